@@ -1,0 +1,50 @@
+"""Bayesian models of very sparse user x item data."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `gossamer --help` waits for no numerical library.
+_HOMES = {
+    "Interactions": "data",
+    "read": "data",
+    "VBPCA": "estimators",
+    "SparseNMF": "estimators",
+    "ItemKNN": "estimators",
+    "Blend": "estimators",
+    "AlwaysUp": "estimators",
+    "Random": "estimators",
+    "Popularity": "estimators",
+    "ItemMean": "estimators",
+    "load": "estimators",
+    "ConvergenceWarning": "errors",
+    "GossamerError": "errors",
+    "set_threads": "threads",
+    "show_progress": "progress",
+}
+_MODULES = {
+    "datasets": "data.datasets",
+    "evaluation": "evaluation",
+    "models": "models",
+    "report": "report",
+    "simulate": "models.simulate",
+}
+
+if TYPE_CHECKING:
+    from gossamer.data import Interactions as Interactions
+    from gossamer.data import read as read
+    from gossamer.errors import ConvergenceWarning as ConvergenceWarning
+    from gossamer.errors import GossamerError as GossamerError
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"gossamer.{_HOMES[name]}"), name)
+    if name in _MODULES:
+        return import_module(f"gossamer.{_MODULES[name]}")
+    raise AttributeError(f"module 'gossamer' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, *_MODULES])

@@ -1,0 +1,129 @@
+"""The one place where users' ids become codes, and codes become ids."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gossamer.arrays import Array
+from gossamer.errors import GossamerError
+
+# Text that an int64 prints as. "007" and "+7" are not the integer 7.
+_INTEGER = r"0|-?[1-9][0-9]{0,17}"
+_INTEGER_LIMIT = 10**18
+
+
+class Ids:
+    """The distinct ids of one side of the graph; an id's code is its position.
+
+    An id is its text, so the integer 7 and the text "7" are one id. Integers come first in numeric
+    order, then other text in code-point order. The order of two ids thus never depends on the
+    order of the rows or on which other ids are present.
+
+    Attributes
+    ----------
+    values : ndarray, shape (n,)
+        int64 if the ids came as integers, else Python strings.
+    """
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+
+    @classmethod
+    def encode(cls, column: Any, *, parse_integers: bool = False) -> tuple["Ids", Array]:
+        """Return the ids in `column`, and an int32 code for each of its entries.
+
+        With `parse_integers`, text that is all plain integers is handed back as integers.
+        """
+        codes, distinct = pd.factorize(as_column(column))
+        if (codes < 0).any():
+            raise GossamerError(f"The id in position {np.argmax(codes < 0)} is missing.")
+        # Different objects can be one id, such as 7 and "7".
+        merged, labels = pd.factorize(_canonical(distinct))
+        integer = _is_integer(labels)
+        numbers, texts = np.flatnonzero(integer), np.flatnonzero(~integer)
+        order = np.concatenate(
+            [
+                numbers[np.argsort(labels[numbers].astype(np.int64).to_numpy())],
+                texts[labels[texts].argsort()],
+            ]
+        )
+        position = np.empty(len(order), np.int32)
+        position[order] = np.arange(len(order))
+        if integer.all() and (parse_integers or labels.dtype == np.int64):
+            values = labels[order].astype(np.int64).to_numpy()
+        else:
+            values = labels[order].to_numpy(dtype=object)
+        return cls(values), position[merged][codes]
+
+    def codes(self, column: Any) -> Array:
+        """Return the int32 code of each entry of `column`, and -1 for an id that is not here."""
+        codes, distinct = pd.factorize(as_column(column))
+        labels = _canonical(distinct)
+        found = np.full(len(labels) + 1, -1, np.int32)  # the last slot serves missing entries
+        if self.values.dtype == np.int64:
+            integer = np.flatnonzero(_is_integer(labels))
+            found[integer] = self._index.get_indexer(labels[integer].astype(np.int64))
+        else:
+            found[:-1] = self._index.get_indexer(labels.astype("string").astype(object))
+        result: Array = found[codes]
+        return result
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.values, dtype=self.values.dtype)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.values, dtype=dtype, copy=copy)
+
+    def __iter__(self) -> Any:
+        return iter(self.values.tolist())
+
+    def __getitem__(self, codes: Any) -> Any:
+        return self.values[codes]
+
+    def __repr__(self) -> str:
+        return f"Ids({np.array2string(self.values, threshold=8, separator=', ')})"
+
+
+def as_column(ids: Any) -> pd.Series:
+    """Return one id, or any collection of ids, as a pandas column."""
+    if isinstance(ids, Ids):
+        ids = ids.values
+    if isinstance(ids, pd.Series | pd.Index | np.ndarray | pd.api.extensions.ExtensionArray):
+        return pd.Series(ids, copy=False)
+    if hasattr(ids, "to_pandas"):
+        return pd.Series(ids.to_pandas())
+    many = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
+    return pd.Series(list(ids) if many else [ids], dtype=object).infer_objects()
+
+
+def _canonical(distinct: pd.Index) -> pd.Index:
+    """Return ids as int64 if they are all whole numbers in range, else as text."""
+    if isinstance(distinct, pd.CategoricalIndex):
+        distinct = distinct.astype(distinct.categories.dtype)
+    kind = pd.api.types.infer_dtype(distinct)
+    if kind == "string":
+        return distinct.astype("string")
+    if kind in ("integer", "floating", "mixed-integer-float", "empty"):
+        numbers = distinct.to_numpy()
+        if ((numbers % 1 == 0) & (numbers > -_INTEGER_LIMIT) & (numbers < _INTEGER_LIMIT)).all():
+            return distinct.astype(np.int64)
+    return pd.Index([_text(label) for label in distinct], dtype="string")
+
+
+def _text(label: Any) -> str:
+    if isinstance(label, float | np.floating) and float(label).is_integer():
+        return str(int(label))
+    return label.decode() if isinstance(label, bytes) else str(label)
+
+
+def _is_integer(labels: pd.Index) -> Array:
+    if labels.dtype == np.int64:
+        return np.ones(len(labels), bool)
+    return np.asarray(labels.str.fullmatch(_INTEGER), dtype=bool)

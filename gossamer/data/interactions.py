@@ -1,0 +1,133 @@
+"""The data that every model takes: ids and a sparse matrix."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from gossamer.arrays import Array
+from gossamer.data.ids import Ids
+
+Kind = Literal["votes", "ratings", "counts", "binary"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Interactions:
+    """A bipartite graph of users and items, with one value on each edge.
+
+    Make one with `gossamer.read`, `from_frame` or `from_matrix`.
+
+    Attributes
+    ----------
+    users, items : Ids
+        The ids of the rows and of the columns.
+    matrix : scipy.sparse.csr_array, shape (n_users, n_items)
+        float64 values with sorted columns and no repeated pair. Every stored entry is an edge, a
+        stored zero too. Votes are +1 and -1, and 0 for a pass; binary data is all ones.
+    kind : {"votes", "ratings", "counts", "binary"}
+    """
+
+    users: Ids
+    items: Ids
+    matrix: sparse.csr_array
+    kind: Kind
+
+    @classmethod
+    def from_codes(
+        cls, users: Ids, items: Ids, user: Array, item: Array, value: Array, kind: Kind
+    ) -> "Interactions":
+        """Build from coded edges, in any order. The values of a repeated pair add up."""
+        entries = (np.asarray(value, np.float64), (user.astype(np.int32), item.astype(np.int32)))
+        return cls(users, items, sparse.csr_array(entries, shape=(len(users), len(items))), kind)
+
+    @classmethod
+    def from_frame(cls, frame: Any, **options: Any) -> "Interactions":
+        """Build from a pandas, polars or Arrow table."""
+        users, user = Ids.encode(frame["user"])
+        items, item = Ids.encode(frame["item"])
+        value = frame["value"] if "value" in frame else np.ones(len(frame))
+        return cls.from_codes(users, items, user, item, value, options["kind"])
+
+    @property
+    def n_users(self) -> int:
+        return len(self.users)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.items)
+
+    @property
+    def implicit(self) -> bool:
+        """Whether the edges themselves are the signal (counts, binary), not their values."""
+        return self.kind in ("counts", "binary")
+
+    @cached_property
+    def user_codes(self) -> Array:
+        """Each edge's row, in storage order."""
+        return np.repeat(np.arange(self.n_users, dtype=np.int32), self.user_degrees)
+
+    @property
+    def item_codes(self) -> Array:
+        """Each edge's column, in storage order."""
+        return np.asarray(self.matrix.indices)
+
+    @property
+    def values(self) -> Array:
+        """Each edge's value, in storage order."""
+        return np.asarray(self.matrix.data)
+
+    @property
+    def user_degrees(self) -> Array:
+        return np.diff(self.matrix.indptr)
+
+    @cached_property
+    def item_degrees(self) -> Array:
+        return np.bincount(self.item_codes, minlength=self.n_items)
+
+    def select(self, edges: Array, *, keep_ids: bool = False) -> "Interactions":
+        """Keep the edges of a boolean mask; vertices left without one go, unless `keep_ids`."""
+        item = self.item_codes[edges]
+        degrees = np.bincount(self.user_codes[edges], minlength=self.n_users)
+        users, items = self.users, self.items
+        if not keep_ids:
+            present = np.bincount(item, minlength=self.n_items) > 0
+            users, items = Ids(users[degrees > 0]), Ids(items[present])
+            item = (np.cumsum(present, dtype=np.int32) - 1)[item]
+            degrees = degrees[degrees > 0]
+        starts = np.append(0, np.cumsum(degrees)).astype(self.matrix.indptr.dtype)
+        shape = (len(users), len(items))
+        matrix = sparse.csr_array((self.values[edges], item, starts), shape=shape)
+        return Interactions(users, items, matrix, self.kind)
+
+    def without_passes(self, *, keep_ids: bool = False) -> "Interactions":
+        """Drop the passes of vote data. Other kinds have none."""
+        if self.kind != "votes" or self.values.all():
+            return self
+        return self.select(self.values != 0, keep_ids=keep_ids)
+
+    def binary(self) -> "Interactions":
+        """Return who met what, without the values."""
+        if self.kind == "binary":
+            return self
+        parts = (np.ones(len(self)), self.matrix.indices, self.matrix.indptr)
+        matrix = sparse.csr_array(parts, shape=self.matrix.shape)
+        return Interactions(self.users, self.items, matrix, "binary")
+
+    def transpose(self) -> "Interactions":
+        """Swap the roles of users and items."""
+        return Interactions(self.items, self.users, self.matrix.T.tocsr(), self.kind)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return one row for each edge, with the columns user, item and value."""
+        user, item = self.users[self.user_codes], self.items[self.item_codes]
+        return pd.DataFrame({"user": user, "item": item, "value": self.values})
+
+    def __len__(self) -> int:
+        return int(self.matrix.nnz)
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self):,} edges, {self.n_users:,} users x {self.n_items:,} items"
+        return f"Interactions({self.kind}: {sizes})"

@@ -1,0 +1,25 @@
+"""What Gossamer raises and warns."""
+
+from collections.abc import Collection
+from numbers import Integral
+
+
+class GossamerError(ValueError):
+    """Input or settings that cannot be used. The message names the cause."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit used up its sweeps before it converged."""
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    """Refuse a setting that is not a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise GossamerError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def require_choice(name: str, value: object, choices: Collection[object]) -> None:
+    """Refuse a setting that is not one of `choices`."""
+    if value not in choices:
+        listed = ", ".join(repr(choice) for choice in choices)
+        raise GossamerError(f"{name} must be one of {listed}, not {value!r}.")
