@@ -114,13 +114,14 @@ def _canonical(distinct: pd.Index) -> pd.Index:
         numbers = distinct.to_numpy()
         if ((numbers % 1 == 0) & (numbers > -_INTEGER_LIMIT) & (numbers < _INTEGER_LIMIT)).all():
             return distinct.astype(np.int64)
-    return pd.Index([_text(label) for label in distinct], dtype="string")
+    return pd.Index([id_text(label) for label in distinct], dtype="string")
 
 
-def _text(label: Any) -> str:
+def id_text(label: Any) -> str:
+    """Return an id as text: 7, 7.0 and b"7" are all "7"."""
     if isinstance(label, float | np.floating) and float(label).is_integer():
         return str(int(label))
-    return label.decode() if isinstance(label, bytes) else str(label)
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
 
 
 def _is_integer(labels: pd.Index) -> Array:

@@ -2,16 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Unpack, get_args
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from gossamer.arrays import Array
+from gossamer.data import summary
 from gossamer.data.ids import Ids
 
+if TYPE_CHECKING:
+    from gossamer.data.options import Options, Zero
+    from gossamer.data.reading import Reading
+
 Kind = Literal["votes", "ratings", "counts", "binary"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,12 +34,16 @@ class Interactions:
         float64 values with sorted columns and no repeated pair. Every stored entry is an edge, a
         stored zero too. Votes are +1 and -1, and 0 for a pass; binary data is all ones.
     kind : {"votes", "ratings", "counts", "binary"}
+    reading : Reading or None
+        What was concluded about the source, and what was merged or set aside. Data that was
+        derived or simulated has none.
     """
 
     users: Ids
     items: Ids
     matrix: sparse.csr_array
     kind: Kind
+    reading: "Reading | None" = None
 
     @classmethod
     def from_codes(
@@ -44,12 +54,32 @@ class Interactions:
         return cls(users, items, sparse.csr_array(entries, shape=(len(users), len(items))), kind)
 
     @classmethod
-    def from_frame(cls, frame: Any, **options: Any) -> "Interactions":
-        """Build from a pandas, polars or Arrow table."""
-        users, user = Ids.encode(frame["user"])
-        items, item = Ids.encode(frame["item"])
-        value = frame["value"] if "value" in frame else np.ones(len(frame))
-        return cls.from_codes(users, items, user, item, value, options["kind"])
+    def from_frame(cls, frame: Any, **options: "Unpack[Options]") -> "Interactions":
+        """Build from a pandas, polars or Arrow table, by the rules and options of `read`.
+
+        A dict of columns, or a list of (user, item) or (user, item, value) rows, serves as well.
+        """
+        from gossamer.data.reader import read_frame
+
+        return read_frame(frame, options)
+
+    @classmethod
+    def from_matrix(
+        cls, matrix: Any, *, kind: Kind | None = None, zero: "Zero | None" = None
+    ) -> "Interactions":
+        """Build from a matrix with users in its rows.
+
+        Parameters
+        ----------
+        matrix : sparse matrix, ndarray or pandas.DataFrame, shape (n_users, n_items)
+            In a sparse matrix every stored entry is a value; in a dense one, all but NaN. The ids
+            are a frame's labels, or else positions from 0. Empty rows and columns keep theirs.
+        kind, zero : str, optional
+            As for `read`.
+        """
+        from gossamer.data.reader import read_matrix
+
+        return read_matrix(matrix, {"kind": kind, "zero": zero})
 
     @property
     def n_users(self) -> int:
@@ -124,6 +154,17 @@ class Interactions:
         """Return one row for each edge, with the columns user, item and value."""
         user, item = self.users[self.user_codes], self.items[self.item_codes]
         return pd.DataFrame({"user": user, "item": item, "value": self.values})
+
+    def describe(self) -> str:
+        """Say in a line or two what the data is, and how it was read."""
+        return summary.describe(self)
+
+    def summary(self) -> dict[str, Any]:
+        """Return the sizes, density, values, degrees and reading, as a dict ready for JSON."""
+        return summary.summarize(self)
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self)
 
     def __len__(self) -> int:
         return int(self.matrix.nnz)

@@ -1,0 +1,188 @@
+"""What a cell holds: an id, a number or a vote. Each rule runs once for each distinct cell."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gossamer.arrays import Array
+from gossamer.data.options import spelled
+from gossamer.data.table import RowError, shown
+
+LONGEST_ID = 10_000
+
+VOTE_WORDS = {
+    **dict.fromkeys(["up", "yes", "true", "y", "t", "yea", "aye", "agree", "like", "upvote"], 1),
+    **dict.fromkeys(["down", "no", "false", "n", "f", "nay", "disagree", "dislike"], -1),
+    **{"downvote": -1, "for": 1, "against": -1, "support": 1, "oppose": -1},
+    **dict.fromkeys(["pass", "abstain", "skip", "neutral"], 0),
+}
+# How R, SQL and spreadsheets write "no value". NaN is a failed calculation, and so an error.
+BLANKS = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n")
+
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
+_NUMBER_LIKE = re.compile(r"[+\-\u2212]?[.,]?\d[\d.,]*(e[+-]?\d+)?", re.IGNORECASE)
+_DATE_LIKE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}(\D.*)?|.*\d:\d\d.*|.*[a-z],? .*\d{4}")
+_EPOCH_LIKE = re.compile(r"[1-9]\d{8,18}(\.\d*)?|[1-9](\.\d+)?[eE]\+?(0?[89]|1\d)")
+
+# An apostrophe guards text that a spreadsheet would run, or that reading would trim or skip.
+_SPACE = r"[\s\pZ\x0b\x1c-\x1f\x85]"
+_RISKY_START = rf"'*(?:[=+@#%\x{{feff}}]|-$|-.*[^0-9]|{_SPACE}|[0-9]+\.0+$)"
+_WHOLE_FLOAT = r"^([0-9]+)\.0+$"
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER_LIKE.fullmatch(cell))
+
+
+def is_value(cell: str) -> bool:
+    return is_number(cell) or cell.lower() in VOTE_WORDS
+
+
+def is_time(cell: str) -> bool:
+    return bool(_EPOCH_LIKE.fullmatch(cell) or _DATE_LIKE.fullmatch(cell))
+
+
+def filled(cells: Sequence[str]) -> list[str]:
+    """Return the cells that hold something."""
+    return [cell for cell in cells if cell.lower() not in BLANKS]
+
+
+def matches(text: pa.Array, pattern: str) -> Array:
+    """Return which cells match a regular expression in full."""
+    found = pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False)
+    return np.asarray(found.to_numpy(zero_copy_only=False))
+
+
+def is_text(cells: pa.Array) -> bool:
+    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
+
+
+def distinct(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
+    """Return the distinct cells, null included, and each row's int32 position among them."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_nested(column.type):
+        raise RowError(f"the cell holds a list or a record. Try {spelled('layout', 'lists')}.")
+    if pa.types.is_null(column.type) or column.type == pa.string_view():
+        column = column.cast(pa.large_string())
+    if not len(column):
+        return pa.array([], column.type), np.empty(0, np.int32)
+    chunks = column.dictionary_encode(null_encoding="encode").chunks
+    return chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+
+
+def guard(text: pa.Array) -> pa.Array:
+    """Make text safe to write to a CSV file. `tidy` undoes it."""
+    text = pc.replace_substring_regex(text, f"(?s)^({_RISKY_START})", r"'\1")
+    return pc.replace_substring_regex(text, f"({_SPACE}'*)$", r"\1'")
+
+
+def tidy(text: pa.Array) -> pa.Array:
+    """Return the text that the cells of a delimited file stand for."""
+    text = pc.utf8_trim_whitespace(text)
+    if pc.any(pc.starts_with(text, "'")).as_py():
+        text = pc.replace_substring_regex(text, f"(?s)^'({_RISKY_START})", r"\1")
+    if pc.any(pc.ends_with(text, "'")).as_py():
+        text = pc.replace_substring_regex(text, f"({_SPACE}'*)'$", r"\1")
+    return text
+
+
+def id_labels(cells: pa.Array, *, delimited: bool) -> pa.Array:
+    """Return the id in each cell, and null where there is none."""
+    if pa.types.is_floating(cells.type):
+        inexact = pc.greater(
+            pc.abs(cells), 2.0 ** (np.finfo(cells.type.to_pandas_dtype()).nmant + 1)
+        )
+        if (first := pc.index(inexact, True).as_py()) >= 0:
+            raise RowError(
+                f"the id {cells[first]} is stored as a float, which cannot keep ids this large "
+                "apart. Store ids as integers or text.",
+                first,
+            )
+        return pc.if_else(pc.is_nan(cells), None, cells)
+    if not is_text(cells):
+        return cells
+    if delimited:
+        # pandas writes 17850 as 17850.0 in a column with gaps.
+        floats = r"\s*([0-9]+\.0+)?\s*"
+        if matches(cells[:20], floats).all() and matches(cells, floats).all():
+            cells = pc.replace_substring_regex(pc.utf8_trim_whitespace(cells), _WHOLE_FLOAT, r"\1")
+        cells = tidy(cells)
+    lengths = pc.binary_length(cells)
+    if (first := pc.index(pc.greater(lengths, LONGEST_ID), True).as_py()) >= 0:
+        raise RowError(f"a field of {lengths[first].as_py():,} bytes is too long for an id.", first)
+    empty = pc.equal(lengths, 0)
+    return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
+
+
+def numbers(
+    cells: pa.Array, decimal: str | None = None, *, whole: bool = False
+) -> tuple[Array, bool]:
+    """Return each cell's number, NaN for a blank, and whether the cells were vote words.
+
+    `whole` says that the numbers are counts, so that 1,234 is not one and a bit.
+    """
+    if pa.types.is_boolean(cells.type):
+        cells = cells.cast(pa.string())
+    if pa.types.is_temporal(cells.type) or pa.types.is_binary(cells.type):
+        cells = cells.cast(pa.string())
+    if is_text(cells):
+        text = pc.utf8_lower(pc.utf8_trim_whitespace(cells.fill_null("")))
+        blank = np.asarray(pc.is_in(text, pa.array(BLANKS)))
+        word = pc.index_in(text, pa.array(list(VOTE_WORDS)))
+        text = _with_decimal_point(text, decimal, whole)
+        numeric = matches(text, _NUMBER)
+        worded = word.null_count < len(word) and not numeric.any()
+        if worded:
+            parsed = pa.array(list(VOTE_WORDS.values()), pa.float64()).take(word)
+        else:
+            parsed = pc.if_else(numeric, text, None).cast(pa.float64())
+    else:
+        blank, worded = np.asarray(cells.is_null()), False
+        parsed = cells.cast(pa.float64(), safe=False)
+    values = parsed.to_numpy(zero_copy_only=False)
+    if (bad := ~blank & ~np.isfinite(values)).any():
+        first = int(bad.argmax())
+        wanted = "a vote such as up, down, yes, no or pass" if worded else "a finite number"
+        cell = str(cells[first].as_py())
+        fault = "is NaN, not a number" if cell.lower() == "nan" else f"is not {wanted}"
+        raise RowError(f"the value {shown(cell)} {fault}. Correct it, or leave it blank.", first)
+    return values, worded
+
+
+def _with_decimal_point(text: pa.Array, decimal: str | None, whole: bool) -> pa.Array:
+    """Rewrite numbers with a decimal point and without marks between the thousands."""
+    text = pc.replace_substring(text, "\u2212", "-")
+    decimal = decimal or _decimal_mark(text, whole)
+    marks = "[" + ("," if decimal == "." else ".") + " '\u2019\u00a0\u202f]"
+    grouped = matches(text, rf"[+-]?[1-9]\d{{0,2}}({marks}\d{{3}})+([{decimal}]\d*)?")
+    if grouped.any():
+        text = pc.if_else(grouped, pc.replace_substring_regex(text, marks, ""), text)
+    if decimal == ",":
+        # Swapped, so that a stray 4.5 among decimal commas is an error like its mirror image.
+        text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+    return text
+
+
+def _decimal_mark(text: pa.Array, whole: bool) -> str:
+    """Tell the decimal mark from the numbers that could be read in only one way."""
+    unsure = matches(text, r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+    point = matches(text, r"[+-]?([\d, ']*\.\d+(e.*)?|\d+(,\d{3}){2,})") & ~unsure
+    comma = matches(text, r"[+-]?([\d. ']*,\d+(e.*)?|\d+(\.\d{3}){2,})") & ~unsure
+    comma &= ~matches(text, r"[+-]?\d+(,\d{3}){2,}")
+    if point.any() or comma.any() or not unsure.any():
+        return "," if comma.sum() > point.sum() else "."
+    first = int(unsure.argmax())
+    cell = text[first].as_py()
+    if "." in cell and not (whole and matches(text, r"\d{1,3}").any()):
+        return "."
+    if whole and matches(text, r"\d{1,3}").any():
+        return "." if "," in cell else ","
+    raise RowError(
+        f"the comma in {shown(cell)} may be a decimal mark or may set off thousands. "
+        f"Name the decimal mark, ',' or '.', with {spelled('decimal')}.",
+        first,
+    )

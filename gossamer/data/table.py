@@ -1,0 +1,69 @@
+"""What every source becomes before the rules of interaction data apply."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from gossamer.errors import GossamerError
+
+SAMPLE_ROWS = 300
+
+
+class RowError(GossamerError):
+    """A fault in one row, counted from 0. Whoever knows the source adds the line."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = int(row)
+
+
+@dataclass
+class Rows:
+    """Some columns of a table, in full.
+
+    Attributes
+    ----------
+    columns : list of pyarrow.ChunkedArray
+    place : callable
+        Where a row is in the source, such as "line 12".
+    set_aside : Counter
+        The rows that were left out, by reason.
+    """
+
+    columns: list[pa.ChunkedArray]
+    place: Callable[[int], str]
+    set_aside: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A source whose first rows have been looked at.
+
+    Attributes
+    ----------
+    form : str
+        The format and dialect, in words.
+    names : list of str
+        The columns' names, or their positions if the table is not `named`.
+    sample : list of list of str
+        The first cells of each column, as text.
+    load : callable
+        Reads the columns at some positions. A stream can do so only once.
+    sep : str or None
+        The separator of delimited text, whose cells need trimming. None for a typed source.
+    """
+
+    form: str
+    names: list[str]
+    named: bool
+    sample: list[list[str]]
+    load: Callable[[Sequence[int]], Rows]
+    sep: str | None = None
+
+
+def shown(cell: object) -> str:
+    """Quote a user's text for a message: short, and with no control character."""
+    text = str(cell)
+    return repr(text if len(text) <= 40 else text[:37] + "...")
