@@ -29,7 +29,7 @@ def assemble(edges: Edges, options: Options, source: str | None, form: str) -> I
     rows = None if kept.all() else np.flatnonzero(kept)
     if rows is not None:
         user, item, value = user[rows], item[rows], value[rows]
-    if not edges.keep_ids:
+    if not edges.keep_ids and (rows is not None or options.get("layout") == "lists"):
         (users, user), (items, item) = _in_use(users, user), _in_use(items, item)
 
     def times(some: Array) -> list[Array]:
@@ -70,12 +70,12 @@ def _values(edges: Edges, kept: Array, options: Options) -> tuple[Array, Kind, Z
     if edges.value is None:
         if kind in ("votes", "ratings"):
             raise GossamerError(f"{kind} need a column of values, and none was found.")
-        return np.ones(len(kept)), kind or "binary", None
+        return np.ones(len(kept), np.int8), kind or "binary", None
 
     with located(edges.place):
         labels, codes = cells.distinct(edges.value)
     edges.value = None
-    rows = np.bincount(codes if kept.all() else codes[kept], minlength=len(labels))
+    rows = _tally(codes if kept.all() else codes[kept], len(labels))
     with located(edges.place, codes):
         whole = kind == "counts" or (kind is None and names.is_among(name, names.COUNT_NAMES))
         # The value in a row without an id, such as a row of totals, is never looked at.
@@ -96,7 +96,18 @@ def _values(edges: Edges, kept: Array, options: Options) -> tuple[Array, Kind, Z
     edges.set_aside["with no event (a value of 0)"] += int(rows[absent].sum())
     if (blank | absent).any():
         kept &= ~(blank | absent)[codes]
+    stored = np.nan_to_num(stored)
+    if np.array_equal(stored, stored.clip(-127, 127).round()):
+        stored = stored.astype(np.int8)  # an eighth of the memory to shuffle
     return stored[codes], kind, zero
+
+
+def _tally(codes: Array, size: int) -> Array:
+    """Count each code. In parts, because `bincount` first copies its input to int64."""
+    step, counts = max(size, 1 << 18), np.zeros(size, np.int64)
+    for start in range(0, len(codes), step):
+        counts += np.bincount(codes[start : start + step], minlength=size)
+    return counts
 
 
 def _in_use(ids: Ids, codes: Array) -> tuple[Ids, Array]:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from gossamer.arrays import Array
 from gossamer.data.options import spelled
+from gossamer.data.strings import factorize, is_text
 from gossamer.data.table import RowError, shown
 
 LONGEST_ID = 10_000
@@ -56,22 +57,17 @@ def matches(text: pa.Array, pattern: str) -> Array:
     return np.asarray(found.to_numpy(zero_copy_only=False))
 
 
-def is_text(cells: pa.Array) -> bool:
-    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
-
-
 def distinct(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
-    """Return the distinct cells, null included, and each row's int32 position among them."""
+    """Return the cells of a column with few or no repeats, and each row's position among them."""
     if pa.types.is_dictionary(column.type):
+        if column.num_chunks == 1 and not column.null_count and is_text(column.chunk(0).dictionary):
+            return column.chunk(0).dictionary, column.chunk(0).indices.to_numpy()
         column = column.cast(column.type.value_type)
     if pa.types.is_nested(column.type):
         raise RowError(f"the cell holds a list or a record. Try {spelled('layout', 'lists')}.")
     if pa.types.is_null(column.type) or column.type == pa.string_view():
         column = column.cast(pa.large_string())
-    if not len(column):
-        return pa.array([], column.type), np.empty(0, np.int32)
-    chunks = column.dictionary_encode(null_encoding="encode").chunks
-    return chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+    return factorize(column)
 
 
 def guard(text: pa.Array) -> pa.Array:

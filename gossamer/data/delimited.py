@@ -3,7 +3,8 @@
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
 from itertools import islice
 
@@ -17,6 +18,7 @@ from gossamer.data.columns import OTHER_LAYOUTS
 from gossamer.data.dialect import Dialect, sniff
 from gossamer.data.options import Options
 from gossamer.data.records import Records
+from gossamer.data.strings import Numbering
 from gossamer.data.table import Rows, Table
 from gossamer.data.text import Text, split_lines
 from gossamer.errors import GossamerError
@@ -66,10 +68,33 @@ def _first_block(text: Text, dialect: Dialect) -> str:
     return block[sum(map(len, islice(split_lines(block), dialect.skip))) :]
 
 
-def _load(text: Text, dialect: Dialect, wanted: Sequence[int]) -> Rows:
-    chunks: list[list[pa.Array]] = [[] for _ in wanted]
-    lines, set_aside, line = _Lines(), Counter[str](), dialect.skip
-    block = _first_block(text, dialect)
+def _load(text: Text, dialect: Dialect, wanted: Sequence[int], repeating: int = 0) -> Rows:
+    lines, set_aside = _Lines(), Counter[str]()
+    numberings = [Numbering() for _ in range(repeating)]
+    chunks: list[list[pa.Array]] = [[] for _ in wanted[repeating:]]
+    with ThreadPoolExecutor(min(2, pa.cpu_count())) as pool:
+        # One block is numbered while the next is parsed, and its text is then let go.
+        numbered: Iterable[None] = ()
+        for columns in _blocks(text, dialect, wanted, lines, set_aside):
+            list(numbered)
+            numbered = pool.map(Numbering.add, numberings, columns)
+            for parts, column in zip(chunks, columns[repeating:], strict=True):
+                parts.extend(column.chunks)
+        list(numbered)
+    coded = [
+        pa.chunked_array([pa.DictionaryArray.from_arrays(codes, labels, safe=False)])
+        for labels, codes in map(Numbering.finish, numberings)
+    ]
+    return Rows(
+        coded + [pa.chunked_array(parts, pa.string()) for parts in chunks], lines, set_aside
+    )
+
+
+def _blocks(
+    text: Text, dialect: Dialect, wanted: Sequence[int], lines: _Lines, set_aside: Counter[str]
+) -> Iterator[list[pa.ChunkedArray]]:
+    """Yield the columns of each block, and note the line of each row."""
+    line, block = dialect.skip, _first_block(text, dialect)
     while block:
         if plain := _parse_plain(block, dialect, wanted):
             columns, n_lines = plain
@@ -80,10 +105,8 @@ def _load(text: Text, dialect: Dialect, wanted: Sequence[int]) -> Rows:
             columns, numbers = _parse_untidy(records, dialect, wanted, set_aside)
             lines.extend(numbers)
             line = records.line
-        for column, parts in zip(columns, chunks, strict=True):
-            parts.extend(column.chunks)
+        yield columns
         block = text.block()
-    return Rows([pa.chunked_array(parts, pa.string()) for parts in chunks], lines, set_aside)
 
 
 def _parse_plain(
@@ -93,11 +116,10 @@ def _parse_plain(
     sep, step = dialect.sep, len(dialect.sep)
     if len(set(sep)) > 1 or not sep.isascii() or (sep == " " and "\t" in block):
         return None
-    if any(mark in block and re.search(rf"(?m)^[ \t]*{mark}", block) for mark in "#%"):
+    if any(mark in block and re.search(rf"\n[ \t]*{mark}", "\n" + block) for mark in "#%"):
         return None
-    if '"' in block and (step > 1 or block.count('"') % 2 or (sep != " " and f"{sep} " in block)):
-        if step > 1 or block.count('"') % 2 or re.search(rf'(?m)(^|{re.escape(sep)}) +"', block):
-            return None
+    if '"' in block and (step > 1 or block.count('"') % 2 or _has_padded_quote(block, sep)):
+        return None
     # To Arrow, "::" is two colons around an empty column.
     names = [str(at) for at in range(step * (dialect.width - 1) + 1)]
     spacers = [name for at, name in enumerate(names) if at % step]
@@ -106,7 +128,9 @@ def _parse_plain(
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(encoded),
-            arrow_csv.ReadOptions(column_names=names),
+            arrow_csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=len(encoded) + 1
+            ),
             arrow_csv.ParseOptions(delimiter=sep[0]),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(kept + spacers, pa.string()),
@@ -128,6 +152,11 @@ def _parse_plain(
         if row and _holds(columns, [row[at] for at in wanted]):
             return None
     return columns, n_lines
+
+
+def _has_padded_quote(block: str, sep: str) -> bool:
+    """Arrow takes a quote that follows a space for part of the cell."""
+    return any(mark in block for mark in (f'{sep} "', '  "', '\n "')) or block.startswith(" ")
 
 
 def _holds(columns: list[pa.ChunkedArray], row: list[str]) -> bool:
@@ -168,7 +197,7 @@ def _parse_untidy(
     return columns, np.array(lines)
 
 
-def _load_lists(text: Text, dialect: Dialect, _: Sequence[int]) -> Rows:
+def _load_lists(text: Text, dialect: Dialect, _: Sequence[int], repeating: int = 0) -> Rows:
     """Read lines that hold a user and all their items, as a column of ids and one of lists."""
     users: list[str] = []
     lists: list[pa.Array] = []

@@ -176,7 +176,14 @@ def _table_start(rows: list[Row], *, ragged: bool) -> int:
         if sum(map(bool, row)) < min(width, 2):
             if like_data and "9" in _shape(row[0]):
                 return at
-        elif len(row) == width or ragged or like_data or names.is_heading(row[0]) or not row[0] or (len(row) == width - 1 and " " not in row[0]):
+        elif (
+            len(row) == width
+            or ragged
+            or like_data
+            or names.is_heading(row[0])
+            or not row[0]
+            or (len(row) == width - 1 and " " not in row[0])
+        ):
             return at
         if at >= _MOST_TITLE_ROWS and not marked[at]:
             return 0
@@ -217,7 +224,12 @@ def _is_header(first: list[str], body: list[list[str]], line: int) -> bool:
         words = any(column and not any(map(cells.is_number, column)) for _, column in pairs)
         if not words and not (len(first) > 2 and {*pairs[2][1]} == {"1", "-1"}):
             return False
-    elif any(cells.is_value(cell) or cells.is_time(cell) for cell in first if len(cell) != 1) or any(cell.isdigit() for cell in first) or recurs or any("9" in _shape(cell) and _shape(cell) in map(_shape, rest) for cell, rest in pairs):
+    elif (
+        any(cells.is_value(cell) or cells.is_time(cell) for cell in first if len(cell) != 1)
+        or any(cell.isdigit() for cell in first)
+        or recurs
+        or any("9" in _shape(cell) and _shape(cell) in map(_shape, rest) for cell, rest in pairs)
+    ):
         return False
     elif any(names.is_heading(cell) and len(cell) > 1 for cell in first):
         return True

@@ -90,7 +90,7 @@ def _table(form: str, names: list[str], named: bool, columns: list[Any]) -> Tabl
     size = max(1, min(SAMPLE_ROWS, 30_000 // len(columns)))
     heads = [c.iloc[:size] if isinstance(c, pd.Series) else c[:size] for c in columns]
 
-    def load(wanted: Sequence[int]) -> Rows:
+    def load(wanted: Sequence[int], repeating: int = 0) -> Rows:
         return Rows([as_arrow(columns[at]) for at in wanted], _row)
 
     return Table(form, names, named, [_sample(as_arrow(h).to_pylist()) for h in heads], load)
@@ -114,7 +114,7 @@ def parquet_table(path: Path) -> Table:
     named = names != [str(at) for at in range(len(names))]
     start = _table("Parquet", names, named, files.head(SAMPLE_ROWS).columns)
 
-    def load(wanted: Sequence[int]) -> Rows:
+    def load(wanted: Sequence[int], repeating: int = 0) -> Rows:
         # As fields, because Arrow reads a leading dot in a name as a path into a record.
         fields = {str(at): dataset.field(names[at]) for at in wanted}
         return Rows(files.to_table(columns=fields).columns, _row)
@@ -136,7 +136,7 @@ def json_table(text: Text) -> Table:
         raise GossamerError("there are no rows.")
     names = list(dict.fromkeys(name for _, record in start for name in record))
 
-    def load(wanted: Sequence[int]) -> Rows:
+    def load(wanted: Sequence[int], repeating: int = 0) -> Rows:
         numbers: list[int] = []
         columns: dict[str, list[Any]] = {names[at]: [] for at in wanted}
         for number, record in rest:

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from gossamer.arrays import Array
+from gossamer.data.strings import dense_ranks, is_text
 from gossamer.errors import GossamerError
 
 # Text that an int64 prints as. "007" and "+7" are not the integer 7.
-_INTEGER = r"0|-?[1-9][0-9]{0,17}"
+_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 _INTEGER_LIMIT = 10**18
 
 
@@ -41,22 +44,27 @@ class Ids:
         if (codes < 0).any():
             raise GossamerError(f"The id in position {np.argmax(codes < 0)} is missing.")
         # Different objects can be one id, such as 7 and "7".
-        merged, labels = pd.factorize(_canonical(distinct))
-        integer = _is_integer(labels)
-        numbers, texts = np.flatnonzero(integer), np.flatnonzero(~integer)
-        order = np.concatenate(
-            [
-                numbers[np.argsort(labels[numbers].astype(np.int64).to_numpy())],
-                texts[labels[texts].argsort()],
-            ]
-        )
-        position = np.empty(len(order), np.int32)
-        position[order] = np.arange(len(order))
-        if integer.all() and (parse_integers or labels.dtype == np.int64):
-            values = labels[order].astype(np.int64).to_numpy()
-        else:
-            values = labels[order].to_numpy(dtype=object)
-        return cls(values), position[merged][codes]
+        ids, merged = cls.from_labels(_as_arrow(distinct), parse_integers=parse_integers)
+        return ids, merged[codes]
+
+    @classmethod
+    def from_labels(cls, labels: pa.Array, *, parse_integers: bool = False) -> tuple["Ids", Array]:
+        """Do as `encode` for an Arrow array without nulls, in which few ids repeat."""
+        if not is_text(labels):
+            labels = _as_arrow(pd.Index(labels.to_pandas()))
+        if not is_text(labels):
+            values, codes = np.unique(labels.to_numpy(), return_inverse=True)
+            return cls(values), codes.astype(np.int32)
+        integer = _is_integer_text(labels)
+        numbers = np.asarray(labels.filter(integer).cast(pa.int64()))
+        codes = np.empty(len(labels), np.int32)
+        values, codes[integer] = np.unique(numbers, return_inverse=True)
+        if parse_integers and integer.all():
+            return cls(values), codes
+        codes[~integer] = len(values) + dense_ranks(labels.filter(~integer))
+        holders = np.empty(codes.max(initial=-1) + 1, np.int64)
+        holders[codes] = np.arange(len(codes))
+        return cls(labels.take(holders).to_numpy(zero_copy_only=False)), codes
 
     def codes(self, column: Any) -> Array:
         """Return the int32 code of each entry of `column`, and -1 for an id that is not here."""
@@ -127,4 +135,15 @@ def id_text(label: Any) -> str:
 def _is_integer(labels: pd.Index) -> Array:
     if labels.dtype == np.int64:
         return np.ones(len(labels), bool)
-    return np.asarray(labels.str.fullmatch(_INTEGER), dtype=bool)
+    return _is_integer_text(_as_arrow(labels))
+
+
+def _is_integer_text(labels: pa.Array) -> Array:
+    integer = np.array(pc.ascii_is_decimal(pc.ascii_ltrim(labels, "-")), bool)  # a quick first cut
+    integer[integer] = pc.match_substring_regex(labels.filter(integer), _INTEGER)
+    return integer
+
+
+def _as_arrow(distinct: pd.Index) -> pa.Array:
+    labels = pa.array(_canonical(distinct))
+    return labels.combine_chunks() if isinstance(labels, pa.ChunkedArray) else labels

@@ -19,6 +19,7 @@ from gossamer.data.frames import as_arrow
 from gossamer.data.ids import Ids
 from gossamer.data.matrices import Matrix
 from gossamer.data.options import Options
+from gossamer.data.strings import is_text
 from gossamer.data.table import RowError, Table, shown
 from gossamer.errors import GossamerError
 
@@ -71,7 +72,7 @@ def encode_ids(
         labels, codes = cells.distinct(column)
     with located(place, codes):
         labels = cells.id_labels(labels, delimited=delimited)
-    ids, present = Ids.encode(labels.drop_null(), parse_integers=from_file)
+    ids, present = Ids.from_labels(labels.drop_null(), parse_integers=from_file)
     recoded = np.full(len(labels), -1, np.int32)
     recoded[np.asarray(labels.is_valid())] = present
     return ids, recoded[codes]
@@ -96,10 +97,10 @@ def _edge_list(table: Table, options: Options, encode: Encode) -> Edges:
         _refuse_other_layouts(table, found)
     columns = {role: table.names[at] for role, at in found.items()}
     plain = [names.plain(name) for name in table.names]
-    if "time" in found and plain[found["time"]] == "date" and "time" in plain:
-        if table.sep and plain.index("time") not in found.values():
-            found["clock"] = plain.index("time")
-    rows = table.load(list(found.values()))
+    dated = table.sep and "time" in found and plain[found["time"]] == "date"
+    if dated and "time" in plain and plain.index("time") not in found.values():
+        found["clock"] = plain.index("time")
+    rows = table.load(list(found.values()), repeating=2 + ("value" in found))
     loaded = dict(zip(found, rows.columns, strict=True))
     rows.columns.clear()  # so that each column of text is freed once it is coded
     with ThreadPoolExecutor(min(2, pa.cpu_count())) as pool:
@@ -151,7 +152,7 @@ def _wide(table: Table, options: Options, encode: Encode) -> Edges:
     stored, values = [], []
     for column in rows.columns[1:]:
         present = column.is_valid()
-        if cells.is_text(column):
+        if is_text(column):
             present = pc.not_equal(pc.utf8_trim_whitespace(column), "").fill_null(False)
         elif pa.types.is_floating(column.type):
             present = pc.invert(column.is_null(nan_is_null=True))

@@ -16,6 +16,7 @@ from gossamer.data.layouts import encode_ids, matrix_edges, table_edges
 from gossamer.data.matrices import Matrix, as_matrix
 from gossamer.data.options import Options, check_options
 from gossamer.data.sources import blaming, is_path, opened
+from gossamer.data.strings import is_text
 from gossamer.data.table import RowError, Rows, Table, shown
 from gossamer.errors import GossamerError
 
@@ -198,7 +199,7 @@ def _attribute(column: pa.ChunkedArray, table: Table, options: Options) -> Any:
         lists = column.to_pylist()
         return pd.array(["|".join(map(str, cell)) if cell else None for cell in lists], "str")
     # A category or a typed text column is text by its owner's choice, even if it is all digits.
-    declared = table.sep is None and (cells.is_text(column) or pa.types.is_dictionary(column.type))
+    declared = table.sep is None and (is_text(column) or pa.types.is_dictionary(column.type))
     labels, codes = cells.distinct(column)
     if pa.types.is_floating(labels.type) or pa.types.is_boolean(labels.type):
         return labels.cast(pa.float64()).to_numpy(zero_copy_only=False)[codes]

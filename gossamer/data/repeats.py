@@ -14,7 +14,12 @@ from gossamer.arrays import Array
 from gossamer.data import cells
 from gossamer.data.interactions import Kind
 from gossamer.data.options import spelled
+from gossamer.data.strings import is_text
 from gossamer.data.table import RowError, shown
+
+Times = Callable[[Array], list[Array]]
+
+_KEY_BITS = 63
 
 
 def merge(
@@ -23,7 +28,7 @@ def merge(
     value: Array,
     shape: tuple[int, int],
     kind: Kind,
-    times: Callable[[Array], list[Array]] | None = None,
+    times: Times | None = None,
 ) -> sparse.csr_array:
     """Return the matrix of coded rows, with one edge for each pair.
 
@@ -36,51 +41,68 @@ def merge(
         Gives the possible readings of some rows' times, as `time_readings` does. It is asked only
         about the rows whose order matters, which are usually few.
     """
-    matrix = sparse.csr_array((value, (user, item)), shape=shape)
-    if kind == "binary":
-        matrix.data[:] = 1
-    if matrix.nnz == len(value) or kind in ("counts", "binary"):
-        return matrix
-    rows, edge = _repeated_rows(user, item, shape)
-    matrix.data[edge] = value[rows]
-    disputed = np.zeros(matrix.nnz, bool)
-    disputed[edge[matrix.data[edge] != value[rows]]] = True
-    rows, edge = rows[disputed[edge]], edge[disputed[edge]]
-    if not len(rows):
-        return matrix
-    winners = [rows[latest(edge, time)] for time in (times(rows) if times else [rows])]
-    if (differ := value[winners[0]] != value[winners[-1]]).any():
-        raise RowError(
-            "this pair repeats, and which row is the latest depends on whether the dates put the "
-            f"day or the month first. Give a format such as %d/%m/%Y with {spelled('time_format')}.",
-            winners[0][differ.argmax()],
-        )
-    matrix.data[disputed] = value[winners[0]]
-    return matrix
-
-
-def _repeated_rows(user: Array, item: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
-    """Return the rows of repeated pairs in rising order, and the position of each one's edge."""
-    # Built by hand because SciPy's conversions would add up the repeats: one entry to a row,
-    # transposed, is a counting sort by user.
-    n_rows = len(user)
-    starts = np.arange(n_rows + 1, dtype=sparse.get_index_dtype(maxval=n_rows))
-    by_user = sparse.csr_array((item, user, starts), shape=(n_rows, shape[0])).tocsc()
-    pairs = sparse.csr_array((by_user.indices, by_user.data, by_user.indptr), shape=shape)
-    pairs.sort_indices()
-    opens = np.ones(n_rows + 1, bool)
-    opens[1:-1] = pairs.indices[1:] != pairs.indices[:-1]
-    opens[pairs.indptr] = True
+    pair, row = _sort_pairs(user, item, shape)
+    values = np.ones(len(row), np.int8) if kind == "binary" else value[row]
+    item_bits = shape[1].bit_length()
+    row_starts = np.searchsorted(pair, np.arange(shape[0] + 1) << item_bits)
+    opens = np.ones(len(row) + 1, bool)
+    np.not_equal(pair[1:], pair[:-1], out=opens[1:-1])
+    columns = np.bitwise_and(pair, (1 << item_bits) - 1, out=np.empty_like(row), casting="unsafe")
+    del pair
+    # Only the few rows of repeated pairs are worked on, and each pair's first takes the result.
     shared = np.flatnonzero(~(opens[:-1] & opens[1:]))
-    edge = shared - np.cumsum(~opens[shared])
-    order = np.argsort(pairs.data[shared])
-    return pairs.data[shared][order], edge[order]
+    starts = np.flatnonzero(opens[shared])
+    merged = values[shared[starts]]
+    if kind == "counts":
+        merged = np.add.reduceat(values[shared], starts, dtype=np.float64)
+    elif kind != "binary" and len(shared):
+        merged = _latest_values(row[shared], starts, value, times)
+    if len(shared):
+        columns, values = columns[opens[:-1]], values[opens[:-1]]
+    dropped = shared[~opens[shared]]
+    values = values.astype(np.float64, copy=False)
+    values[shared[starts] - np.searchsorted(dropped, shared[starts])] = merged
+    row_starts -= np.searchsorted(dropped, row_starts)
+    return sparse.csr_array((values, columns, row_starts.astype(row.dtype)), shape=shape)
 
 
-def latest(pair: Array, time: Array) -> Array:
-    """Return the position of each pair's latest row, by rising pair. A tie goes to the last row."""
-    order = np.lexsort((time, pair))
-    return order[np.append(pair[order][1:] != pair[order][:-1], True)]
+def _sort_pairs(user: Array, item: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
+    """Return the pairs in order, each as an int64 with the item in its low bits, and their rows."""
+    user_bits, item_bits, row_bits = (size.bit_length() for size in (*shape, len(user)))
+    index = sparse.get_index_dtype(maxval=len(user))
+    pair = np.left_shift(user, item_bits, dtype=np.int64)
+    pair |= item
+    if user_bits + item_bits + row_bits > _KEY_BITS:
+        row = np.argsort(pair).astype(index)
+        return pair[row], row
+    # Sorting numbers is several times quicker than argsort, so the row rides in the spare bits.
+    row = np.arange(len(pair), dtype=index)
+    pair <<= row_bits
+    pair |= row
+    pair.sort()
+    np.bitwise_and(pair, (1 << row_bits) - 1, out=row, casting="unsafe")
+    pair >>= row_bits
+    return pair, row
+
+
+def _latest_values(rows: Array, starts: Array, value: Array, times: Times | None) -> Array:
+    """Return the winning value of each run of `rows`. A tie in time goes to the last row."""
+    winners: Array = value[np.maximum.reduceat(rows, starts)]
+    pair = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(rows)))
+    disputed = np.logical_or.reduceat(value[rows] != winners[pair], starts)
+    if times is None or not disputed.any():
+        return winners
+    rows, pair = rows[disputed[pair]], pair[disputed[pair]]
+    ends = np.flatnonzero(np.diff(pair, append=-1))
+    latest = [rows[np.lexsort((rows, time, pair))[ends]] for time in times(rows)]
+    if (differ := (value[latest] != value[latest[0]]).any(axis=0)).any():
+        raise RowError(
+            "this pair repeats, and which row is the latest depends on whether dates put the day "
+            f"or the month first. Give a format such as %d/%m/%Y with {spelled('time_format')}.",
+            latest[0][differ.argmax()],
+        )
+    winners[disputed] = value[latest[0]]
+    return winners
 
 
 def time_readings(column: pa.ChunkedArray, rows: Array, form: str | None = None) -> list[Array]:
@@ -89,10 +111,9 @@ def time_readings(column: pa.ChunkedArray, rows: Array, form: str | None = None)
     There are two readings if all the dates can be read with either the day or the month first.
     """
     labels, codes = cells.distinct(column.take(rows))
-    if not cells.is_text(labels):
-        labels = pc.if_else(labels.is_null(nan_is_null=True), None, labels)
-        return [np.asarray(pc.rank(labels, tiebreaker="dense").cast(pa.int64()))[codes]
-                * np.asarray(labels.is_valid())[codes]]  # fmt: skip
+    if not is_text(labels):
+        ranks = np.asarray(pc.rank(labels, tiebreaker="dense"), np.int64)
+        return [np.where(labels.is_null(nan_is_null=True), 0, ranks)[codes]]
     text = _time_text(labels)
     if form is None and text.dropna().str.fullmatch(r"[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?").all():
         numbers = pd.to_numeric(text.str.replace(",", "."), dtype_backend="numpy_nullable")

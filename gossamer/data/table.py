@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import pyarrow as pa
 
@@ -37,6 +38,11 @@ class Rows:
     set_aside: Counter[str] = field(default_factory=Counter)
 
 
+class Load(Protocol):
+    def __call__(self, wanted: Sequence[int], /, repeating: int = 0) -> Rows:
+        """Read the columns at some positions. The first `repeating` may come dictionary-coded."""
+
+
 @dataclass(frozen=True)
 class Table:
     """A source whose first rows have been looked at.
@@ -50,7 +56,7 @@ class Table:
     sample : list of list of str
         The first cells of each column, as text.
     load : callable
-        Reads the columns at some positions. A stream can do so only once.
+        A stream can be loaded only once.
     sep : str or None
         The separator of delimited text, whose cells need trimming. None for a typed source.
     """
@@ -59,7 +65,7 @@ class Table:
     names: list[str]
     named: bool
     sample: list[list[str]]
-    load: Callable[[Sequence[int]], Rows]
+    load: Load
     sep: str | None = None
 
 
