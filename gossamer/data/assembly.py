@@ -30,7 +30,11 @@ def assemble(edges: Edges, options: Options, source: str | None, form: str) -> I
     if rows is not None:
         user, item, value = user[rows], item[rows], value[rows]
     if not edges.keep_ids and (rows is not None or options.get("layout") == "lists"):
-        (users, user), (items, item) = _in_use(users, user), _in_use(items, item)
+        users, user = _in_use(users, user, parse_integers=source is not None)
+        items, item = _in_use(items, item, parse_integers=source is not None)
+    for side, ids in (("user", users), ("item", items)):
+        if oddity := cells.oddity(ids.values):
+            edges.notes.append(f"{side} ids {oddity}")
 
     def times(some: Array) -> list[Array]:
         with located(edges.place):
@@ -52,7 +56,7 @@ def assemble(edges: Edges, options: Options, source: str | None, form: str) -> I
         merged=len(value) - int(matrix.nnz),
         merge_rule="the latest wins" if timed else "the last row wins",
         set_aside=set_aside,
-        notes=edges.notes,
+        notes=tuple(edges.notes),
     )
     if kind in ("counts", "binary"):
         reading = replace(reading, merge_rule="added up" if kind == "counts" else "kept once")
@@ -110,10 +114,12 @@ def _tally(codes: Array, size: int) -> Array:
     return counts
 
 
-def _in_use(ids: Ids, codes: Array) -> tuple[Ids, Array]:
+def _in_use(ids: Ids, codes: Array, *, parse_integers: bool) -> tuple[Ids, Array]:
     """Drop the ids that only rows set aside had."""
     used = np.zeros(len(ids), bool)
     used[codes] = True
     if used.all():
         return ids, codes
-    return Ids(ids[used]), (np.cumsum(used, dtype=np.int32) - 1)[codes]
+    # Encoded afresh, because without a row of totals the ids may all be integers.
+    ids, _ = Ids.encode(ids[used], parse_integers=parse_integers)
+    return ids, (np.cumsum(used, dtype=np.int32) - 1)[codes]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -21,21 +22,22 @@ VOTE_WORDS = {
     **dict.fromkeys(["pass", "abstain", "skip", "neutral"], 0),
 }
 # How R, SQL and spreadsheets write "no value". NaN is a failed calculation, and so an error.
-BLANKS = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n")
+BLANKS = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "?")
 
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
 _NUMBER_LIKE = re.compile(r"[+\-\u2212]?[.,]?\d[\d.,]*(e[+-]?\d+)?", re.IGNORECASE)
 _DATE_LIKE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}(\D.*)?|.*\d:\d\d.*|.*[a-z],? .*\d{4}")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,.\s'\u2019]\d{3})+")
 _EPOCH_LIKE = re.compile(r"[1-9]\d{8,18}(\.\d*)?|[1-9](\.\d+)?[eE]\+?(0?[89]|1\d)")
 
 # An apostrophe guards text that a spreadsheet would run, or that reading would trim or skip.
 _SPACE = r"[\s\pZ\x0b\x1c-\x1f\x85]"
-_RISKY_START = rf"'*(?:[=+@#%\x{{feff}}]|-$|-.*[^0-9]|{_SPACE}|[0-9]+\.0+$)"
-_WHOLE_FLOAT = r"^([0-9]+)\.0+$"
+_AS_FLOAT = r"[0-9]{1,20}\.0+|[0-9]\.[0-9]+[eE]\+[0-9]{1,2}"
+_RISKY_START = rf"'*(?:[=+@#%\x{{feff}}]|-$|-.*[^0-9]|{_SPACE}|(?:{_AS_FLOAT})$)"
 
 
 def is_number(cell: str) -> bool:
-    return bool(_NUMBER_LIKE.fullmatch(cell))
+    return bool(_NUMBER_LIKE.fullmatch(cell) or _GROUPED.fullmatch(cell))
 
 
 def is_value(cell: str) -> bool:
@@ -43,7 +45,8 @@ def is_value(cell: str) -> bool:
 
 
 def is_time(cell: str) -> bool:
-    return bool(_EPOCH_LIKE.fullmatch(cell) or _DATE_LIKE.fullmatch(cell))
+    digits = re.sub(r"\D", "", cell) if _GROUPED.fullmatch(cell) else cell
+    return len(cell) < 60 and bool(_EPOCH_LIKE.fullmatch(digits) or _DATE_LIKE.fullmatch(cell))
 
 
 def filled(cells: Sequence[str]) -> list[str]:
@@ -102,16 +105,39 @@ def id_labels(cells: pa.Array, *, delimited: bool) -> pa.Array:
     if not is_text(cells):
         return cells
     if delimited:
-        # pandas writes 17850 as 17850.0 in a column with gaps.
-        floats = r"\s*([0-9]+\.0+)?\s*"
-        if matches(cells[:20], floats).all() and matches(cells, floats).all():
-            cells = pc.replace_substring_regex(pc.utf8_trim_whitespace(cells), _WHOLE_FLOAT, r"\1")
-        cells = tidy(cells)
+        cells = tidy(_as_integers(cells))
     lengths = pc.binary_length(cells)
     if (first := pc.index(pc.greater(lengths, LONGEST_ID), True).as_py()) >= 0:
         raise RowError(f"a field of {lengths[first].as_py():,} bytes is too long for an id.", first)
     empty = pc.equal(lengths, 0)
     return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
+
+
+def _as_integers(cells: pa.Array) -> pa.Array:
+    """Undo the writing of integer ids as floats: 17850.0 by pandas, 1.785000e+04 by NumPy."""
+    pattern = rf"\s*({_AS_FLOAT})?\s*"
+    if not (matches(cells[:20], pattern).all() and matches(cells, pattern).all()):
+        return cells
+    floats = [Decimal(cell) if cell.strip() else None for cell in cells.to_pylist()]
+    # A float with as many digits as its integer has lost none of them.
+    if any(x != int(x) or len(x.as_tuple().digits) < len(str(int(x))) for x in floats if x):
+        return cells
+    return pa.array(["" if number is None else str(int(number)) for number in floats], cells.type)
+
+
+def oddity(ids: Array) -> str | None:
+    """Say so if a few ids among integers look like the work of a spreadsheet, or like gaps."""
+    if ids.dtype != object:
+        return None
+    # Integer ids come first, so the others are at the end.
+    last = [label for label in ids[-1000:] if not label.lstrip("-").isdecimal()]
+    if rounded := [label for label in last if re.fullmatch(r"\d[.,]\d+E\+\d+", label)]:
+        return f"such as {shown(rounded[0])} look rounded by a spreadsheet, and may have merged"
+    if last and all(map(_GROUPED.fullmatch, last)):
+        return f"such as {shown(last[0])} look like formatted numbers, and are kept as text"
+    if 0 < len(last) <= 2 and len(ids) >= 10:
+        return f"are integers except for {' and '.join(map(shown, last))}"
+    return None
 
 
 def numbers(
@@ -121,9 +147,7 @@ def numbers(
 
     `whole` says that the numbers are counts, so that 1,234 is not one and a bit.
     """
-    if pa.types.is_boolean(cells.type):
-        cells = cells.cast(pa.string())
-    if pa.types.is_temporal(cells.type) or pa.types.is_binary(cells.type):
+    if pa.types.is_boolean(cells.type) or pa.types.is_temporal(cells.type):
         cells = cells.cast(pa.string())
     if is_text(cells):
         text = pc.utf8_lower(pc.utf8_trim_whitespace(cells.fill_null("")))
@@ -143,9 +167,8 @@ def numbers(
     if (bad := ~blank & ~np.isfinite(values)).any():
         first = int(bad.argmax())
         wanted = "a vote such as up, down, yes, no or pass" if worded else "a finite number"
-        cell = str(cells[first].as_py())
-        fault = "is NaN, not a number" if cell.lower() == "nan" else f"is not {wanted}"
-        raise RowError(f"the value {shown(cell)} {fault}. Correct it, or leave it blank.", first)
+        cell = re.sub("^nan$", "NaN", str(cells[first].as_py()))
+        raise RowError(f"the value {shown(cell)} is not {wanted}. Correct it or blank it.", first)
     return values, worded
 
 

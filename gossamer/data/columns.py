@@ -1,6 +1,7 @@
 """Which column holds the users, the items, the values and the times."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from gossamer.data import cells, names
 from gossamer.data.options import Options, spelled
@@ -19,7 +20,9 @@ def find_columns(table: Table, options: Options, roles: Sequence[str] = ROLES) -
 
     The options come first, then the usual names, then what the remaining columns hold.
     """
-    given = {role: options.get(role) for role in roles}
+    settings: dict[str, Any] = dict(options)
+    roles = [role for role in roles if role in ("user", "item") or settings.get(role) is not False]
+    given = {role: settings.get(role) for role in roles}
     found = {role: position(table, name) for role, name in given.items() if name is not None}
     if len(set(found.values())) < len(found):
         raise GossamerError(f"one column is given for two of {', '.join(found)}.")
@@ -41,10 +44,8 @@ def find_columns(table: Table, options: Options, roles: Sequence[str] = ROLES) -
     ]
     if lacking := [role for role in ("user", "item") if role not in found]:
         if len(table.names) == 1:
-            raise GossamerError(
-                "there is only one column, and a user and an item are needed. If the separator is "
-                f"unusual, give it with {spelled('sep')}."
-            )
+            hint = f" If the separator is unusual, give it with {spelled('sep')}." * bool(table.sep)
+            raise GossamerError(f"there is only one column; a user and an item are needed.{hint}")
         if table.named:
             spare = [column for column in spare if not names.roles_of(table.names[column])]
         if len(spare) < len(lacking) or (table.named and (len(lacking), len(spare)) != (1, 1)):

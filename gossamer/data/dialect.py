@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from gossamer.data import cells, names
+from gossamer.data.columns import OTHER_LAYOUTS
 from gossamer.data.options import Options, spelled
 from gossamer.data.records import COMMENT, Records
 from gossamer.data.table import SAMPLE_ROWS, shown
@@ -59,7 +60,10 @@ def sniff(head: str, options: Options) -> Dialect:
     given = options.get("sep")
     if given is not None and (not given or set(given) & set('"\r\n')):
         raise GossamerError(f"{given!r} cannot be a separator.")
-    asked = {str(options.get(role)) for role in ("user", "item", "value", "time")} - {"None"}
+    asked = {str(options.get(role)) for role in ("user", "item", "value", "time")} - {
+        "None",
+        "False",
+    }
     asked = {names.plain(name) for name in asked if not name.isdecimal()}
     sep = _SPELLINGS.get(given, given) if given else _separator(lines, asked)
     rows = _rows(lines, sep)
@@ -75,7 +79,7 @@ def sniff(head: str, options: Options) -> Dialect:
         start = _table_start(rows, ragged=layout == "lists")
     line, first = rows[start]
     body = [row for _, row in rows[start + 1 :]]
-    titles = sum(row[0][:1] not in ("#", "%") for _, row in rows[:start])
+    titles = sum(not _is_marked(row) for _, row in rows[:start])
     if has_header is None and layout == "wide":
         has_header = True
     if has_header is None:
@@ -84,8 +88,7 @@ def sniff(head: str, options: Options) -> Dialect:
         lists = layout == "lists"
         has_header = names.is_heading(first[0]) if lists else _is_header(first, body, line)
     if not has_header:
-        width = len(first)
-        return Dialect(sep, None, line - 1, titles, width, [first, *body])
+        return Dialect(sep, None, line - 1, titles, len(first), [first, *body])
     if not body:
         list(Records(lines, sep))
         raise GossamerError("there is a header, but no rows.")
@@ -106,54 +109,63 @@ def _rows(lines: list[str], sep: str) -> list[Row]:
 
 def _separator(lines: list[str], asked: set[str]) -> str:
     """Choose the separator that gives a usual header, even rows, and cells free of the others."""
-    scores = {}
-    start = "".join(lines[:SAMPLE_ROWS] + lines[-1:])
+    scores: dict[str, tuple[bool, bool, bool, float]] = {}
+    start, widest = "".join(lines[:SAMPLE_ROWS] + lines[-1:]), 2
     for sep in SEPARATORS:
         rows = _rows(lines, sep)[:100] if sep in start else []
-        unmarked = [row for row in rows if row[1][0][:1] not in ("#", "%")]
-        split = [row for _, row in unmarked or rows if len(row) > 1]
         named = _named_header(rows, asked) is not None
-        if not named and 2 * len(split) < max(len(unmarked or rows), 1):
+        rows = [row for row in rows if not _is_marked(row[1])] or rows
+        split = [row for _, row in rows if len(row) > 1]
+        if not split or (not named and 2 * len(split) < len(rows)):
             continue
-        even = max(Counter(map(len, split)).values(), default=0) >= 0.8 * len(unmarked or rows)
-        found = [cell for row in split for cell in row[:20]] or [""]
-        clean = sum(not _SEPARATOR_INSIDE.search(cell) for cell in found)
-        if sep != "," and all(len(row) > 2 for row in split):  # decimal commas
-            clean += sum("," in row[-1] and cells.is_number(row[-1]) for row in split)
-        if sep == " ":
-            if clean < 0.9 * len(found) and scores:
-                continue
-            if not named and rows and len(rows[0][1]) == 1 and names.roles_of(rows[0][1][0]):
-                continue  # one column of titles
-            # A space splits titles and dates too, so only plain numbers let it beat the others.
-            numeric = all(cells.is_number(cell) for cell in found) and len(split[-1]) > 2
-            scores[sep] = (named and not scores, even and numeric, numeric, 2.0 * numeric)
-        else:
-            scores[sep] = (named, even, even and sep in ("\t", "::"), clean / len(found))
+        width, count = Counter(map(len, split)).most_common(1)[0]
+        even = count >= 0.8 * len(rows)
+        found = [(at, cell) for row in split for at, cell in enumerate(row[:20])]
+        # A comma within a number is a decimal mark, if two ids come before it.
+        clean = sum(
+            not _SEPARATOR_INSIDE.search(cell) or (at > 1 and cells.is_number(cell))
+            for at, cell in found
+        ) / len(found)
+        if sep != " ":
+            scores[sep] = (named, even, even and sep in ("\t", "::"), clean)
+            widest = max(widest, width)
+        # A space splits titles and dates too, so it beats the others only on strong evidence.
+        elif scores:
+            numbers = all(cells.is_number(cell) for row in split[1:] or split for cell in row)
+            decimals = any("," in cell for _, cell in found)
+            if even and clean == 1 and width > widest and (numbers or decimals):
+                scores[sep] = (named, True, True, 2)
+        elif named or len(rows[0][1]) > 1 or not names.is_heading(rows[0][1][0]):
+            return sep
     return max(scores, key=lambda sep: scores[sep], default=",")
+
+
+def _is_marked(row: list[str]) -> bool:
+    return row[0].startswith(("#", "%"))
 
 
 def _names_the_ids(row: list[str], asked: set[str]) -> bool:
     if asked and asked <= {names.plain(cell) for cell in row}:
         return True
-    roles = [names.roles_of(cell) for cell in row[:50] if not cells.is_number(cell)]
-    return {"user", "item"} <= set().union(*roles)
+    if any(map(cells.is_number, row[:50])):
+        return False
+    return {"user", "item"} <= set().union(*map(names.roles_of, row[:50]))
 
 
 def _named_header(rows: list[Row], asked: set[str]) -> int | None:
     """Find the row that names the user and item columns. A title may do so too, in passing."""
     width = _usual_width(rows)
-    named = []
+    fits = {}
     for at, (_, row) in enumerate(rows[:_MOST_TITLE_ROWS]):
         if len(row) > 1 and _names_the_ids(row, asked):
-            named.append(at)
-        elif len(row) == width and all(row) and (named or at >= 10):
+            headings = sum(map(names.is_heading, row[:50])) / len(row)
+            fits[at] = (abs(len(row) - width) <= 1 and headings > 0.9, len(row) == width, headings)
+        elif len(row) == width and all(row) and (fits or at >= 10):
             break
-    start = next((at for at in named if len(rows[at][1]) == width), named[0] if named else None)
-    # Rows of the same shape above it mean that it is data, or the header of a second file.
-    if start and sum(len(row) == width and all(row) for _, row in rows[:start]) > 0:
+    start = max(fits, key=lambda at: fits[at], default=None)
+    if start:  # A row like the others above it means that it is data, or heads a second file.
         above, below = rows[start - 1][1], rows[-1][1]
-        if _shape(above[0]) == _shape(below[0]) and _shape(above[-1]) == _shape(below[-1]):
+        if len(above) == width and all(above) and _shape(above[-1]) == _shape(below[-1]):
             return None
     return start
 
@@ -166,24 +178,20 @@ def _usual_width(rows: list[Row]) -> int:
 def _table_start(rows: list[Row], *, ragged: bool) -> int:
     """Pass over titles and comments, but never over something that may be a faulty row."""
     width = _usual_width(rows)
-    marked = [row[0][:1] in ("#", "%") for _, row in rows]
+    marked = [_is_marked(row) for _, row in rows]
     marks_are_ids = all(marked) or any(marked[marked.index(False) :])
     shapes = {_shape(row[0]) for _, row in rows[len(rows) // 2 :]}
     for at, (_, row) in enumerate(rows[:-1]):
         if marked[at] and not (marks_are_ids and (ragged or len(row) == width)):
             continue
-        like_data = _shape(row[0]) in shapes and (row[0][-1:].isdigit() or len(row) < width)
+        shape = _shape(row[0])
+        like_data = shape in shapes and ("9" in shape or len(row) < width)
+        # The header of a wide table, whose corner is empty or left out, or else a ragged row.
+        near = not row[0] or (abs(len(row) - width) == 1 and " " not in row[0])
         if sum(map(bool, row)) < min(width, 2):
-            if like_data and "9" in _shape(row[0]):
+            if like_data and "9" in shape:
                 return at
-        elif (
-            len(row) == width
-            or ragged
-            or like_data
-            or names.is_heading(row[0])
-            or not row[0]
-            or (len(row) == width - 1 and " " not in row[0])
-        ):
+        elif ragged or like_data or near or len(row) == width or names.is_heading(row[0]):
             return at
         if at >= _MOST_TITLE_ROWS and not marked[at]:
             return 0
@@ -203,43 +211,51 @@ def _commented_header(above: list[str], sep: str, width: int, asked: set[str]) -
 
 def _shape(cell: str) -> str:
     """Return "u9" for u123, and "a" for any one word: what ids of one family have in common."""
-    if any(character.isdigit() for character in cell):
+    if re.search(r"\d", cell):
         return "9" if cells.is_number(cell) else re.sub(r"\d+", "9", cell)
-    return re.sub(r"[^\W\d]+", "a", cell)
+    return re.sub(r"\w+", "a", cell)
 
 
 def _is_header(first: list[str], body: list[list[str]], line: int) -> bool:
-    """Decide whether a first row without the usual id names is a header, or ask."""
-    columns = [[row[at] for row in body if at < len(row)] for at in range(min(len(first), 50))]
-    pairs = [(cell, cells.filled(column)) for cell, column in zip(first, columns, strict=False)]
-    recurs = any(cell in column for cell, column in pairs)
-    if names.is_heading(first[0]) and not recurs and (len(first[0]) > 1 or len(body) > 0):
-        if not any(cells.is_value(cell) for cell in first[1:]) or len(first[0]) > 1:
-            return True
-    if not first[0] and all(first[1:]) and body and all(row[0] for row in body):
+    """Decide whether a first row without both usual id names is a header, or ask."""
+    verdict = _header_evidence(first[:50], body)
+    if verdict is None:
+        raise GossamerError(
+            f"cannot tell whether line {line} ({', '.join(map(shown, first[:4]))}) is a header or "
+            f"a row of data. Say which with --no-header or {spelled('header')}. {OTHER_LAYOUTS}"
+        )
+    return verdict
+
+
+def _header_evidence(first: list[str], body: list[list[str]]) -> bool | None:
+    columns = [cells.filled([row[at] for row in body if at < len(row)]) for at in range(len(first))]
+    pairs = list(zip(first, columns, strict=True))
+    keys = [names.is_key(cell) and names.is_heading(cell) for cell in first]
+    if body and not first[0] and all(first[1:]) and all(row[0] for row in body):
         return True  # the empty corner of a wide table, or of pandas' row numbers
-    # pandas heads unnamed columns 0, 1, 2, which could be a row of data too.
-    counted = first == [str(at) for at in range(len(first))] and len(body) > 0
-    if counted:
-        words = any(column and not any(map(cells.is_number, column)) for _, column in pairs)
-        if not words and not (len(first) > 2 and {*pairs[2][1]} == {"1", "-1"}):
-            return False
-    elif (
-        any(cells.is_value(cell) or cells.is_time(cell) for cell in first if len(cell) != 1)
-        or any(cell.isdigit() for cell in first)
-        or recurs
-        or any("9" in _shape(cell) and _shape(cell) in map(_shape, rest) for cell, rest in pairs)
-    ):
+    if body and first == [str(at) for at in range(len(first))]:
+        # pandas heads unnamed columns 0, 1, 2, which could be a row of data too.
+        words = any(column and not any(map(cells.is_number, column)) for column in columns)
+        votes = len(first) == 3 and set(columns[2]) in ({"1", "-1"}, {"1", "0"})
+        return None if words or votes else False
+    if any(cells.is_number(cell) or cells.is_time(cell) for cell in first):
+        return None if keys[0] and first[0] not in columns[0] else False
+    if any(cell in column or _same_family(cell, column) for cell, column in pairs):
         return False
-    elif any(names.is_heading(cell) and len(cell) > 1 for cell in first):
+    if any(keys):
         return True
-    elif not body or any(cell.lower() in ("y", "n", "t", "f") for cell in first[2:]):
+    if any(cell.lower() in cells.VOTE_WORDS and not names.is_heading(cell) for cell in first[2:]):
         return False
-    elif any(rest and all(map(cells.is_value, rest)) and cell for cell, rest in pairs):
+    if any(cell and column and all(map(_has_digit_or_vote, column)) for cell, column in pairs):
         return True
-    elif all(any(character.isdigit() for character in cell) for cell in first):
-        return False
-    raise GossamerError(
-        f"cannot tell whether line {line} ({', '.join(map(shown, first[:4]))}) is a header or a "
-        f"row of data. Say which with --no-header or {spelled('header')}."
-    )
+    return None if body else all(map(names.is_heading, first))
+
+
+def _same_family(cell: str, column: list[str]) -> bool:
+    """Whether a cell has a digit, as ids do and headings seldom do, like the cells below it."""
+    shapes = {_shape(other) for other in column}
+    return "9" in _shape(cell) and (_shape(cell) in shapes or len(shapes) > 3 or not column)
+
+
+def _has_digit_or_vote(cell: str) -> bool:
+    return "9" in _shape(cell) or cell.lower() in cells.VOTE_WORDS

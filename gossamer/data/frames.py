@@ -11,9 +11,11 @@ import pandas as pd
 import pyarrow as pa
 
 from gossamer.data.ids import id_text
-from gossamer.data.table import SAMPLE_ROWS, Rows, Table
+from gossamer.data.table import SAMPLE_ROWS, Rows, Table, require_memory
 from gossamer.data.text import Text, split_lines
 from gossamer.errors import GossamerError
+
+_BYTES_PER_ROW = 30  # the least that reading takes at its peak
 
 
 def frame_table(frame: Any, *, with_index: bool = False) -> Table:
@@ -49,22 +51,18 @@ def _as_pandas(frame: Any) -> pd.DataFrame:
         if isinstance(frame, np.ndarray):
             return pd.DataFrame(frame)
         if isinstance(frame, Mapping):
-            # As objects, so that one missing id does not turn the others into floats.
-            return pd.DataFrame(
-                {
-                    name: pd.Series(column, dtype=object)
-                    if isinstance(column, list | tuple)
-                    else np.asarray(column)
-                    if np.ndim(column)
-                    else column
-                    for name, column in frame.items()
-                }
-            )
+            return pd.DataFrame({name: _as_numpy(column) for name, column in frame.items()})
         if not isinstance(frame, str | bytes | Path) and not hasattr(frame, "tocoo"):
             return pd.DataFrame(list(frame), dtype=object)
     except (TypeError, ValueError) as error:
         raise GossamerError(f"this {type(frame).__name__} is not a table: {error}.") from None
     raise GossamerError("this is not a table. Use read for a file, and from_matrix for a matrix.")
+
+
+def _as_numpy(column: Any) -> Any:
+    if isinstance(column, list | tuple):  # as objects, or a missing id turns the rest into floats
+        return np.fromiter(column, object, len(column))
+    return np.asarray(column) if np.ndim(column) else column
 
 
 def as_arrow(column: Any) -> pa.ChunkedArray:
@@ -108,8 +106,13 @@ def parquet_table(path: Path) -> Table:
     if not parts:
         raise GossamerError("this is a folder with no Parquet files in it. Name a file.")
     files = dataset.dataset(
-        [str(part.resolve()) for part in parts], format="parquet", filesystem=fs.LocalFileSystem()
+        [str(part.absolute()) for part in parts],
+        format="parquet",
+        filesystem=fs.LocalFileSystem(),
+        partitioning="hive" if path.is_dir() else None,
+        partition_base_dir=str(path.absolute()),
     )
+    require_memory(files.count_rows() * _BYTES_PER_ROW)
     names = files.schema.names
     named = names != [str(at) for at in range(len(names))]
     start = _table("Parquet", names, named, files.head(SAMPLE_ROWS).columns)

@@ -14,8 +14,8 @@ from gossamer.data.strings import dense_ranks, is_text
 from gossamer.errors import GossamerError
 
 # Text that an int64 prints as. "007" and "+7" are not the integer 7.
-_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
-_INTEGER_LIMIT = 10**18
+_INTEGER = r"^(0|-?[1-9][0-9]{0,18})$"
+_INTEGER_LIMIT = 2**63
 
 
 class Ids:
@@ -140,7 +140,10 @@ def _is_integer(labels: pd.Index) -> Array:
 
 def _is_integer_text(labels: pa.Array) -> Array:
     integer = np.array(pc.ascii_is_decimal(pc.ascii_ltrim(labels, "-")), bool)  # a quick first cut
-    integer[integer] = pc.match_substring_regex(labels.filter(integer), _INTEGER)
+    digits = labels.filter(integer)
+    # Padded to one length, digits compare as their numbers do.
+    fits = pc.less(pc.ascii_lpad(pc.ascii_ltrim(digits, "-"), 19, "0"), str(_INTEGER_LIMIT))
+    integer[integer] = pc.and_(pc.match_substring_regex(digits, _INTEGER), fits)
     return integer
 
 

@@ -111,7 +111,7 @@ class Interactions:
 
     @property
     def user_degrees(self) -> Array:
-        return np.diff(self.matrix.indptr)
+        return np.asarray(np.diff(self.matrix.indptr))
 
     @cached_property
     def item_degrees(self) -> Array:

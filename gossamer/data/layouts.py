@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,12 +19,12 @@ from gossamer.data.columns import OTHER_LAYOUTS, find_columns, position
 from gossamer.data.frames import as_arrow
 from gossamer.data.ids import Ids
 from gossamer.data.matrices import Matrix
-from gossamer.data.options import Options
+from gossamer.data.options import Options, spelled
 from gossamer.data.strings import is_text
 from gossamer.data.table import RowError, Table, shown
 from gossamer.errors import GossamerError
 
-_LIST_OF_IDS = re.compile(r"\[.*,.*\]|\S*\d['\"]?([,;| ] ?[^\s,;|]*\d['\"]?)+")
+_LIST_OF_IDS = re.compile(r"\[.*,.*\]|[^\s,;|]*\d([,;| ] ?[^\s,;|]*\d)+")
 
 
 @dataclass
@@ -51,7 +52,7 @@ class Edges:
     columns: dict[str, str] = field(default_factory=dict)
     set_aside: Counter[str] = field(default_factory=Counter)
     keep_ids: bool = False
-    notes: tuple[str, ...] = ()
+    notes: list[str] = field(default_factory=list)
 
 
 @contextmanager
@@ -109,8 +110,12 @@ def _edge_list(table: Table, options: Options, encode: Encode) -> Edges:
     time = loaded.get("time")
     if "clock" in loaded:
         time = pc.binary_join_element_wise(time, loaded["clock"], " ")
-    value = loaded.get("value")
-    return Edges(users, user, items, item, value, rows.place, time, columns, rows.set_aside)
+    edges = Edges(users, user, items, item, loaded.get("value"), rows.place, time, columns)
+    edges.set_aside = rows.set_aside
+    if not table.named:  # a column with a name goes unused for a reason that anyone can see
+        filled = [at for at, sample in enumerate(table.sample) if any(sample)]
+        edges.notes = [f"column {at} not used" for at in filled if at not in found.values()]
+    return edges
 
 
 def _refuse_other_layouts(table: Table, found: dict[str, int]) -> None:
@@ -120,7 +125,7 @@ def _refuse_other_layouts(table: Table, found: dict[str, int]) -> None:
         return
     named = table.named and names.rank(table.names[found["item"]], "item") is not None
     plural = names.plain(table.names[found["item"]]).endswith(("s", "list"))
-    lists = sum(bool(_LIST_OF_IDS.fullmatch(item)) for item in items)
+    lists = sum(bool(_LIST_OF_IDS.fullmatch(item[: cells.LONGEST_ID])) for item in items)
     gaps = len(items) - len(cells.filled(items))
     few_values = len(users) > 20 and all(map(cells.is_value, cells.filled(items)))
     few_values &= "value" in found and set(items) == set(table.sample[found.get("value", 0)])
@@ -143,17 +148,27 @@ def _wide(table: Table, options: Options, encode: Encode) -> Edges:
         raise GossamerError("a wide table needs a column of users, and a column for each item.")
     rows = table.load([first, *others])
     users, user = encode(rows.columns[0], rows.place)
+    if len(users) < np.count_nonzero(user >= 0):
+        again = int(np.argmax(pd.Index(user).duplicated() & (user >= 0)))
+        raise GossamerError(
+            f"{rows.place(again)}: the user {shown(users[user[again]])} has a second row. A wide "
+            f"table has one for each; choose the column of users with {spelled('user')}."
+        )
     labels = [table.names[at] for at in others]
-    items, item = encode(as_arrow(labels), lambda _: "the header")
+    items, item = encode_ids(
+        as_arrow(labels), lambda _: "the header", delimited=bool(table.sep), from_file=True
+    )
     if len(items) < len(labels):
         twice = labels[int(np.argmax((item < 0) | (np.bincount(item + 1)[item + 1] > 1)))]
         raise GossamerError(f"each item needs a heading of its own, and {shown(twice)} is not one.")
     same_type = len({column.type for column in rows.columns[1:]}) == 1
+    gaps = pa.array([*cells.BLANKS, "nan"])
     stored, values = [], []
     for column in rows.columns[1:]:
         present = column.is_valid()
         if is_text(column):
-            present = pc.not_equal(pc.utf8_trim_whitespace(column), "").fill_null(False)
+            text = pc.ascii_lower(pc.utf8_trim_whitespace(column.fill_null("")))
+            present = pc.invert(pc.is_in(text, gaps))
         elif pa.types.is_floating(column.type):
             present = pc.invert(column.is_null(nan_is_null=True))
         stored.append(np.flatnonzero(present.to_numpy()))

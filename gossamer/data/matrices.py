@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from gossamer.arrays import Array
+from gossamer.data.table import require_memory
 from gossamer.data.text import Text
 from gossamer.errors import GossamerError
 
@@ -89,13 +90,9 @@ def read_matrix_market(text: Text) -> Matrix:
 
 def read_npz(path: Path) -> Matrix:
     """Read what `scipy.sparse.save_npz` wrote. No pickle is loaded."""
-    import psutil
-
     try:
         with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        if size > psutil.virtual_memory().available:
-            raise GossamerError(f"its declared size of {size:,} bytes does not fit in memory.")
+            require_memory(sum(member.file_size for member in archive.infolist()))
         matrix = sparse.load_npz(path)
         if hasattr(matrix, "check_format"):  # SciPy's kernels trust the indices
             matrix.check_format(full_check=True)

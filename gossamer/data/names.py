@@ -48,7 +48,7 @@ _TIERS = {
 }
 _ID_ENDINGS = ("id", "ids", "idx", "index", "key", "code", "no", "number", "", "s", "name")
 _OTHER_HEADINGS = _words("id name genre genres category description year")
-_KEYS = _words("user item voter customer movie product isbn asin sku stockcode")
+_KEYS = _words("user item username voter customer movie product isbn asin sku stockcode")
 _ROW_NUMBERS = re.compile(r"|#|index|Unnamed: \d+|__index_level_\d+__")
 
 
@@ -98,5 +98,5 @@ def is_row_number(name: str) -> bool:
 
 
 def is_key(name: str) -> bool:
-    """Whether a usual id name can only mean an id, in a table that describes users or items."""
+    """Whether a usual id name can only mean an id, and is no word that data would hold."""
     return plain(name).endswith("id") or plain(name) in _KEYS

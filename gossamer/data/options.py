@@ -14,8 +14,8 @@ class Options(TypedDict, total=False):
 
     user: str | int | None
     item: str | int | None
-    value: str | int | None
-    time: str | int | None
+    value: str | int | Literal[False] | None
+    time: str | int | Literal[False] | None
     kind: Kind | None
     layout: Layout | None
     zero: Zero | None

@@ -32,7 +32,7 @@ def read(path: str | os.PathLike[str], **options: Unpack[Options]) -> Interactio
     path : str or path
         Delimited text or JSON Lines (also compressed), Parquet, Matrix Market or SciPy ``.npz``.
     user, item, value, time : str or int, optional
-        Columns, by name or by position from 0.
+        Columns, by name or by position from 0. False for `value` or `time` means "use none".
     kind : {"votes", "ratings", "counts", "binary"}, optional
     layout : {"edges", "wide", "lists"}, optional
         One pair to a row (the default), users in rows and items in columns, or a user and all
@@ -77,13 +77,18 @@ def read_frame(frame: Any, options: Options) -> Interactions:
     """Do the work of `Interactions.from_frame`."""
     check_options(options)
     with blaming("the table"):
-        # The users of a wide pandas frame are its index, unless a column is plainly theirs.
-        indexed = options.get("layout") == "wide" and isinstance(frame, pd.DataFrame)
-        if indexed and len(frame.columns) and not _has_own_index(frame):
-            first_is_users = names.rank(str(frame.columns[0]), "user") is not None
-            indexed = not first_is_users and pd.api.types.is_numeric_dtype(frame.iloc[:, 0])
-        table = frame_table(frame, with_index=indexed and options.get("user") is None)
+        wide = options.get("layout") == "wide" and options.get("user") is None
+        table = frame_table(frame, with_index=wide and _users_are_the_index(frame))
         return assemble(table_edges(table, options, from_file=False), options, None, table.form)
+
+
+def _users_are_the_index(frame: Any) -> bool:
+    """The users of a wide pandas frame are its index, unless its first column is plainly theirs."""
+    if not isinstance(frame, pd.DataFrame) or frame.empty:
+        return False
+    if names.plain(str(frame.columns[0])) == "id" or names.rank(str(frame.columns[0]), "user"):
+        return False
+    return _has_own_index(frame) or bool(pd.api.types.is_numeric_dtype(frame.iloc[:, 0]))
 
 
 def read_matrix(matrix: Any, options: Options) -> Interactions:
@@ -113,7 +118,6 @@ def read_pairs(source: Any, **options: Unpack[Options]) -> tuple[pd.Series, pd.S
         return pd.Series(name="user", dtype=object), pd.Series(name="item", dtype=object)
     with opened(source, options) as table:
         table = _require_table(table)
-        # Knowing a named value or time column leaves fewer candidates for the ids.
         rows = table.load(list(find_columns(table, options, ("user", "item")).values()))
         users, items = (_complete_ids(table, rows, at, is_path(source)) for at in (0, 1))
     return pd.Series(users, name="user"), pd.Series(items, name="item")

@@ -142,6 +142,8 @@ def _time_text(labels: pa.Array) -> pd.Series:
     text = pc.utf8_trim_whitespace(labels).to_pandas()
     # A zone's name, as in "Tue Jun 30 15:49:52 WIB 2015", stands for no one offset.
     text = text.str.replace(r"(:\d\d) [A-Z]{3,4}( \d{4})$", r"\1\2", regex=True)
+    grouped = text.str.fullmatch(r"[1-9]\d{0,2}(\D\d{3}){2,}", na=False)  # 1,435,654,192
+    text = text.mask(grouped, text.str.replace(r"\D", "", regex=True))
     return text.mask(text.str.lower().isin([*cells.BLANKS, "nat"]))
 
 

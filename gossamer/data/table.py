@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import psutil
 import pyarrow as pa
 
 from gossamer.errors import GossamerError
@@ -67,6 +68,12 @@ class Table:
     sample: list[list[str]]
     load: Load
     sep: str | None = None
+
+
+def require_memory(size: int) -> None:
+    """Refuse a file whose declared size, in bytes, cannot fit."""
+    if size > psutil.virtual_memory().available:
+        raise GossamerError(f"its declared size needs {size / 1e9:,.0f} GB, more than is free.")
 
 
 def shown(cell: object) -> str:

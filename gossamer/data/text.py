@@ -5,6 +5,7 @@ import codecs
 import gzip
 import io
 import lzma
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -23,8 +24,13 @@ _UNPACKERS: dict[bytes, Callable[..., Any]] = {
     b"BZh91AY": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-# What spreadsheets save. Ids are too short and too odd to tell further code pages apart.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# What spreadsheets save, in the order of preference. Ids are too short and too odd for their
+# likeness to a language to count, or to tell further code pages apart.
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
+_NOT_TEXT = (
+    "this is not Parquet, a SciPy .npz, or text in UTF-8, UTF-16 or Windows-1252. If it is text, "
+    f"name its encoding with {spelled('encoding')}."
+)
 
 
 def open_bytes(path: Path, stack: ExitStack) -> io.BufferedReader:
@@ -48,8 +54,8 @@ class Text:
             raise GossamerError(f"there is no text encoding called {encoding!r}.") from None
         self._waiting = ""
         self.head = self._waiting = self.block().removeprefix("\ufeff")
-        if "\0" in self.head[:1000]:
-            raise GossamerError("this is not a text file, Parquet, Matrix Market or SciPy .npz.")
+        if "\0" in self.head.partition("\n")[0]:
+            raise GossamerError(_NOT_TEXT)
 
     def block(self) -> str:
         """Return the next few megabytes, up to a line end. At the end of the file, return ""."""
@@ -74,12 +80,13 @@ def split_lines(block: str) -> io.StringIO:
 
 def _encoding(head: bytes) -> str:
     end = len(head)
-    while len(head) == _HEAD_SIZE and not head[end - 4 : end].isascii():
+    while len(head) == _HEAD_SIZE and end > 4 and not head[end - 4 : end].isascii():
         end -= 4  # so as not to cut a character in two
-    match = charset_normalizer.from_bytes(head[:end], cp_isolation=_ENCODINGS).best()
-    if match is None:
-        raise GossamerError(
-            f"this is not text in UTF-8, UTF-16 or Windows-1252. If it is text, name its encoding "
-            f"with {spelled('encoding')}."
-        )
-    return match.encoding
+    matches = charset_normalizer.from_bytes(
+        head[:end], cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False, steps=1
+    )
+    if not matches:
+        raise GossamerError(_NOT_TEXT)
+    return min(
+        (name for one in matches for name in one.could_be_from_charset), key=_ENCODINGS.index
+    )

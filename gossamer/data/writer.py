@@ -106,6 +106,8 @@ def _cell_text(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         return column.cast(pa.string()).fill_null("")
+    if pa.types.is_nested(kind):
+        raise GossamerError("A cell holds a list or a record: write Parquet or JSON Lines instead.")
     labels, codes = cells.distinct(pa.chunked_array([column]))
     text = cells.guard(labels.cast(pa.string()).fill_null(""))
     # Quotes also go around the separators of other locales, where a cell would else be split.
