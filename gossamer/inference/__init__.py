@@ -1,0 +1,1 @@
+"""How models are fitted: arrays in, arrays out, and no ids."""

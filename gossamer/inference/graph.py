@@ -1,0 +1,130 @@
+"""Edges as kernels read them, and where the users' part of a fit lives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from gossamer.arrays import Array
+
+Shard = TypeVar("Shard")
+Held_co = TypeVar("Held_co", covariant=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """Edges grouped by the vertex at one end.
+
+    Attributes
+    ----------
+    starts : ndarray of int64, shape (rows + 1,)
+        Row i has the edges from `starts[i]` to `starts[i + 1]`.
+    ends : ndarray of int32, shape (edges,)
+        The vertex at each edge's other end.
+    values : ndarray of float32, shape (edges,)
+    columns : int
+        The number of vertices on the other side.
+    """
+
+    starts: Array
+    ends: Array
+    values: Array
+    columns: int
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_array, values: Array | None = None) -> "Edges":
+        """Take the stored entries of a matrix, with other values if they are given."""
+        return cls(
+            matrix.indptr.astype(np.int64),
+            np.require(matrix.indices, np.int32, "CW"),
+            np.require(matrix.data if values is None else values, np.float32, "CW"),
+            matrix.shape[1],
+        )
+
+    @property
+    def rows(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def degrees(self) -> Array:
+        return np.diff(self.starts)
+
+    def row_totals(self, terms: Array) -> Array:
+        """Add up one number for each edge by row, in float64."""
+        totals, filled = np.zeros(self.rows), self.degrees > 0
+        totals[filled] = np.add.reduceat(terms, self.starts[:-1][filled], dtype=np.float64)
+        return totals
+
+    @cached_property
+    def value_sums(self) -> tuple[Array, Array]:
+        """Each row's sum of values, and of their squares."""
+        return self.row_totals(self.values), self.row_totals(self.values**2)
+
+    @property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        return self.starts, self.ends, self.values
+
+    def matrix(self) -> sparse.csr_array:
+        """Return the edges as a SciPy matrix that shares their memory."""
+        starts = self.starts.astype(np.int32) if len(self.ends) < 2**31 else self.starts
+        return sparse.csr_array((self.values, self.ends, starts), (self.rows, self.columns))
+
+    @cached_property
+    def flipped(self) -> "Edges":
+        """The same edges, grouped by their other end."""
+        return Edges.of(self.matrix().T.tocsr())
+
+    def with_values(self, values: Array) -> "Edges":
+        return Edges(self.starts, self.ends, values.astype(np.float32, copy=False), self.columns)
+
+    def compact(self) -> tuple["Edges", Array]:
+        """Renumber the other side to the vertices that have an edge; return those too."""
+        used, ends = np.unique(self.ends, return_inverse=True)
+        return Edges(self.starts, ends.astype(np.int32), self.values, len(used)), used
+
+    def blocks(self, width: int) -> list[slice]:
+        """Cut the rows into runs of about equal work, when an edge touches `width` numbers."""
+        return cut(self._work, (1 << 21) // (width + 16))
+
+    @cached_property
+    def _work(self) -> Array:
+        return self.starts + 2 * np.arange(self.rows + 1)
+
+
+def cut(work: Array, least: int) -> list[slice]:
+    """Cut rows into runs, given their cumulative `work` from 0. A run has about `least` or more."""
+    # Runs shrink towards the end: few calls, yet the threads finish together.
+    count = int(np.clip(work[-1] // max(least, 1), 1, max(24, work[-1] // (64 * max(least, 1)))))
+    marks = work[-1] * (1 - np.linspace(1, 0, count + 1)[:-1] ** 1.5)
+    bounds = np.unique(np.append(np.searchsorted(work, marks.astype(work.dtype)), len(work) - 1))
+    return [slice(first, stop) for first, stop in pairwise(bounds.tolist())]
+
+
+class Shards(Protocol[Held_co]):
+    """The users and their edges, in one shard here or in many on a cluster."""
+
+    def apply(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        """Run `step(shard, *arguments)`, which may change the shard; return the results' sum.
+
+        A result is a number, an array, or a tuple of those, which is summed by position.
+        """
+
+    def gather(self, read: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """Return `read(shard, *arguments)` of every shard, in the users' order."""
+
+
+@dataclass
+class Local(Generic[Shard]):
+    """All users in one shard, in this process."""
+
+    shard: Shard
+
+    def apply(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        return step(self.shard, *arguments)
+
+    def gather(self, read: Callable[..., Any], *arguments: Any) -> list[Any]:
+        return [read(self.shard, *arguments)]

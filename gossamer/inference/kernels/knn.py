@@ -1,0 +1,133 @@
+"""Exact cosine neighbours, one row of similarities at a time.
+
+A graph is (starts, ends, values). `queries` has a row for each vertex whose neighbours are wanted,
+and `index` leads from that row's ends on to the candidates. Candidates are compared by
+dot * |dot| / |candidate|^2, which orders them as the cosine does. With whole or half values it is
+one rounding of an exact ratio, so cosines that are equal tie exactly.
+"""
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.inference.kernels.ranking import offer, sort_heap
+from gossamer.inference.kernels.simd import inlined, kernel
+
+Graph = tuple[Array, Array, Array]
+
+
+@inlined
+def _accumulate(queries: Graph, index: Graph, row: int, sums: Array, touched: Array) -> int:
+    """Add the row's dot product with each candidate to `sums`, which must be zero.
+
+    Lists every candidate with a sum in `touched`, maybe more than once, and returns how many.
+    A row that could overfill the list is dense anyway: it returns -1, and lists nothing.
+    """
+    starts, ends, values = index
+    work = 0
+    for edge in range(queries[0][row], queries[0][row + 1]):
+        work += starts[queries[1][edge] + 1] - starts[queries[1][edge]]
+    count, dense = np.uintp(0), work >= len(touched)
+    for edge in range(queries[0][row], queries[0][row + 1]):
+        through, value = queries[1][edge], np.float64(queries[2][edge])
+        low, high = np.uintp(starts[through]), np.uintp(starts[through + 1])
+        if dense:
+            for far in range(low, high):
+                sums[np.uintp(ends[far])] += value * values[far]
+        else:
+            for far in range(low, high):
+                candidate = np.uintp(ends[far])
+                touched[count] = candidate
+                count += np.uintp(sums[candidate] == 0)
+                sums[candidate] += value * values[far]
+    return -1 if dense else np.intp(count)
+
+
+@inlined
+def _reset(sums: Array, touched: Array, count: int) -> None:
+    if count < 0:
+        sums[:] = 0.0
+    for at in range(count):
+        sums[np.uintp(touched[at])] = 0.0
+
+
+@kernel
+def voted_neighbours(
+    queries: Graph,
+    index: Graph,
+    squares: Array,
+    voted: Graph,
+    rows: Array,
+    voters: Array,
+    same: bool,
+    keys: Array,
+    edges: Array,
+    sums: Array,
+    touched: Array,
+) -> None:
+    """For each pair (rows[p], voters[p]), rank the voter's edges in `voted` by similarity to the row.
+
+    Pairs come sorted by row. If rows and candidates are the `same` vertices, a row is not its own
+    neighbour. Fills the heaps (`keys`, `edges`), and sorts them.
+    """
+    count = 0
+    for pair in range(len(rows)):
+        row, best, best_edges = rows[pair], keys[pair], edges[pair]
+        if pair == 0 or row != rows[pair - 1]:
+            _reset(sums, touched, count)
+            count = _accumulate(queries, index, row, sums, touched)
+        for edge in range(voted[0][voters[pair]], voted[0][voters[pair] + 1]):
+            candidate = np.uintp(voted[1][np.uintp(edge)])
+            dot = sums[candidate]
+            key = dot * abs(dot) / squares[candidate] if dot else 0.0
+            if key > best[0] and not (same and candidate == row):
+                offer(best, best_edges, key, edge)
+        sort_heap(best, best_edges)
+    _reset(sums, touched, count)
+
+
+@kernel
+def best_sums(
+    queries: Graph,
+    index: Graph,
+    squares: Array,
+    rows: Array,
+    excluded: Graph,
+    keys: Array,
+    codes: Array,
+    sums: Array,
+    touched: Array,
+) -> None:
+    """For each of `rows`, rank the candidates with a positive sum, but for the row's `excluded`."""
+    for at in range(len(rows)):
+        row, best, best_codes = rows[at], keys[at], codes[at]
+        count = _accumulate(queries, index, row, sums, touched)
+        for edge in range(excluded[0][row], excluded[0][row + 1]):
+            sums[excluded[1][edge]] = 0.0
+        best[:] = 1e-300
+        for position in range(len(sums) if count < 0 else count):
+            candidate = np.uintp(position if count < 0 else touched[position])
+            dot, sums[candidate] = sums[candidate], 0.0
+            # The product spares most candidates the division.
+            if dot * abs(dot) > 0.999999 * best[0] * squares[candidate]:
+                offer(best, best_codes, dot * dot / squares[candidate], np.int32(candidate))
+        sort_heap(best, best_codes)
+
+
+@kernel
+def pair_sums(
+    queries: Graph,
+    index: Graph,
+    rows: Array,
+    wanted: Array,
+    out: Array,
+    sums: Array,
+    touched: Array,
+) -> None:
+    """Set out[p] to the dot product of rows[p], which are sorted, with the candidate wanted[p]."""
+    count = 0
+    for pair in range(len(rows)):
+        if pair == 0 or rows[pair] != rows[pair - 1]:
+            _reset(sums, touched, count)
+            count = _accumulate(queries, index, rows[pair], sums, touched)
+        out[pair] = sums[wanted[pair]]
+    _reset(sums, touched, count)

@@ -1,0 +1,199 @@
+"""The sparse NMF's two steps: statistics over edges, and the vertex update."""
+
+import math
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.inference.kernels.edges import TILE, clear, copy_tile, edge_dots, edge_sums, sum_tile
+from gossamer.inference.kernels.elementary import (
+    digamma_and_lgamma,
+    exp,
+    log,
+    maximum,
+    one_minus_exp,
+)
+from gossamer.inference.kernels.simd import LANES, inlined, kernel, load, splat, store, total
+
+# The product of two factors stays a normal float32, however small the affinity shape is.
+FLOOR = 1e-17
+
+
+@kernel
+def statistics(
+    starts: Array,
+    ends: Array,
+    values: Array,
+    first: int,
+    stop: int,
+    binary: bool,
+    own: Array,
+    other: Array,
+    sums: Array,
+    scratch: Array,
+) -> float:
+    """Set sums[i] = sum_j w_ij other[j] for the rows from `first` to `stop`.
+
+    With rate = own[i] . other[j], w is y / rate for counts and 1 / (1 - e^-rate) for binary data.
+    Returns these edges' terms of the bound, without the constant -log y!.
+    """
+    weights, terms = scratch[0], scratch[1]
+    clear(sums, first, stop)
+    bound, row = 0.0, first
+    for low in range(starts[first], starts[stop], TILE):
+        high = min(low + TILE, starts[stop])
+        edge_dots(starts, ends, row, low, high, own, other, weights)
+        if not binary:
+            copy_tile(values, low, high, terms)
+        for lane in range(0, TILE, LANES):
+            rate = maximum(load(weights, lane), 1e-24)
+            if binary:
+                chance = one_minus_exp(rate)
+                weight, term = 1.0 / chance, rate + log(chance)
+            else:
+                weight, term = load(terms, lane) / rate, load(terms, lane) * log(rate)
+            store(weights, lane, weight)
+            store(terms, lane, term)
+        bound += sum_tile(terms, high - low)
+        row = edge_sums(starts, ends, row, low, high, weights, other, sums)
+    return bound
+
+
+@inlined
+def _digamma(x: float) -> float:
+    shift = 0.0
+    while x < 6.0:
+        shift += 1.0 / x
+        x += 1.0
+    t = 1.0 / (x * x)
+    return math.log(x) - 0.5 / x - t * (1 / 12 - t * (1 / 120 - t / 252)) - shift
+
+
+@inlined
+def _best_popularity(
+    x: float, counts: Array, at: int, mass: Array, real: Array, prior: Array
+) -> float:
+    """Solve the updates of popularity and affinities jointly, by Newton's method from `x`.
+
+    Alternating them creeps along the ridge where only their product is known. Their common fixed
+    point is the root of tau x + K a + sigma - b sum_k (a + n_k) / (b + x M_k).
+    """
+    sigma, tau, shape, rate, rank = prior[0], prior[1], prior[2], prior[3], prior[4]
+    for _ in range(40):
+        affinity, slope = splat(0.0), splat(0.0)
+        for k in range(0, counts.shape[1], LANES):
+            inverse = 1.0 / (rate + x * load(mass, k))
+            mean = (shape * load(real, k) + load(counts, at + k)) * inverse
+            affinity += mean
+            slope += mean * inverse * load(mass, k)
+        gap = tau * x + rank * shape + sigma - rate * total(affinity)
+        step = gap / (tau + rate * total(slope))
+        x = max(x - step, 0.25 * x)
+        if abs(step) < 0.01 * x:  # the error that is left is about the square of this
+            break
+    return x
+
+
+@kernel
+def update(
+    first: int,
+    stop: int,
+    prior: Array,
+    mass: Array,
+    real: Array,
+    exact: bool,
+    counts: Array,
+    factors: Array,
+    popularity: Array,
+    scratch: Array,
+    totals: Array,
+) -> float:
+    """Update the vertices from `first` to `stop`, given the sums that `statistics` left in `counts`.
+
+    `prior` is (sigma, tau, shape, rate, rank), `mass` the other side's M, and `real` is 1 in the
+    columns that are not padding. Afterwards `counts` holds n_ik, `popularity` E[x] and `factors`
+    exp(E log x theta) if `exact`, else E[x] E[theta]. Adds E[x] E[theta] to `totals`, and returns
+    the vertices' terms of the bound, less log(size), if `exact`.
+    """
+    sigma, tau, shape, rate = prior[0], prior[1], prior[2], prior[3]
+    width, bound = counts.shape[1], 0.0
+    lgamma_shape, log_rate = digamma_and_lgamma(splat(shape))[1], log(splat(rate))
+    normaliser = math.lgamma(1.0 - sigma)
+    for row in range(first, stop):
+        at, lanes = row * width, splat(0.0)
+        for k in range(0, width, LANES):
+            n = load(factors, at + k) * load(counts, at + k)
+            store(counts, at + k, n)
+            lanes += n
+        events = np.float64(total(lanes))
+        if events < 0.5:
+            # Without an edge the posterior is improper: stand in one event of unknown component.
+            events, scale = 1.0, 1.0 / mass.sum()
+            for k in range(0, width, LANES):
+                store(counts, at + k, load(mass, k) * scale)
+        x = popularity[row] = _best_popularity(popularity[row], counts, at, mass, real, prior)
+        log_x = 0.0
+        if exact:
+            alpha = events - sigma
+            psi, log_beta = _digamma(alpha), math.log(alpha / x)
+            log_x = psi - log_beta
+            entropy = alpha - log_beta + math.lgamma(alpha) + (1.0 - alpha) * psi
+            bound += entropy - (1.0 + sigma) * log_x - tau * x - normaliser
+        lanes = splat(0.0)
+        for k in range(0, width, LANES):
+            n, r = load(counts, at + k), rate + x * load(mass, k)
+            affinity = (shape + n) / r
+            factor = x * affinity
+            store(scratch, k, load(scratch, k) + factor)
+            if exact:
+                digamma, lgamma = digamma_and_lgamma(shape + n)
+                log_r = log(r)
+                factor = exp(log_x + digamma - log_r)
+                gain = lgamma - lgamma_shape - n * digamma - shape * (log_r - log_rate)
+                lanes += (gain + affinity * (r - rate)) * load(real, k)
+            store(factors, at + k, maximum(factor, FLOOR) * load(real, k))
+        bound += total(lanes)
+        if row % 32 == 31 or row == stop - 1:  # short float32 sums, long float64 ones
+            for k in range(len(totals)):
+                totals[k] += scratch[0, k]
+            clear(scratch, 0, 1)
+    return bound
+
+
+@kernel
+def rate_moments(
+    users: tuple[Array, Array],
+    rows: Array,
+    items: tuple[Array, Array],
+    columns: Array,
+    rank: int,
+    starts: int,
+    out: Array,
+) -> None:
+    """Set out[p] to the mean and variance of a pair's rate, over an even mixture of the starts.
+
+    Each side is (means, variances over squared means), with the starts side by side and the users'
+    means divided by their number.
+    """
+    width = users[0].shape[1]
+    for pair in range(len(rows)):
+        row, column = rows[pair], columns[pair]
+        mean, square = 0.0, 0.0
+        for first in range(0, starts * rank, rank):
+            rates, variances, k = splat(0.0), splat(0.0), first
+            while k + LANES <= first + rank:
+                mine, theirs = row * width + k, column * width + k
+                term = load(users[0], mine) * load(items[0], theirs)
+                u, v = load(users[1], mine), load(items[1], theirs)
+                rates += term
+                variances += term * term * (u + v + u * v)
+                k += LANES
+            rate, variance = np.float64(total(rates)), np.float64(total(variances))
+            for rest in range(k, first + rank):
+                term1 = users[0][row, rest] * items[0][column, rest]
+                u1, v1 = users[1][row, rest], items[1][column, rest]
+                rate += term1
+                variance += term1 * term1 * (u1 + v1 + u1 * v1)
+            mean += rate
+            square += starts * (rate * rate + variance)
+        out[pair, 0], out[pair, 1] = mean, max(square - mean * mean, 0.0)

@@ -1,0 +1,122 @@
+"""Each user's best items, exactly, without a users x items array."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gossamer.arrays import Array
+from gossamer.inference.graph import Edges
+from gossamer.inference.kernels import ranking as kernels
+from gossamer.inference.kernels.edges import pair_dots
+from gossamer.inference.kernels.simd import LANES, padded_zeros
+from gossamer.progress import task
+from gossamer.threads import each, serial_blas, spans
+
+
+class Ranking(NamedTuple):
+    """Item codes and their scores, best first, shape (rows, n). A short list ends in codes of -1."""
+
+    codes: Array
+    scores: Array
+
+    @classmethod
+    def empty(cls, rows: int, n: int) -> "Ranking":
+        return cls(np.full((rows, n), -1, np.int32), np.full((rows, n), -np.inf))
+
+
+def dots(own: Array, rows: Array, other: Array, columns: Array) -> Array:
+    """Return own[rows[p]] . other[columns[p]] for padded matrices. Negative codes count back."""
+    out = np.empty(len(rows), np.float32)
+    rows, columns = rows.astype(np.int64) % len(own), columns.astype(np.int64) % len(other)
+    parts = spans(len(out), 2**21 // own.shape[1])
+    each(lambda part: pair_dots(own, rows[part], other, columns[part], out[part]), parts)
+    return out.astype(np.float64)
+
+
+def top_of_pairs(
+    score: Callable[[Array, Array], Array], users: Array, items: Array, seen: Edges, n: int
+) -> Ranking:
+    """Rank `items` for `users` by scoring every pair, a few million at a time."""
+    result, blocks = Ranking.empty(len(users), n), spans(len(users), 2**22 // max(len(items), 1))
+    with task("ranking", len(blocks)) as advance:
+        for rows in blocks:
+            some = users[rows]
+            table = score(np.repeat(some, len(items)), np.tile(items, len(some)))
+            table = table.astype(np.float64).reshape(len(some), len(items))
+            out = result.scores[rows], result.codes[rows]
+            kernels.top_of_rows(table, items, seen.starts[rows.start :], seen.ends, *out)
+            advance()
+    return result
+
+
+class Catalogue:
+    """Item vectors arranged for finding the largest dot products.
+
+    Similar items share a panel of 16. The box around a panel bounds their dot products with any
+    user, at a sixteenth of the cost of computing them, and most panels are then never opened.
+    """
+
+    def __init__(self, vectors: Array, items: Array) -> None:
+        """Take the rows `items` of `vectors`."""
+        self.width = -(-vectors.shape[1] // 4) * 4
+        count, blocks = -(-len(items) // LANES), spans(len(items), 2**18 // self.width)
+        keys = np.hstack(each(lambda rows: self._keys(vectors[items[rows]]), blocks))
+        order = np.pad(items[np.lexsort(keys)], (0, count * LANES - len(items)), "edge")
+        order = order.reshape(count, LANES).astype(np.int32)
+        self.panels = padded_zeros(count * self.width, LANES).reshape(count, self.width, LANES)
+        self.high, self.low = np.zeros((2, count, vectors.shape[1]), np.float32)
+
+        def fill(rows: slice) -> None:
+            members = vectors[order[rows]]
+            self.panels[rows, : vectors.shape[1]] = members.transpose(0, 2, 1)
+            high, low = members.max(axis=1), members.min(axis=1)
+            slack = np.float32(1e-4) * np.maximum(high, -low)  # covers the rounding of either sum
+            self.high[rows], self.low[rows] = high + slack, low - slack
+
+        each(fill, spans(count, 2**14 // self.width))
+        order.reshape(-1)[len(items) :] = -1
+        self.items = order
+
+    @staticmethod
+    def _keys(vectors: Array) -> Array:
+        """Sort by the largest coordinate, then by its value."""
+        leading = np.abs(vectors).argmax(axis=1)
+        return np.stack([-vectors[np.arange(len(vectors)), leading], leading])
+
+    def top(self, vectors: Array, users: Array, seen: Edges, n: int) -> Ranking:
+        """Rank the items for the rows `users` of `vectors`; `seen` has a row for each of them."""
+        result = Ranking.empty(len(users), n)
+
+        def block(rows: slice) -> None:
+            some = vectors[users[rows]].astype(np.float32, copy=False)
+            ceilings = self.high @ np.maximum(some, 0).T
+            if some.min() < 0:
+                ceilings += self.low @ np.minimum(some, 0).T
+            some = np.pad(some, ((0, 0), (0, self.width - some.shape[1])))
+            given = some, self.panels, self.items, ceilings, seen.starts[rows.start :], seen.ends
+            scratch = padded_zeros(3, len(some))
+            kernels.top_of_panels(*given, result.scores[rows], result.codes[rows], scratch)
+
+        blocks = spans(len(users), int(np.clip(2**22 // len(self.panels), 16, 128)))
+        with serial_blas(), task("ranking", -(-len(blocks) // 64)) as advance:
+            for group in spans(len(blocks), 64):
+                each(block, blocks[group])
+                advance()
+        return result
+
+
+def nearest(vectors: Array, catalogue: Catalogue, items: Array, n: int) -> Ranking:
+    """Rank the other items for each of `items`."""
+    rows = np.arange(len(items) + 1)
+    itself = sparse.csr_array((np.ones(len(items)), items, rows), (len(items), len(vectors)))
+    return catalogue.top(vectors, items, Edges.of(itself), n)
+
+
+def filled_up(ranking: Ranking, items: Array, floors: Array, seen: Edges) -> Ranking:
+    """Continue short lists with the other `items`, in the order of their `floors`."""
+    if (ranking.codes[:, -1] < 0).any():
+        order = items[np.argsort(-floors[items], kind="stable")]
+        kernels.fill_up(order, floors, seen.starts, seen.ends, ranking.scores, ranking.codes)
+    return ranking

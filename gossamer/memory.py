@@ -1,0 +1,33 @@
+"""Refusing work that cannot fit in memory, before it starts."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from gossamer.errors import GossamerError
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def available() -> float:
+    """Return the bytes that this process can still take."""
+    import psutil
+
+    free = float(psutil.virtual_memory().available)
+    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
+        free = min(free, int(limit) - psutil.Process().memory_info().rss)
+    return free
+
+
+def require_memory(need: Callable[[int], float], rank: int, alternative: str = "") -> None:
+    """Refuse a `rank` whose `need` in bytes is too great, and name the highest that would fit."""
+    if need(rank) < 2**26 or need(rank) <= (free := available()):
+        return
+    low, high = 0, rank
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if need(middle) <= 0.9 * free else (low, middle)
+    advice = f"Use rank={low} or less" if low else "No rank would fit: sample the users"
+    raise GossamerError(
+        f"A fit at rank {rank} needs about {need(rank) / 1e9:,.1f} GB of memory, and "
+        f"{free / 1e9:,.1f} GB is free. {advice}{alternative}."
+    )

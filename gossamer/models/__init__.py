@@ -1,0 +1,1 @@
+"""What is believed: the Pyro models and guides, their priors, and simulators."""

@@ -1,0 +1,171 @@
+"""The parameters of VBPCA's guide, and its learned hyperparameters, as arrays.
+
+A vertex is a vector of `rank` factors and then a bias. The mean of a pair's value is
+``center + scale * f``, or its log odds are ``f``, where
+``f = offset + user bias + item bias + user factors . item factors``.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.threads import spans
+
+PINNED_VARIANCE = 1e-12
+"""What kernels use for a prior variance of 0."""
+
+
+@dataclass(frozen=True, eq=False)
+class VertexPrior:
+    """The prior of one side: coordinate k of a vertex is N(features . coefficients_k, variances_k).
+
+    Attributes
+    ----------
+    variances : ndarray, shape (rank + 1,)
+        0 for the bias of a side that has none.
+    coefficients : ndarray, shape (F, rank + 1)
+        Their posterior means. The first feature is the constant 1. Without exposure or covariates
+        it is the only one, and its relevance for the factors is 0.
+    relevance : ndarray, shape (F, 2)
+        A coefficient's prior variance is its coordinate's variance times its feature's relevance,
+        which is in column 0 for the factors and in column 1 for the bias.
+    gram : ndarray, shape (F, F)
+        ``features.T @ features`` over the training vertices.
+    """
+
+    variances: Array
+    coefficients: Array
+    relevance: Array
+    gram: Array
+
+    @property
+    def groups(self) -> Array:
+        """Each coordinate's column of `relevance`."""
+        return (np.arange(len(self.variances)) == len(self.variances) - 1).astype(int)
+
+    def unit_covariances(self) -> Array:
+        """Return the coefficients' posterior covariance for each group, shape (2, F, F).
+
+        Times a coordinate's variance, it is the covariance of that coordinate's coefficients.
+        """
+        roots = np.sqrt(self.relevance.T)
+        outer = roots[:, :, None] * roots[:, None, :]
+        return np.asarray(outer * np.linalg.inv(np.eye(len(self.gram)) + outer * self.gram))
+
+
+@dataclass(frozen=True, eq=False)
+class VBPCASide:
+    """The posterior of the users, or of the items: one Gaussian for each.
+
+    Attributes
+    ----------
+    prior : VertexPrior
+    features : ndarray, shape (n, F)
+    mean : ndarray, shape (n, rank + 1)
+    spread : ndarray
+        Variances, shape (n, rank + 1), for the diagonal guide. Otherwise the covariances' lower
+        triangles in the order of ``np.tril_indices(rank + 1)``.
+    """
+
+    prior: VertexPrior
+    features: Array
+    mean: Array
+    spread: Array
+
+    @property
+    def diagonal(self) -> bool:
+        return self.spread.shape == self.mean.shape
+
+    @property
+    def variance(self) -> Array:
+        """Each coordinate's variance, shape (n, rank + 1)."""
+        if self.diagonal:
+            return self.spread
+        return self.spread[:, np.equal(*np.tril_indices(self.mean.shape[1]))]
+
+    def covariance(self, rows: Array | slice = slice(None)) -> Array:
+        """Return some vertices' covariance matrices, shape (rows, rank + 1, rank + 1)."""
+        size, spread = self.mean.shape[1], self.spread[rows]
+        a, b = np.diag_indices(size) if self.diagonal else np.tril_indices(size)
+        result = np.zeros((len(spread), size, size), spread.dtype)
+        result[:, a, b] = result[:, b, a] = spread
+        return result
+
+    def blocks(self) -> list[slice]:
+        """Cut the vertices into runs whose covariances are small enough to unpack."""
+        return spans(len(self.mean), 2**20 // self.mean.shape[1] ** 2)
+
+    def mean_covariance(self) -> Array:
+        """Return the average of the covariances, shape (rank + 1, rank + 1)."""
+        average = self.spread.mean(axis=0, keepdims=True, dtype=float)
+        return np.asarray(replace(self, mean=self.mean[:1], spread=average).covariance()[0])
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        """Return one draw of every vertex, shape (n, rank + 1)."""
+        noise = rng.standard_normal(self.mean.shape)
+        if self.diagonal:
+            return np.asarray(self.mean + np.sqrt(self.spread) * noise)
+        for rows in self.blocks():
+            # The jitter is the rounding of float32 second moments.
+            jitter = 1e-6 * (self.mean[rows] ** 2 + self.take(rows).variance).sum(axis=1) + 1e-12
+            covariance = self.covariance(rows) + np.multiply.outer(jitter, np.eye(noise.shape[1]))
+            noise[rows] = (np.linalg.cholesky(covariance) @ noise[rows, :, None])[..., 0]
+        return np.asarray(self.mean + noise)
+
+    def take(self, rows: Array | slice, *, features: bool = True) -> "VBPCASide":
+        """Return some of the vertices, with their features or with none."""
+        kept = self.features if features else self.features[:, :0]
+        return VBPCASide(self.prior, kept[rows], self.mean[rows], self.spread[rows])
+
+    def extended(self, features: Array) -> "VBPCASide":
+        """Return this side followed by vertices that have `features` and no edges."""
+        size = self.mean.shape[1]
+        spread = self.prior.variances
+        if not self.diagonal:
+            spread = np.diag(spread)[np.tril_indices(size)]
+        kept, mean = features[:, : self.features.shape[1]], features @ self.prior.coefficients
+        new = kept, mean, np.tile(spread, (len(features), 1))
+        old = self.features, self.mean, self.spread
+        joined = (np.concatenate(pair, dtype=np.float32) for pair in zip(old, new, strict=True))
+        return VBPCASide(self.prior, *joined)
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """How a pair's value follows from f.
+
+    Attributes
+    ----------
+    logistic : bool
+        Votes have the log odds f. Otherwise ``(value - center) / scale`` is Gaussian about f, with
+        the variance ``noise / weight``, where `weight` belongs to the user.
+    noise_shape : float
+        Weights are ``Gamma(noise_shape, noise_shape)``. Infinity makes them all 1.
+    """
+
+    logistic: bool
+    offset: float = 0.0
+    center: float = 0.0
+    scale: float = 1.0
+    noise: float = 1.0
+    noise_shape: float = np.inf
+
+    @property
+    def weighted(self) -> bool:
+        return not self.logistic and bool(np.isfinite(self.noise_shape))
+
+
+@dataclass(frozen=True, eq=False)
+class VBPCAPosterior:
+    """The whole fit. `weights` holds the gamma shape and rate of each user's weight, shape (n, 2)."""
+
+    users: VBPCASide
+    items: VBPCASide
+    likelihood: Likelihood
+    weights: Array
+
+    def weights_with_prior(self) -> Array:
+        """Return `weights`, and after them the prior's shape and rate."""
+        prior = self.likelihood.noise_shape if self.likelihood.weighted else 1.0
+        return np.vstack([self.weights, [prior, prior]])

@@ -1,0 +1,115 @@
+"""Running blocks of work on all cores.
+
+Kernels release the GIL and are dealt to ordinary threads. Unlike Numba's own threading layers,
+this is safe after a fork and from many Python threads at once, and Ctrl-C lands between blocks.
+Blocks never depend on the number of threads, so neither do results.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from gossamer.errors import require_count
+
+Block = TypeVar("Block")
+Result = TypeVar("Result")
+
+
+class _State:
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(1024, thread_name_prefix="gossamer")  # started on demand
+        self.local = threading.local()
+        self.lock = threading.Lock()
+        self.blas_holders = 0
+        self.blas_limit: Any = None
+
+
+_state = _State()
+_chosen: int | None = None
+
+
+def _reset() -> None:
+    global _state
+    _state = _State()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset)
+
+
+def set_threads(count: int | None) -> None:
+    """Use `count` threads. None restores the default: `NUMBA_NUM_THREADS`, else every core."""
+    global _chosen
+    if count is not None:
+        require_count("The number of threads", count)
+    _chosen = count
+
+
+def thread_count() -> int:
+    """Return the number of threads in use."""
+    from numba import config
+
+    return _chosen or int(config.NUMBA_NUM_THREADS)
+
+
+def each(task: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:
+    """Return `task` of every block, in order. A call from inside a task stays on its thread."""
+    helpers = min(thread_count(), len(blocks)) - 1
+    if helpers < 1 or getattr(_state.local, "busy", False):
+        return [task(block) for block in blocks]
+    results: list[Any] = [None] * len(blocks)
+    waiting = list(range(len(blocks)))[::-1]
+
+    def work() -> None:
+        _state.local.busy = True
+        try:
+            while True:
+                try:
+                    index = waiting.pop()
+                except IndexError:
+                    return
+                results[index] = task(blocks[index])
+        finally:
+            waiting.clear()  # after a failure, the other threads stop too
+            _state.local.busy = False
+
+    futures = [_state.pool.submit(work) for _ in range(helpers)]
+    work()
+    for future in futures:
+        if not future.cancel():
+            future.result()
+    return results
+
+
+def spans(length: int, size: int) -> list[slice]:
+    """Cut `range(length)` into slices of at most `size`."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on the calling thread: its own threads spin against ours and reorder sums."""
+    state = _state
+    with state.lock:
+        if not state.blas_holders:
+            state.blas_limit = _blas().limit(limits=1, user_api="blas")
+        state.blas_holders += 1
+    try:
+        yield
+    finally:
+        with state.lock:
+            state.blas_holders -= 1
+            if not state.blas_holders:
+                state.blas_limit.restore_original_limits()
