@@ -1,0 +1,101 @@
+"""Random subgraphs and cores."""
+
+import re
+from bisect import bisect_left
+
+import numpy as np
+import pandas as pd
+
+from gossamer.arrays import Array
+from gossamer.data.ids import _INTEGER, Ids
+from gossamer.data.interactions import Interactions
+from gossamer.errors import GossamerError, require_count
+
+
+def _mixed(bits: Array) -> Array:
+    """Scramble 64-bit integers one to one (the SplitMix64 finaliser)."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(bits ^ (bits >> np.uint64(31)))
+
+
+def uniforms(keys: Array, seed: int, stream: int) -> Array:
+    """Return a number in [0, 1) for each integer key, which depends on no other key."""
+    require_count("seed", seed, least=0)
+    salts = np.random.SeedSequence([seed, stream]).generate_state(2, np.uint64)
+    bits = _mixed(_mixed(keys.astype(np.uint64) + salts[0]) + salts[1])
+    return np.asarray((bits >> np.uint64(11)) * 2.0**-53)
+
+
+def _integer_count(ids: Ids) -> int:
+    """Return how many ids are integers; they come first."""
+    return bisect_left(
+        ids.values, True, key=lambda label: not re.match(_INTEGER.replace("$", r"\Z"), str(label))
+    )
+
+
+def id_keys(ids: Ids) -> Array:
+    """Return a 64-bit key for each id: the integer itself, or a hash of other text."""
+    integers = _integer_count(ids)
+    texts = pd.util.hash_array(ids.values[integers:].astype(object), categorize=False)
+    return np.append(ids.values[:integers].astype(np.int64).view(np.uint64), texts)
+
+
+def chosen_users(users: Ids, p: float, seed: int) -> Array:
+    """Return the mask of a p-sample. An id's fate depends on the id and the seed alone."""
+    return uniforms(id_keys(users), seed, 0) < require_share("p", p)
+
+
+def chosen_items(items: Ids, p: float, seed: int) -> Array:
+    """As `chosen_users`, and independent of it where users and items share ids."""
+    return uniforms(id_keys(items), seed, 1) < require_share("p", p)
+
+
+def require_share(name: str, value: float) -> float:
+    if not 0 < value <= 1:
+        raise GossamerError(f"{name} must be above 0 and at most 1, not {value!r}.")
+    return value
+
+
+def sample_users(data: Interactions, p: float, seed: int = 0) -> Interactions:
+    """Keep each user with probability `p`, and drop the items that are left without an edge."""
+    return data.select(chosen_users(data.users, p, seed)[data.user_codes])
+
+
+def sample_items(data: Interactions, p: float, seed: int = 0) -> Interactions:
+    """Keep each item with probability `p`, and drop the users who are left without an edge."""
+    return data.select(chosen_items(data.items, p, seed)[data.item_codes])
+
+
+def edge_uniforms(data: Interactions, seed: int, stream: int) -> Array:
+    """Return a number in [0, 1) for each edge, which depends on its two ids alone."""
+    keys = _mixed(id_keys(data.users) + np.uint64(1))[data.user_codes]
+    return uniforms(keys + id_keys(data.items)[data.item_codes], seed, stream)
+
+
+def thin(data: Interactions, p: float, seed: int = 0) -> Interactions:
+    """Keep each edge with probability `p`. With one seed, a smaller `p` gives a subset."""
+    return data.select(edge_uniforms(data, seed, 2) < require_share("p", p))
+
+
+def k_core(data: Interactions, users: int, items: int | None = None) -> Interactions:
+    """Return the largest subgraph in which every degree reaches its side's cutoff.
+
+    Parameters
+    ----------
+    users, items : int
+        The least degree of a user, and of an item (by default the same).
+    """
+    items = users if items is None else items
+    require_count("The users' cutoff", users)
+    require_count("The items' cutoff", items)
+    kept = np.arange(len(data))
+    while len(kept):
+        user, item = data.user_codes[kept], data.item_codes[kept]
+        stay = (np.bincount(user) >= users)[user] & (np.bincount(item) >= items)[item]
+        if stay.all():
+            return data.select(np.bincount(kept, minlength=len(data)) > 0)
+        kept = kept[stay]
+    raise GossamerError(
+        f"Nothing is left when users need {users} edges and items {items}. Lower the cutoffs."
+    )

@@ -1,0 +1,117 @@
+"""The two evaluation protocols."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from gossamer.data.ids import Ids
+from gossamer.data.interactions import Interactions
+from gossamer.data.sampling import chosen_items, chosen_users, edge_uniforms
+from gossamer.errors import GossamerError
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Data to fit on, and edges to score.
+
+    Attributes
+    ----------
+    train : Interactions
+    heldout : Interactions
+        The edges to score.
+    lookup : Interactions or None
+        What may be known of the test users, if they are not in `train`.
+    candidates : Ids or None
+        The items that are hidden during fold-in, and ranked afterwards. None ranks all items.
+    """
+
+    train: Interactions
+    heldout: Interactions
+    lookup: Interactions | None = None
+    candidates: Ids | None = None
+
+    def scorable(self) -> tuple[Interactions, dict[str, int]]:
+        """Return the heldout edges that can be scored, and counts of what cannot.
+
+        Under the per-user protocol, votes and ratings of unknown users or items are scored from
+        the prior, as the paper does; their number is among the counts.
+        """
+        heldout = self.heldout.without_passes()
+        history = self.train if self.lookup is None else self.lookup
+        known_items = self.train.items.codes(history.items) >= 0
+        informed = history.select(known_items[history.item_codes]).users
+        user_known = informed.codes(heldout.users) >= 0
+        item_known = self.train.items.codes(heldout.items) >= 0
+        user, item = user_known[heldout.user_codes], item_known[heldout.item_codes]
+        counts = {"passes": len(self.heldout) - len(heldout)}
+        if self.lookup is None and not heldout.implicit:
+            return heldout, counts | {"edges_scored_from_the_prior": int((~(user & item)).sum())}
+        scored = heldout.select(user & item)
+        counts |= {
+            "unknown_items": int((~item_known).sum()),
+            "edges_to_unknown_items": int((~item).sum()),
+            "users_without_history": int((~user_known).sum()),
+            "edges_of_users_without_history": int((item & ~user).sum()),
+            "users_without_heldout_edges": len(informed) - scored.n_users,
+        }
+        return scored, counts
+
+
+def _require_fraction(name: str, value: float) -> None:
+    if not 0 < value < 1:
+        raise GossamerError(f"{name} must lie between 0 and 1, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class LookupHeldout:
+    """Hold out whole users, and score them on items that their fold-in cannot see.
+
+    Users go to train with probability `p`. Items go to lookup with probability `p`, and the test
+    users' edges to the other items are held out. Every part is a p-sample, and so is distributed
+    as a smaller graph of the same kind.
+    """
+
+    p: float = 0.8
+    name: ClassVar[str] = "lookup-heldout"
+
+    def __post_init__(self) -> None:
+        _require_fraction("p", self.p)
+
+    def split(self, data: Interactions, seed: int = 0) -> Split:
+        trained = chosen_users(data.users, self.p, seed)[data.user_codes]
+        visible = chosen_items(data.items, self.p, seed)[data.item_codes]
+        train = data.select(trained)
+        candidates = Ids(train.items[~chosen_items(train.items, self.p, seed)])
+        heldout, lookup = data.select(~trained & ~visible), data.select(~trained & visible)
+        return Split(train, heldout, lookup, candidates)
+
+
+@dataclass(frozen=True)
+class PerUser:
+    """Hold out a `share` of each user's edges, and at least one, as Klapuri et al. do.
+
+    Passes stay in train, where they count as exposure.
+    """
+
+    share: float = 0.1
+    name: ClassVar[str] = "per-user"
+
+    def __post_init__(self) -> None:
+        _require_fraction("share", self.share)
+
+    def split(self, data: Interactions, seed: int = 0) -> Split:
+        eligible = (data.values != 0) | (data.kind != "votes")
+        user = data.user_codes
+        draws = np.where(eligible, edge_uniforms(data, seed, 3), 1.0)
+        order = np.argsort(2.0 * user + draws, kind="stable")
+        quota = np.maximum(np.floor(self.share * np.bincount(user, eligible) + 0.5), 1)
+        held = np.empty(len(data), bool)
+        held[order] = np.arange(len(data)) - data.matrix.indptr[user] < quota[user]
+        held &= eligible
+        return Split(data.select(~held), data.select(held))
+
+
+PROTOCOLS: dict[str, type[LookupHeldout | PerUser]] = {
+    protocol.name: protocol for protocol in (LookupHeldout, PerUser)
+}

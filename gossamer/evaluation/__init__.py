@@ -1,0 +1,1 @@
+"""Splits, metrics, model comparison, the sparsity test and predictive checks."""

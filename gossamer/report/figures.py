@@ -1,0 +1,30 @@
+"""What every plot shares. Figures are made without pyplot, so none is kept alive or shown."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777", "#000000")
+OBSERVED = "#222222"
+
+
+def new_figure(panels: int = 1, height: float = 3.2) -> tuple["Figure", list[Any]]:
+    """Return a figure and its axes, side by side."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(4.6 * panels, height), layout="constrained")
+    axes = list(figure.subplots(1, panels, squeeze=False)[0])
+    for panel in axes:
+        panel.set_prop_cycle(color=COLOURS)
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.grid(alpha=0.25, linewidth=0.6)
+        panel.set_axisbelow(True)
+    return figure, axes
+
+
+def literal(label: object, most: int = 40) -> str:
+    """Return a user's text as a short label that matplotlib will not read as mathematics."""
+    text = " ".join(str(label).split())
+    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
