@@ -10,6 +10,7 @@ from gossamer.data.ids import Ids
 from gossamer.data.interactions import Interactions, Kind
 from gossamer.data.layouts import Edges, located
 from gossamer.data.options import Options, Zero
+from gossamer.data.parts import gather
 from gossamer.data.reading import Reading
 from gossamer.errors import GossamerError
 
@@ -33,7 +34,7 @@ def assemble(edges: Edges, options: Options, source: str | None, form: str) -> I
         users, user = _in_use(users, user, parse_integers=source is not None)
         items, item = _in_use(items, item, parse_integers=source is not None)
     for side, ids in (("user", users), ("item", items)):
-        if oddity := cells.oddity(ids.values):
+        if oddity := cells.oddity(ids.last(1000)):
             edges.notes.append(f"{side} ids {oddity}")
 
     def times(some: Array) -> list[Array]:
@@ -103,7 +104,7 @@ def _values(edges: Edges, kept: Array, options: Options) -> tuple[Array, Kind, Z
     stored = np.nan_to_num(stored)
     if np.array_equal(stored, stored.clip(-127, 127).round()):
         stored = stored.astype(np.int8)  # an eighth of the memory to shuffle
-    return stored[codes], kind, zero
+    return gather(stored, codes), kind, zero
 
 
 def _tally(codes: Array, size: int) -> Array:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
@@ -125,12 +126,12 @@ def _as_integers(cells: pa.Array) -> pa.Array:
     return pa.array(["" if number is None else str(int(number)) for number in floats], cells.type)
 
 
-def oddity(ids: Array) -> str | None:
-    """Say so if a few ids among integers look like the work of a spreadsheet, or like gaps."""
-    if ids.dtype != object:
-        return None
-    # Integer ids come first, so the others are at the end.
-    last = [label for label in ids[-1000:] if not label.lstrip("-").isdecimal()]
+def oddity(ids: list[str]) -> str | None:
+    """Say so if a few ids among integers look like the work of a spreadsheet, or like gaps.
+
+    Integer ids come first, so the last few `ids` show this.
+    """
+    last = [label for label in ids if not label.lstrip("-").isdecimal()]
     if rounded := [label for label in last if re.fullmatch(r"\d[.,]\d+E\+\d+", label)]:
         return f"such as {shown(rounded[0])} look rounded by a spreadsheet, and may have merged"
     if last and all(map(_GROUPED.fullmatch, last)):
@@ -149,6 +150,9 @@ def numbers(
     """
     if pa.types.is_boolean(cells.type) or pa.types.is_temporal(cells.type):
         cells = cells.cast(pa.string())
+    if is_text(cells) and not whole and decimal != ",":
+        with suppress(pa.ArrowInvalid):  # spares millions of plain scores the patterns below
+            cells = cells.cast(pa.float64())
     if is_text(cells):
         text = pc.utf8_lower(pc.utf8_trim_whitespace(cells.fill_null("")))
         blank = np.asarray(pc.is_in(text, pa.array(BLANKS)))

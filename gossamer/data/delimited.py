@@ -4,7 +4,6 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
 from itertools import islice
 
@@ -17,12 +16,14 @@ from gossamer.arrays import Array
 from gossamer.data.columns import OTHER_LAYOUTS
 from gossamer.data.dialect import Dialect, sniff
 from gossamer.data.options import Options
+from gossamer.data.parts import thread_pool
 from gossamer.data.records import Records
 from gossamer.data.strings import Numbering
 from gossamer.data.table import Rows, Table
 from gossamer.data.text import Text, split_lines
 from gossamer.errors import GossamerError
 
+_MOST_COLUMNS = 5_000
 _LIST_MARKS = re.compile(r"[\s,;|\[\]'\"]+")
 
 
@@ -33,6 +34,8 @@ def delimited_table(text: Text, options: Options) -> Table:
     if options.get("layout") == "lists":
         load = partial(_load_lists, text, dialect)
         return Table(form, ["user", "items"], True, [[], []], load, dialect.sep)
+    if dialect.width > _MOST_COLUMNS and options.get("layout") != "wide":
+        raise GossamerError(f"a row has {dialect.width:,} fields. {OTHER_LAYOUTS}")
     sample = [
         [row[at] if at < len(row) else "" for row in dialect.rows] for at in range(dialect.width)
     ]
@@ -72,7 +75,7 @@ def _load(text: Text, dialect: Dialect, wanted: Sequence[int], repeating: int = 
     lines, set_aside = _Lines(), Counter[str]()
     numberings = [Numbering() for _ in range(repeating)]
     chunks: list[list[pa.Array]] = [[] for _ in wanted[repeating:]]
-    with ThreadPoolExecutor(min(2, pa.cpu_count())) as pool:
+    with thread_pool() as pool:
         # One block is numbered while the next is parsed, and its text is then let go.
         numbered: Iterable[None] = ()
         for columns in _blocks(text, dialect, wanted, lines, set_aside):
@@ -131,10 +134,11 @@ def _parse_plain(
             arrow_csv.ReadOptions(
                 column_names=names, use_threads=False, block_size=len(encoded) + 1
             ),
-            arrow_csv.ParseOptions(delimiter=sep[0]),
+            arrow_csv.ParseOptions(delimiter=sep[0], quote_char='"' in block and '"'),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(kept + spacers, pa.string()),
                 include_columns=kept + spacers,
+                check_utf8=False,
             ),
         )
     except pa.ArrowInvalid:

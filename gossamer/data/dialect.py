@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 from gossamer.data import cells, names
 from gossamer.data.columns import OTHER_LAYOUTS
@@ -18,6 +18,7 @@ SEPARATORS = {"\t": "tab", "::": "::", ";": "semicolon", "|": "pipe", ",": "comm
 _SPELLINGS = {word: sep for sep, word in SEPARATORS.items()} | {"\\t": "\t", "\\s+": " "}
 _SEPARATOR_INSIDE = re.compile(r"[\t;|]|::|,(?! \S)")
 _MOST_TITLE_ROWS = 30
+_LONG_ROW = 10_000
 
 Row = tuple[int, list[str]]
 
@@ -56,7 +57,10 @@ class Dialect:
 
 def sniff(head: str, options: Options) -> Dialect:
     """Work out the dialect from the start of a file."""
-    lines = list(islice(split_lines(head), 20 * SAMPLE_ROWS))
+    comments = sum(1 for _ in takewhile(COMMENT.match, split_lines(head)))
+    lines = list(islice(split_lines(head), comments + 20 * SAMPLE_ROWS))
+    if len(lines) == 1 and len(head) > _LONG_ROW and options.get("layout") != "lists":
+        raise GossamerError(f"its {len(head):,} characters have no line ends, so it has no rows.")
     given = options.get("sep")
     if given is not None and (not given or set(given) & set('"\r\n')):
         raise GossamerError(f"{given!r} cannot be a separator.")
@@ -65,7 +69,7 @@ def sniff(head: str, options: Options) -> Dialect:
         "False",
     }
     asked = {names.plain(name) for name in asked if not name.isdecimal()}
-    sep = _SPELLINGS.get(given, given) if given else _separator(lines, asked)
+    sep = _SPELLINGS.get(given, given) if given else _separator(lines[comments:], asked)
     rows = _rows(lines, sep)
     if not rows:
         list(Records(lines, sep))  # raises if there are rows, but they cannot be split
@@ -100,19 +104,20 @@ def sniff(head: str, options: Options) -> Dialect:
     return Dialect(sep, header, rows[start + 1][0] - 1, titles, len(header), body)
 
 
-def _rows(lines: list[str], sep: str) -> list[Row]:
+def _rows(lines: list[str], sep: str, most: int = SAMPLE_ROWS) -> list[Row]:
     rows: list[Row] = []
     with suppress(GossamerError):  # reading the whole file meets the fault again, if it is one
-        rows.extend(islice(Records(lines, sep), SAMPLE_ROWS))
+        rows.extend(islice(Records(lines, sep), most))
     return rows
 
 
 def _separator(lines: list[str], asked: set[str]) -> str:
     """Choose the separator that gives a usual header, even rows, and cells free of the others."""
     scores: dict[str, tuple[bool, bool, bool, float]] = {}
-    start, widest = "".join(lines[:SAMPLE_ROWS] + lines[-1:]), 2
+    lines = [line[:_LONG_ROW] for line in lines[:SAMPLE_ROWS]]
+    start, widest = "".join(lines), 2
     for sep in SEPARATORS:
-        rows = _rows(lines, sep)[:100] if sep in start else []
+        rows = _rows(lines, sep, 100) if sep in start else []
         named = _named_header(rows, asked) is not None
         rows = [row for row in rows if not _is_marked(row[1])] or rows
         split = [row for _, row in rows if len(row) > 1]

@@ -31,8 +31,19 @@ class Ids:
         int64 if the ids came as integers, else Python strings.
     """
 
-    def __init__(self, values: Array) -> None:
-        self.values = values
+    def __init__(self, values: Array | pa.Array) -> None:
+        self._labels = values
+
+    @cached_property
+    def values(self) -> Array:
+        # Text stays in Arrow until it is needed: as Python strings it takes five times the memory.
+        if isinstance(self._labels, pa.Array):
+            self._labels = self._labels.to_numpy(zero_copy_only=False)
+        return np.asarray(self._labels)
+
+    def last(self, n: int) -> list[str]:
+        """Return the last `n` ids as text."""
+        return [str(label) for label in self._labels[-n:].tolist()]
 
     @classmethod
     def encode(cls, column: Any, *, parse_integers: bool = False) -> tuple["Ids", Array]:
@@ -64,7 +75,7 @@ class Ids:
         codes[~integer] = len(values) + dense_ranks(labels.filter(~integer))
         holders = np.empty(codes.max(initial=-1) + 1, np.int64)
         holders[codes] = np.arange(len(codes))
-        return cls(labels.take(holders).to_numpy(zero_copy_only=False)), codes
+        return cls(labels.take(holders)), codes
 
     def codes(self, column: Any) -> Array:
         """Return the int32 code of each entry of `column`, and -1 for an id that is not here."""
@@ -84,7 +95,7 @@ class Ids:
         return pd.Index(self.values, dtype=self.values.dtype)
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self._labels)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.values, dtype=dtype, copy=copy)

@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from gossamer.data.frames import as_arrow
 from gossamer.data.ids import Ids
 from gossamer.data.matrices import Matrix
 from gossamer.data.options import Options, spelled
+from gossamer.data.parts import gather, thread_pool
 from gossamer.data.strings import is_text
 from gossamer.data.table import RowError, Table, shown
 from gossamer.errors import GossamerError
@@ -76,7 +77,7 @@ def encode_ids(
     ids, present = Ids.from_labels(labels.drop_null(), parse_integers=from_file)
     recoded = np.full(len(labels), -1, np.int32)
     recoded[np.asarray(labels.is_valid())] = present
-    return ids, recoded[codes]
+    return ids, gather(recoded, codes)
 
 
 def table_edges(table: Table, options: Options, *, from_file: bool) -> Edges:
@@ -104,7 +105,7 @@ def _edge_list(table: Table, options: Options, encode: Encode) -> Edges:
     rows = table.load(list(found.values()), repeating=2 + ("value" in found))
     loaded = dict(zip(found, rows.columns, strict=True))
     rows.columns.clear()  # so that each column of text is freed once it is coded
-    with ThreadPoolExecutor(min(2, pa.cpu_count())) as pool:
+    with thread_pool() as pool:
         sides = pool.map(lambda role: encode(loaded.pop(role), rows.place), ("user", "item"))
         (users, user), (items, item) = sides
     time = loaded.get("time")
@@ -123,19 +124,34 @@ def _refuse_other_layouts(table: Table, found: dict[str, int]) -> None:
     users, items = table.sample[found["user"]], table.sample[found["item"]]
     if len(users) < 2 or len(set(users)) < len(users):
         return
-    named = table.named and names.rank(table.names[found["item"]], "item") is not None
-    plural = names.plain(table.names[found["item"]]).endswith(("s", "list"))
+    name = table.names[found["item"]]
     lists = sum(bool(_LIST_OF_IDS.fullmatch(item[: cells.LONGEST_ID])) for item in items)
-    gaps = len(items) - len(cells.filled(items))
-    few_values = len(users) > 20 and all(map(cells.is_value, cells.filled(items)))
-    few_values &= "value" in found and set(items) == set(table.sample[found.get("value", 0)])
-    if (lists > len(items) / 3 and (plural or not named)) or (
-        not named and (gaps > len(items) / 5 or (few_values and len(set(items)) <= 11))
-    ):
+    suspect = lists > len(items) / 3
+    if table.named and names.rank(name, "item"):
+        suspect &= names.plain(name).endswith(("s", "list"))
+    else:
+        values = table.sample[found["value"]] if "value" in found else []
+        suspect |= len(cells.filled(items)) < 0.8 * len(items) or _alike(items, values)
+    if suspect:
         raise GossamerError(
-            f"each user has one row, and column {shown(table.names[found['item']])} does not look "
-            f"like one item for each. {OTHER_LAYOUTS} If it is, give --layout edges."
+            f"each user has one row, and column {shown(name)} does not look like the only item of "
+            f"each. {OTHER_LAYOUTS} If it is, give --layout edges."
         )
+
+
+def _alike(items: list[str], values: list[str]) -> bool:
+    """Whether two columns hold the same sort of thing: both ratings, or both item ids."""
+    items, values = cells.filled(items), cells.filled(values)
+    if not items or not values:
+        return False
+    if not any(map(cells.is_value, values)):
+        return {item[0] for item in items} >= {value[0] for value in values}
+    if len(items) > 20 and len(set(items)) <= 11:
+        return set(items) == set(values)
+    if len(items) < 3 or not all(cell.isdecimal() and len(cell) < 19 for cell in items + values):
+        return False
+    item, value = (median(map(int, column)) for column in (items, values))
+    return value > 10 and item / 2 < value < 2 * item
 
 
 def _wide(table: Table, options: Options, encode: Encode) -> Edges:

@@ -201,7 +201,8 @@ def _attribute(column: pa.ChunkedArray, table: Table, options: Options) -> Any:
     """Return a column as numbers if it holds nothing else, and otherwise as text."""
     if pa.types.is_nested(column.type):
         lists = column.to_pylist()
-        return pd.array(["|".join(map(str, cell)) if cell else None for cell in lists], "str")
+        joined = ["|".join(map(str, cell)) if cell else None for cell in lists]
+        return pa.array(joined, pa.string()).to_pandas().array
     # A category or a typed text column is text by its owner's choice, even if it is all digits.
     declared = table.sep is None and (is_text(column) or pa.types.is_dictionary(column.type))
     labels, codes = cells.distinct(column)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from gossamer.arrays import Array
 from gossamer.data import cells
 from gossamer.data.interactions import Kind
 from gossamer.data.options import spelled
+from gossamer.data.parts import in_parts, thread_pool
 from gossamer.data.strings import is_text
 from gossamer.data.table import RowError, shown
 
@@ -41,48 +43,72 @@ def merge(
         Gives the possible readings of some rows' times, as `time_readings` does. It is asked only
         about the rows whose order matters, which are usually few.
     """
-    pair, row = _sort_pairs(user, item, shape)
-    values = np.ones(len(row), np.int8) if kind == "binary" else value[row]
-    item_bits = shape[1].bit_length()
-    row_starts = np.searchsorted(pair, np.arange(shape[0] + 1) << item_bits)
-    opens = np.ones(len(row) + 1, bool)
-    np.not_equal(pair[1:], pair[:-1], out=opens[1:-1])
-    columns = np.bitwise_and(pair, (1 << item_bits) - 1, out=np.empty_like(row), casting="unsafe")
-    del pair
-    # Only the few rows of repeated pairs are worked on, and each pair's first takes the result.
-    shared = np.flatnonzero(~(opens[:-1] & opens[1:]))
-    starts = np.flatnonzero(opens[shared])
-    merged = values[shared[starts]]
-    if kind == "counts":
-        merged = np.add.reduceat(values[shared], starts, dtype=np.float64)
-    elif kind != "binary" and len(shared):
-        merged = _latest_values(row[shared], starts, value, times)
-    if len(shared):
-        columns, values = columns[opens[:-1]], values[opens[:-1]]
-    dropped = shared[~opens[shared]]
-    values = values.astype(np.float64, copy=False)
-    values[shared[starts] - np.searchsorted(dropped, shared[starts])] = merged
-    row_starts -= np.searchsorted(dropped, row_starts)
-    return sparse.csr_array((values, columns, row_starts.astype(row.dtype)), shape=shape)
+    n_rows, item_bits = len(user), shape[1].bit_length()
+    keys, row_bits, rows_at = _sort_pairs(user, item, shape)
+    opens = np.ones(n_rows + 1, bool)  # whether a sorted row is the first of its pair
+
+    def find_opens(part: slice) -> None:
+        pairs = keys[part.start : part.stop + 1] >> row_bits
+        opens[part.start + 1 : part.stop + 1] = pairs[1:] != pairs[:-1]
+
+    in_parts(find_opens, n_rows - 1)
+    dropped = np.flatnonzero(~opens)
+
+    def edge_at(position: Any) -> Any:
+        return position - np.searchsorted(dropped, position)
+
+    index = sparse.get_index_dtype(maxval=n_rows)
+    columns, values = np.empty(edge_at(n_rows), index), np.empty(edge_at(n_rows))
+
+    def fill(part: slice) -> None:
+        edges, firsts = slice(edge_at(part.start), edge_at(part.stop)), opens[part]
+        columns[edges] = (keys[part][firsts] >> row_bits) & ((1 << item_bits) - 1)
+        values[edges] = 1 if kind == "binary" else value.take(rows_at(part)[firsts])
+
+    in_parts(fill, n_rows)
+    if len(dropped) and kind != "binary":
+        shared = np.flatnonzero(~(opens[:-1] & opens[1:]))
+        rows, starts = rows_at(shared), np.flatnonzero(opens[shared])
+        values[edge_at(shared[starts])] = (
+            np.add.reduceat(value[rows], starts, dtype=np.float64)
+            if kind == "counts"
+            else _latest_values(rows, starts, value, times)
+        )
+    row_starts = np.searchsorted(keys, np.arange(shape[0] + 1) << (item_bits + row_bits))
+    return sparse.csr_array((values, columns, edge_at(row_starts).astype(index)), shape=shape)
 
 
-def _sort_pairs(user: Array, item: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
-    """Return the pairs in order, each as an int64 with the item in its low bits, and their rows."""
+def _sort_pairs(
+    user: Array, item: Array, shape: tuple[int, int]
+) -> tuple[Array, int, Callable[[Array | slice], Array]]:
+    """Sort the rows by user and then item.
+
+    Returns
+    -------
+    keys : int64, shape (n_rows,)
+        From the high bits down: the user, the item, and `row_bits` more.
+    row_bits : int
+    rows_at : callable
+        The rows that some of the keys came from.
+    """
     user_bits, item_bits, row_bits = (size.bit_length() for size in (*shape, len(user)))
-    index = sparse.get_index_dtype(maxval=len(user))
-    pair = np.left_shift(user, item_bits, dtype=np.int64)
-    pair |= item
     if user_bits + item_bits + row_bits > _KEY_BITS:
-        row = np.argsort(pair).astype(index)
-        return pair[row], row
+        keys = np.left_shift(user, item_bits, dtype=np.int64) | item
+        rows = np.argsort(keys)
+        return keys[rows], 0, lambda at: rows[at]
     # Sorting numbers is several times quicker than argsort, so the row rides in the spare bits.
-    row = np.arange(len(pair), dtype=index)
-    pair <<= row_bits
-    pair |= row
-    pair.sort()
-    np.bitwise_and(pair, (1 << row_bits) - 1, out=row, casting="unsafe")
-    pair >>= row_bits
-    return pair, row
+    keys = np.empty(len(user), np.int64)
+
+    def pack(part: slice) -> None:
+        pairs = np.left_shift(user[part], item_bits, dtype=np.int64) | item[part]
+        np.bitwise_or(pairs << row_bits, np.arange(part.start, part.stop), out=keys[part])
+
+    in_parts(pack, len(keys))
+    middle = len(keys) // 2
+    keys.partition(middle)
+    with thread_pool() as pool:
+        list(pool.map(np.ndarray.sort, (keys[:middle], keys[middle:])))
+    return keys, row_bits, lambda at: keys[at] & ((1 << row_bits) - 1)
 
 
 def _latest_values(rows: Array, starts: Array, value: Array, times: Times | None) -> Array:

@@ -6,7 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +77,7 @@ def _open_file(path: Path, options: Options, stack: ExitStack) -> Table | Matrix
         return read_npz(path)
     if head.startswith(b"\xd0\xcf\x11\xe0"):
         raise GossamerError(_SPREADSHEET)
-    text = Text(stream, options.get("encoding"))
+    text = stack.enter_context(closing(Text(stream, options.get("encoding"))))
     if text.head[:100].lstrip().lower().startswith("%%matrixmarket"):
         return read_matrix_market(text)
     if _JSON.match(text.head):

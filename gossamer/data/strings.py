@@ -16,7 +16,7 @@ from gossamer.arrays import Array
 
 _WIDEST = 64
 _FEWEST = 100_000
-_BATCH = 1 << 15
+_BATCH = 1 << 18
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -49,7 +49,7 @@ class Numbering:
     def __init__(self) -> None:
         self._table = _HashTable()
         self._labels: list[pa.Array] = []
-        self._codes = bytearray()  # grows without a copy
+        self._codes, self._n_codes = np.empty(0, np.int32), 0
         self._waiting: deque[pa.Array] = deque()
 
     def add(self, part: pa.ChunkedArray) -> None:
@@ -66,18 +66,26 @@ class Numbering:
         coded = text.dictionary_encode() if 0 < self._table.size < 200 else None
         text = text if coded is None else coded.dictionary
         codes, new = self._table.number(text, n_words)
-        self._codes += (codes if coded is None else codes.take(coded.indices.to_numpy())).data
+        self._append(codes if coded is None else codes.take(coded.indices.to_numpy()))
         if len(new):
             self._labels.append(text.take(new))
+
+    def _append(self, codes: Array) -> None:
+        start, self._n_codes = self._n_codes, self._n_codes + len(codes)
+        if self._n_codes > len(self._codes):
+            # Generous, because room that is never written to takes no memory, and copies do.
+            earlier, self._codes = self._codes, np.empty(8 * self._n_codes, np.int32)
+            self._codes[:start] = earlier[:start]
+        self._codes[start : self._n_codes] = codes
 
     def finish(self) -> tuple[pa.Array, Array]:
         """Return what `factorize` does, for all the parts."""
         if self._waiting:
             labels, codes = _arrow_factorize(pa.chunked_array(self._waiting))
-            self._codes += (codes + self._table.size).data
+            self._append(codes + self._table.size)
             self._labels.append(labels)
         labels = pa.concat_arrays(self._labels) if self._labels else pa.array([], pa.string())
-        return labels, np.frombuffer(self._codes, np.int32)
+        return labels, self._codes[: self._n_codes]
 
 
 def dense_ranks(text: pa.Array) -> Array:
@@ -85,9 +93,12 @@ def dense_ranks(text: pa.Array) -> Array:
     n_words = _words_needed(text) if len(text) else 0
     if not n_words or not _bytes(text)[1].all():  # padding with 0 would tie "a" with "a\0"
         return np.asarray(pc.rank(text, tiebreaker="dense")).astype(np.int64) - 1
+    # A start that all share, such as "user_", orders nothing.
+    least, most = (end.encode() for end in pc.min_max(text).as_py().values())
+    shared = next((at for at, byte in enumerate(least) if byte != most[at]), len(least))
     ranks = np.zeros(len(text), np.int64)
     # Read big-endian, words compare as their bytes do, and UTF-8 bytes as their code points do.
-    for word in _as_words(text, n_words, 0).view(">u8").T:
+    for word in _as_words(text, n_words, 0, skip=shared).view(">u8").T:
         within = _number_ranks(word.astype(np.uint64))
         ranks = _number_ranks(ranks * len(text) + within) if ranks.any() else within
         if ranks.max() == len(text) - 1:
@@ -113,15 +124,18 @@ def _bytes(text: pa.Array) -> tuple[Array, Array]:
     return offsets, np.frombuffer(content or b"", np.uint8)[offsets[0] : offsets[-1]]
 
 
-def _as_words(text: pa.Array, n_words: int, padding: int) -> Array:
-    """Return the strings, padded with 0x00 or 0xFF, as uint64 of shape (n, n_words)."""
+def _as_words(text: pa.Array, n_words: int, padding: int, skip: int = 0) -> Array:
+    """Return the strings, padded with 0x00 or 0xFF, as uint64 of shape (n, n_words).
+
+    The first `skip` bytes of each are left out.
+    """
     width = 8 * n_words
     offsets, content = _bytes(text)
     offsets = np.subtract(offsets, offsets[0], dtype=np.intp)
     content = np.concatenate([content, np.zeros(width, np.uint8)])
     windows: Array = np.ndarray(len(content) - width + 1, f"V{width}", content, strides=(1,))
-    words: Array = windows[offsets[:-1]].view(np.uint64).reshape(-1, n_words)
-    beyond = _beyond_the_end(width).take(offsets[1:] - offsets[:-1], axis=0)
+    words: Array = windows[skip:][offsets[:-1]].view(np.uint64).reshape(-1, n_words)
+    beyond = _beyond_the_end(width).take(np.diff(offsets) - skip, axis=0)
     words |= beyond
     if not padding:
         words ^= beyond

@@ -16,7 +16,7 @@ import charset_normalizer
 from gossamer.data.options import spelled
 from gossamer.errors import GossamerError
 
-BLOCK_SIZE = 1 << 22
+BLOCK_SIZE = 1 << 21
 LONGEST_LINE = 1 << 23
 _HEAD_SIZE = 1 << 20
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {
@@ -56,6 +56,9 @@ class Text:
         self.head = self._waiting = self.block().removeprefix("\ufeff")
         if "\0" in self.head.partition("\n")[0]:
             raise GossamerError(_NOT_TEXT)
+
+    def close(self) -> None:
+        self._stream.close()
 
     def block(self) -> str:
         """Return the next few megabytes, up to a line end. At the end of the file, return ""."""
