@@ -46,7 +46,7 @@ def write_table(
     columns = [as_arrow(column) for _, column in frame.items()]
     arrow = pa.table(columns, names=[str(name) for name in frame.columns])
     if path is None:
-        sys.stdout.writelines(block.decode() for block in _delimited(arrow, ","))
+        _print(_delimited(arrow, ","))
         return
     name = Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
@@ -73,6 +73,16 @@ def write_table(
                 file.writelines(blocks)
     except OSError as error:
         raise GossamerError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def _print(blocks: Iterator[bytes]) -> None:
+    """Write UTF-8 whatever the locale, so that redirected output equals a written file."""
+    if not hasattr(sys.stdout, "buffer"):  # a notebook
+        sys.stdout.writelines(block.decode() for block in blocks)
+        return
+    sys.stdout.flush()
+    sys.stdout.buffer.writelines(blocks)
+    sys.stdout.buffer.flush()
 
 
 def _edge_frame(data: Interactions) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Properties: writing and reading keeps everything, and the order of rows changes nothing."""
 
 import csv
+import io
 
 import numpy as np
 import pandas as pd
@@ -83,6 +84,12 @@ def test_no_cell_is_a_formula(capsys):
     write_table(pd.DataFrame({"=item": risky, "score": -1.5}))
     rows = list(csv.reader(capsys.readouterr().out.split("\n")[:-1]))
     assert rows == [["'=item", "score"], *[["'" + cell, "-1.5"] for cell in risky]]
+
+
+def test_standard_output_is_utf8_in_any_locale(monkeypatch):
+    monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    write_table(pd.DataFrame({"user": ["Zoë"]}))
+    assert terminal.buffer.getvalue() == "user\nZoë\n".encode()
 
 
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gossamer import Interactions
-from gossamer.data import repeats
+from gossamer.data import parts, repeats, strings, text
 
 
 @pytest.mark.parametrize(
@@ -134,6 +134,16 @@ def test_repeats_against_a_dict(edges, key_bits, rows, kind, timed):
     assert list(edges(data).items()) == sorted(expected.items())
     assert data.reading.merged == len(rows) - len(expected)
     assert (data.matrix.dtype, data.matrix.indices.dtype) == (np.float64, np.int32)
+
+
+def test_many_parts_on_threads_give_what_one_does(read_text, monkeypatch):
+    rows = np.random.default_rng(0).integers(1, 30, (2_000, 3))
+    content = "".join(f"user_{user},item_{item},{value}\n" for user, item, value in rows)
+    whole = read_text(content, kind="ratings").to_frame()
+    monkeypatch.setattr(parts, "PART_SIZE", 7)
+    monkeypatch.setattr(strings, "_FEWEST", 100)
+    monkeypatch.setattr(text, "BLOCK_SIZE", 3_000)
+    pd.testing.assert_frame_equal(read_text(content, kind="ratings").to_frame(), whole)
 
 
 def test_every_row_is_accounted_for(read_text, edges):
