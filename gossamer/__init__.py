@@ -24,6 +24,7 @@ _HOMES = {
     "show_progress": "progress",
 }
 _MODULES = {
+    "data": "data",
     "datasets": "data.datasets",
     "evaluation": "evaluation",
     "models": "models",

@@ -5,9 +5,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from gossamer.arrays import Array
 from gossamer.data.ids import Ids
 from gossamer.data.interactions import Interactions
-from gossamer.data.sampling import chosen_items, chosen_users, edge_uniforms
+from gossamer.data.sampling import chosen_items, chosen_users, edge_uniforms, thin
 from gossamer.errors import GossamerError
 
 
@@ -30,6 +31,13 @@ class Split:
     heldout: Interactions
     lookup: Interactions | None = None
     candidates: Ids | None = None
+
+    def thinned(self, p: float, seed: int = 0) -> "Split":
+        """Keep each training edge with probability `p`."""
+        train, candidates = thin(self.train, p, seed), self.candidates
+        if candidates is not None:
+            candidates = Ids(candidates[train.items.codes(candidates) >= 0])
+        return Split(train, self.heldout, self.lookup, candidates)
 
     def scorable(self) -> tuple[Interactions, dict[str, int]]:
         """Return the heldout edges that can be scored, and counts of what cannot.
@@ -56,6 +64,14 @@ class Split:
             "users_without_heldout_edges": len(informed) - scored.n_users,
         }
         return scored, counts
+
+
+def edge_positions(data: Interactions, user: Array, item: Array) -> Array:
+    """Return where each coded pair is among the edges, or -1. An item of -1 has no edge."""
+    wanted = user.astype(np.int64) * data.n_items + item
+    edges = data.user_codes.astype(np.int64) * data.n_items + data.item_codes
+    found = np.minimum(np.searchsorted(edges, wanted), len(edges) - 1)
+    return np.where((edges[found] == wanted) & (item >= 0), found, -1)
 
 
 def _require_fraction(name: str, value: float) -> None:
@@ -89,23 +105,23 @@ class LookupHeldout:
 
 @dataclass(frozen=True)
 class PerUser:
-    """Hold out a `share` of each user's edges, and at least one, as Klapuri et al. do.
+    """Train on a share `p` of each user's edges and hold out at least one, as Klapuri et al. do.
 
     Passes stay in train, where they count as exposure.
     """
 
-    share: float = 0.1
+    p: float = 0.9
     name: ClassVar[str] = "per-user"
 
     def __post_init__(self) -> None:
-        _require_fraction("share", self.share)
+        _require_fraction("p", self.p)
 
     def split(self, data: Interactions, seed: int = 0) -> Split:
         eligible = (data.values != 0) | (data.kind != "votes")
         user = data.user_codes
         draws = np.where(eligible, edge_uniforms(data, seed, 3), 1.0)
         order = np.argsort(2.0 * user + draws, kind="stable")
-        quota = np.maximum(np.floor(self.share * np.bincount(user, eligible) + 0.5), 1)
+        quota = np.maximum(np.floor((1 - self.p) * np.bincount(user, eligible) + 0.500001), 1)
         held = np.empty(len(data), bool)
         held[order] = np.arange(len(data)) - data.matrix.indptr[user] < quota[user]
         held &= eligible

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions, read_pairs
+from gossamer.data import Ids, Interactions, Options, read_pairs
 from gossamer.data.ids import as_column
 from gossamer.data.options import Zero
 from gossamer.errors import GossamerError, require_count
@@ -21,6 +21,7 @@ from gossamer.inference.ranking import Ranking, top_of_pairs
 from gossamer.threads import serial_blas
 
 Cached = TypeVar("Cached")
+_FACTS = "rank", "effective_rank", "k", "alpha", "damping", "popularity", "weight", "converged"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -63,13 +64,13 @@ class Fit(ABC):
         pandas.DataFrame
             A row for each pair, in the order given: `user`, `item` and `mean`; where the model has
             them, `sd`, `probability` (of an upvote, or of any event) and a 90% interval from `low`
-            to `high`; then `known_user` and `known_item`. An unknown one is answered from the prior.
+            to `high`; then `known_user` and `known_item`. The prior answers for an unknown id.
         """
         users, items = read_pairs(pairs)
         user, item = self.users.codes(users), self.items.codes(items)
         if len(user) and max(user.max(), item.max()) < 0:
             raise GossamerError(
-                f"The ids do not match the model's: it knows none of these users ({some_of(users)}) "
+                f"The ids do not match: the model knows none of these users ({some_of(users)}) "
                 f"and none of these items ({some_of(items)}). Its users look like "
                 f"{some_of(self.users)}, and its items like {some_of(self.items)}."
             )
@@ -160,8 +161,30 @@ class Fit(ABC):
 
         save(self, path)
 
+    @property
+    def reading_options(self) -> Options:
+        """The options of `gossamer.read` under which a history means what the training data did."""
+        kind = self.seen.kind
+        return {"kind": kind, "zero": self.zero or "pass"} if kind == "votes" else {"kind": kind}
+
+    def summary(self) -> dict[str, Any]:
+        """Return the model, the sizes, and what the fit chose or learned."""
+        seen = self.seen
+        sizes = {
+            "kind": seen.kind,
+            "users": seen.n_users,
+            "items": seen.n_items,
+            "edges": len(seen),
+        }
+        facts = {name: getattr(self, name) for name in _FACTS if hasattr(self, name)}
+        return {"model": repr(self.settings), **sizes, **facts}
+
     def __repr__(self) -> str:
-        return f"Fit of {self.settings!r} to {self.seen!r}"
+        facts = ", ".join(f"{name}={value}" for name, value in self.summary().items())
+        return f"{type(self).__name__}({facts})"
+
+    def _repr_html_(self) -> str:
+        return str(pd.Series(self.summary()).to_frame().to_html(header=False))
 
     @abstractmethod
     def _predict(self, user: Array, item: Array) -> dict[str, Array]:
@@ -214,7 +237,7 @@ class Fit(ABC):
             hidden[self._matching(hidden_items, "hidden items")] = True
         if hidden.all():
             raise GossamerError("Every item is hidden, so no history can say anything.")
-        seen, unknown = history_for(self.seen, self.zero, history, hidden, users)
+        seen, unknown = history_for(self.seen, self.reading_options, history, hidden, users)
         if unknown is not None:
             warnings.warn(
                 f"The model knows none of the history's items ({some_of(unknown)}), so it answers "

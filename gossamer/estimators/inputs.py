@@ -12,7 +12,6 @@ from scipy import sparse
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions, Options, read
 from gossamer.data.ids import as_column
-from gossamer.data.options import Zero
 from gossamer.data.sources import is_path
 from gossamer.errors import ConvergenceWarning, GossamerError, require_count
 from gossamer.inference.loop import Trace
@@ -94,7 +93,7 @@ def joined(ids: Ids, more: Any) -> tuple[Ids, Array]:
 
 
 def history_for(
-    model: Interactions, zero: Zero | None, source: Any, hidden: Array, extra: Any
+    model: Interactions, options: Options, source: Any, hidden: Array, extra: Any
 ) -> tuple[Interactions, Ids | None]:
     """Return new users' edges over a `model`'s items, and the history's items if none is known."""
     sized = isinstance(source, Sized) and not is_path(source) and not sparse.issparse(source)
@@ -102,9 +101,6 @@ def history_for(
         users = Ids.encode(["new"] if extra is None else extra)[0]
         none = np.zeros(0, np.int32)
         return Interactions.from_codes(users, model.items, none, none, none, model.kind), None
-    options: Options = {"kind": model.kind}
-    if model.kind == "votes":
-        options["zero"] = zero or "pass"
     history = as_interactions(source, **options)
     if model.kind == "binary":
         history = history.binary()

@@ -76,7 +76,7 @@ class KNNFit(NeighbourFit):
         shifts = np.zeros((len(self._ks), len(user)))
         if self.settings.fallback:
             # If no item of the user shares a voter with this item, no voter of this item shares an
-            # item with the user: the other direction has no similarity either, so weights are equal.
+            # item with the user. So the other direction has no similarity: its weights are equal.
             usual = way.voted.row_totals(way.deviations[:-1]) / np.maximum(way.voted.degrees, 1)
             shifts[:] = np.append(usual, 0)[voters]
 

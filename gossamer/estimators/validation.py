@@ -10,7 +10,7 @@ from gossamer import metrics
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
 from gossamer.data.sampling import sample_users
-from gossamer.data.splits import LookupHeldout
+from gossamer.data.splits import LookupHeldout, edge_positions
 from gossamer.estimators.inputs import history_for
 from gossamer.inference.graph import Edges
 
@@ -31,7 +31,7 @@ def sample_share(edges: int, most_edges: int) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """A lookup/heldout split in the codes of `train`. `lookup` and `heldout` have the same users."""
+    """A lookup/heldout split in the codes of `train`. `lookup` and `heldout` share their users."""
 
     train: Interactions
     lookup: Interactions
@@ -40,7 +40,7 @@ class Validation:
 
     @classmethod
     def of(cls, data: Interactions, seed: int, most_edges: int) -> "Validation | None":
-        """Split `data`, or a p-sample of about `most_edges`. None if too few users can be scored."""
+        """Split `data`, or a p-sample of about `most_edges`. None if it has too few users."""
         if len(data) > most_edges:
             data = sample_users(data, sample_share(len(data), most_edges), inner_seed(seed) + 1)
         split = LookupHeldout().split(data, inner_seed(seed))
@@ -51,7 +51,7 @@ class Validation:
 
         def coded(part: Interactions) -> Interactions:
             part = part.select((users.codes(part.users) >= 0)[part.user_codes])
-            return history_for(train, None, part, np.zeros(train.n_items, bool), None)[0]
+            return history_for(train, {}, part, np.zeros(train.n_items, bool), None)[0]
 
         hidden = np.zeros(train.n_items, bool)
         hidden[train.items.codes(split.candidates)] = True
@@ -64,11 +64,7 @@ class Validation:
 
     def hits(self, codes: Array) -> Array:
         """Return whether each listed item, shape (users, n), is heldout for its user."""
-        heldout = self.heldout
-        wanted = np.arange(len(codes))[:, None] * heldout.n_items + codes
-        edges = heldout.user_codes.astype(np.int64) * heldout.n_items + heldout.item_codes
-        found = edges[np.minimum(np.searchsorted(edges, wanted), len(edges) - 1)]
-        return np.asarray((found == wanted) & (codes >= 0))
+        return edge_positions(self.heldout, np.arange(len(codes))[:, None], codes) >= 0
 
     def ndcg(self, hits: Array) -> float:
         return float(metrics.ndcg(hits, self.heldout.user_degrees).mean())

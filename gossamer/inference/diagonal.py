@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.inference.gaussians import Gaussians, prior_precisions
+from gossamer.inference.gaussians import Gaussians, Step, prior_precisions
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.edges import row_dots, row_sums
 from gossamer.inference.kernels.simd import padded, padded_zeros
@@ -96,7 +96,7 @@ class DiagonalGaussians(Gaussians):
         return edges.row_totals(statistics.misfit)
 
     def update(
-        self, statistics: Any, weights: Array, prior: VertexPrior, features: Array, step: float
+        self, statistics: Any, weights: Array, prior: VertexPrior, features: Array, step: Step
     ) -> tuple[Array, Array, float]:
         """Set the variances exactly; move the means by a diagonal Newton step and a line search."""
         edges, other, slope, curvature, _ = statistics
@@ -113,6 +113,9 @@ class DiagonalGaussians(Gaussians):
             first, second = np.hsplit(weighted, 2)
             doubt, mean = other._variance(weighted), self.mean[rows]
             precision = precisions + (first if other.users else first + second)
+            if step.share < 1:
+                before = free / (self._variance(self.second[rows]) + (1 - free))
+                precision = before + np.float32(step.share) * (precision - before)
             variance = free / (precision + (1 - free))
             gradient = weights[rows, None] * direction[rows] - doubt * mean
             gradient -= precisions * (mean - features[rows] @ coefficients)
@@ -121,8 +124,12 @@ class DiagonalGaussians(Gaussians):
             bend[rows] = np.einsum("ik,ik->i", precisions + doubt, direction[rows] ** 2)
 
         each(aim, blocks)
-        bend += weights * edges.row_totals(curvature * _across(edges, direction, other.mean) ** 2)
-        length = (step * rise / np.maximum(bend, 1e-30)).astype(np.float32)
+        change = edges.row_totals(curvature * _across(edges, direction, other.mean) ** 2)
+        length = step.share * rise / np.maximum(bend + weights * change, 1e-30)
+        if np.isfinite(step.reach):
+            unit = np.sqrt((edges.row_totals(curvature) + 1e-9) / np.maximum(change, 1e-12))
+            length = np.minimum(length, step.reach * unit)
+        length = length.astype(np.float32)
 
         def move(rows: slice) -> tuple[Array, Array, float]:
             self.mean[rows] += length[rows, None] * direction[rows]

@@ -6,7 +6,7 @@ so E[(f - offset)^2] is a dot product too, and any linear map of the vertices is
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +18,13 @@ from gossamer.inference.kernels.simd import LANES, padded_zeros
 from gossamer.inference.ranking import dots
 from gossamer.models.vbpca_posterior import PINNED_VARIANCE, Likelihood, VertexPrior
 from gossamer.threads import each, spans
+
+
+class Step(NamedTuple):
+    """How far an update goes: a `share` of the way, and no further than moves f by `reach`."""
+
+    share: float = 1.0
+    reach: float = np.inf
 
 
 class Gaussians(ABC):
@@ -78,7 +85,7 @@ class Gaussians(ABC):
 
     @abstractmethod
     def update(
-        self, statistics: Any, weights: Array, prior: VertexPrior, features: Array, step: float
+        self, statistics: Any, weights: Array, prior: VertexPrior, features: Array, step: Step
     ) -> tuple[Array, Array, float]:
         """Update from `statistics` times `weights`.
 
@@ -154,7 +161,7 @@ class FullGaussians(Gaussians):
             given = *where, float(likelihood.offset)
             out = theirs, sums, np.zeros((3, TILE), np.float32)
             if likelihood.logistic:
-                return float(kernels.logistic_statistics(*given, self.users, own, *out))
+                return float(kernels.logistic_statistics(*given, own, *out))
             kernels.gaussian_statistics(*given, precisions, *out)
             return 0.0
 
@@ -171,7 +178,7 @@ class FullGaussians(Gaussians):
         return np.asarray(np.maximum(errors + dots(self.second, rows, quadratic, rows), 0))
 
     def update(
-        self, statistics: Any, weights: Array, prior: VertexPrior, features: Array, step: float
+        self, statistics: Any, weights: Array, prior: VertexPrior, features: Array, step: Step
     ) -> tuple[Array, Array, float]:
         layout, precisions = self._layout(), prior_precisions(prior)
         coefficients = prior.coefficients.astype(np.float32)
@@ -179,8 +186,8 @@ class FullGaussians(Gaussians):
         def block(rows: slice) -> tuple[Array, Array, float]:
             sums = statistics[0][rows], statistics[1][rows]
             moments = self.mean[rows], self.second[rows]
-            given = weights[rows], features[rows] @ coefficients, precisions, step
-            scratch = padded_zeros(5, len(layout[2]) * LANES)
+            given = weights[rows], features[rows] @ coefficients, precisions, *step
+            scratch = padded_zeros(6, len(layout[2]) * LANES)
             log_det = kernels.update(layout, sums, *given, moments, scratch)
             seconds = np.ones(len(moments[1]), np.float32) @ moments[1]
             return seconds.astype(float), (features[rows].T @ moments[0]).astype(float), log_det

@@ -16,7 +16,7 @@ from gossamer.threads import each, serial_blas, spans
 
 
 class Ranking(NamedTuple):
-    """Item codes and their scores, best first, shape (rows, n). A short list ends in codes of -1."""
+    """Item codes and their scores, best first, shape (rows, n). Unused places have the code -1."""
 
     codes: Array
     scores: Array

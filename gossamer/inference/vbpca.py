@@ -9,16 +9,17 @@ from scipy.special import digamma, gammaln
 
 from gossamer.arrays import Array
 from gossamer.inference.diagonal import DiagonalGaussians
-from gossamer.inference.gaussians import FullGaussians, Gaussians
+from gossamer.inference.gaussians import FullGaussians, Gaussians, Step
 from gossamer.inference.graph import Edges, Shards
 from gossamer.inference.loop import Trace, ascend, levelled
 from gossamer.inference.vbpca_prior import SideSummary, principal_basis
 from gossamer.models.vbpca_posterior import Likelihood, VBPCAPosterior, VBPCASide, VertexPrior
 from gossamer.threads import serial_blas
 
-# A full Newton step on the logistic likelihood can overshoot where the curvature is small.
-_LOGISTIC_STEP = 0.9
-_FOLD_SWEEPS = 12
+# A Newton step on the logistic likelihood overshoots where the curvature is small. So log odds move
+# by at most this much in a sweep, and a fall of the bound shortens all later steps.
+_REACH, _SHORTER, _SHORTEST = 2.0, 0.6, 0.1
+_FOLD_SWEEPS, _FOLD_SHARE = 12, 0.7
 # ARD would switch off components that have not had the time to find their signal.
 _BROAD_SWEEPS = 5
 _ROTATE_EVERY = 3
@@ -33,8 +34,8 @@ def gaussians(mean: Array, spread: Array | None, *, users: bool, diagonal: bool)
     return (DiagonalGaussians if diagonal else FullGaussians)(mean, spread, users=users)
 
 
-def _step(likelihood: Likelihood) -> float:
-    return _LOGISTIC_STEP if likelihood.logistic else 1.0
+def _step(likelihood: Likelihood, share: float) -> Step:
+    return Step(share, _REACH) if likelihood.logistic else Step()
 
 
 class UserShard:
@@ -84,14 +85,18 @@ class UserShard:
     def _precisions(self, likelihood: Likelihood) -> Array:
         return (self.weights[:, 0] / self.weights[:, 1] / likelihood.noise).astype(np.float32)
 
-    def update(self, likelihood: Likelihood, prior: VertexPrior) -> tuple[Array, Array, float]:
+    def update(
+        self, likelihood: Likelihood, prior: VertexPrior, step: Step
+    ) -> tuple[Array, Array, float]:
         """Update the users from what `measure` took; see `Gaussians.update`."""
-        given = self._precisions(likelihood), prior, self.features, _step(likelihood)
+        given = self._precisions(likelihood), prior, self.features, step
         return self.users.update(self.own_statistics, *given)
 
-    def sweep(self, items: Gaussians, likelihood: Likelihood, prior: VertexPrior) -> Any:
+    def sweep(
+        self, items: Gaussians, likelihood: Likelihood, prior: VertexPrior, step: Step
+    ) -> Any:
         """Return what `update` does, and these edges' statistics for the items."""
-        sums, precisions = self.update(likelihood, prior), self._precisions(likelihood)
+        sums, precisions = self.update(likelihood, prior, step), self._precisions(likelihood)
         self.item_statistics = items.statistics(
             self.edges.flipped, self.users, likelihood, precisions, self.item_statistics
         )
@@ -153,6 +158,7 @@ class VBPCASolver:
         self.items = SideSummary.start(count, variances, gram(item_features))
         shards.apply(UserShard.reset, self.users.prior.coefficients.astype(np.float32), diagonal)
         self.sweeps, self.max_sweeps = 0, 0
+        self._share, self._last_bound = 1.0, np.nan
         self.errors: list[float] = []
         self._turn: Array | None = None  # what the users' factors have yet to be multiplied by
 
@@ -171,14 +177,18 @@ class VBPCASolver:
         self.errors.append(np.sqrt(squared_error / self.n_edges) * self.likelihood.scale)
         if not self.likelihood.logistic and self.sweeps > 1:
             self._learn_noise(squared_error, log_less_mean)
+        if bound < self._last_bound - 1e-5 * self.n_edges:
+            self._share = max(self._share * _SHORTER, _SHORTEST)
+        self._last_bound = bound
         users, items, likelihood = self.users, self.items, self.likelihood
+        step = _step(likelihood, self._share)
         sums, statistics = self.shards.apply(
-            UserShard.sweep, self.vertices, likelihood, users.prior
+            UserShard.sweep, self.vertices, likelihood, users.prior, step
         )
         users.squares, users.crosses, users.log_det = sums
         ones = np.ones(items.count, np.float32)
         items.squares, items.crosses, items.log_det = self.vertices.update(
-            statistics, ones, items.prior, self.item_features, _step(likelihood)
+            statistics, ones, items.prior, self.item_features, step
         )
         self._learn_priors()
         return float(bound)
@@ -249,8 +259,8 @@ def fold_in(edges: Edges, features: Array, posterior: VBPCAPosterior) -> tuple[V
     shard.reset(prior.coefficients.astype(np.float32), items.diagonal)
     with serial_blas():
         # A fixed number of sweeps keeps each user's result independent of the others in the batch.
-        for _ in range(_FOLD_SWEEPS * (4 if items.diagonal else 1)):
+        for sweep in range(_FOLD_SWEEPS * (4 if items.diagonal else 1)):
             shard.measure(frozen, likelihood, None)
-            shard.update(likelihood, prior)
+            shard.update(likelihood, prior, _step(likelihood, _FOLD_SHARE if sweep else 1.0))
     *users, weights = shard.parameters()
     return VBPCASide(prior, *users), weights

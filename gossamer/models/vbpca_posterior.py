@@ -158,7 +158,7 @@ class Likelihood:
 
 @dataclass(frozen=True, eq=False)
 class VBPCAPosterior:
-    """The whole fit. `weights` holds the gamma shape and rate of each user's weight, shape (n, 2)."""
+    """The whole fit. `weights` has the gamma shape and rate of each user's weight, (n, 2)."""
 
     users: VBPCASide
     items: VBPCASide

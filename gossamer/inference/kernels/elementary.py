@@ -71,3 +71,13 @@ def digamma_and_lgamma(x: Any) -> tuple[Any, Any]:
     series = inverse * (1 / 12 - t * (1 / 360 - t * (1 / 1260)))
     lgamma = (x - 0.5) * log_z - z + 0.5 * math.log(2 * math.pi) + series - log(product)
     return digamma, lgamma
+
+
+@inlined
+def normal_density_and_tail(z: Any) -> tuple[Any, Any]:
+    """Return the standard normal density at z and P(Z > z), by Abramowitz and Stegun's 26.2.17."""
+    density = exp(maximum(-0.5 * z * z, -40.0)) * (1 / math.sqrt(2 * math.pi))
+    t = 1.0 / (1.0 + 0.2316419 * maximum(z, 0.0 - z))
+    series = 1.781477937 + t * (-1.821255978 + t * 1.330274429)
+    tail = density * t * (0.319381530 + t * (-0.356563782 + t * series))
+    return density, where_less(z, 0.0, 1.0 - tail, tail)

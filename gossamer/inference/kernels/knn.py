@@ -64,7 +64,7 @@ def voted_neighbours(
     sums: Array,
     touched: Array,
 ) -> None:
-    """For each pair (rows[p], voters[p]), rank the voter's edges in `voted` by similarity to the row.
+    """For each pair (rows[p], voters[p]), rank the voter's edges in `voted` by their cosine.
 
     Pairs come sorted by row. If rows and candidates are the `same` vertices, a row is not its own
     neighbour. Fills the heaps (`keys`, `edges`), and sorts them.

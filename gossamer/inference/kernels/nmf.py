@@ -108,7 +108,7 @@ def update(
     scratch: Array,
     totals: Array,
 ) -> float:
-    """Update the vertices from `first` to `stop`, given the sums that `statistics` left in `counts`.
+    """Update the vertices from `first` to `stop`, from the sums `statistics` left in `counts`.
 
     `prior` is (sigma, tau, shape, rate, rank), `mass` the other side's M, and `real` is 1 in the
     columns that are not padding. Afterwards `counts` holds n_ik, `popularity` E[x] and `factors`

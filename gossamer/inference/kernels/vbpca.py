@@ -15,29 +15,30 @@ from gossamer.inference.kernels.edges import (
     fetch_tile,
     sum_tile,
 )
-from gossamer.inference.kernels.elementary import exp, log, maximum, minimum
+from gossamer.inference.kernels.elementary import log, maximum, minimum, normal_density_and_tail
 from gossamer.inference.kernels.simd import LANES, inlined, kernel, load, splat, sqrt, store
+from gossamer.models.logistic import VARIANCES, WEIGHTS
 
-_NODES, _WEIGHTS = (array.astype(np.float32) for array in np.polynomial.hermite_e.hermegauss(9))
-_WEIGHTS /= _WEIGHTS.sum()
 ROOT2 = math.sqrt(2)
+_LEAST_PRECISION = 1e-3  # below that of any prior
 
 
 @inlined
-def _logistic(vote: Any, mean: Any, variance: Any, scored: bool) -> tuple[Any, Any, Any]:
-    """Return the expected slope, curvature and (if `scored`) value of log sigmoid(vote * f)."""
-    deviation = sqrt(maximum(variance, 0.0))
-    slope, curvature, value = splat(0.0), splat(0.0), splat(0.0)
-    for point in range(len(_NODES)):
-        margin = maximum(minimum(vote * mean + deviation * _NODES[point], 30.0), -30.0)
-        odds = 1.0 + exp(0.0 - margin)
-        right = 1.0 / odds
-        wrong = _WEIGHTS[point] * (1.0 - right)
-        slope += wrong
-        curvature += wrong * right
-        if scored:
-            value -= _WEIGHTS[point] * log(odds)
-    return vote * slope, curvature, value
+def _logistic(vote: Any, mean: Any, variance: Any) -> tuple[Any, Any, Any]:
+    """Return the expected slope, curvature and value of log sigmoid(vote * f).
+
+    See `gossamer.models.logistic` for the mixture that gives them a closed form.
+    """
+    margin, variance = vote * mean, maximum(variance, 0.0)
+    wrong, curvature, spread = splat(0.0), splat(0.0), splat(0.0)
+    for part in range(len(WEIGHTS)):
+        deviation = sqrt(variance + VARIANCES[part])
+        inverse = 1.0 / deviation
+        density, tail = normal_density_and_tail(margin * inverse)
+        wrong += WEIGHTS[part] * tail
+        curvature += WEIGHTS[part] * density * inverse
+        spread += WEIGHTS[part] * density * deviation
+    return vote * wrong, curvature, margin * wrong - spread
 
 
 @kernel
@@ -45,7 +46,7 @@ def logistic_terms(votes: Array, means: Array, variances: Array, out: Array) -> 
     """Fill out[0], out[1] and out[2] with each edge's slope, curvature and log likelihood."""
     length = out.shape[1]
     for at in range(0, length, LANES):
-        terms = _logistic(load(votes, at), load(means, at), load(variances, at), True)
+        terms = _logistic(load(votes, at), load(means, at), load(variances, at))
         for row in range(3):
             store(out, row * length + at, terms[row])
 
@@ -56,7 +57,6 @@ def logistic_statistics(
     first: int,
     stop: int,
     offset: float,
-    scored: bool,
     own: tuple[Array, Array],
     other: tuple[Array, Array],
     sums: tuple[Array, Array],
@@ -65,7 +65,7 @@ def logistic_statistics(
     """Set sums = (sum h E[z], sum p E[z z']) over the neighbours z of some rows.
 
     p is an edge's expected curvature, and h its expected slope plus p E[f - offset]. `own` and
-    `other` are first and second moments. Returns the expected log likelihood if `scored`.
+    `other` are first and second moments. Returns the expected log likelihood.
     """
     starts, ends, votes = graph
     linear, quadratic, terms = scratch[0], scratch[1], scratch[2]
@@ -80,7 +80,7 @@ def logistic_statistics(
         for lane in range(0, TILE, LANES):
             mean = load(linear, lane)
             variance = load(quadratic, lane) - mean * mean
-            slope, curvature, value = _logistic(load(terms, lane), mean + offset, variance, scored)
+            slope, curvature, value = _logistic(load(terms, lane), mean + offset, variance)
             store(linear, lane, slope + curvature * mean)
             store(quadratic, lane, curvature)
             store(terms, lane, value)
@@ -124,14 +124,26 @@ def _at(a: int, b: int) -> int:
 
 
 @inlined
-def _invert(matrix: Array, least: Array, column: Array) -> Any:
+def _gather(row: Array, positions: Array, lane: Array) -> None:
+    for entry in range(len(positions)):
+        lane[np.uintp(entry * LANES)] = row[positions[entry]]
+
+
+@inlined
+def _scatter(lane: Array, positions: Array, row: Array) -> None:
+    for entry in range(len(positions)):
+        row[positions[entry]] = lane[np.uintp(entry * LANES)]
+
+
+@inlined
+def _invert(matrix: Array, size: int, least: float, column: Array) -> Any:
     """Replace 16 packed positive definite matrices by minus their inverses; return log det.
 
-    This is the sweep operator. Pivot k is known to be at least least[k], which guards rounding.
+    This is the sweep operator. Pivots are known to be at least `least`, which guards rounding.
     """
-    size, log_det = len(least), splat(0.0)
+    log_det = splat(0.0)
     for k in range(size):
-        pivot = maximum(load(matrix, _at(k, k)), least[k])
+        pivot = maximum(load(matrix, _at(k, k)), least)
         log_det += log(pivot)
         inverse = 1.0 / pivot
         for a in range(size):
@@ -147,13 +159,28 @@ def _invert(matrix: Array, least: Array, column: Array) -> Any:
 
 
 @inlined
-def _subtract_product(matrix: Array, size: int, vector: Array, scale: float, out: Array) -> None:
-    """Subtract scale * matrix @ vector from `out`, in each lane."""
+def _subtract_product(matrix: Array, size: int, vector: Array, out: Array) -> None:
+    """Subtract matrix @ vector from `out`, in each lane."""
     for a in range(size):
         product = splat(0.0)
         for b in range(size):
             product += load(matrix, _at(max(a, b), min(a, b))) * load(vector, b * LANES)
-        store(out, a * LANES, load(out, a * LANES) - scale * product)
+        store(out, a * LANES, load(out, a * LANES) - product)
+
+
+@inlined
+def _hold_back(
+    matrix: Array, before: Array, mean: Array, size: int, share: float, column: Array
+) -> None:
+    """Move the precisions in `matrix` only `share` of the way from those of the moments `before`."""
+    for a in range(size):
+        for b in range(a + 1):
+            # The diagonal is raised by the rounding of a second moment.
+            second = load(before, _at(a, b)) * (1 + 1e-6 if a == b else 1 / ROOT2)
+            store(before, _at(a, b), second - load(mean, a * LANES) * load(mean, b * LANES))
+    _invert(before, size, 1e-14, column)
+    for at in range(0, _at(size, 0), LANES):
+        store(matrix, at, share * load(matrix, at) - (1 - share) * load(before, at))
 
 
 @kernel
@@ -163,59 +190,65 @@ def update(
     weights: Array,
     prior_means: Array,
     prior_precisions: Array,
-    step: float,
+    share: float,
+    reach: float,
     moments: tuple[Array, Array],
     scratch: Array,
 ) -> float:
     """Update some vertices, 16 at a time, from their sums times `weights`.
 
-    The precision is the prior's plus the quadratic sum, and the mean moves `step` of the way to
-    its optimum. `layout` says where coordinate a is among first moments, where its product with
+    The best precision is the prior's plus the quadratic sum. The natural parameters move `share` of
+    the way to their best, and the mean no further than changes f by `reach`, in root mean square
+    over its edges. `layout` says where coordinate a is among first moments, where its product with
     the constant 1 is among second moments, and where the products (a, b) are. Returns the sum of
     the covariances' log determinants.
     """
     slots, crosses, products = layout
     linear, quadratic = sums
     means, seconds = moments
-    matrix, gradient, mean, column, lanes = (
-        scratch[0],
-        scratch[1],
-        scratch[2],
-        scratch[3],
-        scratch[4],
-    )
+    matrix, before, gradient, mean = scratch[0], scratch[1], scratch[2], scratch[3]
+    step, lanes = scratch[4], scratch[5]
     size, log_det = len(slots), 0.0
     for first in range(0, len(means), LANES):
         used = min(LANES, len(means) - first)
         for lane in range(LANES):
             row = first + min(lane, used - 1)
             lanes[lane] = weights[row]
-            for entry in range(len(products)):
-                matrix[entry * LANES + lane] = quadratic[row, products[entry]]
+            _gather(quadratic[row], products, matrix[lane:])
+            _gather(means[row], slots, mean[lane:])
+            if share < 1:
+                _gather(seconds[row], products, before[lane:])
             for a in range(size):
                 pull = linear[row, slots[a]] - quadratic[row, crosses[a]] * np.float32(1 / ROOT2)
-                gradient[a * LANES + lane] = weights[row] * pull + (
-                    prior_precisions[a] * prior_means[row, a]
-                )
-                mean[a * LANES + lane] = means[row, slots[a]]
+                pull = weights[row] * pull + prior_precisions[a] * prior_means[row, a]
+                gradient[a * LANES + lane] = pull
         weight = load(lanes, 0)
+        curvature = load(matrix, _at(size - 1, size - 1)) * weight  # the sum of the edges' p
         for a in range(size):
             for b in range(a):
                 store(matrix, _at(a, b), load(matrix, _at(a, b)) * weight * (1 / ROOT2))
             store(matrix, _at(a, a), load(matrix, _at(a, a)) * weight + prior_precisions[a])
-        _subtract_product(matrix, size, mean, 1.0, gradient)
-        store(lanes, 0, _invert(matrix, prior_precisions, column))
-        _subtract_product(matrix, size, gradient, step, mean)
+        _subtract_product(matrix, size, mean, gradient)
+        if share < 1:
+            _hold_back(matrix, before, mean, size, share, step)
+        store(lanes, 0, _invert(matrix, size, _LEAST_PRECISION, step))
+        step[: size * LANES] = 0.0
+        _subtract_product(matrix, size, gradient, step)
+        change = splat(0.0)
         for a in range(size):
+            move = load(step, a * LANES)
+            change += move * (load(gradient, a * LANES) - share * prior_precisions[a] * move)
+        length = minimum(reach * sqrt((curvature + 1e-9) / maximum(change, 1e-12)), share)
+        for a in range(size):
+            store(mean, a * LANES, load(mean, a * LANES) + length * load(step, a * LANES))
             for b in range(a + 1):
                 second = load(mean, a * LANES) * load(mean, b * LANES) - load(matrix, _at(a, b))
                 store(matrix, _at(a, b), second * (1.0 if a == b else ROOT2))
         for lane in range(used):
             row = first + lane
             log_det -= lanes[lane]
-            for entry in range(len(products)):
-                seconds[row, products[entry]] = matrix[entry * LANES + lane]
+            _scatter(matrix[lane:], products, seconds[row])
+            _scatter(mean[lane:], slots, means[row])
             for a in range(size):
-                means[row, slots[a]] = mean[a * LANES + lane]
                 seconds[row, crosses[a]] = mean[a * LANES + lane] * np.float32(ROOT2)
     return log_det

@@ -1,0 +1,260 @@
+"""Comparing models on one split."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gossamer.arrays import Array
+from gossamer.data import Interactions
+from gossamer.data.splits import PROTOCOLS, LookupHeldout, PerUser, Split
+from gossamer.errors import GossamerError, require_choice, require_count
+from gossamer.estimators import (
+    VBPCA,
+    AlwaysUp,
+    Blend,
+    ItemKNN,
+    ItemMean,
+    Popularity,
+    Random,
+    SparseNMF,
+)
+from gossamer.estimators.inputs import as_interactions
+from gossamer.evaluation.scoring import Model, Scores, score_lists, score_values, standard_error
+from gossamer.progress import task
+
+Models = Mapping[str, Model] | Sequence[Model] | None
+Protocol = str | LookupHeldout | PerUser | Split | None
+
+
+def default_models(kind: str) -> dict[str, Model]:
+    """Return the models that suit a kind of data, and its baselines."""
+    if kind in ("counts", "binary"):
+        ranking = {"SparseNMF": SparseNMF(), "ItemKNN": ItemKNN(), "Blend": Blend()}
+        return {**ranking, "Popularity": Popularity(), "Random": Random()}  # type: ignore[dict-item]
+    models: dict[str, Model] = {"VBPCA": VBPCA(), "ItemKNN": ItemKNN()}
+    models |= {"ItemKNN tuned": ItemKNN.tuned(), "ItemMean": ItemMean()}
+    return models | ({"AlwaysUp": AlwaysUp()} if kind == "votes" else {}) | {"Random": Random()}
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One model's `fit` to the training part, its `scores`, and the seconds that each took."""
+
+    fit: Any
+    scores: Scores
+    fit_seconds: float
+    score_seconds: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Several models' results on one split.
+
+    Attributes
+    ----------
+    protocol : str
+    split : Split
+    heldout : Interactions
+        The edges that were scored.
+    unscored : dict
+        What could not be scored, counted by cause.
+    n : int
+        The length of the ranked lists.
+    results : dict of Result
+    """
+
+    protocol: str
+    split: Split
+    heldout: Interactions
+    unscored: dict[str, int]
+    n: int
+    results: dict[str, Result]
+
+    @property
+    def metric(self) -> str:
+        """The metric that orders the models: "error", "rmse" or "ndcg"."""
+        return next(iter(next(iter(self.results.values())).scores.values))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each model, the best first.
+
+        A column that ends in `_se` is a standard error over users. `difference` is the gap to the
+        best model in `metric`, and its standard error is paired.
+        """
+        metric, rows = self.metric, {}
+        sign = -1 if metric == "ndcg" else 1
+        names = sorted(
+            self.results, key=lambda name: sign * self.results[name].scores.values[metric]
+        )
+        best = self.results[names[0]].scores
+        for name in names:
+            result = self.results[name]
+            scores, row = result.scores, {}
+            for key, value in scores.values.items():
+                row[key] = value
+                if key in scores.influences:
+                    row[f"{key}_se"] = standard_error(scores.influences[key])
+            rows[name] = row | {
+                "difference": scores.values[metric] - best.values[metric],
+                "difference_se": standard_error(
+                    scores.influences[metric] - best.influences[metric]
+                ),
+                "fit_seconds": result.fit_seconds,
+                "score_seconds": result.score_seconds,
+            }
+        table = pd.DataFrame(list(rows.values()), pd.Index(names, name="model"))
+        last = ["difference", "difference_se", "fit_seconds", "score_seconds"]
+        table = table[[*table.columns.drop(last), *last]]
+        table.attrs = {"protocol": self.protocol, "unscored": self.unscored}
+        return table
+
+    @cached_property
+    def by_degree(self) -> pd.DataFrame:
+        """Each model's score for the edges of users, and of items, with few or many known edges.
+
+        The `score` is the error, the RMSE, or the share of the heldout edges that were listed.
+        """
+        split, heldout = self.split, self.heldout
+        history = split.train if split.lookup is None else split.lookup
+        user_degrees = np.append(history.user_degrees, 0)[history.users.codes(heldout.users)]
+        item_degrees = np.append(split.train.item_degrees, 0)[
+            split.train.items.codes(heldout.items)
+        ]
+        sides = {"user": user_degrees[heldout.user_codes], "item": item_degrees[heldout.item_codes]}
+        rows = []
+        for side, degrees in sides.items():
+            bins = _degree_bins(degrees)
+            counts = np.bincount(bins)
+            for name in self.table.index:
+                sums = np.bincount(bins, self.results[name].scores.losses)
+                for at in np.flatnonzero(counts):
+                    score = (sums[at] / counts[at]) ** (0.5 if self.metric == "rmse" else 1)
+                    rows.append((name, side, 4**at // 4, 4**at - 1, counts[at], score))
+        columns = ["model", "side", "least_degree", "most_degree", "edges", "score"]
+        return pd.DataFrame(rows, columns=columns)
+
+    def describe(self) -> str:
+        """Say how the data was split, and what could not be scored."""
+        heldout, counts = self.heldout, {key: n for key, n in self.unscored.items() if n}
+        text = (
+            f"Protocol {self.protocol}: fitted on {len(self.split.train):,} edges, and scored on "
+            f"{len(heldout):,} edges of {heldout.n_users:,} users."
+        )
+        if cold := counts.pop("edges_scored_from_the_prior", 0):
+            text += f" {cold:,} of them have a user or item that train lacks."
+        causes = "; ".join(f"{key.replace('_', ' ')}: {count:,}" for key, count in counts.items())
+        return f"{text}\nNot scored: {causes or 'nothing'}."
+
+    def __repr__(self) -> str:
+        return f"{self.describe()}\n{self.table.round(4)}"
+
+
+def _degree_bins(degrees: Array) -> Array:
+    """Return 0 for degree 0, 1 for 1 to 3, 2 for 4 to 15, and so on."""
+    return np.asarray((np.frexp(degrees)[1] + 1) // 2)
+
+
+def _named(models: Models, kind: str) -> dict[str, Model]:
+    if models is None:
+        return default_models(kind)
+    if not isinstance(models, Mapping):
+        listed = list(models) if isinstance(models, Sequence) else [models]
+        kinds = [type(model).__name__ for model in listed]
+        names = [k if kinds.count(k) == 1 else repr(m) for k, m in zip(kinds, listed, strict=True)]
+        models = dict(zip(names, listed, strict=True))
+    if not models:
+        raise GossamerError("There are no models to compare.")
+    for name, model in models.items():
+        if not hasattr(model, "fit") or isinstance(model, type):
+            raise GossamerError(f"{name} is not a model: pass one such as gossamer.VBPCA().")
+        if kind in ("votes", "ratings") and isinstance(model, SparseNMF | Blend | Popularity):
+            raise GossamerError(
+                f"{name} ranks who meets what, and does not predict {kind}. To compare rankings, "
+                "pass data.binary(), or --kind binary."
+            )
+    return dict(models)
+
+
+def _split(data: Any, protocol: Protocol, seed: int) -> tuple[str, Split]:
+    given = data if isinstance(data, Split) else protocol
+    if isinstance(given, Split):
+        return "given split", given
+    if given is None or isinstance(given, str):
+        require_choice("protocol", given or LookupHeldout.name, list(PROTOCOLS))
+        given = PROTOCOLS[given or LookupHeldout.name]()
+    return given.name, given.split(as_interactions(data), seed)
+
+
+def _fitted(model: Model, train: Interactions, seed: int, done: list[Result]) -> tuple[Any, float]:
+    """Return the fit and its seconds. A blend takes over a sparse NMF that is fitted already."""
+    began = time.perf_counter()
+    for result in done:
+        if isinstance(model, Blend) and getattr(result.fit, "settings", None) == model.nmf:
+            return model.around(result.fit, seed), time.perf_counter() - began + result.fit_seconds
+    return model.fit(train, seed=seed), time.perf_counter() - began
+
+
+def comparison(
+    data: Any, models: Models = None, protocol: Protocol = None, seed: int = 0, n: int = 20
+) -> Comparison:
+    """Do as `compare`, and keep the fits, their predictions and the scores by degree too."""
+    require_count("n", n)
+    name, split = _split(data, protocol, seed)
+    train, (heldout, unscored) = split.train, split.scorable()
+    named = _named(models, train.kind)
+    if not len(heldout) or not len(train.without_passes()):
+        other = ' Try the protocol "per-user".' if name == LookupHeldout.name else ""
+        raise GossamerError(
+            f"There is too little data to evaluate: the split leaves {len(train):,} edges to fit "
+            f"and {len(heldout):,} that can be scored.{other}"
+        )
+    results: dict[str, Result] = {}
+    for label, model in named.items():
+        with task(label):
+            fit, fit_seconds = _fitted(model, train, seed, list(results.values()))
+            began = time.perf_counter()
+            # The copy keeps what scoring caches from staying with the fit that is returned.
+            asked = replace(fit, _shared={}) if hasattr(fit, "_shared") else fit
+            if split.lookup is not None:
+                hidden = None if split.candidates is None else split.candidates.values
+                asked = asked.fold_in(split.lookup, hidden)
+            if train.implicit:
+                catalogue = len(train.items if split.candidates is None else split.candidates)
+                scores = score_lists(asked, heldout, split.candidates, catalogue, n)
+            else:
+                scores = score_values(asked, heldout)
+            results[label] = Result(fit, scores, fit_seconds, time.perf_counter() - began)
+    return Comparison(name, split, heldout, unscored, n, results)
+
+
+def compare(
+    data: Any, models: Models = None, protocol: Protocol = None, seed: int = 0, n: int = 20
+) -> pd.DataFrame:
+    """Fit models to one part of the data, and score them on another.
+
+    Votes and ratings are scored by their predicted values, and counts and binary data by ranking.
+
+    Parameters
+    ----------
+    data : Interactions, or a Split
+    models : dict or list of models, optional
+        By default, those that suit the data, and the baselines. See `Model` for one of your own.
+    protocol : {"lookup-heldout", "per-user"}, LookupHeldout or PerUser, optional
+        By default "lookup-heldout".
+    seed : int
+        Of the split and of the fits.
+    n : int
+        The length of the ranked lists.
+
+    Returns
+    -------
+    pandas.DataFrame
+        See `Comparison.table`. `attrs["unscored"]` counts what could not be scored.
+    """
+    return comparison(data, models, protocol, seed, n).table

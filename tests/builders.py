@@ -1,0 +1,39 @@
+"""Small data with known structure."""
+
+import numpy as np
+import pandas as pd
+
+import gossamer as gs
+
+
+def clustered(kind, users=150, items=60, density=0.25, seed=0):
+    """A frame with two tastes, which shape both who meets what and the values."""
+    rng = np.random.default_rng(seed)
+    alike = np.equal.outer(np.arange(users) % 2, np.arange(items) % 2)
+    rate = density * np.where(alike, 1.7, 0.3) * rng.gamma(3, 1 / 3, items)
+    counts = rng.poisson(rate * rng.gamma(3, 1 / 3, (users, 1)))
+    user, item = np.nonzero(counts)
+    taste = np.where(alike, 1.0, -1.0)[user, item] + rng.normal(0, 0.8, len(user))
+    values = {
+        "votes": np.where(taste > 0, 1, -1),
+        "ratings": np.clip(np.round(3 + taste), 1, 5),
+        "counts": counts[user, item],
+        "binary": np.ones(len(user)),
+    }
+    labels = {"user": [f"u{u}" for u in user], "item": 10 * item + 7}
+    return pd.DataFrame({**labels, "value": values[kind]})
+
+
+def interactions(kind, **options):
+    return gs.Interactions.from_frame(clustered(kind, **options), kind=kind)
+
+
+def planted(size, per_vertex, rank, noise=0.5, seed=0):
+    """Measurements from a square matrix of low rank."""
+    rng = np.random.default_rng(seed)
+    cells = np.unique(rng.integers(size * size, size=size * per_vertex))
+    user, item = np.divmod(cells, size)
+    scores, loadings = rng.normal(size=(2, size, rank))
+    values = (scores[user] * loadings[item]).sum(axis=1) + rng.normal(0, noise, len(user))
+    frame = pd.DataFrame({"user": user, "item": item, "value": values})
+    return gs.Interactions.from_frame(frame, kind="ratings"), scores @ loadings[:50].T
