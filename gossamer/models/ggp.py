@@ -6,11 +6,24 @@ import numpy as np
 from scipy.special import gammaln
 
 from gossamer.arrays import Array
+from gossamer.errors import GossamerError
 
 _STEP = 0.25
 _LOG_GRID = np.arange(-45.0, 12.0 + _STEP / 2, _STEP)
 GRID: Array = np.exp(_LOG_GRID)
 """The values of tau x at which integrals over popularity are taken."""
+
+
+def require_sigma(name: str, value: float) -> None:
+    """Refuse a sigma for which the process does not exist, or cannot be integrated."""
+    if not -20 <= value < 1:
+        raise GossamerError(f"{name} must be below 1, and at least -20, not {value!r}.")
+
+
+def require_positive(name: str, value: float) -> None:
+    """Refuse a setting that is not a finite number above 0."""
+    if not 0 < value < np.inf:
+        raise GossamerError(f"{name} must be a positive number, not {value!r}.")
 
 
 def quadrature(sigma: float) -> Array:

@@ -1,0 +1,197 @@
+"""The result of a degree check: its statistics, its verdict and its DataTree."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from gossamer.arrays import Array
+from gossamer.models.degrees import distance
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+# With enough data, chance explains no gap at all. A side fails only if its gap also matters.
+TOLERANCE = {"replicate": 0.05, "heldout": 0.15}
+_SURPRISE = 0.05
+_FEW_VERTICES = 30
+
+
+def _tail(draws: Array, observed: float) -> float:
+    """Return the share of draws above `observed`, with ties counted as half."""
+    return float(np.mean(draws > observed) + np.mean(draws == observed) / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class SideCheck:
+    """The observed and the predicted degrees of one side.
+
+    Attributes
+    ----------
+    starts : ndarray, shape (bins,)
+        The least degree of each bin: 1, 2, 4, ... The last bin is open.
+    observed : ndarray, shape (bins,)
+    observed_edges : int
+    predicted : ndarray, shape (draws, bins)
+    predicted_edges : ndarray, shape (draws,)
+        The degrees' total. It is drawn apart from `predicted`.
+    """
+
+    starts: Array
+    observed: Array
+    observed_edges: int
+    predicted: Array
+    predicted_edges: Array
+
+    @property
+    def distance(self) -> float:
+        """The L1 distance to the mean predicted histogram, over the observed vertices."""
+        return float(distance(self.observed, self.predicted.mean(axis=0)))
+
+    @property
+    def tail(self) -> float:
+        """The share of draws that lie further from the mean histogram than the data does."""
+        mean = self.predicted.mean(axis=0)
+        gaps = np.abs(self.predicted - mean).sum(axis=1)
+        return _tail(gaps, np.abs(self.observed - mean).sum())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DegreeCheck:
+    """A posterior-predictive check of both sides' degrees.
+
+    A side fails if its `distance` is above `tolerance`, and beyond that of 95% of the draws.
+
+    Attributes
+    ----------
+    kind : {"replicate", "heldout"}
+    users, items : SideCheck
+    """
+
+    kind: Literal["replicate", "heldout"]
+    users: SideCheck
+    items: SideCheck
+
+    @property
+    def sides(self) -> dict[str, SideCheck]:
+        return {"user": self.users, "item": self.items}
+
+    @property
+    def tolerance(self) -> float:
+        return TOLERANCE[self.kind]
+
+    def fails(self, side: SideCheck) -> bool:
+        return side.distance > self.tolerance and side.tail < _SURPRISE
+
+    @property
+    def passed(self) -> bool:
+        return not (self.fails(self.users) or self.fails(self.items))
+
+    @property
+    def verdict(self) -> str:
+        """The result in one line."""
+        verb = "reproduce" if self.kind == "replicate" else "predict"
+        whose = "" if self.kind == "replicate" else " in the held-out users' graph"
+        if not self.passed:
+            failed = {name: side for name, side in self.sides.items() if self.fails(side)}
+            gaps = "; ".join(_worst_gap(name, side) for name, side in failed.items())
+            return f"The model does not {verb} the {' and '.join(failed)} degrees{whose}: {gaps}."
+        gaps = f"distance {self.users.distance:.3f} for users, {self.items.distance:.3f} for items"
+        if min(side.observed.sum() for side in self.sides.values()) < _FEW_VERTICES:
+            return f"No misfit shows, but so few vertices could hardly show one ({gaps})."
+        if max(self.users.distance, self.items.distance) > self.tolerance:
+            return f"The model {verb}s the degrees{whose}, to within chance ({gaps})."
+        return f"The model {verb}s the degrees{whose} ({gaps})."
+
+    @cached_property
+    def _statistics(self) -> dict[str, tuple[Any, Array]]:
+        """Each statistic's observed value, and its draws."""
+        found: dict[str, tuple[Any, Array]] = {}
+        for name, side in self.sides.items():
+            vertices, drawn = side.observed.sum(), side.predicted.sum(axis=1)
+            found[f"{name}s"] = vertices, drawn
+            shares = side.predicted[:, 0] / np.maximum(drawn, 1)
+            found[f"{name}_share_degree_1"] = side.observed[0] / vertices, shares
+        if self.kind == "replicate":  # the other check is given the edges
+            found["edges"] = self.items.observed_edges, self.items.predicted_edges
+        return found
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each statistic: `observed`; the predicted `mean`, and 90% from `low` to `high`; `tail`.
+
+        `tail` is the chance that a draw is above the observed value. Near 0 or 1 it shows a misfit.
+        """
+        rows = {
+            name: (seen, draws.mean(), *np.quantile(draws, [0.05, 0.95]), _tail(draws, seen))
+            for name, (seen, draws) in self._statistics.items()
+        }
+        columns = ["observed", "mean", "low", "high", "tail"]
+        return pd.DataFrame.from_dict(rows, "index", float, columns)
+
+    @cached_property
+    def datatree(self) -> "DataTree":
+        """The groups `observed_data` and `posterior_predictive`, for ArviZ."""
+        import xarray as xr
+
+        draw = "chain", "draw"
+        observed: dict[str, Any] = {name: ((), one[0]) for name, one in self._statistics.items()}
+        drawn: dict[str, Any] = {name: (draw, x[1][None]) for name, x in self._statistics.items()}
+        bins = {}
+        for name, side in self.sides.items():
+            axis = f"{name}_degree_from"
+            bins[axis] = side.starts
+            observed[f"{name}_degrees"] = (axis,), side.observed
+            drawn[f"{name}_degrees"] = (*draw, axis), side.predicted[None]
+        numbers = {"chain": [0], "draw": np.arange(len(self.users.predicted))}
+        groups = {
+            "/": xr.Dataset(attrs={"check": self.kind, "verdict": self.verdict}),
+            "observed_data": xr.Dataset(observed, bins),
+            "posterior_predictive": xr.Dataset(drawn, bins | numbers),
+        }
+        return xr.DataTree.from_dict(groups)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the verdict, the statistics and the histograms, ready for JSON."""
+        sides = {
+            f"{name}s": {
+                "passed": not self.fails(side),
+                "distance": side.distance,
+                "tail": side.tail,
+                "degree_from": side.starts.tolist(),
+                "observed": side.observed.tolist(),
+                "predicted": side.predicted.mean(axis=0).tolist(),
+            }
+            for name, side in self.sides.items()
+        }
+        head = {"check": self.kind, "passed": self.passed, "verdict": self.verdict}
+        statistics = self.table.to_dict("index")
+        return {**head, "tolerance": self.tolerance, "statistics": statistics, **sides}
+
+    def _readable(self) -> pd.DataFrame:
+        rows = {}
+        for name, row in self.table.iterrows():
+            form = ".1%" if "share" in name else ",.0f"
+            seen, mean, low, high = (format(value, form) for value in row.iloc[:4])
+            label = name.replace("_share_degree_1", "s of degree 1")
+            rows[label] = seen, mean, f"{low} to {high}", f"{row['tail']:.2f}"
+        columns = ["observed", "predicted", "90% interval", "P(above)"]
+        return pd.DataFrame.from_dict(rows, "index", columns=columns)
+
+    def __repr__(self) -> str:
+        return f"{self.verdict}\n{self._readable().to_string(col_space=10)}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(self.verdict)}</p>{self._readable().to_html(border=0)}"
+
+
+def _worst_gap(name: str, side: SideCheck) -> str:
+    mean = side.predicted.mean(axis=0)
+    at = int(np.argmax(np.abs(side.observed - mean)))
+    least = side.starts[at]
+    span = " or more" if at == len(mean) - 1 else f" to {2 * least - 1:,}" if at else ""
+    counts = f"{side.observed[at]:,} {name}s have degree {least:,}{span}"
+    return f"{counts}, where it expects {mean[at]:,.0f} (distance {side.distance:.2f})"
