@@ -48,6 +48,10 @@ class BlendFit(Fit):
     def converged(self) -> bool:
         return bool(self.nmf.converged)
 
+    def to_datatree(self, *arguments: Any, **options: Any) -> Any:
+        """Return the sparse NMF's posterior for ArviZ; see `NMFFit.to_datatree`."""
+        return self.nmf.to_datatree(*arguments, **options)
+
     def _score(self, user: Array, item: Array) -> Array:
         parts = self.nmf._score(user, item), self.knn._score(user, item)
         return _combined(*parts, self.weight, self.cushion)

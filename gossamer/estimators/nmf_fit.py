@@ -11,18 +11,17 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import require_count
 from gossamer.estimators.inputs import known_codes
-from gossamer.estimators.vectors import VectorFit
+from gossamer.estimators.nmf_bayes import NMFBayes
 from gossamer.inference import nmf
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import padded_zeros
-from gossamer.inference.loop import Trace
 from gossamer.inference.ranking import Ranking
 from gossamer.models.nmf_posterior import NMFPosterior, NMFSide
 from gossamer.threads import each
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class NMFFit(VectorFit):
+class NMFFit(NMFBayes):
     """The sparse NMF's posterior. A pair's score is its expected Poisson rate.
 
     Attributes
@@ -36,9 +35,6 @@ class NMFFit(VectorFit):
         For a binary fit, the mean and the mean square of an edge's value.
     """
 
-    posteriors: tuple[NMFPosterior, ...]
-    traces: tuple[Trace, ...]
-    binary: bool
     burst: tuple[float, float]
 
     @property
@@ -48,16 +44,6 @@ class NMFFit(VectorFit):
     @property
     def converged(self) -> bool:
         return all(trace.converged for trace in self.traces)
-
-    @property
-    def best_start(self) -> int:
-        """The start with the highest bound."""
-        return int(np.argmax([trace.bounds[-1] for trace in self.traces]))
-
-    @property
-    def posterior(self) -> NMFPosterior:
-        """The posterior of `best_start`."""
-        return self.posteriors[self.best_start]
 
     @property
     def bounds(self) -> Array:
@@ -153,7 +139,8 @@ class NMFFit(VectorFit):
         """Return the mean and variance of each pair's rate, within and between the starts."""
         users = self._user_vectors, self._user_doubts
         items = self._item_vectors, self._once("item doubts", lambda: self._doubts(False))
-        return nmf.rate_moments(users, user, items, item, self.rank, len(self.posteriors))
+        moments = nmf.rate_moments(users, user, items, item, self.rank, len(self.posteriors))
+        return self._sampled_moments(user, item, *moments)
 
     def _score_sd(self, user: Array, item: Array) -> Array:
         return np.sqrt(self._rates(user, item)[1])
@@ -179,4 +166,6 @@ class NMFFit(VectorFit):
 
         # Threads pay only once the kernels outweigh the Python between them.
         run = each if len(seen) > 2000 else map
-        return replace(self, seen=seen, posteriors=tuple(run(folded, self.posteriors)))
+        return replace(
+            self, seen=seen, posteriors=tuple(run(folded, self.posteriors)), samples=None
+        )

@@ -8,6 +8,7 @@ import numpy as np
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_choice, require_count
+from gossamer.estimators import engines
 from gossamer.estimators.inputs import (
     check_stopping,
     describe,
@@ -94,7 +95,15 @@ class SparseNMF:
     def __repr__(self) -> str:
         return describe(self)
 
-    def fit(self, data: Any, seed: int = 0, *, start: NMFFit | None = None) -> NMFFit:
+    def fit(
+        self,
+        data: Any,
+        seed: int = 0,
+        *,
+        start: NMFFit | None = None,
+        engine: str = "cavi",
+        **options: Any,
+    ) -> NMFFit:
         """Fit the model.
 
         Parameters
@@ -104,12 +113,23 @@ class SparseNMF:
         start : NMFFit, optional
             An earlier fit to part of the data. Its rank, starts and shapes are kept, and its items
             are where these start.
+        engine : {"cavi", "svi", "nuts"}
+            The last two take the `options` of `refine` or of `sample`, and a `start` that was
+            fitted to this same data.
         """
+        engines.check(engine, options)
         data, zero = training_data(data, seed)
+        if engine != "cavi" and start is not None:
+            start = engines.continued(self, start, data)
+            return engines.run(start, engine, seed, options, cold=False)
         with serial_blas():
-            fit = self.resolved(data, seed, start).solve(data, seed, start)
-        warn_unless_converged("SparseNMF", fit.traces, self.tol)
-        return replace(fit, settings=self, zero=zero)
+            settings = self.resolved(data, seed, start)
+            if engine == "svi":  # one sweep gives it the priors and the scales
+                settings = replace(settings, starts=self.starts or 1, max_sweeps=1)
+            fit = settings.solve(data, seed, start)
+        if engine == "cavi":
+            warn_unless_converged("SparseNMF", fit.traces, self.tol)
+        return engines.run(replace(fit, settings=self, zero=zero), engine, seed, options, cold=True)
 
     def sized(self, edges: int, vertices: int) -> "SparseNMF":
         """Return these settings with a rank and a number of starts."""

@@ -28,14 +28,14 @@ from gossamer.estimators.sparse_nmf import SparseNMF
 from gossamer.estimators.vbpca import VBPCA
 from gossamer.files import atomic
 from gossamer.inference.loop import Trace
-from gossamer.models import ggp, nmf_posterior, vbpca_posterior
+from gossamer.models import draws, ggp, nmf_posterior, vbpca_posterior
 
 FORMAT = 1
 
 _CLASSES = {
     kind.__name__: kind
     for kind in (
-        *(Interactions, Trace),
+        *(Interactions, Trace, draws.Draws),
         *(SparseNMF, NMFFit, ggp.GGP, nmf_posterior.NMFPosterior, nmf_posterior.NMFSide),
         *(VBPCA, vbpca_fit.VBPCAFit, vbpca_fit.Design, Exposure),
         *(covariates.Covariates, covariates.Column),

@@ -8,6 +8,7 @@ import numpy as np
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions, read_attributes
 from gossamer.errors import GossamerError, require_choice, require_count
+from gossamer.estimators import engines
 from gossamer.estimators.covariates import Covariates
 from gossamer.estimators.exposure import Exposure
 from gossamer.estimators.inputs import (
@@ -81,7 +82,7 @@ class VBPCA:
 
     @classmethod
     def paper(cls, rank: int = 14, **changes: Any) -> "VBPCA":
-        """Return the model of Klapuri et al.: Gaussian, with item biases only, and their stopping."""
+        """Return the model of Klapuri et al.: Gaussian, item biases only, and their stopping."""
         plain = cls(rank, "gaussian", exposure=False, user_bias=False, noise="shared")
         return replace(plain, **{"max_sweeps": 1000, "stopping": "rmse", **changes})
 
@@ -93,6 +94,8 @@ class VBPCA:
         user_covariates: Any = None,
         item_covariates: Any = None,
         start: VBPCAFit | None = None,
+        engine: str = "cavi",
+        **options: Any,
     ) -> VBPCAFit:
         """Fit the model.
 
@@ -106,8 +109,15 @@ class VBPCA:
             have covariates and no edges become part of the fit.
         start : VBPCAFit, optional
             An earlier fit to part of the data, whose items are where these start.
+        engine : {"cavi", "svi", "nuts"}
+            The last two take the `options` of `refine` or of `sample`, and a `start` that was
+            fitted to this same data.
         """
+        engines.check(engine, options)
         data, zero = training_data(data, seed, keep_empty=True)
+        if engine != "cavi" and start is not None:
+            start = engines.continued(self, start, data, (user_covariates, item_covariates))
+            return engines.run(start, engine, seed, options, cold=False)
         valued = require_values(data, "VBPCA")
         values = valued.values
         likelihood = self.first_likelihood(data.kind, len(values), values.mean(), values.std())
@@ -122,7 +132,8 @@ class VBPCA:
             earlier = None if start is None else _earlier_items(start, data.items)
             sizes = data.n_users, len(valued)
             solver = self.solver(shards, sizes, features[1], likelihood, rank, seed, earlier)
-            trace = solver.solve(self.max_sweeps, self.tol, self.stopping == "rmse")
+            sweeps = 0 if engine == "svi" else self.max_sweeps
+            trace = solver.solve(sweeps, self.tol, self.stopping == "rmse")
             fit = VBPCAFit(
                 settings=self,
                 seen=data,
@@ -133,14 +144,17 @@ class VBPCA:
                 designs=designs,
                 limits=scale_ends(np.unique(values), len(values)),
             )
-        warn_unless_converged("VBPCA", (trace,), self.tol)
-        return fit if all(table is None for table in tables) else _with_edgeless(fit, tables)
+        if engine == "cavi":
+            warn_unless_converged("VBPCA", (trace,), self.tol)
+        fit = fit if all(table is None for table in tables) else _with_edgeless(fit, tables)
+        return engines.run(fit, engine, seed, options, cold=True)
 
     def first_likelihood(self, kind: str, count: int, mean: float, sd: float) -> Likelihood:
         """Return the likelihood that a fit starts from, given the values' count, mean and sd."""
         if kind == "binary":
             raise GossamerError(
-                "VBPCA models the values on edges, and binary data has none. Use SparseNMF or Blend."
+                "VBPCA models the values on edges, and binary data has none. "
+                "Use SparseNMF or Blend."
             )
         if self.likelihood == "logistic" and kind != "votes":
             raise GossamerError(f'likelihood="logistic" needs votes, but the data holds {kind}.')

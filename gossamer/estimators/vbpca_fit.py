@@ -13,12 +13,12 @@ from gossamer.errors import GossamerError
 from gossamer.estimators import pca
 from gossamer.estimators.covariates import Covariates
 from gossamer.estimators.exposure import Exposure
-from gossamer.estimators.vectors import VectorFit, side_by_side
+from gossamer.estimators.vbpca_bayes import VBPCABayes
+from gossamer.estimators.vectors import side_by_side
 from gossamer.inference import vbpca
 from gossamer.inference.gaussians import Gaussians
 from gossamer.inference.graph import Edges
-from gossamer.inference.loop import Trace
-from gossamer.models.vbpca_posterior import Likelihood, VBPCAPosterior, VBPCASide
+from gossamer.models.vbpca_posterior import Likelihood, VBPCASide
 from gossamer.threads import each, serial_blas, spans
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Design:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class VBPCAFit(VectorFit):
+class VBPCAFit(VBPCABayes):
     """VBPCA's posterior. A pair's score is its expected value, or for votes its expected log odds.
 
     Attributes
@@ -69,8 +69,6 @@ class VBPCAFit(VectorFit):
         The ends of the rating scale, to which predictions are held; infinite for measurements.
     """
 
-    posterior: VBPCAPosterior
-    trace: Trace
     exposure: Exposure | None
     designs: tuple[Design, Design]
     limits: tuple[float, float]
@@ -91,7 +89,7 @@ class VBPCAFit(VectorFit):
 
     @property
     def scores(self) -> "xr.Dataset":
-        """The users' `mean` and `sd` on each principal component, and their `bias` and `bias_sd`."""
+        """The users' `mean` and `sd` on each principal component, their `bias` and `bias_sd`."""
         return pca.coordinates(self._principal, self.posterior, self.users, users=True)
 
     @property
@@ -144,9 +142,8 @@ class VBPCAFit(VectorFit):
         features = self._features(True, columns, seen.users, covariates)
         edges = observations(seen, self.posterior.likelihood)
         users, weights = vbpca.fold_in(edges, features, self.posterior)
-        return replace(
-            self, seen=seen, posterior=replace(self.posterior, users=users, weights=weights)
-        )
+        posterior = replace(self.posterior, users=users, weights=weights)
+        return replace(self, seen=seen, posterior=posterior, samples=None)
 
     def _features(self, users: bool, columns: list[Array], ids: Ids, table: Any) -> Array:
         design = self.designs[not users]
@@ -180,7 +177,7 @@ class VBPCAFit(VectorFit):
 
         (users, rows), (items, columns) = gathered(True, user), gathered(False, item)
         mean, variance = users.pair_moments(rows, items, columns)
-        return mean + self.posterior.likelihood.offset, variance
+        return self._sampled_moments(user, item, mean + self.posterior.likelihood.offset, variance)
 
     def _predict(self, user: Array, item: Array) -> dict[str, Array]:
         likelihood = self.posterior.likelihood

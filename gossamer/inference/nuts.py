@@ -1,0 +1,63 @@
+"""Pyro's No-U-Turn sampler on a model whose hyperparameters are held fixed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyro
+import torch
+from pyro.infer import MCMC, NUTS, init_to_value
+from pyro.ops.stats import split_gelman_rubin
+
+from gossamer.arrays import Array
+from gossamer.errors import require_count
+from gossamer.inference.svi import running
+from gossamer.models.pyro_parts import EdgeModel, Guide, array
+from gossamer.progress import task
+
+
+@dataclass(frozen=True)
+class Chains:
+    """How much to sample; see `BayesianFit.sample`."""
+
+    draws: int
+    warmup: int
+    chains: int
+    max_tree_depth: int
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            require_count(name, value, least=4 if name == "draws" else 1)
+
+
+def sample(
+    model: EdgeModel, guide: Guide, plan: Chains, seed: int, device: str
+) -> tuple[dict[str, Array], Array]:
+    """Return each site's draws, chain after chain, and a mask of divergences (chains, draws)."""
+    runs, diverging = [], np.zeros((plan.chains, plan.draws), np.int8)
+    total = plan.chains * (plan.warmup + plan.draws)
+    with running(seed, device, model, guide), task("draw", total) as advance:
+        for chain in range(plan.chains):
+            with torch.no_grad():
+                first = pyro.poutine.trace(guide).get_trace()
+            values = {name: first.nodes[name]["value"] for name in first.stochastic_nodes}
+            kernel = NUTS(
+                model,
+                max_plate_nesting=1,
+                max_tree_depth=plan.max_tree_depth,
+                init_strategy=init_to_value(values=values),
+            )
+            run = MCMC(
+                kernel, plan.draws, plan.warmup, hook_fn=lambda *_: advance(), disable_progbar=True
+            )
+            run.run()
+            runs.append(run.get_samples())
+            diverging[chain, run._diagnostics[0]["divergences"]] = 1
+    return {name: array(torch.cat([run[name] for run in runs])) for name in runs[0]}, diverging
+
+
+def largest_r_hat(values: Array) -> float:
+    """Return the largest split R-hat among quantities of the shape (chains, draws, n)."""
+    ranks = values.reshape(-1, values.shape[2]).argsort(axis=0).argsort(axis=0)  # for heavy tails
+    return float(
+        split_gelman_rubin(torch.tensor(ranks.reshape(values.shape), dtype=torch.float64)).max()
+    )

@@ -1,0 +1,111 @@
+"""Pyro's stochastic variational inference, with a stopping rule."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pyro
+import torch
+from pyro.infer import TraceMeanField_ELBO
+
+from gossamer.errors import GossamerError, require_count
+from gossamer.inference.loop import Trace
+from gossamer.models.pyro_parts import EdgeModel, Guide
+from gossamer.progress import task
+from gossamer.threads import serial_blas
+
+_WINDOW, _SETTLE_EVERY = 30, 5
+# A sweep of coordinate ascent does about as much as this many steps.
+_STEPS_PER_SWEEP = 5
+_SLOWDOWN, _SLOWDOWNS = 0.4, 3
+# Gradients of variances are huge at first. A long memory of them would stall the later steps.
+_ADAM_MEMORY = 0.9, 0.99
+
+
+@dataclass(frozen=True)
+class Steps:
+    """How to step; see `BayesianFit.refine`."""
+
+    learning_rate: float
+    max_steps: int
+    batch_size: int | None
+    tol: float
+
+    def __post_init__(self) -> None:
+        require_count("max_steps", self.max_steps)
+        if self.batch_size is not None:
+            require_count("batch_size", self.batch_size)
+        if not 0 < self.learning_rate < np.inf:
+            raise GossamerError(f"learning_rate must be above 0, not {self.learning_rate!r}.")
+
+
+@contextmanager
+def running(seed: int, device: str, *modules: torch.nn.Module) -> Iterator[torch.device]:
+    """Move modules to a device, and seed torch without disturbing the caller's random state."""
+    require_count("seed", seed, least=0)
+    try:
+        place = torch.zeros(1, dtype=torch.float64, device=device).device
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        cause = str(error).splitlines()[0]
+        raise GossamerError(f"torch cannot use device={device!r}: {cause}") from error
+    for module in modules:
+        module.to(place)
+    with torch.random.fork_rng([place] if place.type == "cuda" else []), serial_blas():
+        torch.default_generator.manual_seed(seed)
+        if place.type == "cuda":
+            torch.cuda.default_generators[place.index].manual_seed(seed)
+        with pyro.validation_enabled(False):
+            yield place
+
+
+def window_of_batches(users: int, size: int | None) -> list[torch.Tensor | None]:
+    """Return the batches between two looks at the bound.
+
+    They are whole passes over the users, so that the mean bound is free of the batches' noise.
+    """
+    count = 1 if size is None else -(-users // size)
+    if count == 1:
+        return [None] * _WINDOW
+    passes = (torch.randperm(users).tensor_split(count) for _ in range(-(-_WINDOW // count)))
+    return [batch for batches in passes for batch in batches]
+
+
+def optimise(model: EdgeModel, guide: Guide, steps: Steps, seed: int, device: str) -> Trace:
+    """Train a model and a guide in place. The trace has the mean ELBO of each window of steps.
+
+    When a window gains less than `tol` for each edge and sweep's worth of steps, the learning rate
+    falls. When it has fallen three times and that happens again, the fit has converged.
+    """
+    bounds: list[float] = []
+    taken = levelled = 0
+    with running(seed, device, model, guide) as place, task("step") as advance:
+        settled = {id(parameter) for parameter in guide.settled()}
+        free = [p for p in (*model.parameters(), *guide.parameters()) if id(p) not in settled]
+        adam = torch.optim.Adam(free, steps.learning_rate, _ADAM_MEMORY, fused=True)
+        elbo = TraceMeanField_ELBO(max_plate_nesting=1)
+        while taken < steps.max_steps and not (steps.tol and levelled > _SLOWDOWNS):
+            window = window_of_batches(model.n_users, steps.batch_size)[: steps.max_steps - taken]
+            total = 0.0
+            for users in window:
+                loss = elbo.differentiable_loss(
+                    model, guide, users if users is None else users.to(place)
+                )
+                if not torch.isfinite(loss):
+                    raise GossamerError(
+                        f"The ELBO is not finite at step {taken + 1}. Lower learning_rate."
+                    )
+                adam.zero_grad()
+                loss.backward(inputs=[each for each in free if each.requires_grad])
+                adam.step()
+                taken, total = taken + 1, total - loss.item()
+                if taken % _SETTLE_EVERY == 0:
+                    guide.settle(model)
+                advance()
+            bounds.append(total / len(window))
+            least = steps.tol * len(model.edge_user) * len(window) / _STEPS_PER_SWEEP
+            if len(bounds) > 1 and bounds[-1] - bounds[-2] < least:
+                levelled += 1
+                adam.param_groups[0]["lr"] *= _SLOWDOWN if levelled <= _SLOWDOWNS else 1
+        guide.settle(model)
+    return Trace(np.array(bounds), taken, bool(steps.tol) and levelled > _SLOWDOWNS)

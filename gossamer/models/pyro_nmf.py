@@ -1,0 +1,197 @@
+"""The sparse NMF as a Pyro model, and its mean-field guide."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro.nn import PyroParam
+from torch import Tensor
+from torch.distributions import constraints
+
+from gossamer.arrays import Array
+from gossamer.data import Interactions
+from gossamer.models.nmf_posterior import NMFPosterior, NMFSide
+from gossamer.models.pyro_ggp import GGPVertices, expected_log
+from gossamer.models.pyro_parts import (
+    EdgeModel,
+    Guide,
+    LocalModule,
+    Pairs,
+    array,
+    rows_of,
+    tensor,
+)
+
+_LEAST_RATE = 1e-200
+# A popularity's shape is its events less sigma. It stays positive, whatever step is taken.
+_LEAST_SHAPE = 0.01
+
+
+def log_expm1(rate: Tensor) -> Tensor:
+    """Return log(e^rate - 1): the log odds that a Poisson count is above 0."""
+    return rate + torch.log(-torch.expm1(-rate))
+
+
+class NMFModel(EdgeModel):
+    """Every pair has ``Poisson(rate)`` events, where the rate is the dot product of their masses.
+
+    Get one from `fit.model()`, and call it as `EdgeModel` says. The pairs without an edge are never
+    listed: all pairs pay ``-rate`` through each side's total mass, and the edges get theirs back.
+    An override of `distribution` must therefore keep the chance of 0 at ``exp(-rate)``.
+
+    =======================================  ========
+    Site                                     Shape
+    =======================================  ========
+    "user_popularity", "item_popularity"     (n,)
+    "user_affinity", "item_affinity"         (n, K)
+    "rate", "value"                          (edges,)
+    =======================================  ========
+
+    Parameters
+    ----------
+    posterior : NMFPosterior
+        It gives the priors, and the posterior of the unseen vertices.
+    data : Interactions
+        Every vertex must have an edge, or its posterior is improper.
+    binary : bool
+        Whether only the presence of events is observed.
+    """
+
+    def __init__(self, posterior: NMFPosterior, data: Interactions, binary: bool) -> None:
+        super().__init__(data, np.ones(len(data)) if binary else data.values)
+        users, items, self.binary = posterior.users, posterior.items, binary
+        self.users = GGPVertices("user", data.n_users, users.prior, users.other_mass)
+        self.items = GGPVertices("item", data.n_items, items.prior, items.other_mass)
+
+    def distribution(self, rate: Tensor) -> dist.Distribution:
+        """Return the distribution of the pairs' values."""
+        # Counts may be fractions, such as hours played.
+        counts = dist.Poisson(rate, validate_args=False)
+        return dist.Bernoulli(logits=log_expm1(rate)) if self.binary else counts
+
+    def forward(self, users: Tensor | None = None, pairs: Pairs | None = None) -> Tensor:
+        item_mass = self.items(exposure=self.users.leftover_mass)
+        user_mass = self.users(users, item_mass.sum(-2, keepdim=True) + self.items.leftover_mass)
+        pyro.factor("unseen_silence", -self.users.leftover_mass @ self.items.leftover_mass)
+        with self.edges(users, pairs) as (user, item, value):
+            parts = user_mass.index_select(-2, user) * item_mass.index_select(-2, item)
+            rate = pyro.deterministic("rate", parts.sum(-1) + _LEAST_RATE, event_dim=0)
+            if value is not None:
+                pyro.factor("not_silent", rate)
+            drawn: Tensor = pyro.sample("value", self.distribution(rate), obs=value)
+        return drawn
+
+
+class GammaGuide(LocalModule):
+    """Independent gamma distributions for a side's popularities and affinities.
+
+    The parameters `counts`, `popularity` and `other_mass` are those of `NMFSide`.
+    """
+
+    def __init__(self, name: str, side: NMFSide) -> None:
+        super().__init__()
+        self.name, self.prior, self.count = name, side.prior, len(side.popularity)
+        self.counts = PyroParam(tensor(side.counts).clamp(min=1e-12), constraints.positive)
+        self.popularity = PyroParam(tensor(side.popularity), constraints.positive)
+        self.other_mass = PyroParam(tensor(side.other_mass), constraints.positive)
+
+    def forward(self, rows: Tensor | None = None) -> tuple[Tensor, dist.Gamma, Tensor, dist.Gamma]:
+        """Return the popularities and their distribution, and then the same for the affinities."""
+        counts, mean = rows_of(self.counts, rows), rows_of(self.popularity, rows)
+        shape = (counts.sum(-1) - self.prior.sigma).clamp(min=_LEAST_SHAPE)
+        popularity = dist.Gamma(shape, shape / mean)
+        rate = self.prior.rate + mean[:, None] * self.other_mass
+        affinity = dist.Gamma(self.prior.shape + counts, rate)
+        with pyro.plate(f"{self.name}s", self.count, subsample=rows, dim=-1):
+            x = pyro.sample(f"{self.name}_popularity", popularity)
+            theta = pyro.sample(f"{self.name}_affinity", affinity.to_event(1))
+        return x, popularity, theta, affinity
+
+    def side(self, vertices: GGPVertices) -> NMFSide:
+        counts, least = array(self.counts), self.prior.sigma + _LEAST_SHAPE
+        counts *= np.maximum(least / counts.sum(axis=1, keepdims=True), 1)
+        popularity, other_mass = array(self.popularity), array(self.other_mass)
+        return NMFSide(vertices.prior, counts.astype(np.float32), popularity, other_mass)
+
+    @torch.no_grad()
+    def settle(self, vertices: GGPVertices, other_mass: Array, learn_size: bool) -> None:
+        """Follow the other side's mass, and let the model's unseen vertices do the same."""
+        prior = vertices.prior
+        if learn_size:
+            prior = replace(prior, size=self.count / prior.unseen(other_mass)[0])
+        vertices.reset(prior, other_mass)
+        self.other_mass_unconstrained.copy_(tensor(np.log(other_mass)))
+
+
+class NMFGuide(Guide):
+    """The guide of `NMFModel`, with the same arguments and latent sites.
+
+    Attributes
+    ----------
+    users, items : GammaGuide
+    learn_sizes : (bool, bool)
+        Whether `settle` may change the size of the users' and of the items' process.
+    """
+
+    def __init__(
+        self,
+        posterior: NMFPosterior,
+        allocate: NMFModel | None = None,
+        learn_sizes: tuple[bool, bool] = (True, True),
+    ) -> None:
+        """With `allocate`, also divide that model's events among the components.
+
+        Coordinate ascent does so. It lowers the ELBO by a divergence, and makes it conjugate.
+        """
+        super().__init__()
+        self.users = GammaGuide("user", posterior.users)
+        self.items = GammaGuide("item", posterior.items)
+        self.learn_sizes = learn_sizes
+        self._allocated = [] if allocate is None else [allocate]  # a list hides it from torch
+
+    def forward(self, users: Tensor | None = None, pairs: Pairs | None = None) -> None:
+        items, people = self.items(), self.users(users)
+        for model in self._allocated if pairs is None else ():
+            with model.edges(users, None) as (user, item, value):
+                drawn, expected = (
+                    left.index_select(-2, user) + right.index_select(-2, item)
+                    for left, right in zip(_log_masses(*people), _log_masses(*items), strict=True)
+                )
+                divergence = _allocation_divergence(
+                    drawn, expected, None if model.binary else value
+                )
+                pyro.factor("allocation", divergence, has_rsample=True)
+
+    def settled(self) -> list[Tensor]:
+        return [side.other_mass_unconstrained for side in (self.users, self.items)]
+
+    def settle(self, model: NMFModel) -> None:
+        self.users.settle(model.users, self.items.side(model.items).mass, self.learn_sizes[0])
+        self.items.settle(model.items, self.users.side(model.users).mass, self.learn_sizes[1])
+
+    def posterior(self, model: NMFModel) -> NMFPosterior:
+        return NMFPosterior(self.users.side(model.users), self.items.side(model.items))
+
+
+def _log_masses(
+    x: Tensor, popularity: dist.Gamma, theta: Tensor, affinity: dist.Gamma
+) -> tuple[Tensor, Tensor]:
+    """Return log(x theta) as drawn, and its expectation."""
+    expected = expected_log(popularity)[..., None] + expected_log(affinity)
+    return x.log()[..., None] + theta.log(), expected
+
+
+def _allocation_divergence(drawn: Tensor, expected: Tensor, counts: Tensor | None) -> Tensor:
+    """Return each edge's KL from the guide's events by component to their exact conditional.
+
+    Both are independent Poisson counts given their total, or given that it is above 0 if `counts`
+    is None. `expected` holds the guide's log rates and `drawn` the exact ones, shape (edges, K).
+    """
+    log_rate, log_guess = drawn.logsumexp(-1), expected.logsumexp(-1)
+    per_event = (expected.softmax(-1) * (expected - drawn)).sum(-1)
+    if counts is not None:
+        return counts * (per_event + log_rate - log_guess)
+    rate, guess = log_rate.exp() + _LEAST_RATE, log_guess.exp() + _LEAST_RATE
+    return guess / -torch.expm1(-guess) * per_event + log_expm1(rate) - log_expm1(guess)

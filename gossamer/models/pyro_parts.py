@@ -1,0 +1,120 @@
+"""What the Pyro models and guides share: local parameters, the edges, and minibatches."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyro
+import torch
+from pyro.nn import PyroModule
+from torch import Tensor
+
+from gossamer.arrays import Array
+from gossamer.data import Interactions
+from gossamer.errors import GossamerError
+
+Pairs: TypeAlias = tuple[Any, Any]
+"""The codes of some pairs' users, and of their items."""
+
+
+def tensor(values: Any) -> Tensor:
+    """Copy numbers to float64: in float32, gamma draws of a small shape underflow."""
+    return torch.tensor(np.asarray(values, np.float64))
+
+
+def array(values: Tensor) -> Array:
+    return np.array(values.detach().cpu().numpy(), np.float64)
+
+
+def rows_of(values: Tensor, rows: Tensor | None) -> Tensor:
+    """Return some vertices' rows of a parameter, or all of them."""
+    return values if rows is None else values.index_select(0, rows)
+
+
+class LocalModule(PyroModule):
+    """A `PyroModule` whose parameters are its own, and never enter the global parameter store."""
+
+    def __init__(self, name: str = "") -> None:
+        with pyro.settings.context(module_local_params=True):
+            super().__init__(name)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with pyro.settings.context(module_local_params=True):
+            return super().__call__(*args, **kwargs)
+
+    def hold(self, **constants: Any) -> None:
+        """Keep arrays as tensors that follow the module from one device to another."""
+        for name, values in constants.items():
+            held = self._buffers.get(name)
+            self.register_buffer(name, tensor(values) if held is None else tensor(values).to(held))
+
+
+class EdgeModel(LocalModule):
+    """A model of the values on a graph's edges.
+
+    ``model()`` observes every edge. ``model(users)`` observes the edges of the users with those
+    distinct codes, scaled so that a uniform sample of users gives an unbiased ELBO.
+    ``model(pairs=(user, item))`` observes nothing, and draws the site "value" for those pairs.
+    """
+
+    def __init__(self, data: Interactions, values: Array) -> None:
+        super().__init__("model")
+        self.n_users, self.n_items = data.n_users, data.n_items
+        self.register_buffer("edge_user", torch.tensor(data.user_codes, dtype=torch.int64))
+        self.register_buffer("edge_item", torch.tensor(data.item_codes, dtype=torch.int64))
+        self.hold(edge_value=values)
+
+    @property
+    def pairs(self) -> tuple[Tensor, Tensor]:
+        """The codes at both ends of every edge."""
+        return self.edge_user, self.edge_item
+
+    @contextmanager
+    def edges(
+        self, users: Tensor | None, pairs: Pairs | None
+    ) -> Iterator[tuple[Tensor, Tensor, Tensor | None]]:
+        """Enter the plate "edges". Yield each one's place among `users`, its item and its value."""
+        user, item, value, scale = *self.pairs, self.edge_value, 1.0
+        if pairs is not None:
+            (user, item), value = self._checked(pairs, users), None
+        elif users is not None:
+            places = user.new_full((self.n_users,), -1)
+            places[users] = torch.arange(len(users), device=user.device)
+            kept = places[user] >= 0
+            user, item, value = places[user[kept]], item[kept], value[kept]
+            # The plate's own scale, all edges over these, would be biased: degrees differ.
+            scale = self.n_users / len(users)
+            if not len(user):  # a plate cannot be empty
+                user, item, value = user.new_zeros(1), self.edge_item[:1], self.edge_value[:1]
+                scale = torch.finfo(value.dtype).tiny
+        with pyro.plate("edges", len(user), dim=-1), pyro.poutine.scale(scale=scale):
+            yield user, item, value
+
+    def _checked(self, pairs: Pairs, users: Tensor | None) -> tuple[Tensor, Tensor]:
+        if users is not None:
+            raise GossamerError("Give a minibatch of users, or pairs to draw, but not both.")
+        user, item = (torch.as_tensor(codes).to(self.edge_user) for codes in pairs)
+        if ((user < 0) | (user >= self.n_users) | (item < 0) | (item >= self.n_items)).any():
+            raise GossamerError("pairs must hold codes of users and items that the fit knows.")
+        return user, item
+
+
+class Guide(LocalModule):
+    """A mean-field guide whose parameters are those of coordinate ascent."""
+
+    def __init__(self) -> None:
+        super().__init__("guide")
+
+    @abstractmethod
+    def settled(self) -> list[Tensor]:
+        """Return the parameters that `settle` sets, which need no gradient steps."""
+
+    @abstractmethod
+    def settle(self, model: Any) -> None:
+        """Move the few global parameters that have a closed form to it."""
+
+    @abstractmethod
+    def posterior(self, model: Any) -> Any:
+        """Return these parameters and the model's as arrays."""
