@@ -1,16 +1,18 @@
 """Posterior-predictive checks of the sparse NMF's degrees."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gossamer.arrays import Array
+from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.estimators.inputs import as_interactions, some_of
 from gossamer.estimators.nmf_fit import NMFFit
 from gossamer.evaluation.checks_result import DegreeCheck, SideCheck
+from gossamer.inference.degree_filters import filtering
 from gossamer.models.degrees import Histogram, log2_starts
-from gossamer.models.predictive import DegreeModel
+from gossamer.models.predictive import DegreeDraws, DegreeModel
 from gossamer.threads import serial_blas
 
 
@@ -28,11 +30,10 @@ def degree_check(fit: NMFFit, *, draws: int = 400, seed: int = 0) -> DegreeCheck
     seed : int
     """
     models, rng = _prepare(fit, draws, seed)
-    degrees = fit.seen.user_degrees, fit.seen.item_degrees
     with serial_blas():
         users, items = (
-            _side(observed, model.again, 1.0, draws, rng)
-            for observed, model in zip(degrees, models, strict=True)
+            _side(fit.seen, name, model.again, 1.0, draws, rng)
+            for name, model in zip(("user", "item"), models, strict=True)
         )
     return DegreeCheck("replicate", users, items)
 
@@ -65,8 +66,8 @@ def heldout_degree_check(
         )
     growth = len(heldout) / item_model.edges
     with serial_blas():
-        users = _side(heldout.user_degrees, user_model.newcomers, growth, draws, rng)
-        items = _side(heldout.item_degrees, item_model.again, growth, draws, rng)
+        users = _side(heldout, "user", user_model.newcomers, growth, draws, rng)
+        items = _side(heldout, "item", item_model.again, growth, draws, rng)
     return DegreeCheck("heldout", users, items)
 
 
@@ -90,8 +91,15 @@ def _folded_in(fit: NMFFit) -> bool:
 
 
 def _side(
-    degrees: Array, predict: Any, growth: float, draws: int, rng: np.random.Generator
+    data: Interactions,
+    name: str,
+    predict: Callable[..., DegreeDraws],
+    growth: float,
+    draws: int,
+    rng: np.random.Generator,
 ) -> SideCheck:
-    starts = log2_starts(2 * degrees.max())
-    observed = Histogram.of(degrees).binned(starts).astype(np.int64)
-    return SideCheck(starts, observed, int(degrees.sum()), *predict(growth, starts, draws, rng))
+    degrees = data.user_degrees if name == "user" else data.item_degrees
+    histogram, starts = Histogram.of(degrees), log2_starts(2 * degrees.max())
+    observed, drawn = histogram.binned(starts).astype(np.int64), predict(growth, starts, draws, rng)
+    cut = filtering(histogram, name, data.n_items if name == "user" else data.n_users)
+    return SideCheck(starts, observed, len(data), drawn.histogram, drawn.edges, cut)

@@ -38,6 +38,8 @@ class SideCheck:
     predicted : ndarray, shape (draws, bins)
     predicted_edges : ndarray, shape (draws,)
         The degrees' total. It is drawn apart from `predicted`.
+    filtered : str or None
+        How the observed degrees were cut or capped, which no exchangeable model describes.
     """
 
     starts: Array
@@ -45,6 +47,7 @@ class SideCheck:
     observed_edges: int
     predicted: Array
     predicted_edges: Array
+    filtered: str | None
 
     @property
     def distance(self) -> float:
@@ -189,6 +192,8 @@ class DegreeCheck:
 
 
 def _worst_gap(name: str, side: SideCheck) -> str:
+    if side.filtered:
+        return f"the data was filtered, and {side.filtered} (distance {side.distance:.2f})"
     mean = side.predicted.mean(axis=0)
     at = int(np.argmax(np.abs(side.observed - mean)))
     least = side.starts[at]

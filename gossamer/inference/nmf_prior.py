@@ -1,25 +1,19 @@
 """The sparse NMF's priors, learned from the two degree histograms."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq, minimize
-from scipy.special import gammaln
+from scipy.optimize import brentq
 
-from gossamer.arrays import Array
+from gossamer.inference.degree_law import likelihood_of
+from gossamer.models.degrees import Histogram
 from gossamer.models.ggp import GGP, GRID, quadrature
 
+__all__ = ["Fixed", "Histogram", "learn_priors"]
 
-class Histogram(NamedTuple):
-    """How many `vertices` have each distinct number of `events`."""
-
-    events: Array
-    vertices: Array
-
-    @classmethod
-    def of(cls, events: Array) -> "Histogram":
-        return cls(*np.unique(events, return_counts=True))
+# A nearly complete graph would imply any number of events.
+_SATURATION_ROUNDS, _MOST_REPEATS = 4, 10.0
+_LEAST_SIGMA = -3.0
 
 
 @dataclass(frozen=True)
@@ -32,35 +26,28 @@ class Fixed:
     shape: float | None = None
 
 
-def _seen(sigma: float, scale: float, concentration: float) -> float:
-    """Return psi at tau = 1, when a vertex's expected degree is `scale` times its popularity."""
-    heard = -np.expm1(-concentration * np.log1p(scale * GRID / concentration))
-    return float(quadrature(sigma) @ (heard / GRID))
+def _scale(sigma: float, concentration: float, mean_events: float) -> float:
+    """Return the rate of events at popularity 1 / tau, given the mean events of a seen vertex."""
+    weights = quadrature(sigma) / GRID
 
-
-def _sigma(histogram: Histogram, concentration: float) -> float:
-    degrees, vertices = np.maximum(histogram.events, 1.0), histogram.vertices
-    mean = np.average(degrees, weights=vertices)
-    choose = gammaln(degrees + concentration) - gammaln(concentration) - gammaln(degrees + 1)
-
-    def loss(point: Array) -> float:
-        sigma, scale = point[0], np.exp(point[1])
-        odds = scale * GRID / concentration
-        log_pmf = choose[:, None] - np.outer(degrees, np.log1p(1 / odds))
-        pmf = np.exp(log_pmf - concentration * np.log1p(odds)) @ (quadrature(sigma) / GRID)
-        log_likelihood = np.log(pmf + 1e-300) - np.log(_seen(sigma, scale, concentration))
-        return -float(np.average(log_likelihood, weights=vertices))
-
-    limits = [(-3.0, 0.95), (-5.0, 25.0)]
-    return float(minimize(loss, [0.0, np.log(4 * mean)], bounds=limits, method="L-BFGS-B").x[0])
-
-
-def _scale(sigma: float, concentration: float, mean_degree: float) -> float:
     def excess(log_scale: float) -> float:
-        seen = _seen(sigma, np.exp(log_scale), concentration)
-        return float(log_scale - np.log(seen * max(mean_degree, 1.01)))
+        heard = -np.expm1(-concentration * np.log1p(np.exp(log_scale) * GRID / concentration))
+        return float(log_scale - np.log(weights @ heard * max(mean_events, 1.01)))
 
-    return float(np.exp(brentq(excess, -15.0, 30.0) if excess(30.0) > 0 else 30.0))
+    return float(np.exp(brentq(excess, -15.0, 30.0, xtol=1e-6) if excess(30.0) > 0 else 30.0))
+
+
+def events_per_edge(sigmas: list[float], shapes: list[float], rank: int, taus: float) -> float:
+    """Return the prior's ratio of events to edges, given the product of the `taus`.
+
+    A pair's product of affinities is taken to be gamma, with its true mean and variance.
+    """
+    spread = (1 + 1 / shapes[0]) * (1 + 1 / shapes[1]) - 1
+    # The grid is even in log x, so a convolution gives the law of a product of popularities.
+    weights = np.convolve(quadrature(sigmas[0]), quadrature(sigmas[1]))
+    rates = rank / taus * np.append(GRID[0] * GRID, GRID[-1] * GRID[1:])
+    edges = -np.expm1(-rank / spread * np.log1p(rates * spread / rank))
+    return float(weights.sum() / (weights @ (edges / rates)))
 
 
 def learn_priors(
@@ -69,15 +56,30 @@ def learn_priors(
     rank: int,
     binary: bool,
 ) -> tuple[GGP, GGP]:
-    """Return the users' and the items' priors. Both shapes must be given."""
-    events = float(histograms[0].events @ histograms[0].vertices)
+    """Return the users' and the items' priors. Both shapes must be given.
+
+    Sigma maximises the sparsity test's likelihood, at these shapes. The taus and the sizes then
+    give each side its vertices and the graph its events. If `binary`, the histograms count edges,
+    which hide some events.
+    """
+    observed = float(histograms[0].events @ histograms[0].vertices)
     shapes = [side.shape or 1.0 for side in fixed]
-    sigmas, scales = [], []
-    for histogram, side, own in zip(histograms, fixed, shapes, strict=True):
-        sigmas.append(_sigma(histogram, rank * own) if side.sigma is None else side.sigma)
-        scales.append(_scale(sigmas[-1], rank * own, events / histogram.vertices.sum()))
-    # Only the product of the taus is identified. Affinities have mean 1.
-    product = rank * events / (scales[0] * scales[1])
+    sigmas = [
+        max(likelihood_of(own, other, binary, rank * shape).fit().sigma, _LEAST_SIGMA)
+        if side.sigma is None
+        else side.sigma
+        for side, shape, own, other in zip(fixed, shapes, histograms, histograms[::-1], strict=True)
+    ]
+    repeats = 1.0
+    for _ in range(_SATURATION_ROUNDS if binary else 1):
+        events = observed * repeats
+        scales = [
+            _scale(sigma, rank * shape, events / histogram.vertices.sum())
+            for sigma, shape, histogram in zip(sigmas, shapes, histograms, strict=True)
+        ]
+        # Only the product of the taus is identified. Affinities have mean 1.
+        product = rank * events / (scales[0] * scales[1])
+        repeats = min(events_per_edge(sigmas, shapes, rank, product), _MOST_REPEATS)
     user_tau = fixed[0].tau or (product / fixed[1].tau if fixed[1].tau else product**0.5)
     taus = user_tau, fixed[1].tau or product / user_tau
     users, items = (

@@ -56,17 +56,18 @@ def log_intensity(log_rate: Array, sigma: float, concentration: float) -> Array:
     return np.asarray(level + bessel - sigma * log_rate)
 
 
-def _between(at_least: Array) -> Array:
+def between(at_least: Array) -> Array:
+    """Turn the chances of reaching each bin (last axis) into those of falling in it."""
     return np.asarray(np.maximum(-np.diff(at_least, append=0), 0))
 
 
 def poisson_bins(means: Array, starts: Array) -> Array:
     """Return the chance of each bin, the last being open, shape (len(means), len(starts))."""
-    return _between(gammainc(starts, means[:, None]))
+    return between(gammainc(starts, means[:, None]))
 
 
 def gamma_poisson_bins(shape: Array, mean: Array, starts: Array, base: Array | int = 0) -> Array:
     """As `poisson_bins`, for `base` plus a Poisson whose mean is gamma distributed."""
     needed = starts - np.reshape(base, (-1, 1))
     at_least = betainc(np.maximum(needed, 1), shape[:, None], (mean / (mean + shape))[:, None])
-    return _between(np.where(needed > 0, at_least, 1.0))
+    return between(np.where(needed > 0, at_least, 1.0))

@@ -43,7 +43,8 @@ class Atoms:
     def ends(self, component: int, events: int, rng: np.random.Generator) -> Array:
         """Draw the vertex of each event, in sorted order. The code n stands for dust."""
         cumulative = np.cumsum(np.append(self.popularity * self.affinity[component], self.dust))
-        return np.searchsorted(cumulative, np.sort(rng.random(events)) * cumulative[-1], "right")
+        places = np.sort(rng.random(events)) * cumulative[-1]
+        return np.asarray(np.searchsorted(cumulative, places, "right"))
 
     def with_dust(self, components: Array, rng: np.random.Generator) -> "Atoms":
         """List the dust too, given the component of each of its events."""

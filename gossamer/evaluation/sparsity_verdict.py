@@ -1,0 +1,161 @@
+"""The test for sparsity: sigma for each side, a verdict, and the density under p-sampling."""
+
+from dataclasses import dataclass, replace
+from html import escape
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from gossamer.arrays import Array
+from gossamer.errors import GossamerError
+from gossamer.estimators.inputs import training_data
+from gossamer.inference.bursts import bursty
+from gossamer.inference.degree_filters import FEW_VERTICES, filtering
+from gossamer.inference.degree_law import likelihood_of
+from gossamer.inference.graph import Edges
+from gossamer.models.degrees import Histogram
+
+Verdict = Literal["sparse", "dense", "undecided"]
+_SHARES = np.geomspace(0.01, 1, 21)
+
+
+@dataclass(frozen=True)
+class SideSparsity:
+    """Whether one side has ever more vertices as the other side grows.
+
+    Attributes
+    ----------
+    sigma, low, high : float
+        The estimate and its interval. Above 0, this side's vertices grow as the other side's size
+        to the power sigma. Below 0, they level off.
+    verdict : {"sparse", "dense", "undecided"}
+    reason : str
+        The verdict's grounds, in plain words.
+    filtered : bool
+        Whether this side was cut or capped by degree. If so, `sigma` describes the filter.
+    """
+
+    sigma: float
+    low: float
+    high: float
+    verdict: Verdict
+    reason: str
+    filtered: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sparsity:
+    """The result of `sparsity`.
+
+    Attributes
+    ----------
+    users, items : SideSparsity
+    density : pandas.DataFrame
+        For each share `p`, the edges over users times items that are expected when that share is
+        kept of the users (`users_sampled`), or of the items (`items_sampled`).
+    level : float
+        Of the intervals.
+    likelihood : {"counts", "binary"}
+        Whether sigma rests on each vertex's events, or on its edges.
+    """
+
+    users: SideSparsity
+    items: SideSparsity
+    density: pd.DataFrame
+    level: float
+    likelihood: Literal["counts", "binary"]
+
+    @property
+    def filtered(self) -> bool:
+        return self.users.filtered or self.items.filtered
+
+    @property
+    def lines(self) -> list[str]:
+        """A sentence or two for each side."""
+        lines = []
+        for name, side in (("Users", self.users), ("Items", self.items)):
+            digits = 3 if side.high - side.low < 0.05 else 2
+            ends = f"{side.low:.{digits}f} to {side.high:.{digits}f}"
+            figures = f" (sigma {side.sigma:.{digits}f}, {100 * self.level:g}% interval {ends})"
+            lines.append(f"{name}: {side.verdict}{'' if side.filtered else figures}. {side.reason}")
+        return lines
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return everything, ready for JSON."""
+        return {
+            "users": dict(vars(self.users)),
+            "items": dict(vars(self.items)),
+            "filtered": self.filtered,
+            "level": self.level,
+            "likelihood": self.likelihood,
+            "density": self.density.to_dict("list"),
+        }
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines)
+
+    def _repr_html_(self) -> str:
+        return "".join(f"<p>{escape(line)}</p>" for line in self.lines)
+
+
+def sparsity(data: Any, *, level: float = 0.9) -> Sparsity:
+    """Test whether the users, and the items, are sparse in the graphex sense.
+
+    Sigma is fitted to each side's degree histogram. Nothing is random.
+
+    Parameters
+    ----------
+    data : Interactions, or anything that they can be read from
+        Of votes and ratings, only who met what is used.
+    level : float
+        Of the intervals. A side is sparse if its interval lies above 0, and dense if below.
+    """
+    if not 0 < level < 1:
+        raise GossamerError(f"level must lie between 0 and 1, not {level!r}.")
+    data, _ = training_data(data, 0)
+    degrees = Histogram.of(data.user_degrees), Histogram.of(data.item_degrees)
+    counted = data.kind == "counts" and data.values.max() > 1 and not bursty(Edges.of(data.matrix))
+    totals = [Histogram.of(data.matrix.sum(axis)) for axis in (1, 0)] if counted else degrees
+    names, reaches = ("user", "item"), (data.n_items, data.n_users)
+    filters = [
+        filtering(degree, name, reach) or (filtering(total, name) if counted else None)
+        for degree, total, name, reach in zip(degrees, totals, names, reaches, strict=True)
+    ]
+    sides = []
+    for own, other in ((0, 1), (1, 0)):
+        law = likelihood_of(totals[own], totals[other], not counted).fit()
+        side = _judged(*law.interval(ndtri(0.5 + level / 2)), names[own], names[other])
+        if filters[own]:
+            reason = f"The data was filtered: {filters[own]}. That hides the evidence."
+            side = replace(side, verdict="undecided", reason=reason, filtered=True)
+        elif min(reaches) < FEW_VERTICES:
+            reason = f"The test needs at least {FEW_VERTICES} users and {FEW_VERTICES} items."
+            side = replace(side, verdict="undecided", reason=reason)
+        elif filters[other] and side.verdict == "dense":
+            reason = "They look dense, but the data was filtered, which can have that effect."
+            side = replace(side, verdict="undecided", reason=reason)
+        sides.append(side)
+    density = {
+        "p": _SHARES,
+        "users_sampled": len(data) / data.n_users / _left(degrees[1]),
+        "items_sampled": len(data) / data.n_items / _left(degrees[0]),
+    }
+    likelihood: Literal["counts", "binary"] = "counts" if counted else "binary"
+    return Sparsity(sides[0], sides[1], pd.DataFrame(density), level, likelihood)
+
+
+def _left(degrees: Histogram) -> Array:
+    """Return how many vertices keep an edge, for each share that is kept of the other side."""
+    return np.asarray((1 - (1 - _SHARES[:, None]) ** degrees.events) @ degrees.vertices)
+
+
+def _judged(sigma: float, low: float, high: float, own: str, other: str) -> SideSparsity:
+    if low > 0:
+        reason = f"New {own}s keep appearing as {other}s are added."
+        return SideSparsity(sigma, low, high, "sparse", reason)
+    if high < 0:
+        reason = f"The number of {own}s levels off as {other}s are added."
+        return SideSparsity(sigma, low, high, "dense", reason)
+    return SideSparsity(sigma, low, high, "undecided", "The interval includes 0.")
