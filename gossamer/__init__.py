@@ -33,10 +33,18 @@ _MODULES = {
 }
 
 if TYPE_CHECKING:
+    from gossamer import data as data
+    from gossamer import evaluation as evaluation
+    from gossamer import report as report
     from gossamer.data import Interactions as Interactions
     from gossamer.data import read as read
     from gossamer.errors import ConvergenceWarning as ConvergenceWarning
     from gossamer.errors import GossamerError as GossamerError
+    from gossamer.estimators import VBPCA as VBPCA
+    from gossamer.estimators import Blend as Blend
+    from gossamer.estimators import ItemKNN as ItemKNN
+    from gossamer.estimators import SparseNMF as SparseNMF
+    from gossamer.estimators import load as load
 
 
 def __getattr__(name: str) -> Any:

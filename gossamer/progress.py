@@ -10,14 +10,17 @@ _QUIET_SECONDS = 1.0
 _REDRAW_SECONDS = 0.1
 _LOG_SECONDS = 10.0
 
-_enabled = True
+_enabled, _announcing = True, False
 _open = threading.local()
 
 
-def show_progress(enabled: bool) -> None:
-    """Turn progress reports on or off. They are on by default, for work that passes a second."""
-    global _enabled
-    _enabled = enabled
+def show_progress(enabled: bool, *, announce: bool = False) -> None:
+    """Turn the progress of long work on or off; it is on by default.
+
+    With `announce`, each piece of work is also named as it starts, however short it is.
+    """
+    global _enabled, _announcing
+    _enabled, _announcing = enabled, enabled and announce
 
 
 class _Line:
@@ -51,6 +54,8 @@ def task(label: str, total: int | None = None) -> Iterator[Callable[[], None]]:
     line = _open.line = getattr(_open, "line", None) or _Line()
     depth, done = len(line.parts), 0
     line.parts.append(label)
+    if _announcing and not depth:
+        print(f"{label} ...", file=sys.stderr, flush=True)
 
     def advance() -> None:
         nonlocal done

@@ -47,6 +47,9 @@ def set_threads(count: int | None) -> None:
     if count is not None:
         require_count("The number of threads", count)
     _chosen = count
+    import pyarrow
+
+    pyarrow.set_cpu_count(thread_count())  # the file reader's threads
 
 
 def thread_count() -> int:
@@ -85,6 +88,13 @@ def each(task: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Resul
     return results
 
 
+def summed(results: Sequence[Any]) -> Any:
+    """Add up results in order. Tuples are added position by position."""
+    if isinstance(results[0], tuple):
+        return tuple(summed(parts) for parts in zip(*results, strict=True))
+    return sum(results[1:], results[0])
+
+
 def spans(length: int, size: int) -> list[slice]:
     """Cut `range(length)` into slices of at most `size`."""
     size = max(size, 1)
@@ -93,6 +103,7 @@ def spans(length: int, size: int) -> list[slice]:
 
 @cache
 def _blas() -> Any:
+    import scipy.linalg  # noqa: F401 (SciPy has a BLAS of its own, which must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from gossamer.data.interactions import Interactions
     from gossamer.data.reading import Reading
 
+_HEADINGS = "mean", "median", "sd", "max"
+
 
 def summarize(data: "Interactions") -> dict[str, Any]:
     """Return the figures that describe a data set, as plain numbers, text and dicts."""
@@ -92,10 +94,25 @@ def _some(count: int, one: str, many: str | None = None) -> str:
 def as_html(data: "Interactions") -> str:
     """Return the description and the table of degrees, for a notebook."""
     lines = "<br>".join(escape(line) for line in describe(data).splitlines())
-    headings = ("mean", "median", "sd", "max")
-    rows = ["<th>Edges</th>" + "".join(f"<th>{heading}</th>" for heading in headings)]
-    for side, degrees in (("user", data.user_degrees), ("item", data.item_degrees)):
-        if figures := _degrees(degrees):
-            numbers = "".join(f"<td>{round(figures[heading], 1):,}</td>" for heading in headings)
-            rows.append(f"<th>per {side}</th>{numbers}")
+    rows = ["<th>Edges</th>" + "".join(f"<th>{heading}</th>" for heading in _HEADINGS)]
+    for name, cells in _rows(data):
+        rows.append(f"<th>{name}</th>" + "".join(f"<td>{cell}</td>" for cell in cells))
     return f"<p>{lines}</p><table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+
+
+def as_text(data: "Interactions") -> str:
+    """Return the description, and the sizes and degrees as tables."""
+    figures = summarize(data)
+    sizes = {name: f"{figures[name]:,}" for name in ("users", "items", "edges")}
+    sizes = {"kind": data.kind, **sizes, "density": f"{figures['density']:.3g}"}
+    if figures["values"].get("share_up") is not None:
+        sizes["share of upvotes"] = f"{figures['values']['share_up']:.4f}"
+    lines = [describe(data), "", *(f"{name:<17}{value:>12}" for name, value in sizes.items()), ""]
+    lines.append(f"{'edges':<9}" + "".join(f"{heading:>10}" for heading in _HEADINGS))
+    lines += [f"{name:<9}" + "".join(f"{cell:>10}" for cell in row) for name, row in _rows(data)]
+    return "\n".join(lines)
+
+
+def _rows(data: "Interactions") -> list[tuple[str, list[str]]]:
+    sides = ("per user", _degrees(data.user_degrees)), ("per item", _degrees(data.item_degrees))
+    return [(name, [f"{round(row[key], 1):,}" for key in _HEADINGS]) for name, row in sides if row]

@@ -99,7 +99,7 @@ class ItemKNN:
             raise GossamerError(f"Several k need votes or ratings, but the data holds {data.kind}.")
         given = {name: getattr(self, name) for name in _LADDERS}
         ladders = {name: _LADDERS[name] for name in given if given[name] in (None, "auto")}
-        start = given | {name: _UNVALIDATED[name] for name in ladders}
+        start: dict[str, Any] = given | {name: _UNVALIDATED[name] for name in ladders}
         if "k" in ladders:
             vertices = data.n_items if self.by == "item" else data.n_users
             ladders["k"] = [k for k in ladders["k"] if k * vertices <= _MOST_NEIGHBOURS] or [25]
@@ -121,7 +121,7 @@ class ItemKNN:
             raise GossamerError(f"popularity needs counts or binary data, not {data.kind}.")
         require_values(data, "ItemKNN")
         given = {name: getattr(self, name) for name in PAPER}
-        start = {
+        start: dict[str, Any] = {
             name: PAPER[name] if given[name] in (None, "auto") else given[name] for name in given
         }
         ladders = {name: _LADDERS[name] for name in given if given[name] == "auto"}

@@ -54,7 +54,10 @@ class ImplicitKNNFit(NeighbourFit):
     @property
     def _lift(self) -> Array:
         degrees = self._train.flipped.degrees
-        return self._once(f"lift {self.popularity}", lambda: degrees ** float(self.popularity))
+        lift: Array = self._once(
+            f"lift {self.popularity}", lambda: degrees ** float(self.popularity)
+        )
+        return lift
 
     @property
     def _floor(self) -> Array:

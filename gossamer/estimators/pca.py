@@ -117,7 +117,7 @@ def completed(
         for rows in spans(users, 2**20 // items):
             user, item = np.indices(mean[rows].shape).reshape(2, -1)
             columns = predict(user + rows.start, item)
-            mean[rows].flat, sd[rows].flat = columns["mean"], columns["sd"]
+            mean[rows], sd[rows] = (columns[key].reshape(-1, items) for key in ("mean", "sd"))
     valued, observed = data.without_passes(keep_ids=True), np.zeros((users, items), bool)
     cells = valued.user_codes, valued.item_codes
     mean[cells], sd[cells], observed[cells] = valued.values, 0, True

@@ -3,11 +3,17 @@
 from gossamer import metrics
 from gossamer.data.sampling import k_core, sample_items, sample_users, thin
 from gossamer.data.splits import LookupHeldout, PerUser, Split
+from gossamer.estimators.forecast import forecast
+from gossamer.evaluation.checks import degree_check, heldout_degree_check
 from gossamer.evaluation.comparing import Comparison, compare, comparison, default_models
+from gossamer.evaluation.job import Evaluation, evaluate
 from gossamer.evaluation.scoring import Model
+from gossamer.evaluation.sparsity_verdict import sparsity
+from gossamer.evaluation.upvotes import upvote_check
 
 __all__ = [
     "Comparison",
+    "Evaluation",
     "LookupHeldout",
     "Model",
     "PerUser",
@@ -15,9 +21,15 @@ __all__ = [
     "compare",
     "comparison",
     "default_models",
+    "degree_check",
+    "evaluate",
+    "forecast",
+    "heldout_degree_check",
     "k_core",
     "metrics",
     "sample_items",
     "sample_users",
+    "sparsity",
     "thin",
+    "upvote_check",
 ]

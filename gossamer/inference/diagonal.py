@@ -12,7 +12,7 @@ from gossamer.inference.kernels.simd import padded, padded_zeros
 from gossamer.inference.kernels.vbpca import logistic_terms
 from gossamer.inference.ranking import dots
 from gossamer.models.vbpca_posterior import Likelihood, VertexPrior
-from gossamer.threads import each, spans
+from gossamer.threads import each, spans, summed
 
 
 class _Terms(NamedTuple):
@@ -139,7 +139,7 @@ class DiagonalGaussians(Gaussians):
             log_det = np.log(variance).sum(dtype=float)
             return squares, (features[rows].T @ mean).astype(float), log_det
 
-        squares, crosses, log_det = map(sum, zip(*each(move, blocks), strict=True))
+        squares, crosses, log_det = summed(each(move, blocks))
         return np.diag(squares), crosses, log_det
 
     def transform(self, matrix: Array) -> None:

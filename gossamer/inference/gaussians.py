@@ -17,7 +17,7 @@ from gossamer.inference.kernels.edges import TILE
 from gossamer.inference.kernels.simd import LANES, padded_zeros
 from gossamer.inference.ranking import dots
 from gossamer.models.vbpca_posterior import PINNED_VARIANCE, Likelihood, VertexPrior
-from gossamer.threads import each, spans
+from gossamer.threads import each, spans, summed
 
 
 class Step(NamedTuple):
@@ -47,7 +47,7 @@ class Gaussians(ABC):
     @property
     def one(self) -> int:
         """The column of `mean` that holds the constant."""
-        return self.rank + self.users
+        return int(self.rank + self.users)
 
     def blocks(self) -> list[slice]:
         count = len(self.mean)
@@ -192,7 +192,7 @@ class FullGaussians(Gaussians):
             seconds = np.ones(len(moments[1]), np.float32) @ moments[1]
             return seconds.astype(float), (features[rows].T @ moments[0]).astype(float), log_det
 
-        seconds, crosses, log_det = map(sum, zip(*each(block, self.blocks()), strict=True))
+        seconds, crosses, log_det = summed(each(block, self.blocks()))
         _, _, scale, position = _triangle(self.rank + 2)
         square = (seconds[: len(scale)] / scale)[position]
         return square[np.ix_(self.slots, self.slots)], crosses[:, self.slots], log_det

@@ -88,11 +88,14 @@ class Edges:
 
     def blocks(self, width: int) -> list[slice]:
         """Cut the rows into runs of about equal work, when an edge touches `width` numbers."""
-        return cut(self._work, (1 << 21) // (width + 16))
+        if width not in self._blocks:
+            work = self.starts + 2 * np.arange(self.rows + 1)
+            self._blocks[width] = cut(work, (1 << 21) // (width + 16))
+        return self._blocks[width]
 
     @cached_property
-    def _work(self) -> Array:
-        return self.starts + 2 * np.arange(self.rows + 1)
+    def _blocks(self) -> dict[int, list[slice]]:
+        return {}
 
 
 def cut(work: Array, least: int) -> list[slice]:

@@ -31,14 +31,14 @@ class Product:
         return self.queries.row_totals(self.index.degrees.astype(np.float32)[self.queries.ends])
 
     def run(self, rows: Array, extra: Array | int, block: Callable[..., None]) -> None:
-        """Call `block(part, sums, touched)` on runs of `rows`, each entry costing `extra` more."""
+        """Call `block(part, scratch)` on runs of `rows`, each entry costing `extra` more."""
         fresh = np.diff(rows, prepend=-1) != 0
         work = np.append(0, np.cumsum(self._work(rows) * fresh + extra))
         size = self.index.columns
         parts = cut(work, _BLOCK_WORK + size) if len(rows) else []
 
         def with_scratch(part: slice) -> None:
-            block(part, np.zeros(size), np.empty(size + 1, np.int32))
+            block(part, kernels.scratch_for(size))
 
         groups = spans(len(parts), 32)
         with task("neighbours", len(groups)) as advance:
@@ -53,13 +53,13 @@ class Product:
         """
         result, rows = Ranking.empty(len(rows), n), rows.astype(np.int32)
 
-        def block(part: slice, *scratch: Array) -> None:
+        def block(part: slice, scratch: kernels.Scratch) -> None:
             given = self.queries.arrays, self.index.arrays, squares, rows[part], excluded.arrays
-            kernels.best_sums(*given, result.scores[part], result.codes[part], *scratch)
-            np.sqrt(result.scores[part], out=result.scores[part])
+            kernels.best_sums(*given, result.scores[part], result.codes[part], scratch)
+            scores = result.scores[part]
+            np.sqrt(scores, out=scores, where=scores > 0)
 
         self.run(rows, 40 * n, block)
-        result.scores[result.codes < 0] = -np.inf
         return result
 
     def entries(self, rows: Array, columns: Array) -> Array:
@@ -69,8 +69,8 @@ class Product:
         found, result = np.empty((2, len(rows)))
         graphs = self.queries.arrays, self.index.arrays
 
-        def block(part: slice, *scratch: Array) -> None:
-            kernels.pair_sums(*graphs, rows[part], columns[part], found[part], *scratch)
+        def block(part: slice, scratch: kernels.Scratch) -> None:
+            kernels.pair_sums(*graphs, rows[part], columns[part], found[part], scratch)
 
         self.run(rows, 2, block)
         result[order] = found
@@ -109,7 +109,7 @@ class Cosine:
     def _squares(self) -> Array:
         index = self.index
         squares = index.values.astype(float) ** 2 * np.repeat(self.weights, index.degrees)
-        return np.bincount(index.ends, squares, index.columns).astype(float)
+        return np.maximum(np.bincount(index.ends, squares, index.columns), 1e-300)
 
     def nearest(self, rows: Array, n: int, *, same: bool) -> Ranking:
         """Return the most similar candidates of positive cosine.
@@ -144,12 +144,12 @@ class Cosine:
         graphs = self._product.queries.arrays, self.index.arrays, self._squares, voted.arrays
         norms = self._norms
 
-        def block(whole: slice, *scratch: Array) -> None:
+        def block(whole: slice, scratch: kernels.Scratch) -> None:
             for piece in spans(whole.stop - whole.start, 2**17 // k):
                 part = slice(whole.start + piece.start, whole.start + piece.stop)
                 edges, keys = Ranking.empty(part.stop - part.start, k)
                 given = *graphs, rows[part], voters[part], same
-                kernels.voted_neighbours(*given, keys, edges, *scratch)
+                kernels.voted_neighbours(*given, keys, edges, scratch)
                 keys[edges < 0] = 0
                 use(
                     order[part],

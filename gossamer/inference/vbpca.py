@@ -26,7 +26,8 @@ _ROTATE_EVERY = 3
 _START = 0.3
 _START_VARIANCE = 0.1
 # A component is dropped once its posterior means hold less than this share of its second moment.
-_DEAD = 1e-4
+# Early on the bar is lower, as a weak component may still be finding its direction.
+_DEAD_EARLY, _DEAD, _EARLY_SWEEPS = 1e-4, 3e-3, 11
 _NOISE_SHAPE_LIMITS = 2.0, 1e3
 
 
@@ -217,7 +218,8 @@ class VBPCASolver:
         """Turn both sides to the principal basis, and drop the components that ARD switched off."""
         for_users, for_items = principal_basis(self.users, self.items, self.diagonal)
         signal = np.diag(for_items @ self.vertices.mean_squares() @ for_items.T)
-        alive = signal > _DEAD * np.diag(for_items @ self.items.squares[:-1, :-1] @ for_items.T)
+        bar = _DEAD if self.sweeps > _EARLY_SWEEPS else _DEAD_EARLY
+        alive = signal > bar * np.diag(for_items @ self.items.squares[:-1, :-1] @ for_items.T)
         alive |= self.sweeps == self.max_sweeps  # the bound is unknown until the next sweep
         self.users.transform(for_users[alive])
         self.items.transform(for_items[alive])

@@ -31,6 +31,9 @@ class SideSummary:
     crosses: Array
     log_det: float = np.nan
 
+    def __post_init__(self) -> None:
+        self._covariances, self._occam = self.prior.coefficient_posterior()
+
     @classmethod
     def start(cls, count: int, variances: Array, gram: Array) -> "SideSummary":
         features, size = len(gram), len(variances)
@@ -42,7 +45,7 @@ class SideSummary:
 
     def regress(self) -> Array:
         """Update the coefficients. Return the residuals' second moments, with the ridge penalty."""
-        covariances = self.prior.unit_covariances()
+        covariances = self._covariances
         factors, bias = covariances[0] @ self.crosses[:, :-1], covariances[1] @ self.crosses[:, -1:]
         self.prior = replace(self.prior, coefficients=np.hstack([factors, bias]))
         return np.asarray(self.squares - self.crosses.T @ self.prior.coefficients)
@@ -55,13 +58,14 @@ class SideSummary:
     def learn_relevance(self) -> None:
         """Apply ARD to the features, by one step of EM."""
         prior = self.prior
-        relevance, covariances = prior.relevance.copy(), prior.unit_covariances()
+        relevance, covariances = prior.relevance.copy(), self._covariances
         for group in range(2):
             members = (prior.groups == group) & (prior.variances > 0)
             if members.any():
                 signal = (prior.coefficients[:, members] ** 2 / prior.variances[members]).mean(1)
                 relevance[:, group] = signal + np.diag(covariances[group])
         self.prior = replace(prior, relevance=relevance)
+        self._covariances, self._occam = self.prior.coefficient_posterior()
         self.regress()
 
     def terms(self) -> float:
@@ -69,10 +73,9 @@ class SideSummary:
         residuals, prior = np.diag(self.regress()), self.prior
         free = prior.variances > 0
         variances = prior.variances[free]
-        occam = np.linalg.slogdet(np.eye(len(prior.gram)) + prior.relevance.T[:, None] * prior.gram)
         each = residuals[free] / variances + self.count * (np.log(variances) - 1)
         pinned = self.count * (~free).sum() * np.log(PINNED_VARIANCE)
-        return float(self.log_det - pinned - (each + occam[1][prior.groups[free]]).sum()) / 2
+        return float(self.log_det - pinned - (each + self._occam[prior.groups[free]]).sum()) / 2
 
     def transform(self, matrix: Array) -> None:
         """Follow the factors when they are multiplied by `matrix`, shape (new rank, rank)."""

@@ -8,6 +8,7 @@ A vertex is a vector of `rank` factors and then a bias. The mean of a pair's val
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
 from gossamer.arrays import Array
 from gossamer.threads import spans
@@ -49,9 +50,16 @@ class VertexPrior:
 
         Times a coordinate's variance, it is the covariance of that coordinate's coefficients.
         """
-        roots = np.sqrt(self.relevance.T)
-        outer = roots[:, :, None] * roots[:, None, :]
-        return np.asarray(outer * np.linalg.inv(np.eye(len(self.gram)) + outer * self.gram))
+        return self.coefficient_posterior()[0]
+
+    def coefficient_posterior(self) -> tuple[Array, Array]:
+        """Return `unit_covariances`, and each group's log det(I + relevance * gram)."""
+        covariances, log_dets = np.empty((2, *self.gram.shape)), np.empty(2)
+        for group, roots in enumerate(np.sqrt(self.relevance.T)):
+            factor = np.linalg.cholesky(np.eye(len(roots)) + np.outer(roots, roots) * self.gram)
+            half = dtrtri(factor, lower=1)[0] * roots
+            covariances[group], log_dets[group] = half.T @ half, 2 * np.log(np.diag(factor)).sum()
+        return covariances, log_dets
 
 
 @dataclass(frozen=True, eq=False)

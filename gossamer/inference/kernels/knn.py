@@ -9,10 +9,18 @@ one rounding of an exact ratio, so cosines that are equal tie exactly.
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.inference.kernels.ranking import offer, sort_heap
+from gossamer.inference.kernels.selection import BUCKETS, select
 from gossamer.inference.kernels.simd import inlined, kernel
 
 Graph = tuple[Array, Array, Array]
+Scratch = tuple[Array, Array, Array, Array, tuple[Array, Array, Array]]
+
+
+def scratch_for(candidates: int) -> Scratch:
+    """Return one thread's working memory."""
+    touched, codes, buckets, order = np.empty((4, candidates + 1), np.int32)
+    work = buckets, order, np.empty(BUCKETS, np.int32)
+    return np.zeros(candidates), touched, np.empty(candidates + 1), codes, work
 
 
 @inlined
@@ -59,29 +67,29 @@ def voted_neighbours(
     rows: Array,
     voters: Array,
     same: bool,
-    keys: Array,
-    edges: Array,
-    sums: Array,
-    touched: Array,
+    best: Array,
+    best_edges: Array,
+    scratch: Scratch,
 ) -> None:
     """For each pair (rows[p], voters[p]), rank the voter's edges in `voted` by their cosine.
 
     Pairs come sorted by row. If rows and candidates are the `same` vertices, a row is not its own
-    neighbour. Fills the heaps (`keys`, `edges`), and sorts them.
+    neighbour.
     """
+    sums, touched, keys, edges, work = scratch
     count = 0
     for pair in range(len(rows)):
-        row, best, best_edges = rows[pair], keys[pair], edges[pair]
+        row = rows[pair]
         if pair == 0 or row != rows[pair - 1]:
             _reset(sums, touched, count)
             count = _accumulate(queries, index, row, sums, touched)
+        found, itself = np.uintp(0), row if same else -1
         for edge in range(voted[0][voters[pair]], voted[0][voters[pair] + 1]):
-            candidate = np.uintp(voted[1][np.uintp(edge)])
-            dot = sums[candidate]
-            key = dot * abs(dot) / squares[candidate] if dot else 0.0
-            if key > best[0] and not (same and candidate == row):
-                offer(best, best_edges, key, edge)
-        sort_heap(best, best_edges)
+            candidate = voted[1][np.uintp(edge)]
+            dot = sums[np.uintp(candidate)]
+            keys[found], edges[found] = dot * abs(dot) / squares[np.uintp(candidate)], edge
+            found += np.uintp(candidate != itself)
+        select(keys, edges, np.intp(found), best[pair], best_edges[pair], work)
     _reset(sums, touched, count)
 
 
@@ -92,39 +100,32 @@ def best_sums(
     squares: Array,
     rows: Array,
     excluded: Graph,
-    keys: Array,
-    codes: Array,
-    sums: Array,
-    touched: Array,
+    best: Array,
+    best_codes: Array,
+    scratch: Scratch,
 ) -> None:
     """For each of `rows`, rank the candidates with a positive sum, but for the row's `excluded`."""
+    sums, touched, keys, codes, work = scratch
     for at in range(len(rows)):
-        row, best, best_codes = rows[at], keys[at], codes[at]
+        row, found = rows[at], np.uintp(0)
         count = _accumulate(queries, index, row, sums, touched)
         for edge in range(excluded[0][row], excluded[0][row + 1]):
             sums[excluded[1][edge]] = 0.0
-        best[:] = 1e-300
         for position in range(len(sums) if count < 0 else count):
             candidate = np.uintp(position if count < 0 else touched[position])
             dot, sums[candidate] = sums[candidate], 0.0
-            # The product spares most candidates the division.
-            if dot * abs(dot) > 0.999999 * best[0] * squares[candidate]:
-                offer(best, best_codes, dot * dot / squares[candidate], np.int32(candidate))
-        sort_heap(best, best_codes)
+            key = dot * abs(dot) / squares[candidate]
+            keys[found], codes[found] = key, candidate
+            found += np.uintp(key > 0)
+        select(keys, codes, np.intp(found), best[at], best_codes[at], work)
 
 
 @kernel
 def pair_sums(
-    queries: Graph,
-    index: Graph,
-    rows: Array,
-    wanted: Array,
-    out: Array,
-    sums: Array,
-    touched: Array,
+    queries: Graph, index: Graph, rows: Array, wanted: Array, out: Array, scratch: Scratch
 ) -> None:
     """Set out[p] to the dot product of rows[p], which are sorted, with the candidate wanted[p]."""
-    count = 0
+    sums, touched, count = scratch[0], scratch[1], 0
     for pair in range(len(rows)):
         if pair == 0 or rows[pair] != rows[pair - 1]:
             _reset(sums, touched, count)

@@ -1,0 +1,85 @@
+"""Time every feature, beside its fastest peers, on the same data and threads.
+
+Each contender runs in a fresh process. After a warm-up, its time is the median of up to five runs;
+a run of over ten seconds is made once. Memory is that process's peak, inputs and libraries included.
+"""
+
+import multiprocessing
+import os
+import re
+import resource
+import statistics
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+from harness import Experiment
+
+_BUDGET_SECONDS = 10
+
+
+def peak_megabytes():
+    """Return the peak memory of this process, or of its children if that is higher."""
+    whose = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
+    peak = max(resource.getrusage(who).ru_maxrss for who in whose)
+    return peak * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def in_fresh_process(job, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(job, *arguments).result()
+
+
+def measure(job, contender, quick):
+    """Run one contender. It may return its own `seconds`, and the `quality` that it reached."""
+    import bench_jobs
+
+    import gossamer as gs
+
+    gs.show_progress(False)
+    try:
+        run, results = bench_jobs.jobs(quick)[job][contender](), []
+        started = time.perf_counter()
+        while not results or (
+            len(results) < (1 if quick else 6) and time.perf_counter() - started < _BUDGET_SECONDS
+        ):
+            began = time.perf_counter()
+            own = run()
+            results.append(
+                {"seconds": time.perf_counter() - began} | (own if type(own) is dict else {})
+            )
+    except ModuleNotFoundError as error:
+        return {"quality": f"not run: {error}"}
+    seconds = statistics.median(result["seconds"] for result in results[1:] or results)
+    return {"seconds": seconds, "peak_mb": peak_megabytes(), "quality": results[-1].get("quality")}
+
+
+def configure(parser):
+    parser.add_argument("--only", default="", help="a pattern that the job's name must contain")
+    parser.add_argument("--ours", action="store_true", help="leave out the peers")
+    parser.add_argument("--threads", type=int, default=2)
+
+
+def main():
+    run = Experiment("benchmark", __doc__, configure)
+    threads, rows = run.args.threads, []
+    for name in ("NUMBA", "OMP", "OPENBLAS", "MKL", "LK"):
+        os.environ[f"{name}_NUM_THREADS"] = str(threads)
+    os.environ["TQDM_DISABLE"] = "1"
+    import bench_jobs
+
+    for job, contenders in bench_jobs.jobs(run.quick).items():
+        if not re.search(run.args.only, job):
+            continue
+        ours = None
+        for name in list(contenders)[: 1 if run.args.ours else None]:
+            given = measure, job, name, run.quick
+            result = run.step([job, name, threads], lambda given=given: in_fresh_process(*given))
+            ours = ours or result["seconds"]
+            ratio = result.get("seconds", float("nan")) / ours
+            rows.append({"job": job, "contender": name, **result, "times_ours": ratio})
+    run.table("benchmark", rows)
+
+
+if __name__ == "__main__":
+    main()

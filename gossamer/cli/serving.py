@@ -1,0 +1,147 @@
+"""The commands that fit a model, and answer from a saved one."""
+
+import inspect
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import gossamer as gs
+from gossamer.cli import common
+from gossamer.cli.common import DataFile, Json, Reading, Seed, TableFile, reads
+from gossamer.errors import GossamerError, require_choice
+
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `gossamer fit`.")]
+Length = Annotated[int, typer.Option("-n", help="The length of each list.")]
+History = Annotated[Path | None, typer.Option(metavar="FILE", help="The edges of new users.")]
+_MODELS = {"vbpca": "VBPCA", "nmf": "SparseNMF", "knn": "ItemKNN", "blend": "Blend"}
+
+
+def _with_settings(model: Any, settings: dict[str, Any]) -> Any:
+    """Return an estimator with the settings that are not None; a blend passes them to its parts."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    if isinstance(model, gs.Blend):
+        knn = _with_settings(model.knn, {"k": given.pop("k", None)})
+        return gs.Blend(_with_settings(model.nmf, given), knn)
+    _refuse_others(model, given, vars(model))
+    return replace(model, **given)
+
+
+def _refuse_others(model: Any, given: dict[str, Any], accepted: Any) -> None:
+    if others := [name for name in given if name not in accepted]:
+        flag = "--" + others[0].replace("_", "-")
+        raise GossamerError(f"{flag} does not apply to {type(model).__name__}.")
+
+
+@reads
+def fit(
+    file: DataFile,
+    *,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="A .nc file.")],
+    model: Annotated[
+        str | None,
+        typer.Option(help="vbpca (for votes and ratings), blend (for the rest), nmf or knn."),
+    ] = None,
+    rank: Annotated[int | None, typer.Option(help="The number of components.")] = None,
+    starts: Annotated[int | None, typer.Option(help="The sparse NMF's random starts.")] = None,
+    k: Annotated[int | None, typer.Option("--k", "-k", help="The number of neighbours.")] = None,
+    covariance: Annotated[str | None, typer.Option(help="VBPCA's: full or diagonal.")] = None,
+    max_sweeps: Annotated[int | None, typer.Option(help="Stop after this many sweeps.")] = None,
+    tol: Annotated[float | None, typer.Option(help="The gain at which to stop.")] = None,
+    user_covariates: Annotated[Path | None, typer.Option(help="A table about users.")] = None,
+    item_covariates: Annotated[Path | None, typer.Option(help="A table about items.")] = None,
+    start: Annotated[Path | None, typer.Option(help="An earlier model to start from.")] = None,
+    seed: Seed = 0,
+    json: Json = False,
+    reading: Reading,
+) -> None:
+    """Fit a model to a file, and save it."""
+    common.check_output(output, file, user_covariates, item_covariates)
+    if model is not None:
+        require_choice("--model", model, list(_MODELS))
+    data = common.read(file, reading)
+    name = _MODELS[model or ("blend" if data.implicit else "vbpca")]
+    settings = {"rank": rank, "starts": starts, "k": k, "covariance": covariance}
+    estimator = _with_settings(
+        getattr(gs, name)(), settings | {"max_sweeps": max_sweeps, "tol": tol}
+    )
+    options = {"user_covariates": user_covariates, "item_covariates": item_covariates}
+    options["start"] = start and gs.load(start)
+    options = {key: value for key, value in options.items() if value is not None}
+    _refuse_others(estimator, options, inspect.signature(estimator.fit).parameters)
+    fitted = estimator.fit(data, seed=seed, **options)
+    fitted.save(output)
+    summary = {**fitted.summary(), "path": str(output)}
+    common.show(
+        common.as_json(summary) if json else "\n".join(f"{k}: {v}" for k, v in summary.items())
+    )
+
+
+def _model(path: Path, history: Path | None, reading: Reading) -> Any:
+    fitted = gs.load(path)
+    if history is None:
+        return fitted
+    return fitted.fold_in(common.read(history, {**fitted.reading_options, **reading}))
+
+
+@reads
+def predict(
+    model: ModelFile,
+    pairs: Annotated[Path, typer.Argument(metavar="PAIRS", help="A file of users and items.")],
+    *,
+    history: History = None,
+    output: TableFile = None,
+    json: Json = False,
+    reading: Reading,
+) -> None:
+    """Predict the values of pairs."""
+    common.check_output(output, model, pairs, history)
+    users, items = gs.data.read_pairs(pairs, **reading)
+    table = _model(model, history, reading).predict({"user": users, "item": items})
+    unknown = (~table["known_user"]).sum(), (~table["known_item"]).sum()
+    common.say(
+        "{:,} pairs: {:,} with an unknown user, {:,} with an unknown item.".format(
+            len(table), *unknown
+        )
+    )
+    common.show_table(table, output, json)
+
+
+@reads
+def recommend(
+    model: ModelFile,
+    users: Annotated[list[str] | None, typer.Argument(help="By default, every user.")] = None,
+    *,
+    history: History = None,
+    n: Length = 10,
+    candidates: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The items to choose from, one to a row.")
+    ] = None,
+    explore: Annotated[bool, typer.Option("--explore", help="Rank by a posterior draw.")] = False,
+    seed: Seed = 0,
+    output: TableFile = None,
+    json: Json = False,
+    reading: Reading,
+) -> None:
+    """List the best unseen items for known users, or for new ones."""
+    common.check_output(output, model, history, candidates)
+    if reading and history is None:
+        flag = "--" + next(iter(reading)).replace("_", "-")
+        raise GossamerError(f"{flag} describes a --history file. Name users after the model.")
+    offered = None if candidates is None else gs.data.read_attributes(candidates).index
+    fitted = _model(model, history, reading)
+    table = fitted.recommend(users or None, n, offered, explore=explore, seed=seed)
+    common.show_table(table, output, json)
+
+
+def similar(
+    model: ModelFile,
+    items: Annotated[list[str] | None, typer.Argument(help="By default, every item.")] = None,
+    n: Length = 10,
+    output: TableFile = None,
+    json: Json = False,
+) -> None:
+    """List the items that are most like others."""
+    common.check_output(output, model)
+    common.show_table(gs.load(model).similar_items(items or None, n), output, json)
