@@ -77,6 +77,15 @@ def forecast(
             raise GossamerError(f"{name}_growth must be from 0.01 to 1,000, not {growth!r}.")
         require_sigma(f"sigma_{name}s", sigma or 0)
     data, _ = training_data(source, seed)
+    for name, growth, count in (
+        ("users", user_growth, data.n_users),
+        ("items", item_growth, data.n_items),
+    ):
+        if backtest and growth > 1 and count < 2 * _LEAST_SAMPLE:
+            raise GossamerError(
+                f"A forecast of more {name} is back-tested on samples, and needs at least "
+                f"{2 * _LEAST_SAMPLE} {name}. The data has {count}."
+            )
     graph = data.binary().matrix
     rngs = [np.random.default_rng([seed, side]) if backtest else None for side in (0, 1)]
     users = _Side.of(graph.T.tocsr(), item_growth, sigma_users, rngs[0])
@@ -177,11 +186,6 @@ class _Side:
             kept = [rows[rng.random(count) < growth].indices for _ in range(_BACKTESTS)]
             left = [max(int(np.count_nonzero(np.bincount(ends))), 1) for ends in kept]
             return cls(law, 0.0, float(np.var(np.log(left), ddof=1) / _distance(growth) ** 2))
-        if count < 2 * _LEAST_SAMPLE:
-            raise GossamerError(
-                f"A forecast is back-tested on samples of the side that grows, and needs at least "
-                f"{2 * _LEAST_SAMPLE} of them. The data has {count}."
-            )
         share = max(min(1 / growth, 0.9), _LEAST_SHARE, _LEAST_SAMPLE / count)
         errors = []
         with task("back-test", _BACKTESTS) as advance:

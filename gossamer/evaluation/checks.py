@@ -41,9 +41,10 @@ def degree_check(fit: NMFFit, *, draws: int = 400, seed: int = 0) -> DegreeCheck
 def heldout_degree_check(
     fit: NMFFit, heldout: Any, *, draws: int = 400, seed: int = 0
 ) -> DegreeCheck:
-    """Predict the degrees in the graph of users whom the fit has not seen, given its edge count.
+    """Predict the degrees in the graph of users whom the fit has not seen, given its size.
 
-    This is the harder check: the new users come from the prior alone.
+    This is the harder check: the new users come from the prior alone. The size is the number of
+    events for a fit of counts, and otherwise the number of edges.
 
     Parameters
     ----------
@@ -65,6 +66,9 @@ def heldout_degree_check(
             "Split the data by users, not by edges."
         )
     growth = len(heldout) / item_model.edges
+    if not fit.binary and heldout.kind == "counts":
+        # Events measure the new users' mass directly, where edges saturate.
+        growth = float(heldout.values.sum() / fit.seen.values.sum())
     with serial_blas():
         users = _side(heldout, "user", user_model.newcomers, growth, draws, rng)
         items = _side(heldout, "item", item_model.again, growth, draws, rng)

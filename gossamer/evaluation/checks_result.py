@@ -118,7 +118,7 @@ class DegreeCheck:
             found[f"{name}s"] = vertices, drawn
             shares = side.predicted[:, 0] / np.maximum(drawn, 1)
             found[f"{name}_share_degree_1"] = side.observed[0] / vertices, shares
-        if self.kind == "replicate":  # the other check is given the edges
+        if self.kind == "replicate":  # the other check is given the graph's size
             found["edges"] = self.items.observed_edges, self.items.predicted_edges
         return found
 

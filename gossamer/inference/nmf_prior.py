@@ -11,8 +11,7 @@ from gossamer.models.ggp import GGP, GRID, quadrature
 
 __all__ = ["Fixed", "Histogram", "learn_priors"]
 
-# A nearly complete graph would imply any number of events.
-_SATURATION_ROUNDS, _MOST_REPEATS = 4, 10.0
+# Lower still, all vertices would be nearly alike. It is filtered data that asks for that.
 _LEAST_SIGMA = -3.0
 
 
@@ -62,7 +61,7 @@ def learn_priors(
     give each side its vertices and the graph its events. If `binary`, the histograms count edges,
     which hide some events.
     """
-    observed = float(histograms[0].events @ histograms[0].vertices)
+    events = float(histograms[0].events @ histograms[0].vertices)
     shapes = [side.shape or 1.0 for side in fixed]
     sigmas = [
         max(likelihood_of(own, other, binary, rank * shape).fit().sigma, _LEAST_SIGMA)
@@ -70,16 +69,20 @@ def learn_priors(
         else side.sigma
         for side, shape, own, other in zip(fixed, shapes, histograms, histograms[::-1], strict=True)
     ]
-    repeats = 1.0
-    for _ in range(_SATURATION_ROUNDS if binary else 1):
-        events = observed * repeats
+
+    def scales_for(events: float) -> tuple[list[float], float]:
         scales = [
             _scale(sigma, rank * shape, events / histogram.vertices.sum())
             for sigma, shape, histogram in zip(sigmas, shapes, histograms, strict=True)
         ]
         # Only the product of the taus is identified. Affinities have mean 1.
-        product = rank * events / (scales[0] * scales[1])
-        repeats = min(events_per_edge(sigmas, shapes, rank, product), _MOST_REPEATS)
+        return scales, rank * events / (scales[0] * scales[1])
+
+    scales, product = scales_for(events)
+    if binary:
+        # One step only: the fixed point lies far above the events that fits to real data infer.
+        events *= events_per_edge(sigmas, shapes, rank, product)
+        scales, product = scales_for(events)
     user_tau = fixed[0].tau or (product / fixed[1].tau if fixed[1].tau else product**0.5)
     taus = user_tau, fixed[1].tau or product / user_tau
     users, items = (
