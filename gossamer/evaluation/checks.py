@@ -43,8 +43,8 @@ def heldout_degree_check(
 ) -> DegreeCheck:
     """Predict the degrees in the graph of users whom the fit has not seen, given its size.
 
-    This is the harder check: the new users come from the prior alone. The size is the number of
-    events for a fit of counts, and otherwise the number of edges.
+    This is the harder check: the new users come from the prior alone. It is given how many they are,
+    and their events for a fit of counts, or else their edges.
 
     Parameters
     ----------
@@ -65,12 +65,13 @@ def heldout_degree_check(
             f"The held-out users must be new, but the fit knows {some_of(heldout.users[fitted])}. "
             "Split the data by users, not by edges."
         )
+    newcomers = int(np.count_nonzero(heldout.user_degrees)) / fit.seen.n_users
     growth = len(heldout) / item_model.edges
     if not fit.binary and heldout.kind == "counts":
         # Events measure the new users' mass directly, where edges saturate.
         growth = float(heldout.values.sum() / fit.seen.values.sum())
     with serial_blas():
-        users = _side(heldout, "user", user_model.newcomers, growth, draws, rng)
+        users = _side(heldout, "user", user_model.newcomers, newcomers, draws, rng)
         items = _side(heldout, "item", item_model.again, growth, draws, rng)
     return DegreeCheck("heldout", users, items)
 

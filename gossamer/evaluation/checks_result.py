@@ -118,8 +118,10 @@ class DegreeCheck:
             found[f"{name}s"] = vertices, drawn
             shares = side.predicted[:, 0] / np.maximum(drawn, 1)
             found[f"{name}_share_degree_1"] = side.observed[0] / vertices, shares
-        if self.kind == "replicate":  # the other check is given the graph's size
+        if self.kind == "replicate":
             found["edges"] = self.items.observed_edges, self.items.predicted_edges
+        else:
+            del found["users"]  # the prediction was given them, and the graph's size
         return found
 
     @property

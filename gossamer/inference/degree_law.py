@@ -21,6 +21,9 @@ _STEP = np.log(2) / 8
 _FIRST_NODE = -12 * np.log(2) + _STEP / 2
 _SINGLE_DEGREES = 16
 SIGMA_RANGE = (-5.0, 0.97)
+# The saturation curve's form is approximate, which in simulations moves sigma by over half a
+# standard error.
+_SATURATION_DOUBT = 1.15
 
 
 @cache
@@ -162,6 +165,7 @@ class DegreeLaw:
 
     def interval(self, z: float) -> tuple[float, float, float]:
         """Return sigma, and its profile interval at `z` standard errors, given `dispersion`."""
+        z *= 1 if self.likelihood.saturation is None else _SATURATION_DOUBT
         centre, best = self.likelihood.maximise(self.point, None, self.dispersion)
         error = np.sqrt(np.linalg.inv(best.jac.T @ best.jac)[0, 0])
 

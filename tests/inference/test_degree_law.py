@@ -32,8 +32,8 @@ def test_bin_chances_are_those_of_a_mixed_negative_binomial():
 
 
 def test_the_interval_ends_where_the_profile_has_fallen_enough():
-    users, items = histograms(gs.simulate.graphex(0.2, 0.2, 60, 60, kind="binary"))
-    law = likelihood_of(items, users, binary=True).fit()
+    users, items = histograms(gs.simulate.graphex(0.2, 0.2, 60, 60))
+    law = likelihood_of(items, users, binary=False).fit()
     sigma, low, high = law.interval(2.0)
     costs = [law.likelihood.maximise(law.point, at, law.dispersion)[1].cost for at in (low, high)]
     best = law.likelihood.maximise(law.point, sigma, law.dispersion)[1].cost
