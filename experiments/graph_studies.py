@@ -7,7 +7,7 @@ from harness import data_path
 
 import gossamer as gs
 from gossamer.data.sampling import chosen_users
-from gossamer.evaluation.checks import heldout_degree_check
+from gossamer.evaluation import heldout_degree_check
 
 DENSE_SIGMA = -0.1
 # Each is a whole graph, or a p-sample of its users: a split by edges is put together again.

@@ -7,9 +7,7 @@ from harness import Experiment
 from scipy.stats import binom
 
 import gossamer as gs
-from gossamer.data.sampling import sample_users
-from gossamer.estimators.forecast import forecast
-from gossamer.evaluation.sparsity_verdict import sparsity
+from gossamer.evaluation import forecast, sample_users, sparsity
 
 # The size that gives about 400,000 edges at each sigma.
 SIZES = {-0.5: 700, -0.2: 540, 0.05: 440, 0.2: 380, 0.5: 285, 0.8: 220}

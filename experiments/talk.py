@@ -6,10 +6,8 @@ from graph_studies import FILES, graph, heldout_checks
 from harness import Experiment
 
 import gossamer as gs
-from gossamer.data.sampling import edge_uniforms
-from gossamer.data.splits import LookupHeldout, Split
+from gossamer.evaluation import LookupHeldout, Split, sparsity
 from gossamer.evaluation.checks_result import SideCheck
-from gossamer.evaluation.sparsity_verdict import sparsity
 from gossamer.report.figures import new_figure
 from gossamer.report.graph_plots import draw_degrees
 
@@ -63,7 +61,7 @@ def predictive_degrees(run):
 def holdout_row(name, protocol, quick, seed):
     data = graph(name, quick, seed).binary()
     if protocol == "edges":
-        kept = edge_uniforms(data, seed, 4) < KEPT
+        kept = np.random.default_rng(seed).random(len(data)) < KEPT
         split = Split(data.select(kept), data.select(~kept))
     else:
         split = LookupHeldout(KEPT).split(data, seed)

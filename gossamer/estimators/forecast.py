@@ -18,7 +18,7 @@ from gossamer.errors import GossamerError, require_count
 from gossamer.estimators.forecast_result import Estimate, Forecast
 from gossamer.estimators.inputs import training_data
 from gossamer.estimators.nmf_fit import NMFFit
-from gossamer.inference.degree_filters import filtering
+from gossamer.inference.degree_filters import filters
 from gossamer.inference.degree_law import DegreeLaw, likelihood_of
 from gossamer.models.degrees import (
     Histogram,
@@ -123,10 +123,7 @@ def forecast(
 
 
 def _caution(data: Interactions) -> str | None:
-    found = (
-        filtering(Histogram.of(data.user_degrees), "user", data.n_items),
-        filtering(Histogram.of(data.item_degrees), "item", data.n_users),
-    )
+    found = filters(data).values()
     if not any(found):
         return None
     return (

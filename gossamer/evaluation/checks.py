@@ -10,7 +10,7 @@ from gossamer.errors import GossamerError, require_count
 from gossamer.estimators.inputs import as_interactions, some_of
 from gossamer.estimators.nmf_fit import NMFFit
 from gossamer.evaluation.checks_result import DegreeCheck, SideCheck
-from gossamer.inference.degree_filters import filtering
+from gossamer.inference.degree_filters import filters
 from gossamer.models.degrees import Histogram, log2_starts
 from gossamer.models.predictive import DegreeDraws, DegreeModel
 from gossamer.threads import serial_blas
@@ -43,8 +43,8 @@ def heldout_degree_check(
 ) -> DegreeCheck:
     """Predict the degrees in the graph of users whom the fit has not seen, given its size.
 
-    This is the harder check: the new users come from the prior alone. It is given how many they are,
-    and their events for a fit of counts, or else their edges.
+    This is the harder check: the new users come from the prior alone. It is given how many they
+    are, and their events for a fit of counts, or else their edges.
 
     Parameters
     ----------
@@ -106,5 +106,4 @@ def _side(
     degrees = data.user_degrees if name == "user" else data.item_degrees
     histogram, starts = Histogram.of(degrees), log2_starts(2 * degrees.max())
     observed, drawn = histogram.binned(starts).astype(np.int64), predict(growth, starts, draws, rng)
-    cut = filtering(histogram, name, data.n_items if name == "user" else data.n_users)
-    return SideCheck(starts, observed, len(data), drawn.histogram, drawn.edges, cut)
+    return SideCheck(starts, observed, len(data), drawn.histogram, drawn.edges, filters(data)[name])

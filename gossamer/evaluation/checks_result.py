@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
+from gossamer.inference.degree_filters import FEW_VERTICES
 from gossamer.models.degrees import distance
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 # With enough data, chance explains no gap at all. A side fails only if its gap also matters.
 TOLERANCE = {"replicate": 0.05, "heldout": 0.15}
 _SURPRISE = 0.05
-_FEW_VERTICES = 30
 
 
 def _tail(draws: Array, observed: float) -> float:
@@ -103,7 +103,7 @@ class DegreeCheck:
             gaps = "; ".join(_worst_gap(name, side) for name, side in failed.items())
             return f"The model does not {verb} the {' and '.join(failed)} degrees{whose}: {gaps}."
         gaps = f"distance {self.users.distance:.3f} for users, {self.items.distance:.3f} for items"
-        if min(side.observed.sum() for side in self.sides.values()) < _FEW_VERTICES:
+        if min(side.observed.sum() for side in self.sides.values()) < FEW_VERTICES:
             return f"No misfit shows, but so few vertices could hardly show one ({gaps})."
         if max(self.users.distance, self.items.distance) > self.tolerance:
             return f"The model {verb}s the degrees{whose}, to within chance ({gaps})."

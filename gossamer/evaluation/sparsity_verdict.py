@@ -12,7 +12,7 @@ from gossamer.arrays import Array
 from gossamer.errors import GossamerError
 from gossamer.estimators.inputs import training_data
 from gossamer.inference.bursts import bursty
-from gossamer.inference.degree_filters import FEW_VERTICES, filtering
+from gossamer.inference.degree_filters import FEW_VERTICES, filtering, filters
 from gossamer.inference.degree_law import likelihood_of
 from gossamer.inference.graph import Edges
 from gossamer.models.degrees import Histogram
@@ -118,22 +118,23 @@ def sparsity(data: Any, *, level: float = 0.9) -> Sparsity:
     degrees = Histogram.of(data.user_degrees), Histogram.of(data.item_degrees)
     counted = data.kind == "counts" and data.values.max() > 1 and not bursty(Edges.of(data.matrix))
     totals = [Histogram.of(data.matrix.sum(axis)) for axis in (1, 0)] if counted else degrees
-    names, reaches = ("user", "item"), (data.n_items, data.n_users)
-    filters = [
-        filtering(degree, name, reach) or (filtering(total, name) if counted else None)
-        for degree, total, name, reach in zip(degrees, totals, names, reaches, strict=True)
+    names = "user", "item"
+    # A filter may have counted edges, or events.
+    found = [
+        by_edges or (filtering(total, name) if counted else None)
+        for total, (name, by_edges) in zip(totals, filters(data).items(), strict=True)
     ]
     sides = []
     for own, other in ((0, 1), (1, 0)):
         law = likelihood_of(totals[own], totals[other], not counted).fit()
         side = _judged(*law.interval(ndtri(0.5 + level / 2)), names[own], names[other])
-        if filters[own]:
-            reason = f"The data was filtered: {filters[own]}. That hides the evidence."
+        if found[own]:
+            reason = f"The data was filtered: {found[own]}. That hides the evidence."
             side = replace(side, verdict="undecided", reason=reason, filtered=True)
-        elif min(reaches) < FEW_VERTICES:
+        elif min(data.n_users, data.n_items) < FEW_VERTICES:
             reason = f"The test needs at least {FEW_VERTICES} users and {FEW_VERTICES} items."
             side = replace(side, verdict="undecided", reason=reason)
-        elif filters[other] and side.verdict == "dense":
+        elif found[other] and side.verdict == "dense":
             reason = "They look dense, but the data was filtered, which can have that effect."
             side = replace(side, verdict="undecided", reason=reason)
         sides.append(side)

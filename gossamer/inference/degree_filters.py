@@ -7,6 +7,7 @@ sharply than a single Poisson does. A filter leaves a cliff that does.
 import numpy as np
 
 from gossamer.arrays import Array
+from gossamer.data import Interactions
 from gossamer.models.degrees import Histogram
 
 FEW_VERTICES = 30
@@ -60,3 +61,15 @@ def filtering(histogram: Histogram, name: str, reach: float = np.inf) -> str | N
         about = "about " if histogram.events[0] < cut else ""
         findings.insert(0, f"{name}s with a degree below {about}{cut:,} are missing")
     return ", and ".join(findings) or None
+
+
+def filters(data: Interactions) -> dict[str, str | None]:
+    """Return the `filtering` of the "user" degrees, and of the "item" degrees."""
+
+    def side(name: str, own: Array, other: Array) -> str | None:
+        # Several vertices can be complete only on the other side's vertices that several meet.
+        reach = max(int(np.count_nonzero(other > 1)), len(other) / 8)
+        return filtering(Histogram.of(own), name, reach)
+
+    users, items = data.user_degrees, data.item_degrees
+    return {"user": side("user", users, items), "item": side("item", items, users)}

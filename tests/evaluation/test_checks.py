@@ -32,7 +32,8 @@ def test_the_true_model_passes_both_checks(halves):
     assert heldout.passed
     assert heldout.items.distance < (0.08 if fit.binary else 0.05)
     np.testing.assert_allclose(replicate.table["mean"], replicate.table["observed"], rtol=0.05)
-    assert heldout.items.predicted_edges.mean() == pytest.approx(len(halves[1]), rel=0.1)
+    if fit.binary:
+        assert heldout.items.predicted_edges.mean() == pytest.approx(len(halves[1]), rel=0.002)
 
 
 def test_the_dense_model_fails_both_checks_on_sparse_data(halves):

@@ -72,6 +72,13 @@ def test_poisson_mixtures_and_heaps_are_not_taken_for_filters():
     assert filtering(Histogram.of(heaped), "user") is None
 
 
+def test_users_who_met_every_item_on_offer_are_not_capped():
+    degrees = np.minimum(np.random.default_rng(0).geometric(0.03, 2000), 50)
+    rows = [(user, item) for user, degree in enumerate(degrees) for item in range(degree)]
+    withdrawn = [(user, 100 + user) for user in np.flatnonzero(degrees < 9)[:60]]
+    assert not sparsity(rows + withdrawn).users.filtered
+
+
 def test_the_density_curve_is_that_of_p_samples(graph):
     row = sparsity(graph).density.iloc[15]
     samples = [sample_users(graph, row["p"], seed) for seed in range(60)]
