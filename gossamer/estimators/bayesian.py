@@ -14,6 +14,7 @@ from gossamer.estimators.vectors import VectorFit
 from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Trace
 from gossamer.inference.ranking import Ranking
+from gossamer.memory import available
 from gossamer.models.draws import Draws
 
 if TYPE_CHECKING:
@@ -42,6 +43,11 @@ class BayesianFit(VectorFit):
     # Whether a pair without an edge is an observation.
     _observes_all_pairs: ClassVar[bool]
 
+    @property
+    @abstractmethod
+    def rank(self) -> int:
+        """The number of components."""
+
     @abstractmethod
     def model(self, kind: Any = None) -> Any:
         """Return a new Pyro model of this fit's data, with its hyperparameters."""
@@ -59,6 +65,7 @@ class BayesianFit(VectorFit):
         learning_rate: float = 0.03,
         max_steps: int = 3000,
         batch_size: int | None = None,
+        held_steps: int = 0,
         device: str = "cpu",
     ) -> Self:
         """Continue under Pyro's SVI, until the bound gains less than the settings' `tol`.
@@ -73,6 +80,8 @@ class BayesianFit(VectorFit):
         max_steps : int
         batch_size : int, optional
             How many users, with all their edges, a step sees. By default all of them.
+        held_steps : int
+            For how many steps the model's own parameters are held, while the guide's move.
         device : str
             A torch device.
 
@@ -85,7 +94,7 @@ class BayesianFit(VectorFit):
         from gossamer.inference import svi
 
         model, guide = model or self.model(), guide or self.guide()
-        steps = svi.Steps(learning_rate, max_steps, batch_size, self.settings.tol)
+        steps = svi.Steps(learning_rate, max_steps, batch_size, held_steps, self.settings.tol)
         trace = svi.optimise(model, guide, steps, seed, device)
         if self.settings.tol and not trace.converged:
             message = f"SVI had not converged after {trace.sweeps} steps. Raise max_steps."
@@ -111,7 +120,8 @@ class BayesianFit(VectorFit):
         from gossamer.inference import nuts
 
         plan = nuts.Chains(draws, warmup, chains, max_tree_depth)
-        sites, diverging = nuts.sample(model or self.model(), self.guide(), plan, seed, device)
+        programs = model or self.model(), self.guide()
+        sites, diverging = nuts.sample(*programs, plan, seed, device, traced=model is None)
         samples, posterior = self._from_sites(sites)
         seen = self.seen
         edges = np.linspace(0, len(seen) - 1, _CHECKED_EDGES).astype(int)
@@ -212,9 +222,7 @@ class BayesianFit(VectorFit):
     def _draws(self, users: Array, items: Array, count: int, rng: np.random.Generator) -> Draws:
         if self.samples is not None:
             return self.samples.take(users, items)
-        from gossamer.memory import available
-
-        need = 24.0 * count * (len(users) + len(items)) * (self.rank + 1)  # type: ignore[attr-defined]
+        need = 24.0 * count * (len(users) + len(items)) * (self.rank + 1)
         if need > available():
             raise GossamerError(
                 f"{count} draws of {len(users):,} users and {len(items):,} items need about "

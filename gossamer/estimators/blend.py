@@ -90,10 +90,11 @@ class BlendFit(Fit):
             depth, unsettled = min(depth, count + 1), []
             for part in spans(len(pending), 2**21 // depth):
                 rows = pending[part]
-                codes, *both, ceiling = self._shortlist(
+                codes, rates, sums, ceiling = self._shortlist(
                     user[rows], item, Edges.of(history[rows]), depth
                 )
-                scores = np.where(codes >= 0, _combined(*both, self.weight, self.cushion), -np.inf)
+                scores = _combined(rates, sums, self.weight, self.cushion)
+                scores = np.where(codes >= 0, scores, -np.inf)
                 best = np.argsort(-scores, axis=1, kind="stable")[:, :n]
                 result.codes[rows] = np.take_along_axis(codes, best, axis=1)
                 result.scores[rows] = np.take_along_axis(scores, best, axis=1)
@@ -168,7 +169,7 @@ class Blend:
             likelihood="binary" if nmf.binary else "counts",
         )
         knn = ImplicitKNNFit(settings=self.knn, seen=check.train, train=check.train, **chosen)
-        parts = {"nmf": settings.solve(check.train, seed), "knn": knn}
+        parts: dict[str, Any] = {"nmf": settings.solve(check.train, seed), "knn": knn}
         trial = BlendFit(settings=self, seen=check.train, weight=0.5, cushion=0.0, **parts)
         trial = trial._fold(check.lookup, check.hidden)
         codes, rates, sums, _ = trial._shortlist(*check.question(), 3 * LIST_LENGTH)

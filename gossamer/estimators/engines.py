@@ -12,7 +12,8 @@ from gossamer.estimators.bayesian import BayesianFit
 
 Fitted = TypeVar("Fitted", bound=BayesianFit)
 _METHODS = {"svi": BayesianFit.refine, "nuts": BayesianFit.sample}
-_COLD_LEARNING_RATE = 0.1
+# ARD would switch off components that have not had the time to find their signal.
+_COLD = {"learning_rate": 0.1, "held_steps": 60}
 
 
 def check(engine: str, options: dict[str, Any]) -> None:
@@ -52,7 +53,7 @@ def run(fit: Fitted, engine: str, seed: int, options: dict[str, Any], *, cold: b
     """Run an engine from `fit`. If it is `cold`, SVI takes only its priors and its shapes."""
     if engine != "svi":
         return fit.sample(seed=seed, **options) if engine == "nuts" else fit
-    options = {"learning_rate": _COLD_LEARNING_RATE, **options} if cold else options
+    options = _COLD | options if cold else options
     rng, results = np.random.default_rng(seed), []
     for number, start in enumerate(fit._starts()):
         first = start._with([start._scrambled(rng)], list(start._traces)) if cold else start

@@ -91,7 +91,7 @@ class NMFBayes(BayesianFit):
 
     def _pair_terms(self, left: Array, right: Array) -> Array:
         affinity = np.einsum("pk,pk->p", left[:, :-1], right[:, :-1])
-        return np.maximum(affinity * left[:, -1] * right[:, -1], 1e-300)
+        return np.asarray(np.maximum(affinity * left[:, -1] * right[:, -1], 1e-300))
 
     def _observed(self, values: Array, present: Array) -> Array:
         return present.astype(float) if self.binary else values

@@ -14,7 +14,8 @@ from gossamer.inference.nuts_summary import vbpca_summary
 from gossamer.models.draws import Draws, gaussian_draws
 from gossamer.models.vbpca_posterior import VBPCAPosterior, VBPCASide
 
-_FIRST_VARIANCE = 0.03
+# All factors at 0 is a local optimum. A narrow guide and little noise lead SVI away from it.
+_FIRST_MEAN, _FIRST_VARIANCE, _FIRST_NOISE = 0.3, 1e-3, 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -46,12 +47,14 @@ class VBPCABayes(BayesianFit):
         def side(old: VBPCASide) -> VBPCASide:
             size = old.mean.shape[1]
             spread = np.ones(size) if old.diagonal else np.eye(size)[np.tril_indices(size)]
-            mean = rng.normal(0, 0.1, old.mean.shape)
+            mean = rng.normal(0, _FIRST_MEAN, old.mean.shape)
             return replace(old, mean=mean, spread=np.tile(_FIRST_VARIANCE * spread, (len(mean), 1)))
 
         first = self.posterior
         weights = first.weights_with_prior()[-1] + self.seen.user_degrees[:, None] / 2
-        return VBPCAPosterior(side(first.users), side(first.items), first.likelihood, weights)
+        likelihood = first.likelihood
+        likelihood = likelihood if likelihood.logistic else replace(likelihood, noise=_FIRST_NOISE)
+        return VBPCAPosterior(side(first.users), side(first.items), likelihood, weights)
 
     def _guide_draws(
         self, users: Array, items: Array, count: int, rng: np.random.Generator

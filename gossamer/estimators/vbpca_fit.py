@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy.special import expit, ndtr, ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
@@ -18,15 +18,15 @@ from gossamer.estimators.vectors import side_by_side
 from gossamer.inference import vbpca
 from gossamer.inference.gaussians import Gaussians
 from gossamer.inference.graph import Edges
+from gossamer.models.logistic import expected_sigmoid
 from gossamer.models.vbpca_posterior import Likelihood, VBPCASide
-from gossamer.threads import each, serial_blas, spans
+from gossamer.threads import serial_blas
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
 INTERVAL = 0.9
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
 
 
 def observations(data: Interactions, likelihood: Likelihood) -> Edges:
@@ -183,7 +183,7 @@ class VBPCAFit(VBPCABayes):
         likelihood = self.posterior.likelihood
         mean, variance = self._moments(user, item)
         if likelihood.logistic:
-            chance = _expected_sigmoid(mean, np.sqrt(variance))
+            chance = expected_sigmoid(mean.astype(float), variance)
             sd = 2 * np.sqrt(chance * (1 - chance))
             return {"mean": 2 * chance - 1, "sd": sd, "probability": chance}
         noise, reach = self._noise
@@ -223,11 +223,3 @@ class VBPCAFit(VBPCABayes):
         if not self.rank:
             raise GossamerError("ARD dropped every component, so no item is nearer than another.")
         return self.posterior.items.mean[:, :-1]
-
-
-def _expected_sigmoid(mean: Array, sd: Array) -> Array:
-    def block(part: slice) -> Array:
-        return np.asarray(expit(mean[part, None] + sd[part, None] * _NODES) @ _WEIGHTS)
-
-    parts = [np.zeros(0), *each(block, spans(len(mean), 2**13))]
-    return np.clip(np.concatenate(parts) / _WEIGHTS.sum(), 0, 1)

@@ -1,11 +1,13 @@
 """Pyro's No-U-Turn sampler on a model whose hyperparameters are held fixed."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
 import pyro
 import torch
-from pyro.infer import MCMC, NUTS, init_to_value
+from pyro.infer import MCMC, NUTS
+from pyro.infer.autoguide import init_to_value
 from pyro.ops.stats import split_gelman_rubin
 
 from gossamer.arrays import Array
@@ -30,9 +32,13 @@ class Chains:
 
 
 def sample(
-    model: EdgeModel, guide: Guide, plan: Chains, seed: int, device: str
+    model: EdgeModel, guide: Guide, plan: Chains, seed: int, device: str, traced: bool
 ) -> tuple[dict[str, Array], Array]:
-    """Return each site's draws, chain after chain, and a mask of divergences (chains, draws)."""
+    """Return each site's draws, chain after chain, and a mask of divergences (chains, draws).
+
+    A `traced` model is twice as fast, but must not branch on its sites' values.
+    """
+    model = deepcopy(model).requires_grad_(False)
     runs, diverging = [], np.zeros((plan.chains, plan.draws), np.int8)
     total = plan.chains * (plan.warmup + plan.draws)
     with running(seed, device, model, guide), task("draw", total) as advance:
@@ -43,6 +49,8 @@ def sample(
             kernel = NUTS(
                 model,
                 max_plate_nesting=1,
+                jit_compile=traced,
+                ignore_jit_warnings=True,
                 max_tree_depth=plan.max_tree_depth,
                 init_strategy=init_to_value(values=values),
             )
@@ -51,7 +59,7 @@ def sample(
             )
             run.run()
             runs.append(run.get_samples())
-            diverging[chain, run._diagnostics[0]["divergences"]] = 1
+            diverging[chain, run.diagnostics()["divergences"]["chain 0"]] = 1
     return {name: array(torch.cat([run[name] for run in runs])) for name in runs[0]}, diverging
 
 

@@ -18,9 +18,10 @@ from gossamer.threads import serial_blas
 _WINDOW, _SETTLE_EVERY = 30, 5
 # A sweep of coordinate ascent does about as much as this many steps.
 _STEPS_PER_SWEEP = 5
-_SLOWDOWN, _SLOWDOWNS = 0.4, 3
-# Gradients of variances are huge at first. A long memory of them would stall the later steps.
-_ADAM_MEMORY = 0.9, 0.99
+_SLOWDOWN, _SLOWDOWNS = 0.3, 3
+# Adam remembers the size of a gradient for this many passes over the users. With more, the huge
+# first ones stall the later steps; with fewer, it clips the rare large ones, which biases the fit.
+_MEMORY = 100
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,12 @@ class Steps:
     learning_rate: float
     max_steps: int
     batch_size: int | None
+    held_steps: int
     tol: float
 
     def __post_init__(self) -> None:
         require_count("max_steps", self.max_steps)
+        require_count("held_steps", self.held_steps, least=0)
         if self.batch_size is not None:
             require_count("batch_size", self.batch_size)
         if not 0 < self.learning_rate < np.inf:
@@ -59,12 +62,11 @@ def running(seed: int, device: str, *modules: torch.nn.Module) -> Iterator[torch
             yield place
 
 
-def window_of_batches(users: int, size: int | None) -> list[torch.Tensor | None]:
-    """Return the batches between two looks at the bound.
+def window_of_batches(users: int, count: int) -> list[torch.Tensor | None]:
+    """Return the batches between two looks at the bound, when `count` of them hold all users.
 
     They are whole passes over the users, so that the mean bound is free of the batches' noise.
     """
-    count = 1 if size is None else -(-users // size)
     if count == 1:
         return [None] * _WINDOW
     passes = (torch.randperm(users).tensor_split(count) for _ in range(-(-_WINDOW // count)))
@@ -74,18 +76,22 @@ def window_of_batches(users: int, size: int | None) -> list[torch.Tensor | None]
 def optimise(model: EdgeModel, guide: Guide, steps: Steps, seed: int, device: str) -> Trace:
     """Train a model and a guide in place. The trace has the mean ELBO of each window of steps.
 
-    When a window gains less than `tol` for each edge and sweep's worth of steps, the learning rate
-    falls. When it has fallen three times and that happens again, the fit has converged.
+    When two windows gain less than `tol` for each edge and sweep's worth of steps, the learning
+    rate falls. When it has fallen three times and that happens again, the fit has converged.
     """
     bounds: list[float] = []
-    taken = levelled = 0
+    taken = levelled = since = 0
+    batches = -(-model.n_users // (steps.batch_size or model.n_users))
     with running(seed, device, model, guide) as place, task("step") as advance:
         settled = {id(parameter) for parameter in guide.settled()}
-        free = [p for p in (*model.parameters(), *guide.parameters()) if id(p) not in settled]
-        adam = torch.optim.Adam(free, steps.learning_rate, _ADAM_MEMORY, fused=True)
+        own = [p for p in guide.parameters() if p.requires_grad and id(p) not in settled]
+        free = own + [p for p in model.parameters() if p.requires_grad]
+        adam = torch.optim.Adam(
+            free, steps.learning_rate, (0.9, 1 - 1 / (_MEMORY * batches)), fused=True
+        )
         elbo = TraceMeanField_ELBO(max_plate_nesting=1)
         while taken < steps.max_steps and not (steps.tol and levelled > _SLOWDOWNS):
-            window = window_of_batches(model.n_users, steps.batch_size)[: steps.max_steps - taken]
+            window = window_of_batches(model.n_users, batches)[: steps.max_steps - taken]
             total = 0.0
             for users in window:
                 loss = elbo.differentiable_loss(
@@ -96,7 +102,7 @@ def optimise(model: EdgeModel, guide: Guide, steps: Steps, seed: int, device: st
                         f"The ELBO is not finite at step {taken + 1}. Lower learning_rate."
                     )
                 adam.zero_grad()
-                loss.backward(inputs=[each for each in free if each.requires_grad])
+                loss.backward(inputs=own if taken < steps.held_steps else free)
                 adam.step()
                 taken, total = taken + 1, total - loss.item()
                 if taken % _SETTLE_EVERY == 0:
@@ -104,8 +110,10 @@ def optimise(model: EdgeModel, guide: Guide, steps: Steps, seed: int, device: st
                 advance()
             bounds.append(total / len(window))
             least = steps.tol * len(model.edge_user) * len(window) / _STEPS_PER_SWEEP
-            if len(bounds) > 1 and bounds[-1] - bounds[-2] < least:
-                levelled += 1
+            since += taken > steps.held_steps
+            # One window's gain is too noisy to judge by.
+            if since > 2 and (bounds[-1] - bounds[-3]) / 2 < least:
+                levelled, since = levelled + 1, 0
                 adam.param_groups[0]["lr"] *= _SLOWDOWN if levelled <= _SLOWDOWNS else 1
         guide.settle(model)
     return Trace(np.array(bounds), taken, bool(steps.tol) and levelled > _SLOWDOWNS)

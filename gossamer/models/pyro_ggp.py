@@ -6,6 +6,7 @@ import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor
 from torch.distributions import constraints, register_kl
 from torch.distributions.utils import broadcast_all
@@ -23,7 +24,7 @@ class LevyMeasure(dist.TorchDistribution):
     a random event, not a process. For those, see `gossamer.simulate.graphex`.
     """
 
-    arg_constraints: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+    arg_constraints: ClassVar[dict[str, Any]] = {
         "sigma": constraints.less_than(1.0),
         "tau": constraints.positive,
         "size": constraints.positive,
@@ -56,7 +57,7 @@ def expected_log(gamma: dist.Gamma) -> Tensor:
     return torch.digamma(gamma.concentration) - torch.log(gamma.rate)
 
 
-@register_kl(dist.Gamma, LevyMeasure)
+@register_kl(dist.Gamma, LevyMeasure)  # type: ignore[untyped-decorator]
 def _kl(guide: dist.Gamma, prior: LevyMeasure) -> Tensor:
     divergence: Tensor = -guide.entropy() - prior.log_intensity(guide.mean, expected_log(guide))
     return divergence
@@ -100,15 +101,15 @@ class GGPVertices(LocalModule):
             unseen_divergence=prior.size * (psi - gradient @ other_mass),
         )
 
-    def affinity_distribution(self) -> dist.Distribution:
+    def affinity_distribution(self) -> TorchDistributionMixin:
         """Return the prior of a seen vertex's affinities. Override this to change it."""
-        prior: dist.Distribution = dist.Gamma(*self.affinity.unbind()).to_event(1)
+        prior: TorchDistributionMixin = dist.Gamma(*self.affinity.unbind()).to_event(1)
         return prior
 
     def forward(self, rows: Tensor | None = None, exposure: Tensor | None = None) -> Tensor:
         """Return popularity times affinity for some vertices, shape (..., rows, K).
 
-        With `exposure`, shape (..., 1, K), each vertex also pays for having no event with that mass.
+        With `exposure`, shape (..., 1, K), each vertex also pays for missing that mass.
         """
         pyro.factor(f"unseen_{self.name}s", -self.unseen_divergence)
         with pyro.plate(f"{self.name}s", self.count, subsample=rows, dim=-1):

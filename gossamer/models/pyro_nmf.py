@@ -6,7 +6,7 @@ import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
-from pyro.nn import PyroParam
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor
 from torch.distributions import constraints
 
@@ -20,13 +20,12 @@ from gossamer.models.pyro_parts import (
     LocalModule,
     Pairs,
     array,
+    parameter,
     rows_of,
     tensor,
 )
 
 _LEAST_RATE = 1e-200
-# A popularity's shape is its events less sigma. It stays positive, whatever step is taken.
-_LEAST_SHAPE = 0.01
 
 
 def log_expm1(rate: Tensor) -> Tensor:
@@ -65,7 +64,7 @@ class NMFModel(EdgeModel):
         self.users = GGPVertices("user", data.n_users, users.prior, users.other_mass)
         self.items = GGPVertices("item", data.n_items, items.prior, items.other_mass)
 
-    def distribution(self, rate: Tensor) -> dist.Distribution:
+    def distribution(self, rate: Tensor) -> TorchDistributionMixin:
         """Return the distribution of the pairs' values."""
         # Counts may be fractions, such as hours played.
         counts = dist.Poisson(rate, validate_args=False)
@@ -87,20 +86,33 @@ class NMFModel(EdgeModel):
 class GammaGuide(LocalModule):
     """Independent gamma distributions for a side's popularities and affinities.
 
-    The parameters `counts`, `popularity` and `other_mass` are those of `NMFSide`.
+    The parameters `counts`, `popularity` and `other_mass` are those of `NMFSide`. A vertex's counts
+    must add up to more than sigma, so they are learned through their `excess` over a floor.
     """
 
     def __init__(self, name: str, side: NMFSide) -> None:
         super().__init__()
         self.name, self.prior, self.count = name, side.prior, len(side.popularity)
-        self.counts = PyroParam(tensor(side.counts).clamp(min=1e-12), constraints.positive)
-        self.popularity = PyroParam(tensor(side.popularity), constraints.positive)
-        self.other_mass = PyroParam(tensor(side.other_mass), constraints.positive)
+        # Halfway from sigma to the one event that every vertex has. Nearer to sigma, noisy steps
+        # reach popularities that underflow, and never come back.
+        self.floor = max((1 + side.prior.sigma) / 2, 0.0)
+        excess = side.counts * np.maximum(1 - self.floor / side.events, 1e-3)[:, None]
+        self.excess = parameter(np.maximum(excess, 1e-12), constraints.positive)
+        self.popularity = parameter(side.popularity, constraints.positive)
+        self.other_mass = parameter(side.other_mass, constraints.positive)
+
+    @property
+    def counts(self) -> Tensor:
+        return self._counts(None)
+
+    def _counts(self, rows: Tensor | None) -> Tensor:
+        excess = rows_of(self.excess, rows)
+        return excess * (1 + self.floor / excess.sum(-1, keepdim=True))
 
     def forward(self, rows: Tensor | None = None) -> tuple[Tensor, dist.Gamma, Tensor, dist.Gamma]:
         """Return the popularities and their distribution, and then the same for the affinities."""
-        counts, mean = rows_of(self.counts, rows), rows_of(self.popularity, rows)
-        shape = (counts.sum(-1) - self.prior.sigma).clamp(min=_LEAST_SHAPE)
+        counts, mean = self._counts(rows), rows_of(self.popularity, rows)
+        shape = counts.sum(-1) - self.prior.sigma
         popularity = dist.Gamma(shape, shape / mean)
         rate = self.prior.rate + mean[:, None] * self.other_mass
         affinity = dist.Gamma(self.prior.shape + counts, rate)
@@ -110,9 +122,7 @@ class GammaGuide(LocalModule):
         return x, popularity, theta, affinity
 
     def side(self, vertices: GGPVertices) -> NMFSide:
-        counts, least = array(self.counts), self.prior.sigma + _LEAST_SHAPE
-        counts *= np.maximum(least / counts.sum(axis=1, keepdims=True), 1)
-        popularity, other_mass = array(self.popularity), array(self.other_mass)
+        counts, popularity, other_mass = map(array, (self.counts, self.popularity, self.other_mass))
         return NMFSide(vertices.prior, counts.astype(np.float32), popularity, other_mass)
 
     @torch.no_grad()

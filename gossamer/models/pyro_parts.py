@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pyro
 import torch
-from pyro.nn import PyroModule
+from pyro.nn import PyroModule, PyroParam
 from torch import Tensor
+from torch.distributions import constraints
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
@@ -22,6 +23,11 @@ Pairs: TypeAlias = tuple[Any, Any]
 def tensor(values: Any) -> Tensor:
     """Copy numbers to float64: in float32, gamma draws of a small shape underflow."""
     return torch.tensor(np.asarray(values, np.float64))
+
+
+def parameter(values: Any, constraint: constraints.Constraint = constraints.real) -> Tensor:
+    """Return what becomes a learned tensor once it is an attribute of a `LocalModule`."""
+    return cast(Tensor, PyroParam(tensor(values), constraint))
 
 
 def array(values: Tensor) -> Array:

@@ -6,12 +6,19 @@ import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
-from pyro.nn import PyroParam
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor
 from torch.distributions import constraints, register_kl
 
 from gossamer.data import Interactions
-from gossamer.models.pyro_parts import EdgeModel, LocalModule, Pairs, array, rows_of, tensor
+from gossamer.models.pyro_parts import (
+    EdgeModel,
+    LocalModule,
+    Pairs,
+    array,
+    parameter,
+    rows_of,
+)
 from gossamer.models.vbpca_posterior import Likelihood, VBPCAPosterior, VBPCASide, VertexPrior
 
 
@@ -19,7 +26,7 @@ class IndependentNormal(dist.Independent):
     """`Normal.to_event(1)`, with an exact KL. For the stock class, Pyro silently samples it."""
 
 
-@register_kl(dist.MultivariateNormal, IndependentNormal)
+@register_kl(dist.MultivariateNormal, IndependentNormal)  # type: ignore[untyped-decorator]
 def _kl(guide: dist.MultivariateNormal, prior: IndependentNormal) -> Tensor:
     root, normal = guide.scale_tril, prior.base_dist
     squares = (root.square().sum(-1) + (guide.loc - normal.loc).square()) / normal.scale.square()
@@ -38,29 +45,35 @@ class GaussianVertices(LocalModule):
     ----------
     variances : Tensor, shape (rank + 1,)
     relevance : Tensor, shape (F, 2)
-        Both are learned, and are as in `VertexPrior`, with 1 in the place of 0.
+        Both are learned, and are as in `VertexPrior`, with 1 in the place of 0. Without `ard`, the
+        factors' variances stay as they are: only their product across the sides is identified.
     """
 
-    def __init__(self, name: str, side: VBPCASide) -> None:
+    def __init__(self, name: str, side: VBPCASide, *, ard: bool) -> None:
         super().__init__()
         features = side.features.astype(float)
         self.name, self.first = name, replace(side.prior, gram=features.T @ features)
         variances, relevance = side.prior.variances, side.prior.relevance
-        self.variances = PyroParam(tensor(variances + (variances == 0)), constraints.positive)
-        self.relevance = PyroParam(tensor(relevance + (relevance == 0)), constraints.positive)
+        self.variances = parameter(variances + (variances == 0), constraints.positive)
+        self.relevance = parameter(relevance + (relevance == 0), constraints.positive)
         self.hold(
             features=features,
+            first_variances=variances + (variances == 0),
+            learned=(variances > 0) & (ard | (side.prior.groups == 1)),
             free=variances > 0,
             present=(relevance.T[side.prior.groups] > 0) & (variances > 0)[:, None],
         )
 
-    def distribution(self, mean: Tensor, sd: Tensor) -> dist.Distribution:
+    def distribution(self, mean: Tensor, sd: Tensor) -> TorchDistributionMixin:
         """Return the prior of each vertex's factors and bias. Override this to change it."""
         return IndependentNormal(dist.Normal(mean, sd), 1)
 
+    def _variances(self) -> Tensor:
+        return torch.where(self.learned > 0, self.variances, self.first_variances)
+
     def forward(self, rows: Tensor | None = None) -> Tensor:
         """Return the factors and the bias of some vertices, shape (..., rows, rank + 1)."""
-        variances = self.variances**self.free
+        variances = self._variances()
         with pyro.plate(f"{self.name}_coordinates", len(variances), dim=-1):
             sd = (variances[:, None] * self.relevance.T[self.first.groups]) ** (self.present / 2)
             prior = IndependentNormal(dist.Normal(torch.zeros_like(sd), sd), 1)
@@ -73,7 +86,7 @@ class GaussianVertices(LocalModule):
 
     def prior(self) -> VertexPrior:
         """Return the learned variances and relevance as arrays, with the first coefficients."""
-        variances = array(self.variances * self.free)
+        variances = array(self._variances() * self.free)
         relevance = array(self.relevance) * (self.first.relevance > 0)
         return replace(self.first, variances=variances, relevance=relevance)
 
@@ -104,19 +117,20 @@ class VBPCAModel(EdgeModel):
         valued, first = data.without_passes(keep_ids=True), posterior.likelihood
         super().__init__(valued, valued.values > 0 if first.logistic else valued.values)
         self.first = first
-        self.users = GaussianVertices("user", posterior.users)
-        self.items = GaussianVertices("item", posterior.items)
+        self.users = GaussianVertices("user", posterior.users, ard=False)
+        self.items = GaussianVertices("item", posterior.items, ard=True)
         if not first.logistic:
-            self.noise = PyroParam(tensor(first.noise), constraints.positive)
+            self.noise = parameter(first.noise, constraints.positive)
         if first.weighted:
             # Above 1, the noise has a variance.
-            self.noise_shape = PyroParam(tensor(first.noise_shape), constraints.greater_than(1.5))
+            self.noise_shape = parameter(first.noise_shape, constraints.greater_than(1.5))
 
-    def distribution(self, f: Tensor, weight: Tensor | float) -> dist.Distribution:
+    def distribution(self, f: Tensor, weight: Tensor | float) -> TorchDistributionMixin:
         """Return the distribution of the edges' values, given f and their users' noise weights."""
         first = self.first
         if first.logistic:
-            return dist.Bernoulli(logits=f)
+            votes: TorchDistributionMixin = dist.Bernoulli(logits=f)
+            return votes
         sd = first.scale * (self.noise / weight) ** 0.5
         return dist.Normal(first.center + first.scale * f, sd)
 

@@ -6,12 +6,11 @@ import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
-from pyro.nn import PyroParam
 from torch import Tensor
 from torch.distributions import constraints
 
 from gossamer.models.draws import cholesky
-from gossamer.models.pyro_parts import Guide, LocalModule, Pairs, array, rows_of, tensor
+from gossamer.models.pyro_parts import Guide, LocalModule, Pairs, array, parameter, rows_of, tensor
 from gossamer.models.pyro_vbpca import GaussianVertices, VBPCAModel
 from gossamer.models.vbpca_posterior import VBPCAPosterior, VBPCASide, VertexPrior
 
@@ -32,16 +31,16 @@ class GaussianGuide(LocalModule):
         super().__init__()
         self.name, self.diagonal, self.features = name, side.diagonal, side.features
         free = side.prior.variances > 0
-        self.mean = PyroParam(tensor(side.mean * free))
+        self.mean = parameter(side.mean * free)
         if side.diagonal:
             scale = np.sqrt(np.where(free, side.spread, 1.0))
         else:
             root = np.where(free[:, None], cholesky(side), np.eye(len(free)))
             scale = np.diagonal(root, axis1=1, axis2=2)
             below = np.tril_indices(len(free), -1)
-            self.shear = PyroParam(tensor((root / scale[..., None])[:, below[0], below[1]]))
-        self.scale = PyroParam(tensor(scale), constraints.positive)
-        self.coefficients = PyroParam(tensor(side.prior.coefficients))
+            self.shear = parameter((root / scale[..., None])[:, below[0], below[1]])
+        self.scale = parameter(scale, constraints.positive)
+        self.coefficients = parameter(side.prior.coefficients)
         self._hold_coefficient_root(side.prior)
 
     def _hold_coefficient_root(self, prior: VertexPrior) -> None:
@@ -115,7 +114,7 @@ class VBPCAGuide(Guide):
         self.items = GaussianGuide("item", posterior.items)
         self.weighted = posterior.likelihood.weighted
         if self.weighted:
-            self.weights = PyroParam(tensor(posterior.weights), constraints.positive)
+            self.weights = parameter(posterior.weights, constraints.positive)
         else:
             self.hold(weights=posterior.weights)
 
