@@ -21,7 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(evaluating.demo, datasets.info, evaluating.evaluate),
+    *(evaluating.demo, datasets.info, evaluating.evaluate, evaluating.report),
     *(serving.fit, serving.predict, serving.recommend, serving.similar),
     *(datasets.split, graphs.sparsity, graphs.forecast, graphs.simulate),
 ):

@@ -8,32 +8,30 @@ import typer
 import gossamer as gs
 from gossamer.cli import common
 from gossamer.cli.common import DataFile, Json, Protocol, Reading, Seed, reads
-from gossamer.files import atomic
 
 if TYPE_CHECKING:
-    from gossamer.evaluation.job import Evaluation
+    from gossamer.report import Report
 
 Folder = Annotated[
     Path | None, typer.Option("-o", "--output", metavar="FOLDER", help="Keep the results here.")
 ]
+Length = Annotated[int, typer.Option("-n", help="The length of the ranked lists.")]
 
 
-def keep(evaluation: "Evaluation", folder: Path) -> None:
-    """Write the scores and the degree check to a folder."""
-    common.show(common.as_json(evaluation.to_dict()), folder / "results.json")
-    gs.data.write_table(evaluation.comparison.table, folder / "scores.csv")
-    gs.data.write_table(evaluation.comparison.by_degree, folder / "scores_by_degree.csv")
-    if evaluation.check:
-        with atomic(folder / "degree_check.nc") as scratch:
-            evaluation.check.datatree.to_netcdf(scratch, engine="h5netcdf")
-        common.save_figure(gs.report.plot_degrees(evaluation.check), folder / "degree_check.png")
-    common.say(f"Wrote the results to {folder}.")
+def _prepare(folder: Path | None, *inputs: Path | None) -> None:
+    """Make the folder for the results, unless one of them would replace an input."""
+    if folder:
+        common.make_folder(folder)
+        for name in ("results.json", "scores.csv", "scores_by_degree.csv"):
+            common.check_output(folder / name, *inputs)
 
 
-def _finish(evaluation: "Evaluation", output: Path | None, json: bool) -> None:
-    common.show(common.as_json(evaluation.to_dict()) if json else f"\n{evaluation!r}")
-    if output:
-        keep(evaluation, output)
+def _write(result: "Report", page: Path, folder: Path | None) -> None:
+    result.save(page)
+    if folder:
+        result.save_results(folder)
+        common.say(f"Wrote the scores, the fits and the data for ArviZ to {folder}.")
+    common.say(f"Wrote the report to {page}. Open it in a browser.")
 
 
 @reads
@@ -41,7 +39,7 @@ def evaluate(
     file: DataFile,
     *,
     protocol: Protocol = "lookup-heldout",
-    n: Annotated[int, typer.Option("-n", help="The length of the ranked lists.")] = 20,
+    n: Length = 20,
     seed: Seed = 0,
     output: Folder = None,
     json: Json = False,
@@ -49,17 +47,58 @@ def evaluate(
 ) -> None:
     """Compare the models that suit a file, and check the fit."""
     data = common.read(file, reading)
-    if output:
-        common.make_folder(output)
+    _prepare(output, file)
     with common.announcing():
-        _finish(gs.evaluation.evaluate(data, protocol=protocol, seed=seed, n=n), output, json)
+        result = gs.evaluation.evaluate(data, protocol=protocol, seed=seed, n=n)
+    common.show(common.as_json(result.to_dict()) if json else f"\n{result!r}")
+    if output:
+        result.save(output)
+        if result.check:
+            common.save_figure(gs.report.plot_degrees(result.check), output / "degree_check.png")
+        common.say(f"Wrote the results to {output}.")
+
+
+@reads
+def report(
+    file: DataFile,
+    *,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FILE", help="The page.")
+    ] = Path("report.html"),
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of items' ids and titles.")
+    ] = None,
+    save: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Keep the scores, the fits and the ArviZ data here."),
+    ] = None,
+    title: Annotated[str | None, typer.Option(help="By default, the file's name.")] = None,
+    protocol: Protocol = "lookup-heldout",
+    n: Length = 20,
+    seed: Seed = 0,
+    json: Json = False,
+    reading: Reading,
+) -> None:
+    """Write one page on a file: what is in it, which model predicts best, and how it will grow."""
+    _prepare(save, file, labels)
+    common.check_output(output, file, labels)
+    data = common.read(file, reading)
+    with common.announcing():
+        result = gs.report.report(
+            data, labels=labels, title=title or file.name, protocol=protocol, seed=seed, n=n
+        )
+    common.show(common.as_json(result.to_dict()) if json else f"\n{result!r}\n")
+    _write(result, output, save)
 
 
 def demo(seed: Seed = 0, output: Folder = None, json: Json = False) -> None:
-    """Evaluate the models on simulated votes."""
-    if output:
-        common.make_folder(output)
+    """Evaluate the models on simulated votes, and write the report."""
+    _prepare(output)
+    page = output / "report.html" if output else Path("gossamer-demo.html")
+    common.check_output(page)
     data = gs.simulate.votes(seed=seed)
     common.say(f"Simulated {data.describe()}")
     with common.announcing():
-        _finish(gs.evaluation.evaluate(data, seed=seed), output, json)
+        result = gs.report.report(data, title="Simulated votes", seed=seed)
+    common.show(common.as_json(result.to_dict()) if json else f"\n{result.evaluation!r}\n")
+    _write(result, page, output)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,10 @@ from gossamer.progress import task
 
 Models = Mapping[str, Model] | Sequence[Model] | None
 Protocol = str | LookupHeldout | PerUser | Split | None
+
+
+class TooLittleDataError(GossamerError):
+    """A split leaves nothing to fit, or nothing to score."""
 
 
 def default_models(kind: str) -> dict[str, Model]:
@@ -66,6 +71,8 @@ class Comparison:
     n : int
         The length of the ranked lists.
     results : dict of Result
+    fit_seconds : float
+        Of all the fits, with one that two models share counted once.
     """
 
     protocol: str
@@ -74,6 +81,7 @@ class Comparison:
     unscored: dict[str, int]
     n: int
     results: dict[str, Result]
+    fit_seconds: float
 
     @property
     def metric(self) -> str:
@@ -154,6 +162,14 @@ class Comparison:
     def __repr__(self) -> str:
         return f"{self.describe()}\n{self.table.round(4)}"
 
+    def _repr_html_(self) -> str:
+        return paragraphs(self.describe()) + str(self.table.round(4).to_html(border=0, na_rep="-"))
+
+
+def paragraphs(text: str) -> str:
+    """Return lines of text as HTML."""
+    return "".join(f"<p>{escape(line)}</p>" for line in text.splitlines() if line)
+
 
 def _degree_bins(degrees: Array) -> Array:
     """Return 0 for degree 0, 1 for 1 to 3, 2 for 4 to 15, and so on."""
@@ -210,15 +226,18 @@ def comparison(
     named = _named(models, train.kind)
     if not len(heldout) or not len(train.without_passes()):
         other = ' Try the protocol "per-user".' if name == LookupHeldout.name else ""
-        raise GossamerError(
+        raise TooLittleDataError(
             f"There is too little data to evaluate: the split leaves {len(train):,} edges to fit "
             f"and {len(heldout):,} that can be scored.{other}"
         )
     results: dict[str, Result] = {}
+    fitting = 0.0
     for label, model in named.items():
         with task(label):
+            started = time.perf_counter()
             fit, fit_seconds = _fitted(model, train, seed, list(results.values()))
             began = time.perf_counter()
+            fitting += began - started
             # The copy keeps what scoring caches from staying with the fit that is returned.
             asked = replace(fit, _shared={}) if hasattr(fit, "_shared") else fit
             if split.lookup is not None:
@@ -230,7 +249,7 @@ def comparison(
             else:
                 scores = score_values(asked, heldout)
             results[label] = Result(fit, scores, fit_seconds, time.perf_counter() - began)
-    return Comparison(name, split, heldout, unscored, n, results)
+    return Comparison(name, split, heldout, unscored, n, results, fitting)
 
 
 def compare(

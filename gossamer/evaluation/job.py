@@ -1,19 +1,23 @@
 """The main job: compare the models that suit the data, and check the degrees."""
 
 import json
+import os
+import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gossamer.data import Interactions
+from gossamer.data import Interactions, write_table
 from gossamer.errors import GossamerError
 from gossamer.estimators import NMFFit, SparseNMF
 from gossamer.estimators.inputs import as_interactions
 from gossamer.evaluation.checks import degree_check
 from gossamer.evaluation.checks_result import DegreeCheck
-from gossamer.evaluation.comparing import Comparison, Models, Protocol, comparison
+from gossamer.evaluation.comparing import Comparison, Models, Protocol, comparison, paragraphs
+from gossamer.files import atomic
 from gossamer.progress import task
 
 _HEADINGS = {
@@ -38,6 +42,17 @@ def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return list(json.loads(json.dumps(plain.to_dict("records"), default=np.generic.item)))
 
 
+def write_json(result: dict[str, Any], path: Path) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(json.dumps(result, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def write_tree(tree: Any, path: Path) -> None:
+    """Write an xarray tree as a file that ArviZ opens."""
+    with atomic(path) as scratch:
+        tree.to_netcdf(scratch, engine="h5netcdf")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     """What `gossamer evaluate` finds.
@@ -51,6 +66,8 @@ class Evaluation:
     check : DegreeCheck or None
     verdict : str
         The check's result, or why there is none.
+    fit_seconds : float
+        The time that went into fitting the models and `graph`.
     """
 
     data: Interactions
@@ -58,6 +75,12 @@ class Evaluation:
     graph: NMFFit
     check: DegreeCheck | None
     verdict: str
+    fit_seconds: float
+
+    @property
+    def metric_label(self) -> str:
+        """The main metric as people read it, such as "NDCG@20"."""
+        return _HEADINGS[self.comparison.metric].format(n=self.comparison.n)
 
     def scores(self) -> pd.DataFrame:
         """Return the scores as text, with the columns that people read."""
@@ -76,7 +99,7 @@ class Evaluation:
             return ""
         first, second = table.index[:2]
         gap, error = abs(table["difference"].iloc[1]), table["difference_se"].iloc[1]
-        label = _HEADINGS[self.comparison.metric].format(n=self.comparison.n)
+        label = self.metric_label
         noise = "" if np.isnan(error) else f" (paired s.e. {error:.4f})"
         if gap > 2 * error:
             return f"{first} is best: {gap:.4f} ahead of {second} in {label}{noise}."
@@ -96,6 +119,21 @@ class Evaluation:
             "by_degree": records(compared.by_degree),
             "degree_check": self.check.to_dict() if self.check else {"verdict": self.verdict},
         }
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write `results.json`, `scores.csv`, `scores_by_degree.csv` and `degree_check.nc`."""
+        folder = Path(folder).expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
+        write_json(self.to_dict(), folder / "results.json")
+        write_table(self.comparison.table, folder / "scores.csv")
+        write_table(self.comparison.by_degree, folder / "scores_by_degree.csv")
+        if self.check:
+            write_tree(self.check.datatree, folder / "degree_check.nc")
+
+    def _repr_html_(self) -> str:
+        table = self.scores().rename_axis(None).to_html(border=0)
+        findings = paragraphs(f"{self.winner()}\n{self.verdict}")
+        return f"{paragraphs(self.comparison.describe())}{table}{findings}"
 
     def __repr__(self) -> str:
         table = self.scores().rename_axis(None).to_string()
@@ -117,10 +155,11 @@ def evaluate(
     compared = comparison(data, models, protocol, seed, n)
     fits = [result.fit for result in compared.results.values() if isinstance(result.fit, NMFFit)]
     with task("degree check"):
-        train = compared.split.train
+        train, began = compared.split.train, time.perf_counter()
         graph = fits[0] if fits else graph_model(train).fit(train, seed)
+        seconds = compared.fit_seconds + time.perf_counter() - began
         try:
             check = degree_check(graph, seed=seed)
         except GossamerError as error:
-            return Evaluation(data, compared, graph, None, f"No degree check: {error}")
-    return Evaluation(data, compared, graph, check, check.verdict)
+            return Evaluation(data, compared, graph, None, f"No degree check: {error}", seconds)
+    return Evaluation(data, compared, graph, check, check.verdict, seconds)

@@ -28,3 +28,13 @@ def literal(label: object, most: int = 40) -> str:
     """Return a user's text as a short label that matplotlib will not read as mathematics."""
     text = " ".join(str(label).split())
     return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+
+
+def plain_log(axis: Any) -> None:
+    """Label a log axis in plain numbers, with more ticks if it spans few powers of ten."""
+    from matplotlib.ticker import LogLocator
+
+    low, high = sorted(axis.get_view_interval())
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
+    axis.set_major_formatter("{x:,.10g}")
+    axis.set_minor_formatter("")

@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from gossamer import metrics
 from gossamer.errors import GossamerError, require_choice
 from gossamer.estimators import VBPCAFit
 from gossamer.report.figures import COLOURS, OBSERVED, literal, new_figure
+from gossamer.report.labels import titles
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -60,8 +60,8 @@ def plot_map(
     side : {"items", "users"}
     components : (int, int)
         Counted from 1.
-    labels : pandas.Series or dict, optional
-        A name for each id.
+    labels : path, frame, Series or dict, optional
+        A title for each id.
     """
     require_choice("side", side, ("items", "users"))
     if not all(1 <= component <= fit.rank for component in components):
@@ -70,11 +70,7 @@ def plot_map(
     table = (fit.loadings if side == "items" else fit.scores).sel(component=list(components))
     rows = np.argsort((table["sd"].values ** 2).sum(axis=1), kind="stable")[:_MOST_POINTS]
     points, spreads = table["mean"].values[rows], table["sd"].values[rows]
-    names = np.array(ids.values, dtype=object)
-    if labels is not None:
-        given = pd.Series(labels).dropna()
-        codes = ids.codes(given.index)
-        names[codes[codes >= 0]] = given.to_numpy(object)[codes >= 0]
+    names = titles(ids, labels, rows)
     figure, (panel,) = new_figure(height=4.2)
     panel.scatter(*points.T, s=8, alpha=0.35, linewidths=0)
     unit = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-12)
@@ -86,7 +82,7 @@ def plot_map(
             panel.errorbar(*points[at], *spreads[at, ::-1], "o", ms=3, lw=0.7, color=COLOURS[1])
             left = unit[at, 0] > 0.5
             place = {"xytext": (-4 if left else 4, 3), "ha": "right" if left else "left"}
-            text = literal(names[rows[at]], 26)
+            text = literal(names[at], 26)
             panel.annotate(text, points[at], textcoords="offset points", fontsize=8, **place)
     panel.set(xlabel=f"component {components[0]}", ylabel=f"component {components[1]}")
     return figure

@@ -1,0 +1,88 @@
+"""The report's questions about the data, and about its graph."""
+
+import numpy as np
+import pandas as pd
+
+from gossamer.data import Interactions
+from gossamer.errors import GossamerError
+from gossamer.estimators.forecast_result import Forecast
+from gossamer.evaluation import Evaluation
+from gossamer.evaluation.sparsity_verdict import Sparsity
+from gossamer.report.data_plots import plot_activity, plot_values
+from gossamer.report.graph_plots import plot_degrees, plot_density, plot_forecast
+from gossamer.report.section import Section
+
+
+def contents(section: Section, data: Interactions) -> None:
+    summary, (sizes, *reading) = data.summary(), data.describe().splitlines()
+    users, items = summary["user_degrees"], summary["item_degrees"]
+    busiest = np.sort(data.user_degrees)[-max(data.n_users // 10, 1) :]
+    section.sentences += [
+        sizes,
+        f"An edge is a user and an item that met, and {100 * summary['density']:.3g}% of all pairs "
+        f"are edges. The median user has {users['median']:,.10g}, and the median item "
+        f"{items['median']:,.10g}.",
+    ]
+    if data.n_users >= 10:
+        section.sentences.append(
+            f"The busiest tenth of the users have {busiest.sum() / len(data):.0%} of the edges."
+        )
+    section.show(plot_activity(data), "How active the users are, and how popular the items.")
+    if data.kind != "binary":
+        section.show(plot_values(data), f"How often each {data.kind[:-1]} occurs.")
+    rows = {
+        name: (f"{side['mean']:,.1f}", f"{side['median']:,.10g}", f"{side['max']:,}")
+        + (f"{side['share_one']:.0%}",)
+        for name, side in (("edges per user", users), ("edges per item", items))
+    }
+    columns = ["mean", "median", "most", "only one"]
+    section.table = pd.DataFrame.from_dict(rows, "index", columns=columns)
+    section.notes += reading
+
+
+def sparseness(section: Section, result: Sparsity) -> None:
+    said = {"sparse": "are sparse", "dense": "are dense", "undecided": "cannot be judged"}
+    users, items = said[result.users.verdict], said[result.items.verdict]
+    both = f"The users and the items {users}."
+    section.sentences.append(both if users == items else f"The users {users}; the items {items}.")
+    section.sentences += result.lines
+    section.show(
+        plot_density(result),
+        "The density of random samples of the data. A dense graph's levels off towards the right, "
+        "and a sparse graph's keeps falling.",
+    )
+    section.notes.append(
+        "Sparse means more than mostly empty: a larger sample would be emptier still. The items "
+        "are sparse if more users keep bringing new items, and sigma is the power of that growth."
+    )
+
+
+def degrees(section: Section, evaluation: Evaluation) -> None:
+    if evaluation.check is None:
+        raise GossamerError(evaluation.verdict)
+    section.sentences.append(evaluation.verdict)
+    section.show(
+        plot_degrees(evaluation.check),
+        "Users and items by their number of edges: in the training data, and in graphs drawn from "
+        "the fitted model.",
+    )
+    section.notes.append(
+        "A degree is a number of edges. The model here is the sparse NMF of who met what. A side "
+        f"misfits if its distance is above {evaluation.check.tolerance}, and beyond chance."
+    )
+
+
+def growth(section: Section, forecast: Forecast) -> None:
+    items, edges = forecast.items, forecast.edges
+    section.sentences += [
+        f"With {forecast.scenario}, expect {items.mean:,.0f} items with an edge (90% interval "
+        f"{items.low:,.0f} to {items.high:,.0f}), against {items.now:,} now.",
+        f"The edges would go from {edges.now:,} to {edges.mean:,.0f} ({edges.low:,.0f} to "
+        f"{edges.high:,.0f}).",
+        *filter(None, [forecast.caution]),
+    ]
+    section.show(plot_forecast(forecast), "The number of items, and their degrees, after growth.")
+    section.notes.append(
+        "The new users are taken to be like those already here, over the same span of time. The "
+        "intervals come from forecasting this data from samples of it."
+    )

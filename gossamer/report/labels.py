@@ -1,0 +1,41 @@
+"""Titles for ids."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gossamer.arrays import Array
+from gossamer.data import Ids, read_attributes
+from gossamer.data.ids import id_text
+from gossamer.errors import GossamerError
+
+_USUAL = "title", "name", "label"
+
+
+def read_labels(source: Any) -> pd.Series:
+    """Return a title for each id, from a path, a frame, a Series or a dict.
+
+    A table's titles are in its column `title`, `name` or `label`, or else in its first of text.
+    """
+    if isinstance(source, Mapping | pd.Series):
+        return pd.Series(source).dropna()
+    table = read_attributes(source)
+    if table.shape[1] == 0:
+        raise GossamerError("The labels need two columns: the ids, and a title for each.")
+    names = [str(name).lower() for name in table.columns]
+    usual = [names.index(name) for name in _USUAL if name in names]
+    texts = [at for at, kind in enumerate(table.dtypes) if kind != np.float64]
+    return table.iloc[:, [*usual, *texts, 0][0]].dropna()
+
+
+def titles(ids: Ids, labels: Any, codes: Array) -> list[str]:
+    """Return the title of each of `codes`, or its id where `labels` has none."""
+    found = {}
+    if labels is not None:
+        given = read_labels(labels)
+        known = ids.codes(given.index)
+        wanted = np.isin(known, codes)
+        found = dict(zip(known[wanted].tolist(), given[wanted], strict=True))
+    return [id_text(found.get(code, ids[code])) for code in codes.tolist()]

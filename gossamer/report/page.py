@@ -1,0 +1,215 @@
+"""The report: one self-contained page that answers an analyst's questions in order."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote_plus
+
+import numpy as np
+
+from gossamer import __version__
+from gossamer.data import Interactions
+from gossamer.errors import GossamerError
+from gossamer.estimators import VBPCAFit
+from gossamer.estimators.inputs import as_interactions, some_of
+from gossamer.evaluation import Evaluation, evaluate, forecast, sparsity, upvote_check
+from gossamer.evaluation.comparing import Models, Protocol, TooLittleDataError
+from gossamer.evaluation.job import write_json, write_tree
+from gossamer.files import atomic
+from gossamer.progress import task
+from gossamer.report import graph_sections, model_sections, trust
+from gossamer.report.labels import read_labels
+from gossamer.report.section import Section
+
+_USER_GROWTH, _TREE_VERTICES, _TREE_OBSERVATIONS = 2, 200, 5000
+
+
+@dataclass(eq=False, repr=False)
+class Report:
+    """What `report` finds.
+
+    Attributes
+    ----------
+    title : str
+    seed : int
+    evaluation : Evaluation or None
+        None if there is too little data.
+    sections : list of Section
+        Each has a `question`, its `sentences`, and what is `missing`.
+    findings : dict
+        The results of `sparsity`, `upvote_check` and `forecast` under those names, where they
+        could be computed.
+    seconds : float
+        Of all the work on the data, plots included. See also `fit_seconds`.
+    """
+
+    title: str
+    seed: int
+    evaluation: Evaluation | None
+    sections: list[Section] = field(default_factory=list)
+    findings: dict[str, Any] = field(default_factory=dict)
+    seconds: float = 0.0
+
+    @property
+    def fit_seconds(self) -> float:
+        """The part of `seconds` that went into fitting models."""
+        return self.evaluation.fit_seconds if self.evaluation else 0.0
+
+    @cached_property
+    def html(self) -> str:
+        """The page. It has no script, and loads nothing."""
+        from jinja2 import Environment, PackageLoader, StrictUndefined
+
+        loader = PackageLoader("gossamer.report")
+        templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+        return templates.get_template("page.html").render(report=self, version=__version__)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page."""
+        with atomic(path) as scratch:
+            scratch.write_text(self.html, encoding="utf-8", errors="replace")
+
+    def save_results(self, folder: str | os.PathLike[str]) -> None:
+        """Write the scores, the fits and the data for ArviZ to a folder."""
+        folder = Path(folder).expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
+        if self.evaluation:
+            self.evaluation.save(folder)
+            (folder / "fits").mkdir(exist_ok=True)
+            for name, result in self.evaluation.comparison.results.items():
+                if hasattr(result.fit, "save"):
+                    result.fit.save(folder / "fits" / f"{quote_plus(name)}.nc")
+            write_tree(self._posterior(self.evaluation), folder / "posterior.nc")
+        if "upvote_check" in self.findings:
+            write_tree(self.findings["upvote_check"].datatree, folder / "upvote_check.nc")
+        write_json(self.to_dict(), folder / "results.json")
+
+    def _posterior(self, evaluation: Evaluation) -> Any:
+        """Return draws for the busiest users, and the items that they met most."""
+        fit = model_sections.main_fit(evaluation)[1]
+        seen = fit.seen.without_passes(keep_ids=True)
+        users = np.argsort(-seen.user_degrees, kind="stable")[:_TREE_VERTICES]
+        met, counts = np.unique(seen.matrix[users].indices, return_counts=True)
+        items = met[np.argsort(-counts, kind="stable")[:_TREE_VERTICES]]
+        return fit.to_datatree(
+            fit.users[users], fit.items[items], max_observations=_TREE_OBSERVATIONS, seed=self.seed
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the evaluation, the other findings, the answers and the times, ready for JSON."""
+        return {
+            **(self.evaluation.to_dict() if self.evaluation else {}),
+            **{name: finding.to_dict() for name, finding in self.findings.items()},
+            "answers": [
+                {"question": part.question, "sentences": part.sentences, "missing": part.missing}
+                for part in self.sections
+            ],
+            "seconds": self.seconds,
+            "fit_seconds": self.fit_seconds,
+        }
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{section.question}\n  {section.gist}" for section in self.sections)
+
+    def _repr_html_(self) -> str:
+        frame = 'sandbox style="width:100%;height:80vh;border:0"'
+        return f'<iframe {frame} srcdoc="{escape(self.html)}"></iframe>'
+
+
+def report(
+    data: Any,
+    *,
+    labels: Any = None,
+    title: str = "Gossamer report",
+    models: Models = None,
+    protocol: Protocol = None,
+    seed: int = 0,
+    n: int = 20,
+) -> Report:
+    """Evaluate the models on some data, and explain the results on one page.
+
+    A question that the data cannot answer gets the reason in place of an answer.
+
+    Parameters
+    ----------
+    data : Interactions, or anything that they can be read from
+    labels : path, frame, Series or dict, optional
+        The items' titles, by id.
+    title : str
+    models, protocol, seed, n
+        As for `gossamer.evaluation.compare`.
+
+    Returns
+    -------
+    Report
+        `save(path)` writes the page, and a notebook shows it.
+    """
+    data = as_interactions(data)
+    if not len(data):
+        raise GossamerError("The data has no edges.")
+    labels = None if labels is None else _matching_labels(data, labels)
+    began, obstacle = time.perf_counter(), ""
+    try:
+        result = Report(title, seed, evaluate(data, models, protocol, seed, n))
+    except TooLittleDataError as error:
+        result, obstacle = Report(title, seed, None), str(error)
+
+    def evaluation() -> Evaluation:
+        if result.evaluation is None:
+            raise GossamerError(obstacle)
+        return result.evaluation
+
+    with task("report"):
+        _answer(result, data, evaluation, labels)
+    result.seconds = time.perf_counter() - began
+    return result
+
+
+def _matching_labels(data: Interactions, source: Any) -> Any:
+    labels = read_labels(source)
+    if not (data.items.codes(labels.index) >= 0).any():
+        raise GossamerError(
+            f"The ids do not match: the labels are for {some_of(labels.index)}, and the items look "
+            f"like {some_of(data.items)}."
+        )
+    return labels
+
+
+def _answer(
+    result: Report, data: Interactions, evaluation: Callable[[], Evaluation], labels: Any
+) -> None:
+    found, seed = result.findings, result.seed
+
+    @contextmanager
+    def asking(question: str, what: str) -> Iterator[Section]:
+        result.sections.append(section := Section(question))
+        with section.attempt(what):
+            yield section
+
+    with asking("What is in this data?", "The summary") as section:
+        graph_sections.contents(section, data)
+    with asking("Is it sparse?", "The sparsity test") as section:
+        found["sparsity"] = sparsity(data)
+        graph_sections.sparseness(section, found["sparsity"])
+    with asking("Which model predicts best, and for whom?", "A ranking of the models") as section:
+        model_sections.best(section, evaluation())
+    with asking("Can the probabilities be trusted?", "The calibration") as section:
+        trust.probabilities(section, evaluation(), seed)
+        fit = model_sections.main_fit(evaluation())[1]
+        if data.kind == "votes" and isinstance(fit, VBPCAFit):
+            with section.attempt("The check of the shares of upvotes"):
+                found["upvote_check"] = upvote_check(fit, seed=seed)
+                trust.upvote_shares(section, found["upvote_check"])
+    with asking("Does the model reproduce the degrees?", "The degree check") as section:
+        graph_sections.degrees(section, evaluation())
+    with asking("What do the components mean?", "The components") as section:
+        model_sections.components(section, evaluation(), labels)
+    with asking("How will it grow?", "The forecast") as section:
+        found["forecast"] = forecast(data, _USER_GROWTH, seed=seed)
+        graph_sections.growth(section, found["forecast"])
