@@ -7,14 +7,12 @@ import pandas as pd
 
 from gossamer.errors import GossamerError, require_count
 from gossamer.estimators import NMFFit, VBPCAFit
-from gossamer.report.figures import COLOURS, literal, new_figure
-from gossamer.report.labels import titles
+from gossamer.report.figures import COLOURS, new_figure
+from gossamer.report.labels import plot_label, titles
+from gossamer.report.model_plots import best_known
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-# A component is read from items that people know, and whose loadings the data pins down.
-_KNOWN_ITEMS = 1000
 
 
 def component_items(
@@ -47,7 +45,7 @@ def component_items(
 def _ends(fit: VBPCAFit, n: int) -> pd.DataFrame:
     if not fit.effective_rank:
         raise GossamerError("ARD dropped every component: the biases alone explain the data.")
-    known = np.argsort(-fit.seen.item_degrees, kind="stable")[:_KNOWN_ITEMS]
+    known = best_known(fit.seen.item_degrees)
     loadings, parts = fit.loadings["mean"].values[known], []
     for component, share in fit.explained_variance["share"].iloc[: fit.effective_rank].items():
         values = loadings[:, component - 1]
@@ -72,7 +70,9 @@ def draw_components(table: pd.DataFrame, shares: bool) -> "Figure":
     for panel, (component, rows) in zip(axes, groups, strict=True):
         places, colours = range(len(rows)), np.where(rows["value"] < 0, COLOURS[1], COLOURS[0])
         panel.barh(places, rows["value"], 0.7, color=colours)
-        panel.set_yticks(places, [literal(title, 30) for title in rows["title"]])
+        panel.set_yticks(
+            places, [plot_label(title, 30, flush_right=True) for title in rows["title"]]
+        )
         whole = "events" if shares else "variance"
         title = f"Component {component}: {rows['weight'].iloc[0]:.0%} of the {whole}"
         panel.set_title(title, loc="right", fontsize="medium", fontweight="bold")

@@ -36,5 +36,5 @@ def plain_log(axis: Any) -> None:
 
     low, high = sorted(axis.get_view_interval())
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
-    axis.set_major_formatter("{x:,.10g}")
+    axis.set_major_formatter(lambda x, _: f"{x:,.10f}".rstrip("0").rstrip("."))
     axis.set_minor_formatter("")

@@ -30,18 +30,18 @@ def contents(section: Section, data: Interactions) -> None:
     section.show(plot_activity(data), "How active the users are, and how popular the items.")
     if data.kind != "binary":
         section.show(plot_values(data), f"How often each {data.kind[:-1]} occurs.")
+    forms = {"mean": ",.1f", "median": ",.10g", "max": ",", "share_one": ".0%"}
     rows = {
-        name: (f"{side['mean']:,.1f}", f"{side['median']:,.10g}", f"{side['max']:,}")
-        + (f"{side['share_one']:.0%}",)
-        for name, side in (("edges per user", users), ("edges per item", items))
+        name: [format(side[key], form) for key, form in forms.items()]
+        for name, side in (("per user", users), ("per item", items))
     }
-    columns = ["mean", "median", "most", "only one"]
-    section.table = pd.DataFrame.from_dict(rows, "index", columns=columns)
+    columns = ["mean", "median", "most", "just 1"]
+    section.table = pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("Edges")
     section.notes += reading
 
 
 def sparseness(section: Section, result: Sparsity) -> None:
-    said = {"sparse": "are sparse", "dense": "are dense", "undecided": "cannot be judged"}
+    said = {"sparse": "are sparse", "dense": "are dense", "undecided": "could be sparse or dense"}
     users, items = said[result.users.verdict], said[result.items.verdict]
     both = f"The users and the items {users}."
     section.sentences.append(both if users == items else f"The users {users}; the items {items}.")

@@ -1,7 +1,9 @@
 """Titles for ids."""
 
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import Any
+from unicodedata import east_asian_width
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from gossamer.arrays import Array
 from gossamer.data import Ids, read_attributes
 from gossamer.data.ids import id_text
 from gossamer.errors import GossamerError
+from gossamer.report.figures import literal
 
 _USUAL = "title", "name", "label"
 
@@ -39,3 +42,13 @@ def titles(ids: Ids, labels: Any, codes: Array) -> list[str]:
         wanted = np.isin(known, codes)
         found = dict(zip(known[wanted].tolist(), given[wanted], strict=True))
     return [id_text(found.get(code, ids[code])) for code in codes.tolist()]
+
+
+def plot_label(title: str, width: int, *, flush_right: bool = False) -> str:
+    """Return a title as `literal` text that is at most `width` narrow letters wide."""
+    title = " ".join(title.split())
+    wide = [east_asian_width(letter) in "WF" for letter in title]
+    most = sum(used <= width for used in accumulate(1 + extra for extra in wide))
+    # matplotlib's font lacks the wide letters, and would leave half the room that a browser needs.
+    room = "\N{FIGURE SPACE}" * sum(wide[:most])
+    return room + literal(title, most) if flush_right else literal(title, most) + room

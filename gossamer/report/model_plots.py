@@ -6,15 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gossamer import metrics
+from gossamer.arrays import Array
 from gossamer.errors import GossamerError, require_choice
 from gossamer.estimators import VBPCAFit
-from gossamer.report.figures import COLOURS, OBSERVED, literal, new_figure
-from gossamer.report.labels import titles
+from gossamer.report.figures import COLOURS, OBSERVED, new_figure
+from gossamer.report.labels import plot_label, titles
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_POINTS, _MOST_LABELS = 3000, 10
+_MOST_POINTS = 1000
 
 
 def plot_reliability(votes: ArrayLike, probability: ArrayLike, bins: int = 10) -> "Figure":
@@ -46,7 +47,7 @@ def plot_relevance(fit: VBPCAFit) -> "Figure":
     panel.locator_params(axis="x", integer=True, min_n_ticks=1)
     unit = "log odds" if fit.posterior.likelihood.logistic else "values"
     panel.set(xlabel="component", ylabel=f"variance of the {unit}")
-    panel.legend(frameon=False)
+    panel.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     return figure
 
 
@@ -68,21 +69,37 @@ def plot_map(
         raise GossamerError(f"Components {components} cannot be mapped: the fit has {fit.rank}.")
     ids = fit.items if side == "items" else fit.users
     table = (fit.loadings if side == "items" else fit.scores).sel(component=list(components))
-    rows = np.argsort((table["sd"].values ** 2).sum(axis=1), kind="stable")[:_MOST_POINTS]
+    degrees = fit.seen.item_degrees if side == "items" else fit.seen.user_degrees
+    rows = best_known(degrees)
     points, spreads = table["mean"].values[rows], table["sd"].values[rows]
-    names = titles(ids, labels, rows)
     figure, (panel,) = new_figure(height=4.2)
     panel.scatter(*points.T, s=8, alpha=0.35, linewidths=0)
-    unit = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-12)
-    named: list[int] = []
-    for at in np.argsort(-np.linalg.norm(unit - np.median(unit, axis=0), axis=1)):
-        # A name takes most of the width, so two names never share a height.
-        if len(named) < _MOST_LABELS and (np.abs(unit[named, 1] - unit[at, 1]) > 0.07).all():
-            named.append(int(at))
-            panel.errorbar(*points[at], *spreads[at, ::-1], "o", ms=3, lw=0.7, color=COLOURS[1])
-            left = unit[at, 0] > 0.5
-            place = {"xytext": (-4 if left else 4, 3), "ha": "right" if left else "left"}
-            text = literal(names[at], 26)
-            panel.annotate(text, points[at], textcoords="offset points", fontsize=8, **place)
+    named = _outermost(points)
+    panel.errorbar(*points[named].T, *spreads[named, ::-1].T, "none", lw=0.7, color=COLOURS[1])
+    # Titles are too long to stand among the points, so a letter leads to each.
+    keys, style = [], {"ha": "center", "va": "center_baseline", "color": "white", "size": "small"}
+    for letter, at, title in zip("ABCDEFGH", named, titles(ids, labels, rows[named]), strict=False):
+        keys += panel.plot(*points[at], "o", ms=11, color=COLOURS[1])
+        keys[-1].set_label(f"{letter}: {plot_label(title, 27)}")
+        panel.text(*points[at], letter, **style)
+    place = {"loc": "lower center", "bbox_to_anchor": (0.45, 1), "ncols": 2, "columnspacing": 1}
+    bare = {"handlelength": 0, "handletextpad": 0, "markerscale": 0, "frameon": False}
+    panel.legend(handles=keys, fontsize="small", **place, **bare)
     panel.set(xlabel=f"component {components[0]}", ylabel=f"component {components[1]}")
     return figure
+
+
+def best_known(degrees: Array) -> Array:
+    """Return the 1,000 vertices with the most edges: people know them, and so does the fit."""
+    return np.argsort(-degrees, kind="stable")[:_MOST_POINTS]
+
+
+def _outermost(points: Array) -> Array:
+    """Return the points that lie furthest in eight directions, but for those that would touch."""
+    unit = points / np.maximum(np.ptp(points, axis=0), 1e-12)
+    named: list[int] = []
+    for direction in ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (1, -1), (-1, 1)):
+        apart = (np.linalg.norm(unit[:, None] - unit[named], axis=2) > 0.1).all(axis=1)
+        if apart.any():
+            named.append(int(np.argmax(np.where(apart, unit @ direction, -np.inf))))
+    return np.array(named)

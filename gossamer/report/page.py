@@ -27,7 +27,8 @@ from gossamer.report import graph_sections, model_sections, trust
 from gossamer.report.labels import read_labels
 from gossamer.report.section import Section
 
-_USER_GROWTH, _TREE_VERTICES, _TREE_OBSERVATIONS = 2, 200, 5000
+_USER_GROWTH, _UPVOTE_DRAWS = 2, 40
+_TREE_VERTICES, _TREE_OBSERVATIONS = 200, 5000
 
 
 @dataclass(eq=False, repr=False)
@@ -204,7 +205,7 @@ def _answer(
         fit = model_sections.main_fit(evaluation())[1]
         if data.kind == "votes" and isinstance(fit, VBPCAFit):
             with section.attempt("The check of the shares of upvotes"):
-                found["upvote_check"] = upvote_check(fit, seed=seed)
+                found["upvote_check"] = upvote_check(fit, _UPVOTE_DRAWS, seed)
                 trust.upvote_shares(section, found["upvote_check"])
     with asking("Does the model reproduce the degrees?", "The degree check") as section:
         graph_sections.degrees(section, evaluation())

@@ -7,7 +7,7 @@ from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -16,6 +16,7 @@ from gossamer.errors import GossamerError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MARGIN = 9, 3  # in points, across and up
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -75,31 +76,34 @@ class Section:
 
 
 def _panels(figure: "Figure") -> list[str]:
-    """Cut a figure into an SVG image for each panel, all of one width. This uses the figure up."""
+    """Cut a figure into an SVG image for each panel, all of one size. This uses the figure up."""
     from matplotlib import rc_context
     from matplotlib.backends.backend_svg import FigureCanvasSVG
-    from matplotlib.transforms import Bbox
 
-    images, width = [], figure.get_figwidth() / len(figure.axes)
+    panels, images = figure.axes, []
+    FigureCanvasSVG(figure)
+    figure.set(dpi=72, layout_engine=None, figwidth=figure.get_figwidth() / len(panels))
+    for part in (*panels, *figure.texts):
+        part.set_visible(False)
     # The browser sets the text, in fonts that have the scripts which matplotlib's font lacks.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        warnings.filterwarnings("ignore", "Matplotlib currently does not support")
-        FigureCanvasSVG(figure)
-        figure.set_dpi(72)
-        figure.suptitle("")
-        if engine := figure.get_layout_engine():
-            engine.execute(figure)
-        figure.set_layout_engine(None)
-        boxes = [panel.get_tightbbox() or panel.bbox for panel in figure.axes]
-        for shown, box in zip(figure.axes, boxes, strict=True):
-            for panel in figure.axes:
-                panel.set_visible(panel is shown)
-            reach = max(width, box.width / 72) / 2 + 0.05
-            middle = (box.x0 + box.x1) / 144
-            cell = Bbox([[middle - reach, 0], [middle + reach, figure.get_figheight()]])
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        for panel in panels:
+            panel.set_visible(True)
+            _fill(figure, panel)
             svg = io.StringIO()
-            figure.savefig(svg, format="svg", bbox_inches=cell, metadata={"Date": None})
+            figure.savefig(svg, format="svg", metadata={"Date": None})
             encoded = b64encode(_NOT_IN_XML.sub("\ufffd", svg.getvalue()).encode()).decode()
             images.append(f"data:image/svg+xml;base64,{encoded}")
+            panel.set_visible(False)
     return images
+
+
+def _fill(figure: "Figure", panel: Any) -> None:
+    """Let one panel fill the figure. Measuring text is most of a plot's cost, so do it once."""
+    panel.minorticks_off()
+    panel.set_position([0.17, 0.17, 0.78, 0.72])
+    outer, inner = panel.get_tightbbox(for_layout_only=True), panel.bbox
+    start = (inner.p0 - outer.p0 + _MARGIN) / figure.bbox.size
+    stop = 1 - (outer.p1 - inner.p1 + _MARGIN) / figure.bbox.size
+    panel.set_position([*start, *(stop - start).clip(0.1)])

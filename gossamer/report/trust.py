@@ -56,9 +56,12 @@ def upvote_shares(section: Section, check: UpvoteCheck) -> None:
 
 
 def _verdict(gap: float, noise: float, close: float, rough: float) -> str:
-    if gap <= close:
-        return "Yes" if noise <= rough else "Too little data to tell"
-    return "Too little data to tell" if gap <= noise else "Roughly" if gap <= rough else "No"
+    """Judge a `gap`, of which chance could explain `noise`."""
+    if gap > max(noise, rough):
+        return "No"
+    if not noise <= rough:
+        return "Too little data to tell"
+    return "Yes" if gap <= close else "Yes, to within chance" if gap <= noise else "Roughly"
 
 
 def _votes(section: Section, name: str, output: pd.DataFrame) -> None:
