@@ -18,9 +18,9 @@ LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.9, 0.99])
 BUSY = 10
 
 
-def fitted(kind, size, rank, seed):
+def fitted(kind, size, rank, seed, **graph):
     """Return a fit to data from its own model, and a function that gives pairs' true scores."""
-    graph = {"seed": seed, "return_truth": True, "rank": rank, **SHAPES}
+    graph |= {"seed": seed, "return_truth": True, "rank": rank, **SHAPES}
     if kind in ("counts", "binary"):
         data, truth = gs.simulate.graphex(0.2, 0.2, size, size, kind=kind, **graph)
         fit = gs.SparseNMF(rank, likelihood=kind, tol=1e-5, max_sweeps=2000, **SHAPES).fit(
@@ -63,13 +63,16 @@ def coverage(kind, size, seed):
 
 
 def against_nuts(kind, seed, chains):
-    fit, truth = fitted(kind, 10, 2, seed)
+    # On a small sparse graph ARD drops every factor, and the two would agree trivially.
+    dense = {"sigma_users": -3, "sigma_items": -3} if kind in ("ratings", "votes") else {}
+    fit, truth = fitted(kind, 60 if dense else 10, 2, seed, **dense)
     exact = fit.sample(seed=seed, **chains)
     (field, pairs), (draws, _) = scores(fit, seed), scores(exact, seed)
     every = pd.MultiIndex.from_product([fit.users, fit.items], names=["user", "item"]).to_frame()
     return {
         "data": kind,
         "edges": len(fit.seen),
+        "rank": fit.rank,
         "correlation": fit.predict(every)["mean"].corr(exact.predict(every)["mean"]),
         "sd_ratio": np.median(field.std(axis=0) / draws.std(axis=0)),
         "coverage_mean_field": covered(field, truth(*pairs)).mean(),
