@@ -1,5 +1,6 @@
 """Klapuri et al. (2013): VBPCA against k-NN, on two cores of a set of votes, as they thin out."""
 
+import os
 import zlib
 from contextlib import nullcontext
 from functools import partial
@@ -9,9 +10,19 @@ import klapuri_steps
 import numpy as np
 import pandas as pd
 from harness import Experiment, data_path
-from klapuri_steps import DEFAULT, FULL_KNN, KNN, KS, PAPER, STEPS, run_step
+from klapuri_steps import (
+    ALWAYS_UP,
+    DEFAULT,
+    FULL_KNN,
+    KNN,
+    KS,
+    PAPER,
+    STEPS,
+    run_step,
+)
 
 import gossamer as gs
+from gossamer.inference.cluster import connect, on_worker, workers_of
 from gossamer.report.figures import COLOURS, OBSERVED, new_figure
 
 RANKS = {"small": 14, "big": 4}
@@ -20,6 +31,13 @@ CUTOFFS = {"epinions": (40, 4), "wiki-rfa": (20, 4), "simulated": (40, 4)}
 REDDIT_CUTOFFS, QUICK_CUTOFFS, QUICK_STEPS = (135, 4), (10, 4), (0, 10, 20)
 # About an eightieth of Reddit's users, links and votes, with its mean degrees and its upvotes.
 REDDIT_SHAPE = {"sigma_users": 0.0, "sigma_items": 0.5, "size_users": 60, "tau_users": 0.2}
+STYLES = {
+    DEFAULT: {"color": COLOURS[0], "linewidth": 2},
+    KNN: {"color": COLOURS[1]},
+    PAPER: {"color": COLOURS[2]},
+    FULL_KNN: {"color": COLOURS[1], "linestyle": "--"},
+    ALWAYS_UP: {"color": OBSERVED, "linestyle": ":"},
+}
 
 
 def configure(parser):
@@ -71,7 +89,8 @@ def sparsify(run, client, split, core):
     missing = [step for step in steps if not run.finished(keys[step])]
     if client and missing:
         [shared] = client.scatter([split], broadcast=True, hash=False)
-        jobs = {s: client.submit(run_step, shared, s, run.seed, **options).result for s in missing}
+        work = on_worker, os.getpid(), partial(klapuri_steps.run_step_alone, **options)
+        jobs = {step: client.submit(*work, shared, step, run.seed).result for step in missing}
     else:
         jobs = {step: partial(run_step, split, step, run.seed, **options) for step in missing}
     table = pd.DataFrame([row for step in steps for row in run.step(keys[step], jobs.get(step))])
@@ -93,26 +112,31 @@ def spans(flags):
     return " ".join(f"{s[0]}-{s[-1]}" if len(s) > 1 else f"{s[0]}" for s in runs) or "never"
 
 
+def draw(panel, table, column, label):
+    """Draw one column against the density, with a line for each model that it sets apart."""
+    extra = {"seconds": [FULL_KNN], "error": [ALWAYS_UP]}.get(column, [])
+    for name in (KNN, PAPER, DEFAULT, *extra):
+        if len(rows := table[table["model"] == name]):
+            panel.plot("density", column, data=rows, label=name, **STYLES[name])
+    finish(panel, label)
+
+
+def finish(panel, label):
+    panel.set(xscale="log", xlabel="density of the training votes", ylabel=label)
+    panel.invert_xaxis()
+    panel.legend(frameon=False, fontsize="small")
+
+
 def plot(table):
     """Draw the four panels of Figures 2 and 3."""
     figure, (seconds, error, ks, down) = new_figure(4, height=3.6)
-    models = dict(list(table.groupby("model")))
-    for name, colour in zip((KNN, PAPER, DEFAULT, FULL_KNN), COLOURS, strict=False):
-        columns = {seconds: "seconds", error: "error", down: "down_accuracy"}
-        for panel, column in columns.items():
-            if name in models and (name != FULL_KNN or panel is seconds):
-                panel.plot("density", column, data=models[name], color=colour, label=name)
-    error.plot("density", "error", ":", data=models["always up"], color=OBSERVED, label="always up")
+    seconds.set_yscale("log")
+    draw(seconds, table, "seconds", "CPU seconds to fit and predict")
+    draw(error, table, "error", "classification error")
     for k in KS:
-        ks.plot("density", f"error_k{k}", data=models[KNN], label=f"k = {k}")
-    seconds.set(yscale="log", ylabel="CPU seconds to fit and predict")
-    error.set(ylabel="classification error")
-    ks.set(ylabel="classification error of k-NN")
-    down.set(ylabel="accuracy on downvotes")
-    for panel in figure.axes:
-        panel.set(xscale="log", xlabel="density of the training votes")
-        panel.invert_xaxis()
-        panel.legend(frameon=False, fontsize="small")
+        ks.plot("density", f"error_k{k}", data=table[table["model"] == KNN], label=f"k = {k}")
+    finish(ks, "classification error of k-NN")
+    draw(down, table, "down_accuracy", "accuracy on downvotes")
     return figure
 
 
@@ -125,7 +149,7 @@ def study(run, client, source):
         for core, votes in zip(RANKS, cores, strict=True)
     }
     describe(run, name, {**{core: split.train for core, split in splits.items()}, "full": data})
-    findings = []
+    findings, (errors, panels) = [], new_figure(2)
     for number, (core, split) in enumerate(splits.items()):
         table = sparsify(run, client, split, core)
         gs.data.write_table(table, run.output / f"{name}_{core}_steps.csv")
@@ -134,7 +158,10 @@ def study(run, client, source):
         shown = ["accuracy", "error", "class_accuracy", "down_accuracy", "up_accuracy", "seconds"]
         run.table(f"{name}_table_{3 + number}", first[shown])
         run.figure(f"{name}_figure_{2 + number}", plot(table))
+        draw(panels[number], table, "error", "classification error")
+        panels[number].set_title(f"{name}, {core} core ({len(split.train):,} votes at first)")
         findings += [{"data": name, "core": core, **row} for row in leads(table)]
+    run.figure(f"{name}_errors", errors)
     return findings
 
 
@@ -143,15 +170,15 @@ def main():
     sources = run.args.data or (["simulated"] if run.quick else list(CUTOFFS))
     cluster = nullcontext()
     if run.args.workers or run.args.scheduler:
-        from gossamer.inference.cluster import connect
-
         cluster = connect(run.args.scheduler, run.args.workers)
     # The first call of a kernel loads or compiles it, which no step's time should include.
     warm_up = gs.evaluation.PerUser().split(gs.simulate.votes(size_users=20, size_items=20))
     with cluster as client:
         if client:
+            workers_of(client)
+            # This reloads the module, so what is sent later must be looked up in it anew.
             client.upload_file(klapuri_steps.__file__)
-            client.run(run_step, warm_up, 0, 0)
+            client.run(klapuri_steps.run_step, warm_up, 0, 0)
         else:
             run_step(warm_up, 0, 0)
         run.table("leads", [row for source in sources for row in study(run, client, source)])

@@ -1,5 +1,6 @@
 """The models of Klapuri et al., and one step of their sparsification as a pure function."""
 
+import threading
 import time
 import warnings
 
@@ -16,7 +17,9 @@ KEPT, STEPS = 0.9, 45
 # The paper names only the largest of its four.
 KS = (3, 11, 25, 51)
 KNN, FULL_KNN, PAPER, DEFAULT = "k-NN", "k-NN, full matrix", "VBPCA, paper's", "VBPCA, default"
+ALWAYS_UP = "always up"
 _BLOCK = 512
+_TURN = threading.Lock()
 
 
 class FullMatrixKNN:
@@ -79,7 +82,7 @@ def run_step(split, step, seed, rank=14, repeats=1, full_matrix=False):
     """
     train, test = split.thinned(KEPT**step, seed).train, split.heldout
     models = {KNN: gs.ItemKNN(k=KS), PAPER: gs.VBPCA.paper(rank), DEFAULT: gs.VBPCA()}
-    models["always up"] = gs.AlwaysUp()
+    models[ALWAYS_UP] = gs.AlwaysUp()
     if full_matrix and 8 * train.n_items**2 < available():
         models[FULL_KNN] = FullMatrixKNN()
     if step == 0:
@@ -99,3 +102,9 @@ def run_step(split, step, seed, rank=14, repeats=1, full_matrix=False):
         gap["gap_se"] = standard_error(influence - reference[1])
         rows.append({"step": step, "votes": len(train), **row, **gap})
     return rows
+
+
+def run_step_alone(*arguments, **options):
+    """Do as `run_step` on a worker. CPU time is the whole process's, so its steps take turns."""
+    with _TURN:
+        return run_step(*arguments, **options)

@@ -28,7 +28,7 @@ def plot_activity(data: Any) -> "Figure":
     panel.set(xscale="log", yscale="log", xlabel="edges", ylabel="% with at least so many")
     plain_log(panel.xaxis)
     plain_log(panel.yaxis)
-    panel.legend(frameon=False, loc="lower left")
+    panel.legend(frameon=False)
     return figure
 
 

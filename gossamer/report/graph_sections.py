@@ -8,6 +8,7 @@ from gossamer.errors import GossamerError
 from gossamer.estimators.forecast_result import Forecast
 from gossamer.evaluation import Evaluation
 from gossamer.evaluation.sparsity_verdict import Sparsity
+from gossamer.inference.degree_filters import FEW_VERTICES
 from gossamer.report.data_plots import plot_activity, plot_values
 from gossamer.report.graph_plots import plot_degrees, plot_density, plot_forecast
 from gossamer.report.section import Section
@@ -40,7 +41,9 @@ def contents(section: Section, data: Interactions) -> None:
     section.notes += reading
 
 
-def sparseness(section: Section, result: Sparsity) -> None:
+def sparseness(section: Section, data: Interactions, result: Sparsity) -> None:
+    if min(data.n_users, data.n_items) < FEW_VERTICES:
+        raise GossamerError(f"It needs at least {FEW_VERTICES} users and {FEW_VERTICES} items.")
     said = {"sparse": "are sparse", "dense": "are dense", "undecided": "could be sparse or dense"}
     users, items = said[result.users.verdict], said[result.items.verdict]
     both = f"The users and the items {users}."

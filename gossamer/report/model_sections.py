@@ -66,10 +66,12 @@ def best(section: Section, evaluation: Evaluation) -> None:
     section.notes += [_METRICS[compared.metric], *(["; ".join(glossary) + "."] if glossary else [])]
     section.notes.append(" ".join(compared.describe().splitlines()))
     require_variety(evaluation, heldout=True)
-    section.sentences += filter(None, [evaluation.winner(), _level(evaluation)])
-    if len(compared.heldout) < FEW_EDGES:
-        section.sentences.insert(
-            0, f"Too few edges are held out to choose a model: {len(compared.heldout)}."
+    if len(compared.heldout) >= FEW_EDGES:
+        section.sentences += filter(None, [evaluation.winner(), _level(evaluation)])
+    else:
+        other = ' Try the protocol "per-user".' * (compared.split.lookup is not None)
+        section.sentences.append(
+            f"Too few edges are held out to choose a model: {len(compared.heldout)}.{other}"
         )
     for name, result in compared.results.items():
         if not getattr(result.fit, "converged", True):
@@ -149,7 +151,10 @@ def components(section: Section, evaluation: Evaluation, labels: Any) -> None:
             "A component is a line along which tastes differ: the more a user favours the items at "
             "one end, the less they favour those at the other.",
         ]
-        section.show(plot_relevance(fit), "How much each component explains.")
+        section.show(
+            plot_relevance(fit),
+            "The size of each component, and the part of it that the data pins down.",
+        )
         if fit.effective_rank > 1:
             section.show(
                 plot_map(fit, labels=labels),

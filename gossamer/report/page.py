@@ -28,7 +28,7 @@ from gossamer.report.labels import read_labels
 from gossamer.report.section import Section
 
 _USER_GROWTH, _UPVOTE_DRAWS = 2, 40
-_TREE_VERTICES, _TREE_OBSERVATIONS = 200, 5000
+_TREE_VERTICES, _TREE_OBSERVATIONS = 100, 5000
 
 
 @dataclass(eq=False, repr=False)
@@ -197,7 +197,7 @@ def _answer(
         graph_sections.contents(section, data)
     with asking("Is it sparse?", "The sparsity test") as section:
         found["sparsity"] = sparsity(data)
-        graph_sections.sparseness(section, found["sparsity"])
+        graph_sections.sparseness(section, data, found["sparsity"])
     with asking("Which model predicts best, and for whom?", "A ranking of the models") as section:
         model_sections.best(section, evaluation())
     with asking("Can the probabilities be trusted?", "The calibration") as section:
