@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gossamer.evaluation.comparing import Comparison
-from gossamer.report.figures import COLOURS, OBSERVED, literal, new_figure, plain_log
+from gossamer.report.figures import COLOURS, OBSERVED, literal, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -90,7 +90,5 @@ def plot_edge_reliability(present: ArrayLike, probability: ArrayLike) -> "Figure
     panel.vlines(means["chance"], low, high, color=COLOURS[0])
     panel.plot(means["chance"], means["present"], "o", markersize=4, label="model")
     panel.set(xlabel="predicted probability of an edge", ylabel="share of pairs with an edge")
-    plain_log(panel.xaxis)
-    plain_log(panel.yaxis)
     panel.legend(frameon=False, loc="upper left")
     return figure
