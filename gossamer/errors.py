@@ -8,6 +8,10 @@ class GossamerError(ValueError):
     """Input or settings that cannot be used. The message names the cause."""
 
 
+class NoRowsError(GossamerError):
+    """A file or a table without a single row. As a history, that is no error."""
+
+
 class ConvergenceWarning(UserWarning):
     """A fit used up its sweeps before it converged."""
 

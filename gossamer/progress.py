@@ -49,10 +49,10 @@ class _Line:
 
 
 @contextmanager
-def task(label: str, total: int | None = None) -> Iterator[Callable[[], None]]:
+def task(label: str, total: int | None = None, done: int = 0) -> Iterator[Callable[[], None]]:
     """Yield a function to call after each step of a piece of work. Tasks nest."""
     line = _open.line = getattr(_open, "line", None) or _Line()
-    depth, done = len(line.parts), 0
+    depth = len(line.parts)
     line.parts.append(label)
     if _announcing and not depth:
         print(f"{label} ...", file=sys.stderr, flush=True)

@@ -1,6 +1,7 @@
 """The commands that fit a model, and answer from a saved one."""
 
 import inspect
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ import typer
 import gossamer as gs
 from gossamer.cli import common
 from gossamer.cli.common import DataFile, Json, Reading, Seed, TableFile, reads
-from gossamer.errors import GossamerError, require_choice
+from gossamer.errors import GossamerError, NoRowsError, require_choice
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `gossamer fit`.")]
 Length = Annotated[int, typer.Option("-n", help="The length of each list.")]
@@ -52,6 +53,14 @@ def fit(
     user_covariates: Annotated[Path | None, typer.Option(help="A table about users.")] = None,
     item_covariates: Annotated[Path | None, typer.Option(help="A table about items.")] = None,
     start: Annotated[Path | None, typer.Option(help="An earlier model to start from.")] = None,
+    engine: Annotated[str | None, typer.Option(help="cavi (the default), svi or nuts.")] = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Save the state here, and resume from it.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Fit Parquet files on this Dask cluster.")
+    ] = None,
+    workers: Annotated[int | None, typer.Option(help="Or on a local cluster of this size.")] = None,
     seed: Seed = 0,
     json: Json = False,
     reading: Reading,
@@ -60,18 +69,31 @@ def fit(
     common.check_output(output, file, user_covariates, item_covariates)
     if model is not None:
         require_choice("--model", model, list(_MODELS))
-    data = common.read(file, reading)
-    name = _MODELS[model or ("blend" if data.implicit else "vbpca")]
-    settings = {"rank": rank, "starts": starts, "k": k, "covariance": covariance}
-    estimator = _with_settings(
-        getattr(gs, name)(), settings | {"max_sweeps": max_sweeps, "tol": tol}
-    )
-    options = {"user_covariates": user_covariates, "item_covariates": item_covariates}
-    options["start"] = start and gs.load(start)
+    data: Any
+    options: dict[str, Any] = {
+        "user_covariates": user_covariates,
+        "item_covariates": item_covariates,
+    }
+    options |= {"start": start and gs.load(start), "engine": engine, "checkpoint": checkpoint}
     options = {key: value for key, value in options.items() if value is not None}
-    _refuse_others(estimator, options, inspect.signature(estimator.fit).parameters)
-    fitted = estimator.fit(data, seed=seed, **options)
-    fitted.save(output)
+    settings: dict[str, Any] = {"rank": rank, "starts": starts, "k": k, "covariance": covariance}
+    settings |= {"max_sweeps": max_sweeps, "tol": tol}
+    with ExitStack() as stack:
+        if scheduler is None and workers is None:
+            data = common.read(file, reading)
+            model = model or ("blend" if data.implicit else "vbpca")
+        else:
+            if model not in ("vbpca", "nmf"):
+                raise GossamerError("A fit on a cluster needs --model vbpca or --model nmf.")
+            data = file
+            options |= {
+                "client": stack.enter_context(gs.connect(scheduler, workers)),
+                "reading": reading,
+            }
+        estimator = _with_settings(getattr(gs, _MODELS[model])(), settings)
+        _refuse_others(estimator, options, inspect.signature(estimator.fit).parameters)
+        fitted = estimator.fit(data, seed=seed, **options)
+        fitted.save(output)
     summary = {**fitted.summary(), "path": str(output)}
     common.show(
         common.as_json(summary) if json else "\n".join(f"{k}: {v}" for k, v in summary.items())
@@ -82,7 +104,12 @@ def _model(path: Path, history: Path | None, reading: Reading) -> Any:
     fitted = gs.load(path)
     if history is None:
         return fitted
-    return fitted.fold_in(common.read(history, {**fitted.reading_options, **reading}))
+    try:
+        edges = common.read(history, {**fitted.reading_options, **reading})
+    except NoRowsError as error:
+        common.say(f'{error} The empty history stands for one user, "new".')
+        edges = None
+    return fitted.fold_in(edges)
 
 
 @reads

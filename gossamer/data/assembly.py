@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from gossamer.arrays import Array
 from gossamer.data import cells, kinds, names, repeats
@@ -12,7 +13,7 @@ from gossamer.data.layouts import Edges, located
 from gossamer.data.options import Options, Zero
 from gossamer.data.parts import gather
 from gossamer.data.reading import Reading
-from gossamer.errors import GossamerError
+from gossamer.errors import GossamerError, NoRowsError
 
 
 def assemble(edges: Edges, options: Options, source: str | None, form: str) -> Interactions:
@@ -24,7 +25,7 @@ def assemble(edges: Edges, options: Options, source: str | None, form: str) -> I
     set_aside = dict(+edges.set_aside)
     if not kept.any():
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in set_aside.items())
-        raise GossamerError(f"there are no rows{f' to use ({reasons})' if reasons else ''}.")
+        raise NoRowsError(f"there are no rows{f' to use ({reasons})' if reasons else ''}.")
 
     users, user, items, item = edges.users, edges.user, edges.items, edges.item
     rows = None if kept.all() else np.flatnonzero(kept)
@@ -66,7 +67,7 @@ def assemble(edges: Edges, options: Options, source: str | None, form: str) -> I
 
 def _values(edges: Edges, kept: Array, options: Options) -> tuple[Array, Kind, Zero | None]:
     """Return each row's value, the kind, and what 0 means. Rows without a value leave `kept`."""
-    kind, zero = options.get("kind"), options.get("zero")
+    kind = options.get("kind")
     name = edges.columns.get("value", "")
     opinions = names.is_among(name, names.VOTE_NAMES | names.RATING_NAMES)
     if kind == "binary" and opinions and options.get("value") is None:
@@ -82,21 +83,7 @@ def _values(edges: Edges, kept: Array, options: Options) -> tuple[Array, Kind, Z
     edges.value = None
     rows = _tally(codes if kept.all() else codes[kept], len(labels))
     with located(edges.place, codes):
-        whole = kind == "counts" or (kind is None and names.is_among(name, names.COUNT_NAMES))
-        # The value in a row without an id, such as a row of totals, is never looked at.
-        labels = labels.take(np.ma.array(np.arange(len(labels)), mask=rows == 0))
-        numbers, worded = cells.numbers(labels, options.get("decimal"), whole=whole)
-        blank = np.isnan(numbers)
-        levels, level = np.unique(numbers[~blank], return_inverse=True)
-        if kind is None and len(levels):
-            kind = kinds.infer_kind(levels, np.bincount(level, rows[~blank]), name, worded=worded)
-        kind = kind or "ratings"
-        if kind != "votes" or worded:
-            zero = None
-        elif zero is None and (len(levels) > 1 or -1 in levels):
-            zero = kinds.meaning_of_zero(levels)
-        absent = kinds.no_event(numbers, kind, name, worded=worded)
-        stored = kinds.as_kind(numbers, kind, zero)
+        stored, blank, absent, kind, zero = interpret(labels, rows, name, options)
     edges.set_aside["without a value"] += int(rows[blank].sum())
     edges.set_aside["with no event (a value of 0)"] += int(rows[absent].sum())
     if (blank | absent).any():
@@ -105,6 +92,33 @@ def _values(edges: Edges, kept: Array, options: Options) -> tuple[Array, Kind, Z
     if np.array_equal(stored, stored.clip(-127, 127).round()):
         stored = stored.astype(np.int8)  # an eighth of the memory to shuffle
     return gather(stored, codes), kind, zero
+
+
+def interpret(
+    labels: pa.Array, rows: Array, name: str, options: Options
+) -> tuple[Array, Array, Array, Kind, Zero | None]:
+    """Give a meaning to the distinct cells of a value column, given how many `rows` hold each.
+
+    Returns what each is stored as, whether it is blank, and whether it says that nothing happened;
+    then the kind, and what a vote of 0 means.
+    """
+    kind, zero = options.get("kind"), options.get("zero")
+    whole = kind == "counts" or (kind is None and names.is_among(name, names.COUNT_NAMES))
+    # The value in a row without an id, such as a row of totals, is never looked at.
+    labels = labels.take(np.ma.array(np.arange(len(labels)), mask=rows == 0))
+    numbers, worded = cells.numbers(labels, options.get("decimal"), whole=whole)
+    blank = np.isnan(numbers)
+    levels, level = np.unique(numbers[~blank], return_inverse=True)
+    if kind is None and len(levels):
+        kind = kinds.infer_kind(levels, np.bincount(level, rows[~blank]), name, worded=worded)
+    kind = kind or "ratings"
+    if kind != "votes" or worded:
+        zero = None
+    elif zero is None and (len(levels) > 1 or -1 in levels):
+        zero = kinds.meaning_of_zero(levels)
+    absent = kinds.no_event(numbers, kind, name, worded=worded)
+    stored = kinds.as_kind(numbers, kind, zero)
+    return stored, blank, absent, kind, zero
 
 
 def _tally(codes: Array, size: int) -> Array:

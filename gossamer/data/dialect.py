@@ -12,7 +12,7 @@ from gossamer.data.options import Options, spelled
 from gossamer.data.records import COMMENT, Records
 from gossamer.data.table import SAMPLE_ROWS, shown
 from gossamer.data.text import split_lines
-from gossamer.errors import GossamerError
+from gossamer.errors import GossamerError, NoRowsError
 
 SEPARATORS = {"\t": "tab", "::": "::", ";": "semicolon", "|": "pipe", ",": "comma", " ": "space"}
 _SPELLINGS = {word: sep for sep, word in SEPARATORS.items()} | {"\\t": "\t", "\\s+": " "}
@@ -73,7 +73,7 @@ def sniff(head: str, options: Options) -> Dialect:
     rows = _rows(lines, sep)
     if not rows:
         list(Records(lines, sep))  # raises if there are rows, but they cannot be split
-        raise GossamerError("there are no rows.")
+        raise NoRowsError("there are no rows.")
 
     layout, has_header = options.get("layout"), options.get("header")
     start = _named_header(rows, asked) if has_header is not False and layout != "wide" else None
@@ -95,7 +95,7 @@ def sniff(head: str, options: Options) -> Dialect:
         return Dialect(sep, None, line - 1, titles, len(first), [first, *body])
     if not body:
         list(Records(lines, sep))
-        raise GossamerError("there is a header, but no rows.")
+        raise NoRowsError("there is a header, but no rows.")
     header = [first[0].lstrip("#% "), *first[1:]]
     # R leaves out the heading of its row names, and quotes the rest.
     if lines[line - 1][0] == '"' and all(len(row) == len(header) + 1 and row[-1] for row in body):

@@ -13,7 +13,7 @@ import pyarrow as pa
 from gossamer.data.ids import id_text
 from gossamer.data.table import SAMPLE_ROWS, Rows, Table, require_memory
 from gossamer.data.text import Text, split_lines
-from gossamer.errors import GossamerError
+from gossamer.errors import GossamerError, NoRowsError
 
 _BYTES_PER_ROW = 30  # the least that reading takes at its peak
 
@@ -83,7 +83,7 @@ def _sample(cells: Sequence[Any]) -> list[str]:
 
 def _table(form: str, names: list[str], named: bool, columns: list[Any]) -> Table:
     if not columns or not len(columns[0]):
-        raise GossamerError("there are no rows.")
+        raise NoRowsError("there are no rows.")
     # A wide frame has too many cells to look at 300 of each column.
     size = max(1, min(SAMPLE_ROWS, 30_000 // len(columns)))
     heads = [c.iloc[:size] if isinstance(c, pd.Series) else c[:size] for c in columns]
@@ -136,7 +136,7 @@ def json_table(text: Text) -> Table:
         form, unit, rest = "JSON Lines", "line", _json_lines(iter(text.block, ""))
         start = list(islice(_json_lines(iter([text.head])), SAMPLE_ROWS))
     if not start:
-        raise GossamerError("there are no rows.")
+        raise NoRowsError("there are no rows.")
     names = list(dict.fromkeys(name for _, record in start for name in record))
 
     def load(wanted: Sequence[int], repeating: int = 0) -> Rows:

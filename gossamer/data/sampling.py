@@ -10,6 +10,7 @@ from gossamer.arrays import Array
 from gossamer.data.ids import _INTEGER, Ids
 from gossamer.data.interactions import Interactions
 from gossamer.errors import GossamerError, require_count
+from gossamer.threads import spans
 
 
 def _mixed(bits: Array) -> Array:
@@ -99,3 +100,12 @@ def k_core(data: Interactions, users: int, items: int | None = None) -> Interact
     raise GossamerError(
         f"Nothing is left when users need {users} edges and items {items}. Lower the cutoffs."
     )
+
+
+def digest(data: Interactions) -> int:
+    """Return a 64-bit checksum of the edges, their ids and their values."""
+    users, items, total = _mixed(id_keys(data.users) + np.uint64(1)), id_keys(data.items), 0
+    for part in spans(len(data), 2**16):
+        pairs = _mixed(users[data.user_codes[part]] + items[data.item_codes[part]])
+        total += int(_mixed(pairs + data.values[part].view(np.uint64)).sum())
+    return total % 2**64

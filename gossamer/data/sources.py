@@ -18,7 +18,7 @@ from gossamer.data.matrices import Matrix, read_matrix_market, read_npz
 from gossamer.data.options import Options, spelled
 from gossamer.data.table import Table
 from gossamer.data.text import Text, open_bytes
-from gossamer.errors import GossamerError
+from gossamer.errors import GossamerError, NoRowsError
 
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$')
 _SPREADSHEET = "this is a spreadsheet or a zip archive. Save the table as CSV, or unpack it."
@@ -41,10 +41,11 @@ def opened(source: Any, options: Options) -> Iterator[Table | Matrix]:
 @contextmanager
 def blaming(name: str) -> Iterator[None]:
     """Turn what goes wrong in reading into one message that names the source."""
+    kind = GossamerError
     try:
         yield
     except GossamerError as error:
-        cause = str(error)
+        kind, cause = type(error), str(error)
     except FileNotFoundError:
         cause = "there is no such file."
     except UnicodeError as error:
@@ -59,7 +60,7 @@ def blaming(name: str) -> Iterator[None]:
         cause = f"{getattr(error, 'strerror', None) or f'it is damaged or cut short ({detail})'}."
     else:
         return
-    raise GossamerError(f"Cannot read {name}: {cause}") from None
+    raise kind(f"Cannot read {name}: {cause}") from None
 
 
 def _open_file(path: Path, options: Options, stack: ExitStack) -> Table | Matrix:
@@ -68,7 +69,7 @@ def _open_file(path: Path, options: Options, stack: ExitStack) -> Table | Matrix
     stream = open_bytes(path, stack)
     head = stream.peek()
     if not head:
-        raise GossamerError("the file is empty, with no rows.")
+        raise NoRowsError("the file is empty, with no rows.")
     if head.startswith(b"PAR1\x15"):
         return parquet_table(path)
     if head.startswith(b"PK\x03\x04"):

@@ -3,6 +3,8 @@
 from gossamer.estimators.base import Fit
 from gossamer.estimators.baselines import AlwaysUp, ItemMean, Popularity, Random
 from gossamer.estimators.blend import Blend, BlendFit
+from gossamer.estimators.bulk import write_recommendations
+from gossamer.estimators.checkpoint import Checkpoint
 from gossamer.estimators.knn import ItemKNN
 from gossamer.estimators.knn_implicit import ImplicitKNNFit
 from gossamer.estimators.knn_votes import KNNFit
@@ -17,6 +19,7 @@ __all__ = [
     "AlwaysUp",
     "Blend",
     "BlendFit",
+    "Checkpoint",
     "Fit",
     "ImplicitKNNFit",
     "ItemKNN",
@@ -28,4 +31,5 @@ __all__ = [
     "SparseNMF",
     "VBPCAFit",
     "load",
+    "write_recommendations",
 ]

@@ -10,12 +10,11 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.estimators.base import Fit
-from gossamer.estimators.inputs import training_data, warn_unless_converged
 from gossamer.estimators.knn import ItemKNN
 from gossamer.estimators.knn_implicit import ImplicitKNNFit
 from gossamer.estimators.nmf_fit import NMFFit
 from gossamer.estimators.sparse_nmf import SparseNMF
-from gossamer.estimators.validation import LIST_LENGTH, Validation
+from gossamer.estimators.validation import LIST_LENGTH, Validation, sampled
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking
 from gossamer.progress import task
@@ -133,20 +132,22 @@ class Blend:
         if not isinstance(self.nmf, SparseNMF) or not isinstance(self.knn, ItemKNN):
             raise GossamerError("Blend takes a SparseNMF and an ItemKNN, in that order.")
 
-    def fit(self, data: Any, seed: int = 0, *, start: BlendFit | NMFFit | None = None) -> BlendFit:
-        """Fit both models and their weights. `start` is an earlier fit to part of the data."""
-        data = training_data(data, seed)[0]
-        data = data if data.implicit else data.binary()
+    def fit(
+        self,
+        data: Any,
+        seed: int = 0,
+        *,
+        start: BlendFit | NMFFit | None = None,
+        checkpoint: Any = None,
+    ) -> BlendFit:
+        """Fit both models and their weights. `start` and `checkpoint` serve the sparse NMF."""
         earlier = start.nmf if isinstance(start, BlendFit) else start
-        with serial_blas():
-            nmf = self.nmf.resolved(data, seed, earlier).solve(data, seed, earlier)
-        warn_unless_converged("SparseNMF", nmf.traces, self.nmf.tol)
-        return self.around(replace(nmf, settings=self.nmf), seed)
+        return self.around(self.nmf.fit(data, seed, start=earlier, checkpoint=checkpoint), seed)
 
     def around(self, nmf: NMFFit, seed: int = 0) -> BlendFit:
         """Return the blend of a sparse NMF that is fitted already, on the same data."""
         data = nmf.seen if nmf.seen.implicit else nmf.seen.binary()
-        check = Validation.of(data, seed, _VALIDATION_EDGES)
+        check = Validation.of(sampled(data, _VALIDATION_EDGES / len(data), seed), seed)
         with serial_blas(), task("blending"):
             chosen = self.knn.validated(check, data)
             weight, cushion = self._weights(check, nmf, chosen, seed) if check else _UNVALIDATED

@@ -1,11 +1,15 @@
 """Features of who met what, which set VBPCA's prior means."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
+from gossamer.estimators.nmf_training import run_starts
+from gossamer.estimators.source import Part, Source
 from gossamer.estimators.sparse_nmf import SparseNMF
 from gossamer.inference import nmf
 from gossamer.inference.graph import Edges
@@ -15,6 +19,7 @@ from gossamer.progress import task
 
 _RANK, _CONCENTRATION, _SWEEPS = 32, 8.0, 30
 _TWO_STARTS_UP_TO = 1_000_000  # vertices
+_HIGH_DEGREE = 4096  # where a tally of degrees ends
 
 
 def exposure_model(edges: int, vertices: int) -> SparseNMF:
@@ -25,8 +30,8 @@ def exposure_model(edges: int, vertices: int) -> SparseNMF:
     return settings.shaped(_CONCENTRATION)
 
 
-def exposure_features(counts: list[Array], degrees: Array, shares: list[Array]) -> list[Array]:
-    """Return columns that describe vertices by their `counts` in each start's components.
+def _columns(counts: list[Array], degrees: Array, shares: list[Array]) -> list[Array]:
+    """Describe vertices by their `counts` in each start's components.
 
     The root of the smoothed shares says what a vertex leans to, and the logarithm of the counts
     how much of it there is. `shares` are those of all events.
@@ -39,6 +44,67 @@ def exposure_features(counts: list[Array], degrees: Array, shares: list[Array]) 
     return columns
 
 
+def _shares(items: tuple[NMFSide, ...]) -> list[Array]:
+    events = [side.mass * side.other_mass for side in items]
+    return [each / each.sum() for each in events]
+
+
+@dataclass(frozen=True, eq=False)
+class Describer:
+    """Makes one side's features, and keeps them within what the regression on them has seen.
+
+    A vertex with fewer edges than any in training is scaled up to `least_degree`, and its features
+    are drawn to `typical`, the mean of the least active tenth. Without edges, it has just those.
+    """
+
+    least_degree: int
+    typical: Array
+
+    def columns(self, counts: list[Array], degrees: Array, shares: list[Array]) -> list[Array]:
+        trust = np.minimum(degrees / self.least_degree, 1).astype(np.float32)[:, None]
+        thin = np.flatnonzero(trust < 1)
+        if len(thin):
+            counts = [own / np.maximum(trust, 1e-9) for own in counts]
+        columns = _columns(counts, np.maximum(degrees, self.least_degree), shares)
+        ends = np.cumsum([part.shape[1] for part in columns[:-1]], dtype=int)
+        for part, typical in zip(columns, np.split(self.typical, ends), strict=True):
+            part[thin] = typical + trust[thin] * (part[thin] - typical)
+        return columns
+
+
+def _tally(degrees: Array) -> Array:
+    return np.bincount(np.minimum(degrees, _HIGH_DEGREE), minlength=_HIGH_DEGREE + 1)
+
+
+def _low_sums(counts: list[Array], degrees: Array, shares: list[Array], most: int) -> Array:
+    """Add up the features of the vertices of degree `most` or less. `counts` has no empty row."""
+    low = np.minimum(degrees[degrees > 0], _HIGH_DEGREE) <= most
+    columns = _columns([own[low] for own in counts], degrees[degrees > 0][low], shares)
+    return np.concatenate([part.sum(axis=0, dtype=float) for part in columns])
+
+
+def _describer(tally: Array, low_sums: Callable[[int], Array]) -> Describer:
+    below = np.cumsum(tally[1:])
+    least, most = np.searchsorted(below, [1, below[-1] / 10]) + 1
+    most = max(most, least)
+    return Describer(int(least), (low_sums(most) / below[most - 1]).astype(np.float32))
+
+
+def _user_tally(part: Part) -> Array:
+    return _tally(part.data.user_degrees)
+
+
+def _user_sums(part: Part, shares: list[Array], most: int) -> Array:
+    return _low_sums([counts for counts, _ in part.kept], part.data.user_degrees, shares, most)
+
+
+def kept_features(part: Part, describer: Describer, shares: list[Array]) -> list[Array]:
+    """Return the features of a part's users, after `Exposure.fit`."""
+    degrees = part.data.user_degrees
+    counts = [_spread(counts, _rows(degrees > 0)) for counts, _ in part.kept]
+    return describer.columns(counts, degrees, shares)
+
+
 @dataclass(frozen=True, eq=False)
 class Exposure:
     """The fitted exposure model: for each start, the users' prior and the items.
@@ -49,35 +115,34 @@ class Exposure:
     priors: tuple[GGP, ...]
     items: tuple[NMFSide, ...]
     rows: Array
+    for_users: Describer
+    for_items: Describer
 
     @classmethod
-    def fit(cls, data: Interactions, seed: int) -> tuple["Exposure", list[Array]]:
-        """Return the model, and the users' features."""
-        present = data.user_degrees > 0, data.item_degrees > 0
-        observed = data if all(map(np.all, present)) else data.select(np.ones(len(data), bool))
+    def fit(cls, source: Source, seed: int) -> "Exposure":
+        """Fit the model. The users' counts stay in the parts, for `kept_features`."""
+        data, degrees, apply = source.data, source.item_degrees, source.parts.apply
         with task("exposure"):
-            settings = exposure_model(len(data), observed.n_users + observed.n_items)
-            starts = settings.solve(observed, seed).posteriors
-        user_rows, item_rows = (np.where(mask, np.cumsum(mask) - 1, -1) for mask in present)
-        priors = tuple(start.users.prior for start in starts)
-        model = cls(priors, tuple(start.items for start in starts), item_rows)
-        counts = [_spread(start.users.counts, user_rows) for start in starts]
-        return model, exposure_features(counts, data.user_degrees, model.shares)
+            settings = exposure_model(len(data), data.n_users + data.n_items)
+            starts = run_starts(settings, source, seed)
+        priors, items = zip(*((start.user_prior, start.items) for start in starts), strict=True)
+        shares, counts = _shares(items), [side.counts for side in items]
+        for_users = _describer(apply(_user_tally), partial(apply, _user_sums, shares))
+        for_items = _describer(_tally(degrees), partial(_low_sums, counts, degrees, shares))
+        return cls(priors, items, _rows(degrees > 0), for_users, for_items)
 
     @property
     def shares(self) -> list[Array]:
         """Each start's share of the events in each component."""
-        events = [side.mass * side.other_mass for side in self.items]
-        return [each / each.sum() for each in events]
+        return _shares(self.items)
 
     def item_features(self, degrees: Array) -> list[Array]:
         counts = [_spread(side.counts, self.rows) for side in self.items]
-        return exposure_features(counts, degrees, self.shares)
+        return self.for_items.columns(counts, degrees, self.shares)
 
-    def blank(self, count: int) -> list[Array]:
+    def blank(self, users: bool, count: int) -> list[Array]:
         """Return the features of vertices without edges."""
-        counts = [np.zeros((count, len(share)), np.float32) for share in self.shares]
-        return exposure_features(counts, np.zeros(count), self.shares)
+        return [np.tile((self.for_users if users else self.for_items).typical, (count, 1))]
 
     def fold_in(self, seen: Interactions, hidden: Array) -> list[Array]:
         """Return new users' features, as they would be if no item were hidden."""
@@ -89,7 +154,11 @@ class Exposure:
             users = nmf.fold_in(edges, True, prior, items, mask)
             growth = (items.mass @ items.other_mass) / (users.other_mass @ items.other_mass)
             counts.append(users.counts * np.float32(growth) * (edges.degrees > 0)[:, None])
-        return exposure_features(counts, edges.degrees * growth, self.shares)
+        return self.for_users.columns(counts, edges.degrees * growth, self.shares)
+
+
+def _rows(present: Array) -> Array:
+    return np.where(present, np.cumsum(present) - 1, -1)
 
 
 def _spread(counts: Array, rows: Array) -> Array:

@@ -13,7 +13,7 @@ from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.estimators.inputs import describe, require_values, training_data
 from gossamer.estimators.knn_implicit import ImplicitKNNFit
 from gossamer.estimators.knn_votes import KNNFit
-from gossamer.estimators.validation import LIST_LENGTH, Validation, climb, inner_seed
+from gossamer.estimators.validation import LIST_LENGTH, Validation, climb, inner_seed, sampled
 from gossamer.progress import task
 
 Setting = float | Literal["auto"] | None
@@ -90,7 +90,8 @@ class ItemKNN:
         if not data.implicit:
             return replace(self._for_values(data, seed), zero=zero)
         open_settings = any(getattr(self, name) in (None, "auto") for name in _LADDERS)
-        check = Validation.of(data, seed, _VALIDATION_EDGES) if open_settings else None
+        share = _VALIDATION_EDGES / len(data)
+        check = Validation.of(sampled(data, share, seed), seed) if open_settings else None
         return ImplicitKNNFit(settings=self, seen=data, train=data, **self.validated(check, data))
 
     def validated(self, check: Validation | None, data: Interactions) -> dict[str, Any]:

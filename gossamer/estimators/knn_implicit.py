@@ -63,7 +63,9 @@ class ImplicitKNNFit(NeighbourFit):
     def _floor(self) -> Array:
         """Each item's score when nothing reaches it; last, an unknown item's."""
         degrees = self._train.flipped.degrees
-        return self._once("floor", lambda: np.append(degrees, 0) * (_TIE_BREAK / degrees.max()))
+        return np.asarray(
+            self._once("floor", lambda: np.append(degrees, 0) * (_TIE_BREAK / degrees.max()))
+        )
 
     def _predict(self, user: Array, item: Array) -> dict[str, Array]:
         known, scores = (user >= 0) & (item >= 0), np.zeros(len(user))

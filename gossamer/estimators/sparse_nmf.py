@@ -1,14 +1,16 @@
 """The sparse NMF's settings, and what is chosen for those that are left open."""
 
+import os
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from gossamer.arrays import Array
-from gossamer.data import Interactions
+from gossamer.data import Interactions, Options
 from gossamer.errors import GossamerError, require_choice, require_count
-from gossamer.estimators import engines
+from gossamer.estimators import engines, nmf_training
+from gossamer.estimators.checkpoint import Checkpoint
 from gossamer.estimators.inputs import (
     check_stopping,
     describe,
@@ -16,24 +18,17 @@ from gossamer.estimators.inputs import (
     warn_unless_converged,
 )
 from gossamer.estimators.nmf_fit import NMFFit
+from gossamer.estimators.source import Placement, Source
 from gossamer.estimators.validation import Validation
-from gossamer.inference.bursts import bursty
-from gossamer.inference.graph import Edges, Local
-from gossamer.inference.loop import Trace
-from gossamer.inference.nmf import NMFSolver, UserShard, random_start
-from gossamer.inference.nmf_prior import Fixed, Histogram, learn_priors
-from gossamer.memory import require_memory
-from gossamer.models.nmf_posterior import NMFPosterior
+from gossamer.models.ggp import require_positive, require_sigma
 from gossamer.progress import task
-from gossamer.threads import serial_blas
 
-_WARM_SWEEPS, _REFIT_WARM_SWEEPS = 30, 8
 _MOST_RANK, _MOST_STARTS = 256, 8
 # Defaults keep to these totals over all starts: numbers stored, and numbers read in a sweep.
 _STORED, _READ = 1.6e8, 2e9
 # Rank times shape, which is what carries over from one rank to another.
 _CONCENTRATION, _CONCENTRATIONS = 4.0, (0.25, 1.0, 4.0, 16.0, 64.0)
-PILOT_EDGES, _PILOT_RANK, _PILOT_SWEEPS = 500_000, 32, 36
+_PILOT_EDGES, _PILOT_RANK, _PILOT_SWEEPS = 500_000, 32, 36
 
 
 @dataclass(frozen=True)
@@ -87,10 +82,10 @@ class SparseNMF:
                 continue
             if family in ("rank", "starts"):
                 require_count(name, value)
-            elif family == "sigma" and not -20 <= value < 1:
-                raise GossamerError(f"{name} must be below 1, and at least -20, not {value!r}.")
-            elif family in ("tau", "size", "shape") and not 0 < value < np.inf:
-                raise GossamerError(f"{name} must be a positive number, not {value!r}.")
+            elif family == "sigma":
+                require_sigma(name, value)
+            elif family in ("tau", "size", "shape"):
+                require_positive(name, value)
 
     def __repr__(self) -> str:
         return describe(self)
@@ -102,6 +97,10 @@ class SparseNMF:
         *,
         start: NMFFit | None = None,
         engine: str = "cavi",
+        client: Any = None,
+        shards: int | None = None,
+        reading: Options | None = None,
+        checkpoint: Checkpoint | str | os.PathLike[str] | None = None,
         **options: Any,
     ) -> NMFFit:
         """Fit the model.
@@ -116,20 +115,29 @@ class SparseNMF:
         engine : {"cavi", "svi", "nuts"}
             The last two take the `options` of `refine` or of `sample`, and a `start` that was
             fitted to this same data.
+        client : dask.distributed.Client, optional
+            Fit on a cluster, with `data` a Dask frame or a folder of Parquet files. It is cut into
+            `shards` (by default one for each worker), and read with the options in `reading`.
+        checkpoint : path or Checkpoint, optional
+            A folder in which to save the state every minute, and from which to resume.
         """
         engines.check(engine, options)
-        data, zero = training_data(data, seed)
+        placement = Placement(client, shards, reading, checkpoint).checked(engine)
         if engine != "cavi" and start is not None:
-            start = engines.continued(self, start, data)
+            start = engines.continued(self, start, training_data(data, seed)[0])
             return engines.run(start, engine, seed, options, cold=False)
-        with serial_blas():
-            settings = self.resolved(data, seed, start)
+        given = self if start is None else self._continuing(start)
+
+        def train(source: Source) -> NMFFit:
+            settings = given.resolved(source, seed)
             if engine == "svi":  # one sweep gives it the priors and the scales
                 settings = replace(settings, starts=self.starts or 1, max_sweeps=1)
-            fit = settings.solve(data, seed, start)
+            return nmf_training.train(settings, source, seed, start)
+
+        fit = placement.run(train, data, seed, (self, start and start.bounds[-1]))
         if engine == "cavi":
             warn_unless_converged("SparseNMF", fit.traces, self.tol)
-        return engines.run(replace(fit, settings=self, zero=zero), engine, seed, options, cold=True)
+        return engines.run(replace(fit, settings=self), engine, seed, options, cold=True)
 
     def sized(self, edges: int, vertices: int) -> "SparseNMF":
         """Return these settings with a rank and a number of starts."""
@@ -140,26 +148,22 @@ class SparseNMF:
             self, rank=rank, starts=self.starts or int(np.clip(room // rank, 1, _MOST_STARTS))
         )
 
-    def resolved(self, data: Interactions, seed: int, start: NMFFit | None = None) -> "SparseNMF":
-        """Return these settings with a rank, starts, a likelihood and shapes that suit `data`."""
-        settings = self if start is None else self._continuing(start)
-        settings = settings.sized(len(data), data.n_users + data.n_items)
+    def resolved(self, source: Source, seed: int) -> "SparseNMF":
+        """Return these settings with a rank, starts, a likelihood and shapes that suit the data."""
+        data = source.data
+        settings = self.sized(len(data), data.n_users + data.n_items)
         if settings.likelihood == "counts" and not data.implicit:
             raise GossamerError(
                 f'likelihood="counts" needs counts, but the data holds {data.kind}.'
             )
         if settings.likelihood is None:
-            counted = data.kind == "counts" and not bursty(Edges.of(data.matrix))
+            counted = data.kind == "counts" and not nmf_training.bursty(source)
             settings = replace(settings, likelihood="counts" if counted else "binary")
-        vertices, starts = data.n_users + data.n_items, settings.starts or 1
-        require_memory(
-            lambda rank: 40 * len(data) + 4.0 * vertices * (rank + 16) * (3 + 2 * starts),
-            settings.rank or 1,
-            ", or fewer starts" if starts > 1 else "",
-        )
+        source.parts.apply(nmf_training.check_memory, settings.rank, settings.starts)
         if settings.shape_users and settings.shape_items:
             return settings
-        return settings.shaped(settings.concentration(data, seed))
+        pilots = partial(settings.concentration, seed=seed)
+        return settings.shaped(source.validate(pilots, seed, _PILOT_EDGES))
 
     def shaped(self, concentration: float) -> "SparseNMF":
         """Return these settings with each open shape at `concentration` over the rank."""
@@ -167,9 +171,8 @@ class SparseNMF:
         users, items = self.shape_users or shape, self.shape_items or shape
         return replace(self, shape_users=users, shape_items=items)
 
-    def concentration(self, data: Interactions, seed: int) -> float:
+    def concentration(self, check: Validation | None, seed: int) -> float:
         """Return the rank times shape under which small fits best predict held-out users."""
-        check = Validation.of(data, seed, PILOT_EDGES)
         if check is None:
             return _CONCENTRATION
         rank, scores = min(self.rank or 1, _PILOT_RANK), {}
@@ -195,56 +198,9 @@ class SparseNMF:
         shift = (above - below) / (2 * bend) if 0 < bend < np.inf else 0.0
         return float(_CONCENTRATIONS[at] * 4**shift)
 
-    def solve(self, data: Interactions, seed: int, start: NMFFit | None = None) -> NMFFit:
-        """Fit with settings that `resolved` has completed."""
-        binary = self.likelihood == "binary"
-        edges = Edges.of(data.matrix, np.ones(len(data), np.float32) if binary else None)
-        item_events = edges.flipped.row_totals(edges.flipped.values)
-        histograms = Histogram.of(edges.row_totals(edges.values)), Histogram.of(item_events)
-        earlier = None if start is None else (start, start.items.codes(data.items))
-        shards = Local(UserShard(edges, binary))
-        posteriors, traces = self.run(shards, histograms, item_events, seed, earlier)
-        values = data.values if binary and data.kind == "counts" else np.ones(1)
-        return NMFFit(
-            settings=self,
-            seen=data,
-            posteriors=posteriors,
-            traces=traces,
-            binary=binary,
-            burst=(float(values.mean()), float((values**2).mean())),
-        )
-
-    def run(
-        self,
-        shards: Any,
-        histograms: tuple[Histogram, Histogram],
-        item_events: Array,
-        seed: int,
-        earlier: tuple[NMFFit, Array] | None = None,
-    ) -> tuple[tuple[NMFPosterior, ...], tuple[Trace, ...]]:
-        """Run every start on the users' shards. `earlier` is a fit, and the items' codes in it."""
-        rank, starts = self.rank or 1, self.starts or 1
-        fixed = (
-            Fixed(self.sigma_users, self.tau_users, self.size_users, self.shape_users),
-            Fixed(self.sigma_items, self.tau_items, self.size_items, self.shape_items),
-        )
-        priors = learn_priors(histograms, fixed, rank, self.likelihood == "binary")
-        learn_sizes = self.size_users is None, self.size_items is None
-        warm = min(_REFIT_WARM_SWEEPS if earlier else _WARM_SWEEPS, 5 * self.max_sweeps // 6)
-        n_users, events = int(histograms[0].vertices.sum()), float(item_events.sum())
-        posteriors, traces = [], []
-        with task("start", starts) as advance:
-            for number in range(starts):
-                advance()
-                items = random_start(
-                    priors[1], item_events, rank, np.random.default_rng([seed, number])
-                )
-                if earlier is not None:
-                    _inherit(items, earlier[0].posteriors[number], earlier[1])
-                solver = NMFSolver(shards, n_users, priors, learn_sizes, items, events, warm)
-                traces.append(solver.solve(self.max_sweeps, self.tol))
-                posteriors.append(solver.posterior())
-        return tuple(posteriors), tuple(traces)
+    def solve(self, data: Interactions, seed: int) -> NMFFit:
+        """Fit here, with settings that leave only the priors' parameters open."""
+        return nmf_training.train(self, Source.local(data), seed)
 
     def _continuing(self, start: NMFFit) -> "SparseNMF":
         if not isinstance(start, NMFFit):
@@ -260,13 +216,6 @@ class SparseNMF:
             shape_users=self.shape_users or first.users.prior.shape,
             shape_items=self.shape_items or first.items.prior.shape,
         )
-
-
-def _inherit(items: Array, earlier: NMFPosterior, codes: Array) -> None:
-    """Divide each known item's start among the components as the earlier fit did."""
-    known = codes >= 0
-    shares = earlier.items.affinity_shape[codes[known]]
-    items[known] = shares * (items[known].sum(axis=1) / shares.sum(axis=1))[:, None]
 
 
 def _choice_score(fit: NMFFit, check: Validation) -> float:

@@ -20,7 +20,7 @@ from gossamer.data import Ids, Interactions
 from gossamer.errors import GossamerError
 from gossamer.estimators import baselines, blend, covariates, knn, vbpca_fit
 from gossamer.estimators.base import Fit
-from gossamer.estimators.exposure import Exposure
+from gossamer.estimators.exposure import Describer, Exposure
 from gossamer.estimators.knn_implicit import ImplicitKNNFit
 from gossamer.estimators.knn_votes import KNNFit
 from gossamer.estimators.nmf_fit import NMFFit
@@ -37,7 +37,7 @@ _CLASSES = {
     for kind in (
         *(Interactions, Trace, draws.Draws),
         *(SparseNMF, NMFFit, ggp.GGP, nmf_posterior.NMFPosterior, nmf_posterior.NMFSide),
-        *(VBPCA, vbpca_fit.VBPCAFit, vbpca_fit.Design, Exposure),
+        *(VBPCA, vbpca_fit.VBPCAFit, vbpca_fit.Design, Exposure, Describer),
         *(covariates.Covariates, covariates.Column),
         *(vbpca_posterior.VBPCAPosterior, vbpca_posterior.VBPCASide),
         *(vbpca_posterior.VertexPrior, vbpca_posterior.Likelihood),
@@ -74,7 +74,8 @@ def _encode(value: Any, path: str, arrays: dict[str, Any], done: dict[int, str])
         parts = {name: getattr(value, name) for name in ("data", "indices", "indptr", "shape")}
         return {"class": "csr", "fields": children(**parts)}
     parts = {f.name: getattr(value, f.name) for f in fields(value) if f.name not in _UNSAVED}
-    return {"class": type(value).__name__, "fields": children(**parts)}
+    kind = Interactions if isinstance(value, Interactions) else type(value)  # sharded ones too
+    return {"class": kind.__name__, "fields": children(**parts)}
 
 
 def _matrix(data: Any, indices: Any, indptr: Any, shape: Any) -> sparse.csr_array:

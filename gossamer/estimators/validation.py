@@ -24,9 +24,9 @@ def inner_seed(seed: int) -> int:
     return 3 * seed + _INNER_SEED
 
 
-def sample_share(edges: int, most_edges: int) -> float:
-    """Return the share of the users that a validation with a budget of edges looks at."""
-    return min(1.0, most_edges / edges)
+def sampled(data: Interactions, share: float, seed: int) -> Interactions:
+    """Return a p-sample of the users, which bounds a validation's cost; all from a `share` of 1."""
+    return data if share >= 1 else sample_users(data, share, inner_seed(seed) + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +39,8 @@ class Validation:
     hidden: Array
 
     @classmethod
-    def of(cls, data: Interactions, seed: int, most_edges: int) -> "Validation | None":
-        """Split `data`, or a p-sample of about `most_edges`. None if it has too few users."""
-        if len(data) > most_edges:
-            data = sample_users(data, sample_share(len(data), most_edges), inner_seed(seed) + 1)
+    def of(cls, data: Interactions, seed: int) -> "Validation | None":
+        """Split `data`. Return None if too few users can be scored."""
         split = LookupHeldout().split(data, inner_seed(seed))
         heldout, train = split.scorable()[0], split.train
         if heldout.n_users < _LEAST_USERS or split.lookup is None:

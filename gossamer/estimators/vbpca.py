@@ -1,33 +1,23 @@
-"""VBPCA's settings, and how a fit is put together."""
+"""VBPCA's settings."""
 
+import os
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-import numpy as np
+import pandas as pd
 
-from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions, read_attributes
+from gossamer.data import Options, read_attributes
 from gossamer.errors import GossamerError, require_choice, require_count
-from gossamer.estimators import engines
-from gossamer.estimators.covariates import Covariates
-from gossamer.estimators.exposure import Exposure
+from gossamer.estimators import engines, vbpca_training
+from gossamer.estimators.checkpoint import Checkpoint
 from gossamer.estimators.inputs import (
     check_stopping,
     describe,
-    joined,
-    require_values,
     training_data,
     warn_unless_converged,
 )
-from gossamer.estimators.vbpca_fit import Design, VBPCAFit, observations
-from gossamer.inference.graph import Local, Shards
-from gossamer.inference.vbpca import UserShard, VBPCASolver
-from gossamer.memory import require_memory
-from gossamer.models.vbpca_posterior import Likelihood, VBPCAPosterior
-from gossamer.threads import serial_blas
-
-_FIRST_NOISE, _FIRST_NOISE_SHAPE = 0.5, 5.0
-_MOST_LEVELS = 201
+from gossamer.estimators.source import Placement, Source
+from gossamer.estimators.vbpca_fit import VBPCAFit
 
 
 @dataclass(frozen=True)
@@ -95,6 +85,10 @@ class VBPCA:
         item_covariates: Any = None,
         start: VBPCAFit | None = None,
         engine: str = "cavi",
+        client: Any = None,
+        shards: int | None = None,
+        reading: Options | None = None,
+        checkpoint: Checkpoint | str | os.PathLike[str] | None = None,
         **options: Any,
     ) -> VBPCAFit:
         """Fit the model.
@@ -112,140 +106,32 @@ class VBPCA:
         engine : {"cavi", "svi", "nuts"}
             The last two take the `options` of `refine` or of `sample`, and a `start` that was
             fitted to this same data.
+        client : dask.distributed.Client, optional
+            Fit on a cluster, with `data` a Dask frame or a folder of Parquet files. It is cut into
+            `shards` (by default one for each worker), and read with the options in `reading`.
+        checkpoint : path or Checkpoint, optional
+            A folder in which to save the state every minute, and from which to resume.
         """
         engines.check(engine, options)
-        data, zero = training_data(data, seed, keep_empty=True)
+        placement = Placement(client, shards, reading, checkpoint).checked(engine)
+        covariates = user_covariates, item_covariates
         if engine != "cavi" and start is not None:
-            start = engines.continued(self, start, data, (user_covariates, item_covariates))
+            data = training_data(data, seed, keep_empty=True)[0]
+            start = engines.continued(self, start, data, covariates)
             return engines.run(start, engine, seed, options, cold=False)
-        valued = require_values(data, "VBPCA")
-        values = valued.values
-        likelihood = self.first_likelihood(data.kind, len(values), values.mean(), values.std())
-        rank = self.affordable_rank(len(data), data.n_users, data.n_items)
-        tables = [
-            None if source is None else read_attributes(source)
-            for source in (user_covariates, item_covariates)
-        ]
-        with serial_blas():
-            exposure, designs, features = self._features(data, seed, tables)
-            shards = Local(UserShard(observations(valued, likelihood), features[0]))
-            earlier = None if start is None else _earlier_items(start, data.items)
-            sizes = data.n_users, len(valued)
-            solver = self.solver(shards, sizes, features[1], likelihood, rank, seed, earlier)
+        if not isinstance(start, VBPCAFit | None):
+            raise GossamerError("start must be an earlier fit of VBPCA.")
+        tables = [None if table is None else read_attributes(table) for table in covariates]
+        given = [pd.util.hash_pandas_object(table).sum() for table in tables if table is not None]
+        if client is not None and (given or self.covariance == "diagonal"):
+            raise GossamerError("Covariates and the diagonal guide cannot be fitted on a cluster.")
+
+        def train(source: Source) -> VBPCAFit:
             sweeps = 0 if engine == "svi" else self.max_sweeps
-            trace = solver.solve(sweeps, self.tol, self.stopping == "rmse")
-            fit = VBPCAFit(
-                settings=self,
-                seen=data,
-                zero=zero,
-                posterior=solver.posterior(),
-                trace=trace,
-                exposure=exposure,
-                designs=designs,
-                limits=scale_ends(np.unique(values), len(values)),
-            )
+            return vbpca_training.train(self, source, seed, tables, start, sweeps)
+
+        identity = self, given, start and start.bounds[-1]
+        fit = placement.run(train, data, seed, identity, keep_empty=True)
         if engine == "cavi":
-            warn_unless_converged("VBPCA", (trace,), self.tol)
-        fit = fit if all(table is None for table in tables) else _with_edgeless(fit, tables)
+            warn_unless_converged("VBPCA", (fit.trace,), self.tol)
         return engines.run(fit, engine, seed, options, cold=True)
-
-    def first_likelihood(self, kind: str, count: int, mean: float, sd: float) -> Likelihood:
-        """Return the likelihood that a fit starts from, given the values' count, mean and sd."""
-        if kind == "binary":
-            raise GossamerError(
-                "VBPCA models the values on edges, and binary data has none. "
-                "Use SparseNMF or Blend."
-            )
-        if self.likelihood == "logistic" and kind != "votes":
-            raise GossamerError(f'likelihood="logistic" needs votes, but the data holds {kind}.')
-        if kind == "votes" and self.likelihood != "gaussian":
-            odds = (count * (1 + mean) + 1) / (count * (1 - mean) + 1)
-            return Likelihood(True, offset=float(np.log(odds)))
-        shape = _FIRST_NOISE_SHAPE if self.noise == "user" else np.inf
-        scale = sd if sd > 1e-9 * abs(mean) else 1.0
-        return Likelihood(False, 0.0, float(mean), float(scale), _FIRST_NOISE, shape)
-
-    def affordable_rank(self, edges: int, users: int, items: int) -> int:
-        """Return the rank to start from, which the smaller side limits, or refuse it as too big."""
-        rank, full = min(self.rank, users, items), self.covariance == "full"
-
-        def need(rank: int) -> float:
-            width = (rank + 2) * (rank + 3) / 2 if full else 2 * rank
-            shared = 28 * width**2 if full else 64 * rank**2
-            return (
-                48 * edges + (users + items) * (8 * (width + rank) + 900 * self.exposure) + shared
-            )
-
-        require_memory(need, rank, ', or covariance="diagonal"' if full else "")
-        return rank
-
-    def solver(
-        self,
-        shards: Shards[UserShard],
-        sizes: tuple[int, int],
-        item_features: Array,
-        likelihood: Likelihood,
-        rank: int,
-        seed: int,
-        earlier: Array | None = None,
-    ) -> VBPCASolver:
-        """Return the solver for the users' shards. `earlier` is as `VBPCASolver` takes it."""
-        noise = np.random.default_rng(seed).standard_normal((len(item_features), rank), np.float32)
-        options = {"diagonal": self.covariance == "diagonal", "user_bias": self.user_bias}
-        return VBPCASolver(shards, sizes, item_features, likelihood, noise, earlier, **options)
-
-    def _features(
-        self, data: Interactions, seed: int, tables: list[Any]
-    ) -> tuple[Exposure | None, tuple[Design, Design], list[Array]]:
-        exposure, user_columns = Exposure.fit(data, seed) if self.exposure else (None, [])
-        designs, features = [], []
-        for ids, side, table in ((data.users, "user", tables[0]), (data.items, "item", tables[1])):
-            columns, user_columns = user_columns, []
-            if exposure and side == "item":
-                columns = exposure.item_features(data.item_degrees)
-            covariates = None if table is None else Covariates.learn(table, ids, side)
-            columns += covariates.features(table, ids) if covariates else []
-            designs.append(Design.centred_on(columns, covariates))
-            features.append(designs[-1].matrix(columns, len(ids)))
-        return exposure, (designs[0], designs[1]), features
-
-
-def scale_ends(levels: Array, count: int) -> tuple[float, float]:
-    """Return the range of a rating scale, given the distinct `levels` among `count` values.
-
-    Measurements, whose values seldom repeat, have no reason to stay in the range seen so far.
-    """
-    if len(levels) > _MOST_LEVELS or count < 2 * len(levels):
-        return -np.inf, np.inf
-    return float(levels.min()), float(levels.max())
-
-
-def _earlier_items(start: VBPCAFit, items: Ids) -> Array:
-    if not isinstance(start, VBPCAFit):
-        raise GossamerError("start must be an earlier fit of VBPCA.")
-    codes = start.items.codes(items)
-    return np.asarray(start.posterior.items.mean[codes] * (codes >= 0)[:, None])
-
-
-def _with_edgeless(fit: VBPCAFit, tables: list[Any]) -> VBPCAFit:
-    """Add the users and items that only the covariates name, each at its prior."""
-    ids, moved, orders, sides = [], [], [], []
-    for users, table in zip((True, False), tables, strict=True):
-        old, side = (fit.users, fit.posterior.users) if users else (fit.items, fit.posterior.items)
-        both, codes = joined(old, [] if table is None else table.index)
-        new = np.setdiff1d(np.arange(len(both)), codes)
-        order = np.argsort(np.append(codes, new))
-        side = side.extended(fit._edgeless_features(users, Ids(both[new]), table))
-        sides.append(side.take(order))
-        ids.append(both)
-        moved.append(codes)
-        orders.append(np.where(order < len(old), order, -1))
-    seen, exposure = fit.seen, fit.exposure
-    edges = moved[0][seen.user_codes], moved[1][seen.item_codes], seen.values
-    weights = fit.posterior.weights_with_prior()[orders[0]]
-    return replace(
-        fit,
-        seen=Interactions.from_codes(ids[0], ids[1], *edges, seen.kind),
-        posterior=VBPCAPosterior(sides[0], sides[1], fit.posterior.likelihood, weights),
-        exposure=exposure and replace(exposure, rows=np.append(exposure.rows, -1)[orders[1]]),
-    )

@@ -18,6 +18,7 @@ from gossamer.estimators.vectors import side_by_side
 from gossamer.inference import vbpca
 from gossamer.inference.gaussians import Gaussians
 from gossamer.inference.graph import Edges
+from gossamer.models.draws import gaussian_draws
 from gossamer.models.logistic import expected_sigmoid
 from gossamer.models.vbpca_posterior import Likelihood, VBPCASide
 from gossamer.threads import serial_blas
@@ -41,11 +42,6 @@ class Design:
 
     center: Array
     covariates: Covariates | None
-
-    @classmethod
-    def centred_on(cls, columns: list[Array], covariates: Covariates | None) -> "Design":
-        means = [part.mean(axis=0, dtype=float) for part in columns]
-        return cls(np.concatenate([[0.0], *means]).astype(np.float32), covariates)
 
     def matrix(self, columns: list[Array], count: int) -> Array:
         """Return the constant 1 and then the centred columns, shape (count, F)."""
@@ -152,7 +148,7 @@ class VBPCAFit(VBPCABayes):
 
     def _edgeless_features(self, users: bool, ids: Ids, table: Any) -> Array:
         return self._features(
-            users, self.exposure.blank(len(ids)) if self.exposure else [], ids, table
+            users, self.exposure.blank(users, len(ids)) if self.exposure else [], ids, table
         )
 
     def _side(self, users: bool, rows: Array | slice) -> VBPCASide:
@@ -212,7 +208,7 @@ class VBPCAFit(VBPCABayes):
 
     def _vectors(self, users: bool, rng: np.random.Generator | None) -> Array:
         side, likelihood = self._side(users, slice(None)), self.posterior.likelihood
-        values = side.mean if rng is None else side.draw(rng)
+        values = side.mean if rng is None else gaussian_draws(side, 1, rng)[0]
         factors, bias, one = values[:, :-1], values[:, -1:], np.ones((len(values), 1))
         if users:
             return side_by_side([factors, bias, one])

@@ -14,7 +14,7 @@ from gossamer.arrays import Array
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels import vbpca as kernels
 from gossamer.inference.kernels.edges import TILE
-from gossamer.inference.kernels.simd import LANES, padded_zeros
+from gossamer.inference.kernels.simd import LANES, aligned, padded_zeros
 from gossamer.inference.ranking import dots
 from gossamer.models.vbpca_posterior import PINNED_VARIANCE, Likelihood, VertexPrior
 from gossamer.threads import each, spans, summed
@@ -38,6 +38,9 @@ class Gaussians(ABC):
         self.mean = padded_zeros(len(mean), self.rank + 2)
         self.mean[:, self.slots], self.mean[:, self.one] = mean, 1
         self._hold(spread)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, mean=aligned(state["mean"]), second=aligned(state["second"]))
 
     @property
     def slots(self) -> Array:

@@ -40,8 +40,8 @@ class Edges:
         """Take the stored entries of a matrix, with other values if they are given."""
         return cls(
             matrix.indptr.astype(np.int64),
-            np.require(matrix.indices, np.int32, "CW"),
-            np.require(matrix.data if values is None else values, np.float32, "CW"),
+            np.require(matrix.indices, np.int32, ["C", "W"]),
+            np.require(matrix.data if values is None else values, np.float32, ["C", "W"]),
             matrix.shape[1],
         )
 
@@ -117,7 +117,10 @@ class Shards(Protocol[Held_co]):
         """
 
     def gather(self, read: Callable[..., Any], *arguments: Any) -> list[Any]:
-        """Return `read(shard, *arguments)` of every shard, in the users' order."""
+        """Return `read(shard, *arguments)` of every shard."""
+
+    def join(self, read: Callable[..., Any], *arguments: Any) -> tuple[Array, ...]:
+        """Return the arrays that `read` gives, with a row for every user, in the users' order."""
 
 
 @dataclass
@@ -131,3 +134,6 @@ class Local(Generic[Shard]):
 
     def gather(self, read: Callable[..., Any], *arguments: Any) -> list[Any]:
         return [read(self.shard, *arguments)]
+
+    def join(self, read: Callable[..., Any], *arguments: Any) -> tuple[Array, ...]:
+        return tuple(read(self.shard, *arguments))

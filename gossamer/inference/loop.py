@@ -1,7 +1,7 @@
 """The coordinate-ascent loop of every model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -33,18 +33,45 @@ def levelled(bounds: list[float], least_gain: float) -> bool:
     return len(bounds) > 3 and bool(np.abs(np.diff(bounds[-4:])).mean() < least_gain)
 
 
-def ascend(solver: Solver, max_sweeps: int, done: Callable[[list[float]], bool]) -> Trace:
+@dataclass
+class Progress:
+    """How far a run of sweeps has come."""
+
+    bounds: list[float] = field(default_factory=list)
+    sweeps: int = 0
+    converged: bool = False
+    ended: bool = False
+
+
+class Checkpoints(Protocol):
+    def resume(self, solver: Solver) -> Progress:
+        """Put a solver in its saved state, if there is one."""
+
+    def offer(self, solver: Solver, progress: Progress) -> None:
+        """Save a solver's state, if it is time to."""
+
+
+def ascend(
+    solver: Solver,
+    max_sweeps: int,
+    done: Callable[[list[float]], bool],
+    checkpoints: Checkpoints | None = None,
+) -> Trace:
     """Sweep until `done` holds for the bounds so far, or `max_sweeps` are used up."""
-    bounds: list[float] = []
-    sweeps, converged = 0, False
-    with serial_blas(), task("sweep") as advance:
-        while sweeps < max_sweeps and not converged:
-            # A sweep's first pass over the edges gives the bound of the last one for nothing.
-            bound = solver.sweep()
-            sweeps += 1
-            if not np.isnan(bound):
-                bounds.append(bound)
-                converged = done(bounds)
-            advance()
-        bounds.append(solver.bound())
-    return Trace(np.array(bounds), sweeps, converged)
+    progress = checkpoints.resume(solver) if checkpoints else Progress()
+    with serial_blas(), task("sweep", done=progress.sweeps) as advance:
+        while not progress.ended:
+            if progress.converged or progress.sweeps >= max_sweeps:
+                progress.bounds.append(solver.bound())
+                progress.ended = True
+            else:
+                # A sweep's first pass over the edges gives the bound of the last one for nothing.
+                bound = solver.sweep()
+                progress.sweeps += 1
+                if not np.isnan(bound):
+                    progress.bounds.append(bound)
+                    progress.converged = done(progress.bounds)
+                advance()
+            if checkpoints:
+                checkpoints.offer(solver, progress)
+    return Trace(np.array(progress.bounds), progress.sweeps, progress.converged)

@@ -10,10 +10,10 @@ from gossamer.arrays import Array
 from gossamer.inference.graph import Edges, Shards
 from gossamer.inference.kernels import nmf as kernels
 from gossamer.inference.kernels.edges import TILE
-from gossamer.inference.kernels.simd import padded, padded_zeros
-from gossamer.inference.loop import Trace, ascend, levelled
+from gossamer.inference.kernels.simd import aligned, padded, padded_zeros
+from gossamer.inference.loop import Checkpoints, Trace, ascend, levelled
 from gossamer.models.ggp import GGP
-from gossamer.models.nmf_posterior import NMFPosterior, NMFSide
+from gossamer.models.nmf_posterior import NMFSide
 from gossamer.threads import each, spans
 
 _FOLD_WARM, _FOLD_EXACT = 15, 3
@@ -69,6 +69,7 @@ def update(vertices: Vertices, prior: GGP, mass: Array, exact: bool) -> tuple[Ar
 class UserShard:
     """Some users, with their edges."""
 
+    CHANGING = ("users",)  # what a checkpoint holds
     users: Vertices
     item_sums: Array
 
@@ -94,6 +95,7 @@ class UserShard:
 
     def sweep(self, items: Array, prior: GGP, mass: Array, exact: bool) -> tuple[Any, ...]:
         """Return what `update` does, and then these edges' sums for the items."""
+        items = aligned(items)
         results = self.update(items, prior, mass, exact)
         statistics(self.edges.flipped, self.binary, items, self.users.factors, self.item_sums)
         return *results, self.item_sums
@@ -143,6 +145,8 @@ class NMFSolver:
         exp(E log theta), which for a small shape locks in whatever the start chose.
     """
 
+    GIVEN = ("shards",)  # what a checkpoint leaves out
+
     def __init__(
         self,
         shards: Shards[UserShard],
@@ -181,18 +185,15 @@ class NMFSolver:
         items.settle(*update(self.vertices, items.prior, users.mass, exact), users.mass, exact)
         return before + float(edge_terms)
 
-    def solve(self, max_sweeps: int, tol: float) -> Trace:
+    def solve(self, max_sweeps: int, tol: float, checkpoints: Checkpoints | None = None) -> Trace:
         """Sweep until the bound gains less than `tol` for each event."""
-        return ascend(self, max_sweeps, lambda bounds: levelled(bounds, tol * self.events))
-
-    def posterior(self) -> NMFPosterior:
-        parts = self.shards.gather(UserShard.parameters, self.rank)
-        counts, popularity = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-        own = self.vertices.counts[:, : self.rank].copy(), self.vertices.popularity.copy()
-        return NMFPosterior(
-            NMFSide(self.users.prior, counts, popularity, self.users.other_mass),
-            NMFSide(self.items.prior, *own, self.items.other_mass),
+        return ascend(
+            self, max_sweeps, lambda bounds: levelled(bounds, tol * self.events), checkpoints
         )
+
+    def item_side(self) -> NMFSide:
+        counts = np.ascontiguousarray(self.vertices.counts[:, : self.rank])
+        return NMFSide(self.items.prior, counts, self.vertices.popularity, self.items.other_mass)
 
 
 def random_start(prior: GGP, events: Array, rank: int, rng: np.random.Generator) -> Array:

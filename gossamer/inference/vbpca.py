@@ -11,7 +11,7 @@ from gossamer.arrays import Array
 from gossamer.inference.diagonal import DiagonalGaussians
 from gossamer.inference.gaussians import FullGaussians, Gaussians, Step
 from gossamer.inference.graph import Edges, Shards
-from gossamer.inference.loop import Trace, ascend, levelled
+from gossamer.inference.loop import Checkpoints, Trace, ascend, levelled
 from gossamer.inference.vbpca_prior import SideSummary, principal_basis
 from gossamer.models.vbpca_posterior import Likelihood, VBPCAPosterior, VBPCASide, VertexPrior
 from gossamer.threads import serial_blas
@@ -42,7 +42,9 @@ def _step(likelihood: Likelihood, share: float) -> Step:
 class UserShard:
     """Some users, with their edges and features. Values are standardised, or votes of +1 and -1."""
 
+    CHANGING = ("users", "weights")  # what a checkpoint holds
     users: Gaussians
+    items: Gaussians
 
     def __init__(self, edges: Edges, features: Array) -> None:
         self.edges, self.features = edges, features
@@ -63,6 +65,7 @@ class UserShard:
         Returns the edges' and weights' terms of the bound, the weighted squared error, and the
         sum of E[log weight] - E[weight].
         """
+        self.items = items
         if turn is not None:
             self.users.transform(turn)
         edges, ones = self.edges, np.ones(len(items.mean), np.float32)
@@ -93,12 +96,10 @@ class UserShard:
         given = self._precisions(likelihood), prior, self.features, step
         return self.users.update(self.own_statistics, *given)
 
-    def sweep(
-        self, items: Gaussians, likelihood: Likelihood, prior: VertexPrior, step: Step
-    ) -> Any:
+    def sweep(self, likelihood: Likelihood, prior: VertexPrior, step: Step) -> Any:
         """Return what `update` does, and these edges' statistics for the items."""
         sums, precisions = self.update(likelihood, prior, step), self._precisions(likelihood)
-        self.item_statistics = items.statistics(
+        self.item_statistics = self.items.statistics(
             self.edges.flipped, self.users, likelihood, precisions, self.item_statistics
         )
         return sums, self.item_statistics
@@ -130,6 +131,8 @@ class VBPCASolver:
     earlier : ndarray, shape (items, any rank + 1), or None
         The items' factors and biases in an earlier fit, which take the place of that start.
     """
+
+    GIVEN = ("shards", "item_features")  # what a checkpoint leaves out
 
     def __init__(
         self,
@@ -183,9 +186,7 @@ class VBPCASolver:
         self._last_bound = bound
         users, items, likelihood = self.users, self.items, self.likelihood
         step = _step(likelihood, self._share)
-        sums, statistics = self.shards.apply(
-            UserShard.sweep, self.vertices, likelihood, users.prior, step
-        )
+        sums, statistics = self.shards.apply(UserShard.sweep, likelihood, users.prior, step)
         users.squares, users.crosses, users.log_det = sums
         ones = np.ones(items.count, np.float32)
         items.squares, items.crosses, items.log_det = self.vertices.update(
@@ -226,7 +227,9 @@ class VBPCASolver:
         self.vertices.transform(for_items[alive])
         self._turn = for_users[alive]
 
-    def solve(self, max_sweeps: int, tol: float, paper_rule: bool = False) -> Trace:
+    def solve(
+        self, max_sweeps: int, tol: float, paper_rule: bool, checkpoints: Checkpoints | None = None
+    ) -> Trace:
         """Sweep until the bound gains less than `tol` for each edge.
 
         The paper's rule stops when 50 sweeps have hardly changed the training error.
@@ -242,11 +245,10 @@ class VBPCASolver:
                 return False
             return abs(self.errors[-51] - self.errors[-1]) < max(1e-4, 1e-3 * self.errors[-1])
 
-        return ascend(self, max_sweeps, done)
+        return ascend(self, max_sweeps, done, checkpoints)
 
     def posterior(self) -> VBPCAPosterior:
-        parts = zip(*self.shards.gather(UserShard.parameters), strict=True)
-        *users, weights = (np.concatenate(arrays) for arrays in parts)
+        *users, weights = self.shards.join(UserShard.parameters)
         mean = self.vertices.mean.take(self.vertices.slots, axis=1)
         items = VBPCASide(self.items.prior, self.item_features, mean, self.vertices.spread())
         return VBPCAPosterior(VBPCASide(self.users.prior, *users), items, self.likelihood, weights)

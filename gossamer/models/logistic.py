@@ -17,4 +17,5 @@ VARIANCES = np.array([1.071016, 2.369553, 5.136992, 10.924024])
 def expected_sigmoid(mean: Array, variance: Array) -> Array:
     """Return E[sigmoid(f)] for f ~ N(mean, variance)."""
     parts = zip(WEIGHTS, VARIANCES, strict=True)
-    return np.clip(sum(w * ndtr(mean / np.sqrt(variance + v)) for w, v in parts), 1e-9, 1 - 1e-9)
+    chance = sum(w * ndtr(mean / np.sqrt(variance + v)) for w, v in parts)
+    return np.asarray(np.clip(chance, 1e-9, 1 - 1e-9))

@@ -43,7 +43,7 @@ class VertexPrior:
     @property
     def groups(self) -> Array:
         """Each coordinate's column of `relevance`."""
-        return (np.arange(len(self.variances)) == len(self.variances) - 1).astype(int)
+        return np.append(np.zeros(len(self.variances) - 1, int), 1)
 
     def unit_covariances(self) -> Array:
         """Return the coefficients' posterior covariance for each group, shape (2, F, F).
@@ -108,18 +108,6 @@ class VBPCASide:
         """Return the average of the covariances, shape (rank + 1, rank + 1)."""
         average = self.spread.mean(axis=0, keepdims=True, dtype=float)
         return np.asarray(replace(self, mean=self.mean[:1], spread=average).covariance()[0])
-
-    def draw(self, rng: np.random.Generator) -> Array:
-        """Return one draw of every vertex, shape (n, rank + 1)."""
-        noise = rng.standard_normal(self.mean.shape)
-        if self.diagonal:
-            return np.asarray(self.mean + np.sqrt(self.spread) * noise)
-        for rows in self.blocks():
-            # The jitter is the rounding of float32 second moments.
-            jitter = 1e-6 * (self.mean[rows] ** 2 + self.take(rows).variance).sum(axis=1) + 1e-12
-            covariance = self.covariance(rows) + np.multiply.outer(jitter, np.eye(noise.shape[1]))
-            noise[rows] = (np.linalg.cholesky(covariance) @ noise[rows, :, None])[..., 0]
-        return np.asarray(self.mean + noise)
 
     def take(self, rows: Array | slice, *, features: bool = True) -> "VBPCASide":
         """Return some of the vertices, with their features or with none."""

@@ -84,6 +84,20 @@ def test_a_dense_frame_is_completed_under_its_own_labels():
     assert ((whole["sd"].values > 0) == missing).all()
 
 
+@pytest.mark.parametrize("degree", [1, 40])
+def test_vertices_with_fewer_edges_than_any_in_training_are_not_extrapolated(degree):
+    # The least active users are the harshest, but no user's chance of an upvote is below 0.7.
+    rng = np.random.default_rng(0)
+    extra = rng.integers(2, size=4000 // degree + 300)
+    user = np.repeat(np.arange(len(extra)), degree * (1 + extra))
+    item = np.concatenate([rng.choice(200, degree * (1 + e), replace=False) for e in extra])
+    votes = np.where(rng.random(len(user)) < 0.7 + 0.25 * extra[user], 1, -1)
+    fit = gs.VBPCA().fit(pd.DataFrame({"user": user, "item": item, "vote": votes}))
+    for each in (fit, fit.fold_in([("x", 0, 0)])):
+        chances = each.predict([("x", item) for item in range(200)])["probability"]
+        assert 0.62 < chances.mean() < 0.8
+
+
 def test_passes_inform_a_new_user_through_exposure_only():
     data = interactions("votes", users=400)
     history, pairs = [("x", 20 * n + 7, 0) for n in range(2, 14)], [("x", 7), ("x", 17)]

@@ -47,7 +47,7 @@ def _accumulate(queries: Graph, index: Graph, row: int, sums: Array, touched: Ar
                 touched[count] = candidate
                 count += np.uintp(sums[candidate] == 0)
                 sums[candidate] += value * values[far]
-    return -1 if dense else np.intp(count)
+    return -1 if dense else int(np.intp(count))
 
 
 @inlined

@@ -125,7 +125,7 @@ def update(
             n = load(factors, at + k) * load(counts, at + k)
             store(counts, at + k, n)
             lanes += n
-        events = np.float64(total(lanes))
+        events: float = np.float64(total(lanes))
         if events < 0.5:
             # Without an edge the posterior is improper: stand in one event of unknown component.
             events, scale = 1.0, 1.0 / mass.sum()

@@ -18,7 +18,7 @@ def _level(key: float) -> int:
 
 @inlined
 def _insert(best: Array, best_codes: Array, filled: int, key: float, code: int) -> None:
-    """Put an entry in its place in a sorted list of `filled`, of which a full one drops its last."""
+    """Put an entry in its place among `filled` sorted ones. A full list drops its last."""
     at = filled
     while at > 0:
         above, above_code = best[np.uintp(at - 1)], best_codes[np.uintp(at - 1)]

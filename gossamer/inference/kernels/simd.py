@@ -43,6 +43,11 @@ def padded(values: Array) -> Array:
     return result
 
 
+def aligned(rows: Array) -> Array:
+    """Return padded rows that came over a network or from a file to the start of a cache line."""
+    return rows if rows.flags.writeable and not rows.ctypes.data % (4 * LANES) else padded(rows)
+
+
 class _VectorType(types.Type):  # type: ignore[misc]
     pass
 

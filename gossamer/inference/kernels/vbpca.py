@@ -172,7 +172,7 @@ def _subtract_product(matrix: Array, size: int, vector: Array, out: Array) -> No
 def _hold_back(
     matrix: Array, before: Array, mean: Array, size: int, share: float, column: Array
 ) -> None:
-    """Move the precisions in `matrix` only `share` of the way from those of the moments `before`."""
+    """Set `matrix` to `share` of itself, plus the rest of the precision of `before`'s moments."""
     for a in range(size):
         for b in range(a + 1):
             # The diagonal is raised by the rounding of a second moment.

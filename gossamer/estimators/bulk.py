@@ -1,0 +1,77 @@
+"""Recommending for every user of a cluster fit, on the workers."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.data import Interactions, write_table
+from gossamer.errors import GossamerError, require_count
+from gossamer.estimators.nmf_fit import NMFFit
+from gossamer.estimators.vbpca_fit import VBPCAFit
+
+
+def _of_users(fit: NMFFit | VBPCAFit, rows: Array) -> Any:
+    """Return a fit with some users' parameters, and as yet without their edges."""
+    blank: dict[str, Any] = {"seen": None, "_shared": {}}
+    if isinstance(fit, NMFFit):
+        starts = tuple(replace(start, users=start.users.take(rows)) for start in fit.posteriors)
+        return replace(fit, posteriors=starts, **blank)
+    whole = fit.posterior
+    posterior = replace(whole, users=whole.users.take(rows), weights=whole.weights[rows])
+    return replace(fit, posterior=posterior, **blank)
+
+
+def _write(fit: Any, part: Interactions, n: int, path: Path) -> int:
+    table = replace(fit, seen=part).recommend(n=n)
+    write_table(table, path)
+    return len(table)
+
+
+def _users(part: Interactions) -> Any:
+    from gossamer.data.sharded import fingerprint
+
+    return part.users, fingerprint(part)
+
+
+def write_recommendations(
+    fit: NMFFit | VBPCAFit, folder: str | os.PathLike[str], client: Any, n: int = 10
+) -> int:
+    """Write what `fit.recommend(n=n)` would return as Parquet, one file for each shard.
+
+    Parameters
+    ----------
+    fit : NMFFit or VBPCAFit
+        Fitted with a client. The workers read its edges again from their source.
+    folder : path
+        New or empty, and visible to the workers.
+    client : dask.distributed.Client
+    n : int
+
+    Returns
+    -------
+    int
+        The number of rows.
+    """
+    from gossamer.data.sharded import ShardedInteractions
+    from gossamer.inference.cluster import on_worker
+
+    require_count("n", n)
+    if not isinstance(fit.seen, ShardedInteractions):
+        raise GossamerError("This model was not fitted on a cluster. Use its recommend method.")
+    target = Path(folder).expanduser().resolve()
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise GossamerError(f"{folder} is not an empty folder. Name a new one.")
+    parts = client.compute(fit.seen.parts)
+    users, digests = zip(*client.gather(client.map(_users, parts)), strict=True)
+    fit.seen.verify(list(digests))
+    target.mkdir(parents=True, exist_ok=True)
+    jobs = []
+    for number, (part, ids) in enumerate(zip(parts, users, strict=True)):
+        some = client.scatter([_of_users(fit, fit.users.codes(ids))], hash=False)[0]
+        path = target / f"part{number:05}.parquet"
+        jobs.append(client.submit(on_worker, os.getpid(), _write, some, part, n, path, pure=False))
+    return int(np.sum(client.gather(jobs)))

@@ -1,0 +1,190 @@
+"""The data of a fit, in one part here or in many on a cluster. All training runs on this."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from gossamer import __version__
+from gossamer.arrays import Array
+from gossamer.data import Interactions, Options
+from gossamer.data.options import Zero
+from gossamer.data.sampling import digest
+from gossamer.errors import GossamerError, require_count
+from gossamer.estimators.checkpoint import Checkpoint, Keeper
+from gossamer.estimators.inputs import training_data
+from gossamer.estimators.validation import Validation, sampled
+from gossamer.inference.graph import Local, Shards
+from gossamer.threads import serial_blas
+
+Result = TypeVar("Result")
+_ATTEMPTS = 4
+
+
+@dataclass
+class Part:
+    """Some users' edges over all the items, with the solver's `state` for them."""
+
+    data: Interactions
+    number: int = 0
+    state: Any = None
+    kept: list[Any] = field(default_factory=list)
+
+
+def _on_state(part: Part, step: Callable[..., Any], *arguments: Any) -> Any:
+    return step(part.state, *arguments)
+
+
+@dataclass(frozen=True)
+class _States:
+    parts: Shards[Part]
+
+    def apply(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        return self.parts.apply(_on_state, step, *arguments)
+
+    def gather(self, read: Callable[..., Any], *arguments: Any) -> list[Any]:
+        return self.parts.gather(_on_state, read, *arguments)
+
+    def join(self, read: Callable[..., Any], *arguments: Any) -> tuple[Array, ...]:
+        return self.parts.join(_on_state, read, *arguments)
+
+
+def _item_degrees(part: Part) -> Array:
+    return part.data.item_degrees
+
+
+def _digest(part: Part) -> int:
+    return digest(part.data)
+
+
+def _validate(work: Callable[..., Any], seed: int, *samples: Interactions) -> Any:
+    """Return `work` of the validation split of some parts' samples."""
+    data = samples[0]
+    if len(samples) > 1:
+        frames = [sample.to_frame() for sample in samples if len(sample)]
+        zero: Zero | None = "pass" if data.kind == "votes" else None
+        data = Interactions.from_frame(pd.concat(frames), kind=data.kind, zero=zero)
+    return work(Validation.of(data, seed))
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """What a fit works on. Of `data`, training may use only the ids, the kind and the length.
+
+    On a cluster, `client` and `futures` lead to the parts' data.
+    """
+
+    data: Interactions
+    parts: Shards[Part]
+    zero: Zero | None = None
+    keeper: Keeper | None = None
+    client: Any = None
+    futures: tuple[Any, ...] = ()
+
+    @classmethod
+    def local(cls, data: Interactions, zero: Zero | None = None) -> "Source":
+        return cls(data, Local(Part(data)), zero)
+
+    @property
+    def states(self) -> Shards[Any]:
+        """The solver's shards."""
+        return _States(self.parts)
+
+    @cached_property
+    def item_degrees(self) -> Array:
+        return np.asarray(self.parts.apply(_item_degrees))
+
+    def validate(
+        self, work: Callable[[Validation | None], Result], seed: int, most_edges: int
+    ) -> Result:
+        """Return `work` of a validation split of a p-sample, which stays where the edges are."""
+        share = most_edges / len(self.data)
+        if self.client is None:
+            return work(Validation.of(sampled(self.data, share, seed), seed))
+        from gossamer.inference.cluster import on_worker
+
+        samples = self.client.map(sampled, self.futures, share=share, seed=seed)
+        job = self.client.submit(on_worker, os.getpid(), _validate, work, seed, *samples)
+        result: Result = job.result()
+        return result
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a fit runs, and whether it keeps checkpoints: the options of the same names."""
+
+    client: Any = None
+    shards: int | None = None
+    reading: Options | None = None
+    checkpoint: Checkpoint | str | os.PathLike[str] | None = None
+
+    def checked(self, engine: str) -> "Placement":
+        if engine != "cavi" and self != Placement():
+            raise GossamerError('Clusters and checkpoints need engine="cavi".')
+        if self.client is None and (self.shards or self.reading):
+            raise GossamerError("shards and reading apply to a fit with a client.")
+        return self
+
+    def run(
+        self, train: Callable[[Source], Result], data: Any, seed: int, identity: Any, **how: bool
+    ) -> Result:
+        """Return `train` of the data. `identity` is all else that the result depends on.
+
+        If a worker is lost, the fit starts again from its checkpoint or from the beginning, and so
+        ends as it would have.
+        """
+        if self.client is None:
+            return self._train(
+                train, Source.local(*training_data(data, seed, **how)), seed, identity
+            )
+        from gossamer.inference.cluster import WorkerLostError
+
+        require_count("seed", seed, least=0)
+        for _ in range(_ATTEMPTS):
+            try:
+                with self._remote(data) as source:
+                    return self._train(train, source, seed, identity)
+            except WorkerLostError as error:
+                where = "its checkpoint" if self.checkpoint else "the beginning"
+                warnings.warn(f"{error}. The fit goes on from {where}.", stacklevel=3)
+        raise GossamerError(f"Workers were lost {_ATTEMPTS} times. They may be out of memory.")
+
+    def _train(
+        self, train: Callable[[Source], Result], source: Source, seed: int, identity: Any
+    ) -> Result:
+        if (given := self.checkpoint) is not None:
+            facts = __version__, identity, seed, source.data.kind, source.parts.gather(_digest)
+            checkpoint = given if isinstance(given, Checkpoint) else Checkpoint(given)
+            source = replace(source, keeper=Keeper(checkpoint, source.parts, repr(facts)))
+        with serial_blas():
+            result = train(source)
+        if source.keeper:
+            source.keeper.clear()
+        return result
+
+    @contextmanager
+    def _remote(self, table: Any) -> Iterator[Source]:
+        from gossamer.data.sharded import shard
+        from gossamer.inference.cluster import Remote, distributed, workers_of
+
+        if not isinstance(self.client, distributed().Client):
+            raise GossamerError("client must be a dask.distributed.Client.")
+        reading: Options = self.reading or {}
+        if isinstance(table, Interactions):
+            table, reading = table.to_frame(), {"kind": table.kind, "zero": "pass"}
+        workers = workers_of(self.client)
+        if self.shards is None:  # kept, so that a checkpoint still fits after a worker is lost
+            object.__setattr__(self, "shards", len(workers))
+        require_count("shards", self.shards)
+        data, futures = shard(table, self.client, self.shards or 1, reading)
+        parts = Remote(self.client, Part, futures, data.order)
+        try:
+            yield Source(data, parts, data.zero, client=self.client, futures=tuple(futures))
+        finally:
+            parts.close()

@@ -1,0 +1,149 @@
+"""Shards that live on Dask workers. Each is an actor, so its state stays where it is."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.errors import GossamerError, require_count
+from gossamer.progress import show_progress
+from gossamer.threads import serial_blas, set_threads, summed, thread_count
+
+_CONNECT_SECONDS = 3
+_WORKER_SECONDS = 30
+
+
+class WorkerLostError(GossamerError):
+    """A worker went away, and its shard's state with it."""
+
+
+def distributed() -> Any:
+    """Return Dask's `distributed`, or say what to install."""
+    try:
+        import dask.dataframe  # noqa: F401
+        import distributed
+    except ImportError:
+        raise GossamerError(
+            "A cluster needs Dask. Install the extra gossamer[dask]: in a checkout, "
+            "pip install '.[dask]'."
+        ) from None
+    return distributed
+
+
+@contextmanager
+def connect(scheduler: str | None = None, workers: int | None = None) -> Iterator[Any]:
+    """Yield a client of the `scheduler` at an address, or of a new local cluster of `workers`.
+
+    A local cluster is processes on 127.0.0.1 that share the cores, and has no dashboard.
+    """
+    if (scheduler is None) == (workers is None):
+        raise GossamerError("Give either a scheduler's address or a number of workers.")
+    dask = distributed()
+    with ExitStack() as stack:
+        if workers is not None:
+            require_count("workers", workers)
+            cluster = dask.LocalCluster(
+                n_workers=workers,
+                threads_per_worker=max(thread_count() // workers, 1),
+                processes=True,
+                host="127.0.0.1",
+                dashboard_address=None,
+                memory_limit=0,  # an actor cannot spill, and a fit checks its memory itself
+                silence_logs=logging.ERROR,
+            )
+            client = dask.Client(stack.enter_context(cluster), direct_to_workers=True)
+        else:
+            try:
+                client = dask.Client(scheduler, timeout=_CONNECT_SECONDS)
+            except (OSError, ValueError) as error:
+                raise GossamerError(f"No Dask scheduler answers at {scheduler}: {error}") from None
+        yield stack.enter_context(client)
+
+
+def workers_of(client: Any) -> list[str]:
+    """Return the workers' addresses, once there is at least one."""
+    try:
+        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+        return sorted(client.nthreads())
+    except TimeoutError:
+        raise GossamerError(f"The cluster had no worker for {_WORKER_SECONDS} seconds.") from None
+    except (OSError, RuntimeError) as error:
+        raise GossamerError(f"The Dask scheduler cannot be reached: {error}") from None
+
+
+def on_worker(client_pid: int, work: Callable[..., Any], *arguments: Any) -> Any:
+    """Run `work` on a worker's own threads, and quietly."""
+    if os.getpid() != client_pid:
+        set_threads(distributed().get_worker().state.nthreads)
+        show_progress(False)
+    with serial_blas():
+        return work(*arguments)
+
+
+class _Holder:
+    def __init__(self, make: Callable[..., Any], *arguments: Any) -> None:
+        self._shard = make(*arguments)
+
+    def run(self, client_pid: int, step: Callable[..., Any], arguments: Any) -> tuple[Any, Any]:
+        """Return the result or the step's own error, so that what is raised is a lost worker."""
+        try:
+            return on_worker(client_pid, step, self._shard, *arguments), None
+        except Exception as error:
+            return None, error
+
+
+class Remote:
+    """The `Shards` that `make(input, number)` builds on the workers, one for each of `inputs`.
+
+    `order` holds, for each user, their row among the shards' users laid end to end.
+    """
+
+    def __init__(
+        self, client: Any, make: Callable[..., Any], inputs: Sequence[Any], order: Array
+    ) -> None:
+        self._client, self._order, workers = client, order, workers_of(client)
+        self._addresses = [workers[number % len(workers)] for number in range(len(inputs))]
+        self._futures = [
+            client.submit(_Holder, make, part, number, actor=True, workers=[address], pure=False)
+            for number, (part, address) in enumerate(zip(inputs, self._addresses, strict=True))
+        ]
+        with client.as_current():
+            self._actors = self._wait(lambda: self._futures)
+
+    def _result(self, future: Any) -> Any:
+        while True:
+            try:
+                return future.result(timeout=1)
+            except TimeoutError:
+                if not set(self._addresses) <= set(self._client.nthreads()):
+                    raise OSError("it left the cluster") from None
+
+    def _wait(self, ask: Callable[[], list[Any]]) -> list[Any]:
+        try:
+            return [self._result(future) for future in ask()]
+        except (OSError, RuntimeError, distributed().KilledWorker) as error:
+            raise WorkerLostError(f"A worker was lost: {error}") from None
+
+    def gather(self, read: Callable[..., Any], *arguments: Any) -> list[Any]:
+        answers = self._wait(lambda: [a.run(os.getpid(), read, arguments) for a in self._actors])
+        for _, error in answers:
+            if error is not None:
+                raise error
+        return [result for result, _ in answers]
+
+    def apply(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        results = self.gather(step, *arguments)
+        return None if results[0] is None else summed(results)
+
+    def join(self, read: Callable[..., Any], *arguments: Any) -> tuple[Array, ...]:
+        parts = zip(*self.gather(read, *arguments), strict=True)
+        return tuple(np.concatenate(arrays)[self._order] for arrays in parts)
+
+    def close(self) -> None:
+        """Free the workers' memory."""
+        self._actors.clear()
+        self._futures.clear()
