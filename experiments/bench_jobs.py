@@ -133,8 +133,16 @@ def saving(name, model, step):
 
 
 def python(*arguments, **environment):
-    command = [sys.executable, *map(str, arguments)]
-    subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
+    """Time a Python process from a small parent, since a child inherits its peak memory."""
+    parent = (
+        "import resource, subprocess, sys, time; began = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    line = [sys.executable, "-c", parent, sys.executable, *map(str, arguments)]
+    printed = subprocess.run(line, check=True, capture_output=True, env=os.environ | environment)
+    elapsed, kilobytes = map(float, printed.stdout.split())
+    return {"seconds": elapsed, "peak_mb": kilobytes * 1024 / 1e6}
 
 
 def command(name, line, cold=False):
@@ -147,7 +155,7 @@ def command(name, line, cold=False):
     words = [paths.get(word, word) for word in line.split()]
 
     def run():
-        python(
+        return python(
             "-m", "gossamer", *words, **({"NUMBA_CACHE_DIR": str(scratch("cache"))} if cold else {})
         )
 

@@ -1,37 +1,21 @@
 """Time every feature, beside its fastest peers, on the same data and threads.
 
 Each contender runs in a fresh process. After a warm-up, its time is the median of up to five runs;
-a run of over ten seconds is made once. Memory is that process's peak, inputs and libraries included.
+a run of over ten seconds is made once. Memory is the process's peak, inputs and imports included.
 """
 
-import multiprocessing
 import os
 import re
-import resource
 import statistics
-import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 
-from harness import Experiment
+from harness import Experiment, in_fresh_process, peak_megabytes
 
 _BUDGET_SECONDS = 10
 
 
-def peak_megabytes():
-    """Return the peak memory of this process, or of its children if that is higher."""
-    whose = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
-    peak = max(resource.getrusage(who).ru_maxrss for who in whose)
-    return peak * (1 if sys.platform == "darwin" else 1024) / 1e6
-
-
-def in_fresh_process(job, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(job, *arguments).result()
-
-
 def measure(job, contender, quick):
-    """Run one contender. It may return its own `seconds`, and the `quality` that it reached."""
+    """Run one contender. It may return its own `seconds` and `peak_mb`, and its `quality`."""
     import bench_jobs
 
     import gossamer as gs
@@ -51,7 +35,7 @@ def measure(job, contender, quick):
     except ModuleNotFoundError as error:
         return {"quality": f"not run: {error}"}
     seconds = statistics.median(result["seconds"] for result in results[1:] or results)
-    return {"seconds": seconds, "peak_mb": peak_megabytes(), "quality": results[-1].get("quality")}
+    return {"peak_mb": peak_megabytes(), **results[-1], "seconds": seconds}
 
 
 def configure(parser):

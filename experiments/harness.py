@@ -3,8 +3,11 @@
 import argparse
 import hashlib
 import json
+import multiprocessing
 import os
+import re
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -59,6 +62,17 @@ class Experiment:
     def figure(self, name, figure):
         with atomic(self.output / f"{name}.png") as scratch:
             figure.savefig(scratch, dpi=130)
+
+
+def peak_megabytes():
+    """Return the peak memory of this process. It needs Linux."""
+    status = Path("/proc/self/status").read_text()
+    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 / 1e6
+
+
+def in_fresh_process(job, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(job, *arguments).result()
 
 
 def data_path(relative):

@@ -1,0 +1,42 @@
+site_name: Gossamer
+strict: true
+theme:
+  name: mkdocs
+  highlightjs: false
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warn_unknown_params: false, warnings: false}
+            heading_level: 3
+            show_root_heading: true
+            show_source: false
+nav:
+  - Home: index.md
+  - Tutorials:
+      - Votes: tutorial-votes.md
+      - Clicks and plays: tutorial-implicit.md
+  - Models:
+      - VBPCA: vbpca.md
+      - Sparse NMF: sparse-nmf.md
+      - k-NN, Blend and baselines: knn.md
+  - Guide:
+      - Input: input.md
+      - Evaluation: evaluation.md
+      - Serving: serving.md
+      - Sparsity, checks and forecasts: sparsity.md
+      - The report: report.md
+      - Pyro: pyro.md
+      - ArviZ: arviz.md
+      - Clusters and checkpoints: cluster.md
+  - Figures:
+      - Accuracy: results.md
+      - Performance: performance.md
+      - The papers: papers.md
+  - Reference:
+      - Command line: command-line.md
+      - API: api.md
+      - Contributing: contributing.md

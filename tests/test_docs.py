@@ -1,0 +1,29 @@
+"""The manual's examples run, in order, each page in a fresh folder."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from gossamer.cli import main
+
+ROOT = Path(__file__).parent.parent
+PAGES = {
+    path.name: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if BLOCK.search(text)])
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    for language, code in BLOCK.findall(PAGES[page]):
+        if language == "python":
+            exec(compile(code, page, "exec"), names)
+            continue
+        for line in re.findall(r"^\$ gossamer (.*)", code, re.MULTILINE):
+            with pytest.raises(SystemExit) as stopped:
+                main(shlex.split(line, comments=True))
+            assert not stopped.value.code, line
