@@ -140,8 +140,9 @@ def sparsity(data: Any, *, level: float = 0.9) -> Sparsity:
         sides.append(side)
     density = {
         "p": _SHARES,
-        "users_sampled": len(data) / data.n_users / _left(degrees[1]),
-        "items_sampled": len(data) / data.n_items / _left(degrees[0]),
+        # A ratio of expectations passes 1 where a sample is expected to have under one vertex.
+        "users_sampled": np.minimum(len(data) / data.n_users / _left(degrees[1]), 1),
+        "items_sampled": np.minimum(len(data) / data.n_items / _left(degrees[0]), 1),
     }
     likelihood: Literal["counts", "binary"] = "counts" if counted else "binary"
     return Sparsity(sides[0], sides[1], pd.DataFrame(density), level, likelihood)

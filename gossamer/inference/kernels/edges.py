@@ -22,7 +22,14 @@ from gossamer.inference.kernels.simd import (
 )
 
 TILE = 2 * LANES
-_AHEAD = 6  # edges between asking for a neighbour's row and using it
+_CACHED = 2**20  # float32s
+_AHEAD = 8  # edges between asking for a neighbour's row and using it
+
+
+@inlined
+def _offset(ends: Array, edge: int, width: int) -> int:
+    """Return where an edge's neighbour starts. Past the last edge, it is the last's."""
+    return ends[np.uintp(min(edge, len(ends) - 1))] * width  # type: ignore[no-any-return]
 
 
 @inlined
@@ -30,18 +37,25 @@ def edge_dots(
     starts: Array, ends: Array, row: int, low: int, high: int, own: Array, other: Array, out: Array
 ) -> None:
     """Set out[e - low] = own[row of e] . other[ends[e]] for the edges from `low` to `high`."""
-    width, last = own.shape[1], len(ends) - 1
-    for edge in range(low, high):
+    width = own.shape[1]
+    # Two edges at once share the loop, and hide the latency of the additions.
+    for edge in range(low, high, 2):
+        twin = min(edge + 1, high - 1)
         while starts[np.uintp(row + 1)] <= edge:
             row += 1
-        mine, theirs = row * width, ends[np.uintp(edge)] * width
-        coming = ends[np.uintp(min(edge + _AHEAD, last))] * width
-        dot, k = splat(0.0), 0
+        mine = row * width
+        while starts[np.uintp(row + 1)] <= twin:
+            row += 1
+        theirs, twins = ends[np.uintp(edge)] * width, ends[np.uintp(twin)] * width
+        coming = _offset(ends, edge + _AHEAD, width), _offset(ends, twin + _AHEAD, width)
+        a, b, k = splat(0.0), splat(0.0), 0
         while k < width:
-            prefetch(other, coming + k)
-            dot += load(own, mine + k) * load(other, theirs + k)
+            prefetch(other, coming[0] + k)
+            prefetch(other, coming[1] + k)
+            a += load(own, mine + k) * load(other, theirs + k)
+            b += load(own, row * width + k) * load(other, twins + k)
             k += LANES
-        out[np.uintp(edge - low)] = total(dot)
+        out[np.uintp(edge - low)], out[np.uintp(twin - low)] = total(a), total(b)
 
 
 @inlined
@@ -73,9 +87,9 @@ def edge_sums(
 
 @inlined
 def fetch_tile(ends: Array, low: int, high: int, other: Array) -> None:
-    """Start loading the neighbours' rows of some edges."""
+    """Start loading the neighbours' rows of some edges, unless all rows fit in the cache."""
     width = other.shape[1]
-    for edge in range(low, min(high, len(ends))):
+    for edge in range(low, high if other.size > _CACHED else low):
         for k in range(0, width, LANES):
             prefetch(other, ends[np.uintp(edge)] * width + k)
 

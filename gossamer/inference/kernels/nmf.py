@@ -13,7 +13,16 @@ from gossamer.inference.kernels.elementary import (
     maximum,
     one_minus_exp,
 )
-from gossamer.inference.kernels.simd import LANES, inlined, kernel, load, splat, store, total
+from gossamer.inference.kernels.simd import (
+    LANES,
+    any_less,
+    inlined,
+    kernel,
+    load,
+    splat,
+    store,
+    total,
+)
 
 # The product of two factors stays a normal float32, however small the affinity shape is.
 FLOOR = 1e-17
@@ -117,7 +126,8 @@ def update(
     """
     sigma, tau, shape, rate = prior[0], prior[1], prior[2], prior[3]
     width, bound = counts.shape[1], 0.0
-    lgamma_shape, log_rate = digamma_and_lgamma(splat(shape))[1], log(splat(rate))
+    digamma_shape, lgamma_shape = digamma_and_lgamma(splat(shape))
+    geometric_shape = exp(digamma_shape)
     normaliser = math.lgamma(1.0 - sigma)
     for row in range(first, stop):
         at, lanes = row * width, splat(0.0)
@@ -132,25 +142,31 @@ def update(
             for k in range(0, width, LANES):
                 store(counts, at + k, load(mass, k) * scale)
         x = popularity[row] = _best_popularity(popularity[row], counts, at, mass, real, prior)
-        log_x = 0.0
+        geometric_x = 0.0
         if exact:
             alpha = events - sigma
             psi, log_beta = _digamma(alpha), math.log(alpha / x)
             log_x = psi - log_beta
+            geometric_x = math.exp(log_x)
             entropy = alpha - log_beta + math.lgamma(alpha) + (1.0 - alpha) * psi
             bound += entropy - (1.0 + sigma) * log_x - tau * x - normaliser
         lanes = splat(0.0)
         for k in range(0, width, LANES):
             n, r = load(counts, at + k), rate + x * load(mass, k)
-            affinity = (shape + n) / r
+            inverse = 1.0 / r
+            affinity = (shape + n) * inverse
             factor = x * affinity
             store(scratch, k, load(scratch, k) + factor)
             if exact:
-                digamma, lgamma = digamma_and_lgamma(shape + n)
-                log_r = log(r)
-                factor = exp(log_x + digamma - log_r)
-                gain = lgamma - lgamma_shape - n * digamma - shape * (log_r - log_rate)
-                lanes += (gain + affinity * (r - rate)) * load(real, k)
+                geometric, gain = (
+                    geometric_shape,
+                    affinity * (r - rate) + shape * log(rate * inverse),
+                )
+                if any_less(shape, shape + n):  # most components of most vertices have no events
+                    digamma, lgamma = digamma_and_lgamma(shape + n)
+                    geometric, gain = exp(digamma), gain + (lgamma - lgamma_shape - n * digamma)
+                factor = geometric * (geometric_x * inverse)
+                lanes += gain * load(real, k)
             store(factors, at + k, maximum(factor, FLOOR) * load(real, k))
         bound += total(lanes)
         if row % 32 == 31 or row == stop - 1:  # short float32 sums, long float64 ones

@@ -110,9 +110,10 @@ def gaussian_statistics(
     for low in range(starts[first], starts[stop], TILE):
         high = min(low + TILE, starts[stop])
         fetch_tile(ends, low, high, other[1])
-        for edge in range(low, high):
-            quadratic[edge - low] = precision = precisions[ends[edge]]
-            linear[edge - low] = precision * (values[edge] - offset)
+        for at in range(high - low):
+            edge = np.uintp(low + at)
+            quadratic[at] = precision = precisions[np.uintp(ends[edge])]
+            linear[at] = precision * (values[edge] - np.float32(offset))
         edge_sums(starts, ends, row, low, high, linear, other[0], sums[0])
         row = edge_sums(starts, ends, row, low, high, quadratic, other[1], sums[1])
 
