@@ -1,7 +1,7 @@
 """Time every feature, beside its fastest peers, on the same data and threads.
 
 Each contender runs in a fresh process. After a warm-up, its time is the median of up to five runs;
-a run of over ten seconds is made once. Memory is the process's peak, inputs and imports included.
+a run of over five seconds is made once. Memory is the process's peak, inputs and imports included.
 """
 
 import os
@@ -11,7 +11,7 @@ import time
 
 from harness import Experiment, in_fresh_process, peak_megabytes
 
-_BUDGET_SECONDS = 10
+_BUDGET_SECONDS = 5
 
 
 def measure(job, contender, quick):
@@ -21,19 +21,16 @@ def measure(job, contender, quick):
     import gossamer as gs
 
     gs.show_progress(False)
-    try:
-        run, results = bench_jobs.jobs(quick)[job][contender](), []
-        started = time.perf_counter()
-        while not results or (
-            len(results) < (1 if quick else 6) and time.perf_counter() - started < _BUDGET_SECONDS
-        ):
-            began = time.perf_counter()
-            own = run()
-            results.append(
-                {"seconds": time.perf_counter() - began} | (own if type(own) is dict else {})
-            )
-    except ModuleNotFoundError as error:
-        return {"quality": f"not run: {error}"}
+    run, results = bench_jobs.jobs(quick)[job][contender](), []
+    started = time.perf_counter()
+    while not results or (
+        len(results) < (1 if quick else 6) and time.perf_counter() - started < _BUDGET_SECONDS
+    ):
+        began = time.perf_counter()
+        own = run()
+        results.append(
+            {"seconds": time.perf_counter() - began} | (own if type(own) is dict else {})
+        )
     seconds = statistics.median(result["seconds"] for result in results[1:] or results)
     return {"peak_mb": peak_megabytes(), **results[-1], "seconds": seconds}
 
@@ -60,7 +57,7 @@ def main():
             given = measure, job, name, run.quick
             result = run.step([job, name, threads], lambda given=given: in_fresh_process(*given))
             ours = ours or result["seconds"]
-            ratio = result.get("seconds", float("nan")) / ours
+            ratio = result["seconds"] / ours
             rows.append({"job": job, "contender": name, **result, "times_ours": ratio})
     run.table("benchmark", rows)
 

@@ -60,13 +60,14 @@ def simulate(shape, seed, path):
     slots = np.repeat(np.arange(shape.items, dtype=np.int32), popularity - 1)
     firsts = rng.choice(shape.users, shape.items, p=wanted / wanted.sum())
     keys = np.sort(firsts * shape.items + np.arange(shape.items))
-    for _ in range(6):  # repeats collapse, so top up
+    for attempt in range(8):  # repeats collapse, so top up; at last with any item
         have = np.diff(np.searchsorted(keys, np.arange(shape.users + 1) * shape.items))
         user = np.repeat(np.arange(shape.users), np.maximum(wanted - have, 0))
         place = rng.random(len(user))
         own = rng.random(len(user), np.float32) < 0.6
         place[own] = (place[own] + user[own] % _TASTES) / _TASTES
-        fresh = np.sort(user * shape.items + slots[(place * len(slots)).astype(int)])
+        pool = slots if attempt < 4 else np.arange(shape.items)
+        fresh = np.sort(user * shape.items + pool[(place * len(pool)).astype(int)])
         keys = np.sort(np.concatenate([keys, fresh]), kind="stable")
         keys = keys[np.append(True, keys[1:] != keys[:-1])]
     user, item = (part.astype(np.int32) for part in np.divmod(keys, shape.items))
@@ -133,7 +134,12 @@ GROWTH = {
 def measure(job, path, kind):
     data = opened(path, kind)
     sizes = {"edges": len(data), "busiest_user": int(data.user_degrees.max())}
-    return {**sizes, **job(data), "peak_gb": peak_megabytes() / 1000}
+    return {
+        **sizes,
+        **job(data),
+        "cpu_seconds": time.process_time(),
+        "peak_gb": peak_megabytes() / 1000,
+    }
 
 
 def main():

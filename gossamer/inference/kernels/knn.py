@@ -10,7 +10,9 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.inference.kernels.selection import BUCKETS, select
-from gossamer.inference.kernels.simd import inlined, kernel
+from gossamer.inference.kernels.simd import inlined, kernel, prefetch
+
+_AHEAD = np.uintp(24)
 
 Graph = tuple[Array, Array, Array]
 Scratch = tuple[Array, Array, Array, Array, tuple[Array, Array, Array]]
@@ -20,7 +22,7 @@ def scratch_for(candidates: int) -> Scratch:
     """Return one thread's working memory."""
     touched, codes, buckets, order = np.empty((4, candidates + 1), np.int32)
     work = buckets, order, np.empty(BUCKETS, np.int32)
-    return np.zeros(candidates), touched, np.empty(candidates + 1), codes, work
+    return np.zeros(candidates, np.float32), touched, np.empty(candidates + 1), codes, work
 
 
 @inlined
@@ -36,7 +38,7 @@ def _accumulate(queries: Graph, index: Graph, row: int, sums: Array, touched: Ar
         work += starts[queries[1][edge] + 1] - starts[queries[1][edge]]
     count, dense = np.uintp(0), work >= len(touched)
     for edge in range(queries[0][row], queries[0][row + 1]):
-        through, value = queries[1][edge], np.float64(queries[2][edge])
+        through, value = queries[1][edge], queries[2][edge]
         low, high = np.uintp(starts[through]), np.uintp(starts[through + 1])
         if dense:
             for far in range(low, high):
@@ -44,6 +46,7 @@ def _accumulate(queries: Graph, index: Graph, row: int, sums: Array, touched: Ar
         else:
             for far in range(low, high):
                 candidate = np.uintp(ends[far])
+                prefetch(sums, ends[min(far + _AHEAD, high - np.uintp(1))])
                 touched[count] = candidate
                 count += np.uintp(sums[candidate] == 0)
                 sums[candidate] += value * values[far]
@@ -86,8 +89,9 @@ def voted_neighbours(
         found, itself = np.uintp(0), row if same else -1
         for edge in range(voted[0][voters[pair]], voted[0][voters[pair] + 1]):
             candidate = voted[1][np.uintp(edge)]
-            dot = sums[np.uintp(candidate)]
-            keys[found], edges[found] = dot * abs(dot) / squares[np.uintp(candidate)], edge
+            dot = np.float64(sums[np.uintp(candidate)])
+            square = squares[np.uintp(candidate * (dot != 0))]  # no cache miss for the many zeros
+            keys[found], edges[found] = dot * abs(dot) / square, edge
             found += np.uintp(candidate != itself)
         select(keys, edges, np.intp(found), best[pair], best_edges[pair], work)
     _reset(sums, touched, count)
@@ -113,7 +117,7 @@ def best_sums(
             sums[excluded[1][edge]] = 0.0
         for position in range(len(sums) if count < 0 else count):
             candidate = np.uintp(position if count < 0 else touched[position])
-            dot, sums[candidate] = sums[candidate], 0.0
+            dot, sums[candidate] = np.float64(sums[candidate]), 0.0
             key = dot * abs(dot) / squares[candidate]
             keys[found], codes[found] = key, candidate
             found += np.uintp(key > 0)
