@@ -111,11 +111,11 @@ def converge(data, model):
 
 def one_sweep(data, model):
     times = []
-    for sweeps in (1, 2, 10):  # the first loads the kernels
+    for sweeps in (2, 10) * 3:
         began = time.perf_counter()
         model(max_sweeps=sweeps, tol=0).fit(data)
         times.append(time.perf_counter() - began)
-    return {"seconds": (times[2] - times[1]) / 8}
+    return {"seconds": np.median(np.diff(times)[::2]) / 8}
 
 
 VOTES = {
