@@ -52,6 +52,7 @@ def connect(scheduler: str | None = None, workers: int | None = None) -> Iterato
                 processes=True,
                 host="127.0.0.1",
                 dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # else it takes port 8787
                 memory_limit=0,  # an actor cannot spill, and a fit checks its memory itself
                 silence_logs=logging.ERROR,
             )
