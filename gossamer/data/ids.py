@@ -1,5 +1,7 @@
 """The one place where users' ids become codes, and codes become ids."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -89,6 +91,10 @@ class Ids:
             found[:-1] = self._index.get_indexer(labels.astype("string").astype(object))
         result: Array = found[codes]
         return result
+
+    def integer_count(self) -> int:
+        """Return how many of the ids are integers; they come first."""
+        return bisect_left(self.values, True, key=lambda one: not re.fullmatch(_INTEGER, str(one)))
 
     @cached_property
     def _index(self) -> pd.Index:

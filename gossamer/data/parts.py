@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from gossamer.arrays import Array
+from gossamer.threads import spans
 
 # Small enough that a part's scratch arrays stay in the cache, and their memory is used again.
 PART_SIZE = 1 << 16
@@ -19,12 +20,12 @@ def thread_pool() -> ThreadPoolExecutor:
 
 def in_parts(work: Callable[[slice], object], size: int) -> None:
     """Call `work` on slices that cover `size` positions, in no fixed order."""
-    parts = [slice(start, min(start + PART_SIZE, size)) for start in range(0, size, PART_SIZE)]
+    parts = spans(size, PART_SIZE)
     if len(parts) < 8:
         list(map(work, parts))
         return
     with thread_pool() as pool:
-        runs = [parts[start : start + 8] for start in range(0, len(parts), 8)]
+        runs = [parts[run] for run in spans(len(parts), 8)]
         list(pool.map(lambda run: list(map(work, run)), runs))
 
 

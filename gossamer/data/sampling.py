@@ -1,13 +1,10 @@
 """Random subgraphs and cores."""
 
-import re
-from bisect import bisect_left
-
 import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data.ids import _INTEGER, Ids
+from gossamer.data.ids import Ids
 from gossamer.data.interactions import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.threads import spans
@@ -28,16 +25,9 @@ def uniforms(keys: Array, seed: int, stream: int) -> Array:
     return np.asarray((bits >> np.uint64(11)) * 2.0**-53)
 
 
-def _integer_count(ids: Ids) -> int:
-    """Return how many ids are integers; they come first."""
-    return bisect_left(
-        ids.values, True, key=lambda label: not re.match(_INTEGER.replace("$", r"\Z"), str(label))
-    )
-
-
 def id_keys(ids: Ids) -> Array:
     """Return a 64-bit key for each id: the integer itself, or a hash of other text."""
-    integers = _integer_count(ids)
+    integers = ids.integer_count()
     texts = pd.util.hash_array(ids.values[integers:].astype(object), categorize=False)
     return np.append(ids.values[:integers].astype(np.int64).view(np.uint64), texts)
 
