@@ -10,16 +10,8 @@ from typing import Any
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.inference.kernels.simd import (
-    LANES,
-    inlined,
-    kernel,
-    load,
-    prefetch,
-    splat,
-    store,
-    total,
-)
+from gossamer.inference.kernels.compiling import inlined, kernel
+from gossamer.inference.kernels.simd import LANES, load, prefetch, splat, store, total
 
 TILE = 2 * LANES
 _CACHED = 2**20  # float32s

@@ -6,7 +6,8 @@ Numba's own `exp` and `log` work on one number at a time.
 import math
 from typing import Any
 
-from gossamer.inference.kernels.simd import exponent, from_bits, inlined, where_less
+from gossamer.inference.kernels.compiling import inlined
+from gossamer.inference.kernels.simd import exponent, from_bits, where_less
 
 _LOG2_HIGH = 0.693359375  # few bits, so that its multiples are exact
 _LOG2_LOW = math.log(2) - _LOG2_HIGH

@@ -9,8 +9,9 @@ one rounding of an exact ratio, so cosines that are equal tie exactly.
 import numpy as np
 
 from gossamer.arrays import Array
+from gossamer.inference.kernels.compiling import inlined, kernel
 from gossamer.inference.kernels.selection import BUCKETS, select
-from gossamer.inference.kernels.simd import inlined, kernel, prefetch
+from gossamer.inference.kernels.simd import prefetch
 
 _AHEAD = np.uintp(24)
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gossamer.arrays import Array
+from gossamer.inference.kernels.compiling import inlined, kernel
 from gossamer.inference.kernels.edges import TILE, clear, copy_tile, edge_dots, edge_sums, sum_tile
 from gossamer.inference.kernels.elementary import (
     digamma_and_lgamma,
@@ -13,16 +14,7 @@ from gossamer.inference.kernels.elementary import (
     maximum,
     one_minus_exp,
 )
-from gossamer.inference.kernels.simd import (
-    LANES,
-    any_less,
-    inlined,
-    kernel,
-    load,
-    splat,
-    store,
-    total,
-)
+from gossamer.inference.kernels.simd import LANES, any_less, load, splat, store, total
 
 # The product of two factors stays a normal float32, however small the affinity shape is.
 FLOOR = 1e-17

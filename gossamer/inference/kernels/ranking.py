@@ -7,7 +7,8 @@ the lower code is the better. Empty places hold -inf and the code -1.
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.inference.kernels.simd import LANES, any_less, inlined, kernel, load, splat, store
+from gossamer.inference.kernels.compiling import inlined, kernel
+from gossamer.inference.kernels.simd import LANES, any_less, load, splat, store
 
 
 @inlined

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.inference.kernels.simd import inlined
+from gossamer.inference.kernels.compiling import inlined
 
 # A bucket spans 1/32 of a doubling, so together they reach 16 doublings below the best key.
 BUCKETS, _SHIFT = 512, 18

@@ -1,8 +1,11 @@
-"""A vector of 16 float32 lanes for Numba, and the decorators that every kernel uses.
+"""A vector of 16 float32 lanes for Numba.
 
 LLVM maps the vector to whatever registers the processor has. Spelling it out keeps short inner
 loops free of the remainder handling that automatic vectorisation adds. Rows that kernels read this
 way are padded to whole vectors: see `padded_zeros`.
+
+Under `NUMBA_DISABLE_JIT=1` a vector is a NumPy array, and each primitive is the plain function that
+its decorator is given.
 """
 
 import operator
@@ -11,21 +14,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from gossamer.arrays import Array
+from gossamer.inference.kernels.compiling import primitive
 
 LANES = 16
-
-Decorator = Callable[[Callable[..., Any]], Any]
-# Without the runtime there is no reference counting, whose atomic updates threads fight over.
-# Kernels therefore allocate nothing: they take their outputs as arguments.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-kernel: Decorator = njit(cache=True, **_OPTIONS)
-inlined: Decorator = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-primitive: Decorator = intrinsic
 
 
 def padded_zeros(rows: int, columns: int) -> Array:
@@ -96,7 +92,11 @@ def _is_flat(array: Any) -> bool:
     return bool(array.dtype == types.float32 and array.layout == "C")
 
 
-@primitive
+def _plain(value: Any) -> Array:
+    return np.full(LANES, value, np.float32)
+
+
+@primitive(lambda array, offset: array.flat[offset : offset + LANES])
 def load(_: Any, array: Any, offset: Any) -> Any:
     """Read the lanes that start at a flat offset of a C-ordered float32 array."""
 
@@ -106,7 +106,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     return (vector(array, types.intp), generate) if _is_flat(array) else None
 
 
-@primitive
+@primitive(lambda array, offset, value: array.put(range(offset, offset + LANES), value))
 def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     """Write the lanes that start at a flat offset."""
 
@@ -116,7 +116,7 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     return (types.void(array, types.intp, vector), generate) if _is_flat(array) else None
 
 
-@primitive
+@primitive(lambda array, offset: None)
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start loading the cache line at a flat offset."""
 
@@ -129,20 +129,20 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     return types.void(array, types.intp), generate
 
 
-@primitive
+@primitive(_plain)
 def splat(_: Any, number: Any) -> Any:
     """Put one number in every lane."""
     return vector(number), _lanewise(lambda _, lanes: lanes)
 
 
-@primitive
+@primitive(lambda a, b, x, y: _plain(np.where(_plain(a) < _plain(b), x, y)))
 def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """Choose `then` in the lanes where a < b, and `otherwise` in the rest."""
     emit = _lanewise(lambda code, a, b, x, y: code.select(code.fcmp_ordered("<", a, b), x, y))
     return vector(a, b, then, otherwise), emit
 
 
-@primitive
+@primitive(lambda a, b: (_plain(a) < _plain(b)).any())
 def any_less(_: Any, a: Any, b: Any) -> Any:
     """Return whether a < b in any lane."""
 
@@ -153,7 +153,7 @@ def any_less(_: Any, a: Any, b: Any) -> Any:
     return types.boolean(a, b), _lanewise(emit)
 
 
-@primitive
+@primitive(lambda value: np.float64(value.sum()))  # a float32 would narrow the sums it is added to
 def total(_: Any, value: Any) -> Any:
     """Add up the lanes, in a fixed order."""
 
@@ -166,13 +166,13 @@ def total(_: Any, value: Any) -> Any:
     return types.float32(vector), _lanewise(emit)
 
 
-@primitive
+@primitive(lambda value: value.astype(np.int32).view(np.float32))
 def from_bits(_: Any, value: Any) -> Any:
     """Return the floats whose bit patterns are the whole numbers in the lanes."""
     return vector(vector), _lanewise(lambda code, x: code.bitcast(code.fptosi(x, _INTS), _FLOATS))
 
 
-@primitive
+@primitive(lambda value: _plain((_plain(value).view(np.uint32) >> 23) - 127.0))
 def exponent(_: Any, value: Any) -> Any:
     """Return floor(log2(x)) of positive lanes."""
 
@@ -183,7 +183,7 @@ def exponent(_: Any, value: Any) -> Any:
     return vector(vector), _lanewise(emit)
 
 
-@primitive
+@primitive(np.sqrt)
 def sqrt(_: Any, value: Any) -> Any:
     def emit(code: Any, x: Any) -> Any:
         shape, name = ir.FunctionType(_FLOATS, [_FLOATS]), f"llvm.sqrt.v{LANES}f32"

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gossamer.arrays import Array
+from gossamer.inference.kernels.compiling import inlined, kernel
 from gossamer.inference.kernels.edges import (
     TILE,
     clear,
@@ -16,7 +17,7 @@ from gossamer.inference.kernels.edges import (
     sum_tile,
 )
 from gossamer.inference.kernels.elementary import log, maximum, minimum, normal_density_and_tail
-from gossamer.inference.kernels.simd import LANES, inlined, kernel, load, splat, sqrt, store
+from gossamer.inference.kernels.simd import LANES, load, splat, sqrt, store
 from gossamer.models.logistic import VARIANCES, WEIGHTS
 
 ROOT2 = math.sqrt(2)
