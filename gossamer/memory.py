@@ -1,21 +1,16 @@
 """Refusing work that cannot fit in memory, before it starts."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from gossamer.errors import GossamerError
-
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+from gossamer.limits import memory_left
 
 
 def available() -> float:
     """Return the bytes that this process can still take."""
     import psutil
 
-    free = float(psutil.virtual_memory().available)
-    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        free = min(free, int(limit) - psutil.Process().memory_info().rss)
-    return free
+    return float(min(psutil.virtual_memory().available, memory_left()))
 
 
 def require_memory(need: Callable[[int], float], rank: int, alternative: str = "") -> None:

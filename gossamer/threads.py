@@ -14,6 +14,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from gossamer.errors import require_count
+from gossamer.limits import cores
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
@@ -42,7 +43,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def set_threads(count: int | None) -> None:
-    """Use `count` threads. None restores the default: `NUMBA_NUM_THREADS`, else every core."""
+    """Use `count` threads. None restores the default: `NUMBA_NUM_THREADS`, else every core.
+
+    Only the cores that the process is allowed count, as in a container with a CPU limit.
+    """
     global _chosen
     if count is not None:
         require_count("The number of threads", count)
@@ -54,9 +58,8 @@ def set_threads(count: int | None) -> None:
 
 def thread_count() -> int:
     """Return the number of threads in use."""
-    from numba import config
-
-    return _chosen or int(config.NUMBA_NUM_THREADS)
+    asked = os.environ.get("NUMBA_NUM_THREADS", "").strip()
+    return _chosen or (int(asked) if asked.isdecimal() else 0) or cores()
 
 
 def each(task: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:
@@ -124,3 +127,16 @@ def serial_blas() -> Iterator[None]:
             state.blas_holders -= 1
             if not state.blas_holders:
                 state.blas_limit.restore_original_limits()
+
+
+def _keep_libraries_within(count: int) -> None:
+    """Lower the threads of Arrow and BLAS, which count the machine's cores and not a quota."""
+    import pyarrow
+
+    pyarrow.set_cpu_count(min(pyarrow.cpu_count(), count))
+    for library in _blas().select(user_api="blas").lib_controllers:
+        library.set_num_threads(min(library.num_threads, count))
+
+
+if cores() < (os.cpu_count() or 1):
+    _keep_libraries_within(cores())

@@ -11,6 +11,7 @@ from pyro.infer import TraceMeanField_ELBO
 
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.loop import Trace
+from gossamer.limits import cores
 from gossamer.models.pyro_parts import EdgeModel, Guide
 from gossamer.progress import task
 from gossamer.threads import serial_blas
@@ -52,6 +53,8 @@ def running(seed: int, device: str, *modules: torch.nn.Module) -> Iterator[torch
     except (AssertionError, ImportError, RuntimeError, TypeError) as error:
         cause = str(error).splitlines()[0]
         raise GossamerError(f"torch cannot use device={device!r}: {cause}") from error
+    if torch.get_num_threads() > cores():  # torch takes no notice of a container's quota
+        torch.set_num_threads(cores())
     for module in modules:
         module.to(place)
     with torch.random.fork_rng([place] if place.type == "cuda" else []), serial_blas():
