@@ -57,7 +57,7 @@ def write_recommendations(
         The number of rows.
     """
     from gossamer.data.sharded import ShardedInteractions
-    from gossamer.inference.cluster import on_worker
+    from gossamer.inference.cluster import on_worker, workers_of
 
     require_count("n", n)
     if not isinstance(fit.seen, ShardedInteractions):
@@ -65,6 +65,7 @@ def write_recommendations(
     target = Path(folder).expanduser().resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise GossamerError(f"{folder} is not an empty folder. Name a new one.")
+    workers_of(client)  # refuses another version
     parts = client.compute(fit.seen.parts)
     users, digests = zip(*client.gather(client.map(_users, parts)), strict=True)
     fit.seen.verify(list(digests))

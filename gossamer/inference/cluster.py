@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gossamer import __version__
 from gossamer.arrays import Array
 from gossamer.errors import GossamerError, require_count
 from gossamer.progress import show_progress
@@ -66,14 +67,40 @@ def connect(scheduler: str | None = None, workers: int | None = None) -> Iterato
 
 
 def workers_of(client: Any) -> list[str]:
-    """Return the workers' addresses, once there is at least one."""
+    """Return the workers' addresses, once there is at least one and all run this version."""
     try:
         client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-        return sorted(client.nthreads())
+        workers = sorted(client.nthreads())
+        _require_one_version(client)
+        return workers
     except TimeoutError:
         raise GossamerError(f"The cluster had no worker for {_WORKER_SECONDS} seconds.") from None
     except (OSError, RuntimeError) as error:
         raise GossamerError(f"The Dask scheduler cannot be reached: {error}") from None
+
+
+def _require_one_version(client: Any) -> None:
+    """Refuse other versions: tasks name their code, so each machine would run its own."""
+
+    # Being nested, this is sent as code, and so runs where Gossamer is old or absent. Dask's own
+    # `get_versions` reads the installed metadata, which need not be that of the running code.
+    def running() -> str:
+        try:
+            import gossamer
+        except ImportError:
+            return "none"
+        return gossamer.__version__
+
+    found = {"the scheduler": client.run_on_scheduler(running)}
+    for address, version in sorted(client.run(running, on_error="ignore").items()):
+        found[f"the worker {address}"] = version
+    others = [f"{name} has {version}" for name, version in found.items() if version != __version__]
+    if others:
+        more = f", and {len(others) - 3} more differ" if len(others) > 3 else ""
+        raise GossamerError(
+            f"This is Gossamer {__version__}, but {', '.join(others[:3])}{more}. Install the same "
+            "version on every machine, and restart the scheduler and the workers."
+        )
 
 
 def on_worker(client_pid: int, work: Callable[..., Any], *arguments: Any) -> Any:
