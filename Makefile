@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST_TESTS := $(wildcard tests/data tests/io tests/cli) tests/test_progress.py \
+	tests/report/test_page.py $(patsubst %,tests/estimators/test_%.py,contract datatree storage)
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-lowest lint docs bench
 
 demo: .venv/installed
 	$(BIN)/gossamer demo -o demo
 
 test: .venv/tools
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-lowest: .venv-lowest/installed
+	.venv-lowest/bin/pytest -q -n 2 --dist loadfile $(LOWEST_TESTS)
 
 lint: .venv/tools
 	$(BIN)/ruff check .
@@ -28,6 +33,17 @@ bench: .venv-bench/installed
 
 .venv/tools: .venv/installed
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dask,test]'
+	touch $@
+
+# Each "name>=version" of setup.cfg becomes "name==version". torch keeps its tested version,
+# because another one can be a CUDA build of several GB. A newer pyparsing warns about the lowest
+# matplotlib, and the tests of plots fail on any warning.
+.venv-lowest/installed: setup.cfg constraints.txt
+	$(PYTHON) -m venv --clear .venv-lowest
+	sed -nE '/^ +torch>=/d; s/^ +([a-z0-9-]+)(\[.*\])?>=/\1==/p' setup.cfg > .venv-lowest/pins.txt
+	grep -E '^(torch|hypothesis|pytest.*)==' constraints.txt >> .venv-lowest/pins.txt
+	.venv-lowest/bin/pip install --quiet --no-compile -c .venv-lowest/pins.txt -e '.[dask]' \
+		hypothesis polars 'pyparsing<3.3' pytest pytest-xdist scikit-learn
 	touch $@
 
 # The peers get their own environment, because one of them needs an older pandas.

@@ -59,7 +59,7 @@ def test_the_result_goes_to_netcdf_arviz_json_and_text(small, tmp_path):
 
     check = degree_check(small, draws=50)
     check.datatree.to_netcdf(tmp_path / "check.nc", engine="h5netcdf")
-    tree = xr.load_datatree(tmp_path / "check.nc", engine="h5netcdf")
+    tree = xr.open_datatree(tmp_path / "check.nc", engine="h5netcdf")
     assert tree["observed_data"]["item_degrees"].sum() == small.seen.n_items
     assert tree["observed_data"]["edges"] == len(small.seen)
     interval = arviz_stats.eti(tree, prob=0.9, group="posterior_predictive")
