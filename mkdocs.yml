@@ -32,6 +32,7 @@ nav:
       - Pyro: pyro.md
       - ArviZ: arviz.md
       - Clusters and checkpoints: cluster.md
+      - Deployment: deployment.md
   - Figures:
       - Accuracy: results.md
       - Performance: performance.md
