@@ -14,7 +14,7 @@ import pandas as pd
 
 import gossamer as gs
 from gossamer.data import write_table
-from gossamer.files import atomic
+from gossamer.io.atomic import write_bytes, writing
 
 
 class Experiment:
@@ -47,8 +47,7 @@ class Experiment:
         if not self.finished(key):
             print(f"running {key}", file=sys.stderr, flush=True)
             text = json.dumps(compute(), default=lambda value: value.tolist())
-            with atomic(self._path(key)) as scratch:
-                scratch.write_text(text)
+            write_bytes(text.encode(), self._path(key))
         return json.loads(self._path(key).read_text())
 
     def table(self, name, rows):
@@ -60,8 +59,8 @@ class Experiment:
         return frame
 
     def figure(self, name, figure):
-        with atomic(self.output / f"{name}.png") as scratch:
-            figure.savefig(scratch, dpi=130)
+        with writing(self.output / f"{name}.png") as file:
+            figure.savefig(file, dpi=130)
 
 
 def peak_megabytes():

@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that `gossamer --help` waits for no numerical library.
 _HOMES = {
     "Interactions": "data",
-    "read": "data",
+    "read": "io",
     "VBPCA": "estimators",
     "SparseNMF": "estimators",
     "ItemKNN": "estimators",
@@ -28,8 +28,9 @@ _HOMES = {
 }
 _MODULES = {
     "data": "data",
-    "datasets": "data.datasets",
+    "datasets": "io.datasets",
     "evaluation": "evaluation",
+    "io": "io",
     "models": "models",
     "report": "report",
     "simulate": "models.simulate",
@@ -38,9 +39,9 @@ _MODULES = {
 if TYPE_CHECKING:
     from gossamer import data as data
     from gossamer import evaluation as evaluation
+    from gossamer import io as io
     from gossamer import report as report
     from gossamer.data import Interactions as Interactions
-    from gossamer.data import read as read
     from gossamer.errors import ConvergenceWarning as ConvergenceWarning
     from gossamer.errors import GossamerError as GossamerError
     from gossamer.estimators import VBPCA as VBPCA
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from gossamer.estimators import ItemKNN as ItemKNN
     from gossamer.estimators import SparseNMF as SparseNMF
     from gossamer.estimators import load as load
+    from gossamer.io import read as read
 
 
 def __getattr__(name: str) -> Any:

@@ -13,6 +13,12 @@ def available() -> float:
     return float(min(psutil.virtual_memory().available, memory_left()))
 
 
+def require_free(size: float) -> None:
+    """Refuse a file whose declared size, in bytes, cannot fit."""
+    if size > available():
+        raise GossamerError(f"its declared size needs {size / 1e9:,.0f} GB, more than is free.")
+
+
 def require_memory(need: Callable[[int], float], rank: int, alternative: str = "") -> None:
     """Refuse a `rank` whose `need` in bytes is too great, and name the highest that would fit."""
     if need(rank) < 2**26 or need(rank) <= (free := available()):

@@ -1,5 +1,6 @@
 """The options and the output that commands share."""
 
+import csv
 import functools
 import inspect
 import json
@@ -12,7 +13,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gossamer.errors import GossamerError
-from gossamer.files import atomic
 from gossamer.progress import show_progress
 
 if TYPE_CHECKING:
@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
     from gossamer.data import Interactions
 
-DataFile = Annotated[Path, typer.Argument(metavar="FILE", help="A file of interactions.")]
+DataFile = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A file of interactions, or - for standard input.")
+]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 TableFile = Annotated[
@@ -35,14 +37,37 @@ _READING = {
     "item": "The column of items.",
     "value": "The column of values.",
     "time": "The column that says which repeated vote is the latest.",
-    "kind": "votes, ratings, counts or binary.",
+    "kind": "votes, ratings, counts, weights or binary.",
     "layout": "edges, wide (users in rows) or lists (a user and their items on a line).",
     "zero": "What a vote of 0 means: pass or down.",
+    "codes": "What each value means, such as 1=up,2=down,9=pass.",
+    "weights": "The weight of each type of event, such as view=1,cart=3,buy=5.",
+    "missing": "The values that stand for no value, such as 98,99; or none.",
     "sep": "The separator.",
     "encoding": "The text encoding.",
     "decimal": "The decimal mark: . or ,",
     "time_format": "The format of the times, such as %d/%m/%Y.",
+    "sheet": "The sheet of a workbook.",
 }
+_SWITCHES = {
+    "user": "A wide table has no column of ids.",
+    "value": "Use no column of values.",
+    "time": "Use no column of times.",
+}
+
+
+def _options(flags: dict[str, Any]) -> Reading:
+    """Turn the flags that were given into options of `gossamer.read`."""
+    options = {name: flags[name] for name in (*_READING, "header") if flags[name] is not None}
+    options |= {name: False for name in _SWITCHES if flags[f"no_{name}"]}
+    if "missing" in options:
+        options["missing"] = [] if flags["missing"] == "none" else flags["missing"].split(",")
+    for name in options.keys() & {"codes", "weights"}:
+        pairs = [entry.rpartition("=") for entry in next(csv.reader([flags[name]]))]
+        if not pairs or not all(label for label, _, _ in pairs):
+            raise GossamerError(f"--{name} takes pairs with commas between them. {_READING[name]}")
+        options[name] = {label: meaning for label, _, meaning in pairs}
+    return options
 
 
 def reads(command: Callable[..., None]) -> Callable[..., None]:
@@ -51,13 +76,15 @@ def reads(command: Callable[..., None]) -> Callable[..., None]:
         name: Annotated[str | None, typer.Option(help=text)] for name, text in _READING.items()
     }
     kinds["header"] = Annotated[bool | None, typer.Option(help="Whether the file has a header.")]
+    for name, text in _SWITCHES.items():
+        kinds[f"no_{name}"] = Annotated[bool | None, typer.Option(f"--no-{name}", help=text)]
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        options = {name: given.pop(name) for name in kinds}
-        command(
-            **given, reading={key: value for key, value in options.items() if value is not None}
-        )
+        flags = {name: given.pop(name) for name in kinds}
+        if list(given.values()).count(Path("-")) > 1:
+            raise GossamerError("Only one file can come from standard input.")
+        command(**given, reading=_options(flags))
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
     keyword = inspect.Parameter.KEYWORD_ONLY
@@ -74,11 +101,11 @@ def say(text: object) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def read(path: Path, reading: Reading) -> "Interactions":
+def read(path: Path, reading: Reading, known: Any = None) -> "Interactions":
     """Read a file, and say what was found."""
     import gossamer as gs
 
-    data = gs.read(path, **reading)
+    data = gs.read(path, known, **reading)
     say(data.describe())
     return data
 
@@ -95,20 +122,24 @@ def announcing() -> Iterator[None]:
 
 def check_output(output: Path | None, *inputs: Path | None) -> None:
     """Refuse, before any long work, a file that cannot be written or that is also an input."""
-    if output is None:
-        return
-    if not output.resolve().parent.is_dir():
-        raise GossamerError(f"Cannot write {output}: the folder {output.parent} does not exist.")
-    if output.is_dir():
-        raise GossamerError(f"Cannot write {output}: it is a folder. Name a file.")
-    if output.exists() and any(path and path.exists() and path.samefile(output) for path in inputs):
-        raise GossamerError(f"{output} is also an input, and would be lost. Name another output.")
+    from gossamer.io.atomic import check_destination
+
+    if output is not None:
+        check_destination(output, *inputs)
 
 
-def make_folder(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise GossamerError(f"{folder} is a file. Name a folder.")
-    folder.mkdir(parents=True, exist_ok=True)
+def check_table(output: Path | None, json_wanted: bool, *inputs: Path | None) -> None:
+    from gossamer.io.writer import table_format
+
+    check_output(output, *inputs)
+    if output is not None and not json_wanted:
+        table_format(output)
+
+
+def check_plot(plot: Path | None, *others: Path | None) -> None:
+    check_output(plot, *others)
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise GossamerError(f"A plot is a .png, .svg or .pdf file, not {plot}.")
 
 
 def as_json(result: Any) -> str:
@@ -117,15 +148,16 @@ def as_json(result: Any) -> str:
 
 def show(text: str, output: Path | None = None) -> None:
     """Print a result, or write it to a file."""
+    from gossamer.io.atomic import write_bytes
+
     if output is None:
         print(text)
-        return
-    with atomic(output) as scratch:
-        scratch.write_text(text + "\n", encoding="utf-8")
+    else:
+        write_bytes(text.encode() + b"\n", output)
 
 
 def show_table(table: "pd.DataFrame", output: Path | None, json_wanted: bool) -> None:
-    from gossamer.data import write_table
+    from gossamer.io import write_table
 
     if json_wanted:
         show(table.to_json(orient="records", double_precision=15), output)
@@ -134,7 +166,7 @@ def show_table(table: "pd.DataFrame", output: Path | None, json_wanted: bool) ->
 
 
 def save_figure(figure: Any, path: Path) -> None:
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise GossamerError(f"A plot is a .png, .svg or .pdf file, not {path}.")
-    with atomic(path) as scratch:
-        figure.savefig(scratch, dpi=150)
+    from gossamer.io.atomic import writing
+
+    with writing(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)

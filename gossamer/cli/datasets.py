@@ -1,5 +1,6 @@
 """The commands that describe and prepare data."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -8,16 +9,44 @@ import typer
 import gossamer as gs
 from gossamer.cli import common
 from gossamer.cli.common import DataFile, Json, Protocol, Reading, Seed, reads
-from gossamer.errors import require_choice
+from gossamer.errors import GossamerError, require_choice
+
+_PARTS = "train", "lookup", "heldout", "candidates", "test"
+_FORMATS = "csv", "csv.gz", "tsv", "parquet"
 
 
 @reads
 def info(file: DataFile, *, json: Json = False, reading: Reading) -> None:
     """Show how a file is read, and what is in it."""
-    from gossamer.data.summary import as_text
-
     data = gs.read(file, **reading)
-    common.show(common.as_json(data.summary()) if json else as_text(data))
+    common.show(common.as_json(data.summary()) if json else _as_text(data))
+
+
+def _as_text(data: "gs.Interactions") -> str:
+    from gossamer.data.summary import degree_table
+
+    figures = data.summary()
+    sizes = {name: f"{figures[name]:,}" for name in ("users", "items", "edges")}
+    sizes = {"kind": data.kind, **sizes, "density": f"{figures['density']:.3g}"}
+    if figures["values"].get("share_up") is not None:
+        sizes["share of upvotes"] = f"{figures['values']['share_up']:.4f}"
+    table = "\n".join(f"{name:<17}{value:>12}" for name, value in sizes.items())
+    return "\n\n".join([data.describe(), table, degree_table(data).to_string(col_space=9)])
+
+
+def _part_paths(output: Path, names: list[str], suffix: str, source: Path) -> dict[str, Path]:
+    """Return where each part goes. Old parts beside the new ones would leak test data."""
+    from gossamer.io.atomic import check_destination, make_folder
+
+    folder = make_folder(output)
+    paths = {name: check_destination(folder / f"{name}.{suffix}", source) for name in names}
+    possible = (folder / f"{name}.{other}" for name in _PARTS for other in _FORMATS)
+    if left := [p.name for p in possible if p.exists() and p.resolve() not in paths.values()]:
+        raise GossamerError(
+            f"{output} holds {', '.join(left)}, which would pass for parts of this split. Name "
+            "another folder, or remove them."
+        )
+    return paths
 
 
 @reads
@@ -43,25 +72,24 @@ def split(
     import pandas as pd
 
     from gossamer.data import sampling, splits
+    from gossamer.io.atomic import writing
+    from gossamer.io.writer import write_into
 
     require_choice("--protocol", protocol, list(splits.PROTOCOLS))
-    require_choice("--format", suffix, ("csv", "csv.gz", "tsv", "parquet"))
+    require_choice("--format", suffix, _FORMATS)
     rule = splits.PROTOCOLS[protocol]() if p is None else splits.PROTOCOLS[protocol](p)
+    by_users = isinstance(rule, splits.LookupHeldout)
+    names = ["train", "lookup", "heldout", "candidates"] if by_users else ["train", "heldout"]
+    paths = _part_paths(output, names, suffix, file)
     data = sampling.k_core(common.read(file, reading), min_user_degree, min_item_degree)
     made = rule.split(data, seed).thinned(thin, seed)
-    parts: dict[str, gs.Interactions | pd.DataFrame] = {"train": made.train}
-    if made.lookup is None or made.candidates is None:
-        parts["test"] = made.heldout
-    else:
-        candidates = pd.DataFrame({"item": made.candidates.values})
-        parts |= {"lookup": made.lookup, "heldout": made.heldout, "candidates": candidates}
-    common.make_folder(output)
-    paths = {name: output / f"{name}.{suffix}" for name in parts}
-    for path in paths.values():
-        common.check_output(path, file)
-    for name, part in parts.items():
-        gs.data.write_table(part, paths[name])
-    rows = {str(paths[name]): len(part) for name, part in parts.items()}
+    parts = {name: getattr(made, name) for name in names}
+    if made.candidates is not None:
+        parts["candidates"] = pd.DataFrame({"item": made.candidates.values})
+    with ExitStack() as stack:  # no part replaces an earlier one until all are written
+        for name, path in paths.items():
+            write_into(stack.enter_context(writing(path)), parts[name], path)
+    rows = {str(output / f"{name}.{suffix}"): len(part) for name, part in parts.items()}
     if json:
         common.show(common.as_json({"rows": rows, "unscored": made.scorable()[1]}))
     else:

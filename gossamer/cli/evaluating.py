@@ -18,12 +18,22 @@ Folder = Annotated[
 Length = Annotated[int, typer.Option("-n", help="The length of the ranked lists.")]
 
 
+_RESULTS = (
+    "results.json",
+    "scores.csv",
+    "scores_by_degree.csv",
+    "degree_check.nc",
+    "degree_check.png",
+)
+
+
 def _prepare(folder: Path | None, *inputs: Path | None) -> None:
     """Make the folder for the results, unless one of them would replace an input."""
+    from gossamer.io.atomic import make_folder
+
     if folder:
-        common.make_folder(folder)
-        for name in ("results.json", "scores.csv", "scores_by_degree.csv"):
-            common.check_output(folder / name, *inputs)
+        for name in _RESULTS:
+            common.check_output(make_folder(folder) / name, *inputs)
 
 
 def _write(result: "Report", page: Path, folder: Path | None) -> None:
@@ -46,8 +56,8 @@ def evaluate(
     reading: Reading,
 ) -> None:
     """Compare the models that suit a file, and check the fit."""
-    data = common.read(file, reading)
     _prepare(output, file)
+    data = common.read(file, reading)
     with common.announcing():
         result = gs.evaluation.evaluate(data, protocol=protocol, seed=seed, n=n)
     common.show(common.as_json(result.to_dict()) if json else f"\n{result!r}")

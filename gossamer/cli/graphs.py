@@ -26,8 +26,8 @@ def sparsity(
     reading: Reading,
 ) -> None:
     """Test whether the users and the items are sparse or dense."""
-    for path in (plot, output):
-        common.check_output(path, file)
+    common.check_output(output, file)
+    common.check_plot(plot, file)
     result = gs.evaluation.sparsity(common.read(file, reading))
     common.show(common.as_json(result.to_dict()) if json else str(result), output)
     if plot:
@@ -49,8 +49,8 @@ def forecast(
     reading: Reading,
 ) -> None:
     """Forecast the users, items and edges of a larger sample."""
-    for path in (plot, output):
-        common.check_output(path, file)
+    common.check_output(output, file)
+    common.check_plot(plot, file)
     if user_growth is None:
         user_growth = 2.0 if item_growth is None else 1.0
     data = gs.load(file).seen if file.suffix == ".nc" else common.read(file, reading)
@@ -75,7 +75,7 @@ def simulate(
 ) -> None:
     """Write a simulated sparse graph."""
     require_choice("--kind", kind, ("counts", "binary", "votes", "ratings"))
-    common.check_output(output)
+    common.check_table(output, json)
     sigmas = {"sigma_users": sigma_users, "sigma_items": sigma_items}
     settings = {**sigmas, "size_users": size_users, "size_items": size_items, "rank": rank}
     given = {name: value for name, value in settings.items() if value is not None}

@@ -100,12 +100,11 @@ def fit(
     )
 
 
-def _model(path: Path, history: Path | None, reading: Reading) -> Any:
-    fitted = gs.load(path)
+def _with_history(fitted: Any, history: Path | None, reading: Reading) -> Any:
     if history is None:
         return fitted
     try:
-        edges = common.read(history, {**fitted.reading_options, **reading})
+        edges = common.read(history, {**fitted.reading_options, **reading}, fitted.items)
     except NoRowsError as error:
         common.say(f'{error} The empty history stands for one user, "new".')
         edges = None
@@ -123,9 +122,10 @@ def predict(
     reading: Reading,
 ) -> None:
     """Predict the values of pairs."""
-    common.check_output(output, model, pairs, history)
-    users, items = gs.data.read_pairs(pairs, **reading)
-    table = _model(model, history, reading).predict({"user": users, "item": items})
+    common.check_table(output, json, model, pairs, history)
+    fitted = gs.load(model)
+    users, items = gs.io.read_pairs(pairs, fitted.items, **fitted.reading_options | reading)
+    table = _with_history(fitted, history, reading).predict({0: users, 1: items})
     unknown = (~table["known_user"]).sum(), (~table["known_item"]).sum()
     common.say(
         "{:,} pairs: {:,} with an unknown user, {:,} with an unknown item.".format(
@@ -152,13 +152,12 @@ def recommend(
     reading: Reading,
 ) -> None:
     """List the best unseen items for known users, or for new ones."""
-    common.check_output(output, model, history, candidates)
+    common.check_table(output, json, model, history, candidates)
     if reading and history is None:
         flag = "--" + next(iter(reading)).replace("_", "-")
         raise GossamerError(f"{flag} describes a --history file. Name users after the model.")
-    offered = None if candidates is None else gs.data.read_attributes(candidates).index
-    fitted = _model(model, history, reading)
-    table = fitted.recommend(users or None, n, offered, explore=explore, seed=seed)
+    fitted = _with_history(gs.load(model), history, reading)
+    table = fitted.recommend(users or None, n, candidates, explore=explore, seed=seed)
     common.show_table(table, output, json)
 
 
@@ -170,5 +169,5 @@ def similar(
     json: Json = False,
 ) -> None:
     """List the items that are most like others."""
-    common.check_output(output, model)
+    common.check_table(output, json, model)
     common.show_table(gs.load(model).similar_items(items or None, n), output, json)

@@ -1,20 +1,19 @@
-"""Interactions, and the ways to get them."""
+"""Interactions, their ids and their schema, and samples and splits of them."""
+
+from importlib import import_module
+from typing import Any
 
 from gossamer.data.ids import Ids
-from gossamer.data.interactions import Interactions, Kind
-from gossamer.data.options import Options
-from gossamer.data.reader import read, read_attributes, read_pairs
-from gossamer.data.reading import Reading
-from gossamer.data.writer import write_table
+from gossamer.data.interactions import Interactions
+from gossamer.data.schema import Kind, Options, Reading, Schema
 
-__all__ = [
-    "Ids",
-    "Interactions",
-    "Kind",
-    "Options",
-    "Reading",
-    "read",
-    "read_attributes",
-    "read_pairs",
-    "write_table",
-]
+__all__ = ["Ids", "Interactions", "Kind", "Options", "Reading", "Schema"]
+
+
+def __getattr__(name: str) -> Any:
+    """Offer the functions of `gossamer.io` under this name too."""
+    if name in ("read", "read_attributes", "read_pairs", "write_table"):
+        return getattr(import_module("gossamer.io"), name)
+    if name == "datasets":
+        return import_module("gossamer.io.datasets")
+    raise AttributeError(f"module 'gossamer.data' has no attribute {name!r}")

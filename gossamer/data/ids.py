@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gossamer.arrays import Array
-from gossamer.data.strings import dense_ranks, is_text
 from gossamer.errors import GossamerError
 
 # Text that an int64 prints as. "007" and "+7" are not the integer 7.
@@ -74,7 +73,7 @@ class Ids:
         values, codes[integer] = np.unique(numbers, return_inverse=True)
         if parse_integers and integer.all():
             return cls(values), codes
-        codes[~integer] = len(values) + dense_ranks(labels.filter(~integer))
+        codes[~integer] = len(values) + _ranks(labels.filter(~integer))
         holders = np.empty(codes.max(initial=-1) + 1, np.int64)
         holders[codes] = np.arange(len(codes))
         return cls(labels.take(holders)), codes
@@ -114,6 +113,10 @@ class Ids:
 
     def __repr__(self) -> str:
         return f"Ids({np.array2string(self.values, threshold=8, separator=', ')})"
+
+
+def is_text(cells: pa.Array | pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
 
 
 def as_column(ids: Any) -> pd.Series:
@@ -162,6 +165,18 @@ def _is_integer_text(labels: pa.Array) -> Array:
     fits = pc.less(pc.ascii_lpad(pc.ascii_ltrim(digits, "-"), 19, "0"), str(_INTEGER_LIMIT))
     integer[integer] = pc.and_(pc.match_substring_regex(digits, _INTEGER), fits)
     return integer
+
+
+def _ranks(text: pa.Array) -> Array:
+    """Return each string's position among the distinct strings, in code-point order."""
+    # Arrow sorts three times as fast what NumPy has ordered by the first 8 bytes that differ.
+    least, most = ((end or "").encode() for end in pc.min_max(text).as_py().values())
+    shared = next((at for at, byte in enumerate(least) if byte != most[at]), len(least))
+    padded = pc.ascii_rpad(text, shared + 8, "\0").cast(pa.large_binary())
+    keys = pc.binary_slice(padded, shared, shared + 8).cast(pa.binary(8)).buffers()[1]
+    order, ranks = np.argsort(np.frombuffer(keys, ">u8", len(text))), np.empty(len(text), np.int64)
+    ranks[order] = pc.rank(text.take(order), tiebreaker="dense")
+    return ranks - 1
 
 
 def _as_arrow(distinct: pd.Index) -> pa.Array:

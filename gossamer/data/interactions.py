@@ -1,8 +1,8 @@
 """The data that every model takes: ids and a sparse matrix."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Unpack, get_args
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,15 @@ from scipy import sparse
 from gossamer.arrays import Array
 from gossamer.data import summary
 from gossamer.data.ids import Ids
+from gossamer.data.schema import IMPLICIT_KINDS, Kind, Options, Reading, Schema, check_options
+from gossamer.data.tables import names
+from gossamer.data.tables.assembly import assemble
+from gossamer.data.tables.frames import frame_table, has_own_index
+from gossamer.data.tables.layouts import layout_of, table_edges
+from gossamer.data.tables.matrices import matrix_edges
+from gossamer.data.tables.table import blaming
 
-if TYPE_CHECKING:
-    from gossamer.data.options import Options, Zero
-    from gossamer.data.reading import Reading
-
-Kind = Literal["votes", "ratings", "counts", "binary"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
+_NO_SCHEMA: Any = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,17 +35,23 @@ class Interactions:
     matrix : scipy.sparse.csr_array, shape (n_users, n_items)
         float64 values with sorted columns and no repeated pair. Every stored entry is an edge, a
         stored zero too. Votes are +1 and -1, and 0 for a pass; binary data is all ones.
-    kind : {"votes", "ratings", "counts", "binary"}
+    kind : {"votes", "ratings", "counts", "weights", "binary"}
     reading : Reading or None
         What was concluded about the source, and what was merged or set aside. Data that was
         derived or simulated has none.
+    schema : Schema
+        How the source was read. Derived data keeps it.
     """
 
     users: Ids
     items: Ids
     matrix: sparse.csr_array
     kind: Kind
-    reading: "Reading | None" = None
+    reading: Reading | None = None
+    schema: Schema = _NO_SCHEMA
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "schema", self.schema or Schema(self.kind))
 
     @classmethod
     def from_codes(
@@ -54,19 +62,18 @@ class Interactions:
         return cls(users, items, sparse.csr_array(entries, shape=(len(users), len(items))), kind)
 
     @classmethod
-    def from_frame(cls, frame: Any, **options: "Unpack[Options]") -> "Interactions":
+    def from_frame(cls, frame: Any, **options: Unpack[Options]) -> "Interactions":
         """Build from a pandas, polars or Arrow table, by the rules and options of `read`.
 
         A dict of columns, or a list of (user, item) or (user, item, value) rows, serves as well.
         """
-        from gossamer.data.reader import read_frame
-
-        return read_frame(frame, options)
+        check_options(options)
+        with blaming("the table"):
+            table = frame_table(frame, with_index=_users_are_the_index(frame, options))
+            return cls(*assemble(table_edges(table, options), options, table, None))
 
     @classmethod
-    def from_matrix(
-        cls, matrix: Any, *, kind: Kind | None = None, zero: "Zero | None" = None
-    ) -> "Interactions":
+    def from_matrix(cls, matrix: Any, **options: Unpack[Options]) -> "Interactions":
         """Build from a matrix with users in its rows.
 
         Parameters
@@ -74,12 +81,12 @@ class Interactions:
         matrix : sparse matrix, ndarray or pandas.DataFrame, shape (n_users, n_items)
             In a sparse matrix every stored entry is a value; in a dense one, all but NaN. The ids
             are a frame's labels, or else positions from 0. Empty rows and columns keep theirs.
-        kind, zero : str, optional
-            As for `read`.
+        **options
+            `kind`, `zero`, `codes`, `weights`, `missing` and `schema`, as for `read`.
         """
-        from gossamer.data.reader import read_matrix
-
-        return read_matrix(matrix, {"kind": kind, "zero": zero})
+        check_options(options)
+        with blaming("the matrix"):
+            return cls(*assemble(matrix_edges(matrix), options, "matrix", None))
 
     @property
     def n_users(self) -> int:
@@ -91,8 +98,8 @@ class Interactions:
 
     @property
     def implicit(self) -> bool:
-        """Whether the edges themselves are the signal (counts, binary), not their values."""
-        return self.kind in ("counts", "binary")
+        """Whether the edges themselves are the signal, as in counts, weights and binary data."""
+        return self.kind in IMPLICIT_KINDS
 
     @cached_property
     def user_codes(self) -> Array:
@@ -130,7 +137,14 @@ class Interactions:
         starts = np.append(0, np.cumsum(degrees)).astype(self.matrix.indptr.dtype)
         shape = (len(users), len(items))
         matrix = sparse.csr_array((self.values[edges], item, starts), shape=shape)
-        return Interactions(users, items, matrix, self.kind)
+        return Interactions(users, items, matrix, self.kind, schema=self.schema)
+
+    def with_edges(
+        self, users: Ids, items: Ids, user: Array, item: Array, value: Array
+    ) -> "Interactions":
+        """Return other edges of this kind and schema. The arguments are those of `from_codes`."""
+        other = Interactions.from_codes(users, items, user, item, value, self.kind)
+        return replace(other, schema=self.schema)
 
     def without_passes(self, *, keep_ids: bool = False) -> "Interactions":
         """Drop the passes of vote data. Other kinds have none."""
@@ -144,11 +158,16 @@ class Interactions:
             return self
         parts = (np.ones(len(self)), self.matrix.indices, self.matrix.indptr)
         matrix = sparse.csr_array(parts, shape=self.matrix.shape)
-        return Interactions(self.users, self.items, matrix, "binary")
+        return Interactions(self.users, self.items, matrix, "binary", schema=self.schema)
 
     def transpose(self) -> "Interactions":
         """Swap the roles of users and items."""
-        return Interactions(self.items, self.users, self.matrix.T.tocsr(), self.kind)
+        other = {"user": "item", "item": "user"}
+        # Columns that are called "user" and "item" go on meaning that, as in `to_frame`.
+        swapped = {other.get(role, role): name for role, name in self.schema.columns.items()}
+        columns = {role: name for role, name in swapped.items() if name not in ("user", "item")}
+        schema = replace(self.schema, layout="edges", columns=columns)
+        return Interactions(self.items, self.users, self.matrix.T.tocsr(), self.kind, None, schema)
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row for each edge, with the columns user, item and value."""
@@ -172,3 +191,13 @@ class Interactions:
     def __repr__(self) -> str:
         sizes = f"{len(self):,} edges, {self.n_users:,} users x {self.n_items:,} items"
         return f"Interactions({self.kind}: {sizes})"
+
+
+def _users_are_the_index(frame: Any, options: Options) -> bool:
+    """The users of a wide pandas frame are its index, unless its first column is plainly theirs."""
+    if not isinstance(frame, pd.DataFrame) or frame.empty or options.get("user") is not None:
+        return False
+    header = list(map(str, frame.columns))
+    if layout_of(header, options) != "wide" or names.names_rows(header[0]):
+        return False
+    return has_own_index(frame) or bool(pd.api.types.is_numeric_dtype(frame.iloc[:, 0]))

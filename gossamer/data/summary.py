@@ -1,21 +1,17 @@
-"""What a data set is like, in words and in numbers."""
+"""What some `Interactions` are like, in words and in numbers."""
 
 from dataclasses import asdict
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gossamer.arrays import Array
-
-if TYPE_CHECKING:
-    from gossamer.data.interactions import Interactions
-    from gossamer.data.reading import Reading
-
-_HEADINGS = "mean", "median", "sd", "max"
+from gossamer.data.schema import Reading
 
 
-def summarize(data: "Interactions") -> dict[str, Any]:
+def summarize(data: Any) -> dict[str, Any]:
     """Return the figures that describe a data set, as plain numbers, text and dicts."""
     return {
         "kind": data.kind,
@@ -30,7 +26,7 @@ def summarize(data: "Interactions") -> dict[str, Any]:
     }
 
 
-def _values(data: "Interactions") -> dict[str, Any]:
+def _values(data: Any) -> dict[str, Any]:
     values = data.values
     if data.kind == "votes":
         up, down = int(np.count_nonzero(values > 0)), int(np.count_nonzero(values < 0))
@@ -55,7 +51,7 @@ def _spread(numbers: Array) -> dict[str, Any]:
     }
 
 
-def describe(data: "Interactions") -> str:
+def describe(data: Any) -> str:
     """Return one line on the data and, if it was read from somewhere, one on how."""
     detail = ""
     if data.kind == "votes":
@@ -64,13 +60,14 @@ def describe(data: "Interactions") -> str:
         detail = f" ({votes['up']:,} up, {votes['down']:,} down{passes})"
     elif data.kind != "binary" and len(data):
         detail = f" (from {data.values.min():,.7g} to {data.values.max():,.7g})"
-    what = "binary interaction" if data.kind == "binary" else data.kind[:-1]
+    what = {"binary": "binary interaction", "weights": "weighted interaction"}.get(data.kind)
+    what = what or data.kind[:-1]
     sizes = f"by {_some(data.n_users, 'user')} on {_some(data.n_items, 'item')}"
     line = f"{_some(len(data), what)}{detail} {sizes}."
     return f"{line}\n{_how_read(data.reading)}" if data.reading else line
 
 
-def _how_read(reading: "Reading") -> str:
+def _how_read(reading: Reading) -> str:
     form = reading.format if reading.layout == "edges" else f"{reading.format}, {reading.layout}"
     columns = ", ".join(
         f"{role} = {f'column {name}' if name.isdecimal() else repr(name)}"
@@ -91,28 +88,14 @@ def _some(count: int, one: str, many: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
-def as_html(data: "Interactions") -> str:
+def degree_table(data: Any) -> pd.DataFrame:
+    """Return the edges for each user and for each item, as text."""
+    sides = {"per user": _degrees(data.user_degrees), "per item": _degrees(data.item_degrees)}
+    table = pd.DataFrame(sides, ["mean", "median", "sd", "max"], dtype=object).T
+    return table.map(lambda number: f"{round(number, 1):,}").rename_axis(columns="edges")
+
+
+def as_html(data: Any) -> str:
     """Return the description and the table of degrees, for a notebook."""
     lines = "<br>".join(escape(line) for line in describe(data).splitlines())
-    rows = ["<th>Edges</th>" + "".join(f"<th>{heading}</th>" for heading in _HEADINGS)]
-    for name, cells in _rows(data):
-        rows.append(f"<th>{name}</th>" + "".join(f"<td>{cell}</td>" for cell in cells))
-    return f"<p>{lines}</p><table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
-
-
-def as_text(data: "Interactions") -> str:
-    """Return the description, and the sizes and degrees as tables."""
-    figures = summarize(data)
-    sizes = {name: f"{figures[name]:,}" for name in ("users", "items", "edges")}
-    sizes = {"kind": data.kind, **sizes, "density": f"{figures['density']:.3g}"}
-    if figures["values"].get("share_up") is not None:
-        sizes["share of upvotes"] = f"{figures['values']['share_up']:.4f}"
-    lines = [describe(data), "", *(f"{name:<17}{value:>12}" for name, value in sizes.items()), ""]
-    lines.append(f"{'edges':<9}" + "".join(f"{heading:>10}" for heading in _HEADINGS))
-    lines += [f"{name:<9}" + "".join(f"{cell:>10}" for cell in row) for name, row in _rows(data)]
-    return "\n".join(lines)
-
-
-def _rows(data: "Interactions") -> list[tuple[str, list[str]]]:
-    sides = ("per user", _degrees(data.user_degrees)), ("per item", _degrees(data.item_degrees))
-    return [(name, [f"{round(row[key], 1):,}" for key in _HEADINGS]) for name, row in sides if row]
+    return f"<p>{lines}</p>{degree_table(data).to_html(border=0)}"

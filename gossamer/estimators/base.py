@@ -11,13 +11,12 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions, Options, read_pairs
-from gossamer.data.ids import as_column
-from gossamer.data.options import Zero
+from gossamer.data import Ids, Interactions, Options, Schema
 from gossamer.errors import GossamerError, require_count
 from gossamer.estimators.inputs import history_for, known_codes, some_of
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, top_of_pairs
+from gossamer.io import read_ids, read_pairs
 from gossamer.threads import serial_blas
 
 Cached = TypeVar("Cached")
@@ -34,13 +33,10 @@ class Fit(ABC):
         The estimator that made it.
     seen : Interactions
         Its users with their edges, over all of its items.
-    zero : {"pass", "down"} or None
-        What a vote of 0 meant in the training data, and so means in a history.
     """
 
     settings: Any
     seen: Interactions
-    zero: Zero | None = None
     # What depends on the items alone. A fold-in shares it, so one new user costs little.
     _shared: dict[str, Any] = field(default_factory=dict)
 
@@ -51,6 +47,11 @@ class Fit(ABC):
     @property
     def items(self) -> Ids:
         return self.seen.items
+
+    @property
+    def schema(self) -> Schema:
+        """How the training data was read, and so how pairs, histories and candidates are."""
+        return self.seen.schema
 
     def predict(self, pairs: Any) -> pd.DataFrame:
         """Predict the values of (user, item) pairs.
@@ -66,7 +67,7 @@ class Fit(ABC):
             them, `sd`, `probability` (of an upvote, or of any event) and a 90% interval from `low`
             to `high`; then `known_user` and `known_item`. The prior answers for an unknown id.
         """
-        users, items = read_pairs(pairs)
+        users, items = read_pairs(pairs, self.items, schema=self.schema)
         user, item = self.users.codes(users), self.items.codes(items)
         if len(user) and max(user.max(), item.max()) < 0:
             raise GossamerError(
@@ -96,7 +97,7 @@ class Fit(ABC):
             All users by default.
         n : int
             The length of a list. It is shorter if fewer items are left.
-        candidates : collection of ids, optional
+        candidates : collection of ids, frame or Path, optional
             The items to choose from. Those that the model does not know are left out.
         explore : bool
             Rank by one draw from the posterior instead of its mean (Thompson sampling).
@@ -164,8 +165,7 @@ class Fit(ABC):
     @property
     def reading_options(self) -> Options:
         """The options of `gossamer.read` under which a history means what the training data did."""
-        kind = self.seen.kind
-        return {"kind": kind, "zero": self.zero or "pass"} if kind == "votes" else {"kind": kind}
+        return {"schema": self.schema}
 
     def summary(self) -> dict[str, Any]:
         """Return the model, the sizes, and what the fit chose or learned."""
@@ -222,7 +222,7 @@ class Fit(ABC):
         return result
 
     def _matching(self, items: Any, role: str) -> Array:
-        items = as_column(items)
+        items = read_ids(items, "item", self.items, schema=self.schema)
         codes = self.items.codes(items)
         if len(codes) and codes.max() < 0:
             raise GossamerError(
@@ -237,7 +237,7 @@ class Fit(ABC):
             hidden[self._matching(hidden_items, "hidden items")] = True
         if hidden.all():
             raise GossamerError("Every item is hidden, so no history can say anything.")
-        seen, unknown = history_for(self.seen, self.reading_options, history, hidden, users)
+        seen, unknown = history_for(self.seen, history, hidden, users)
         if unknown is not None:
             warnings.warn(
                 f"The model knows none of the history's items ({some_of(unknown)}), so it answers "

@@ -63,10 +63,10 @@ class AlwaysUp:
     """Predict an upvote for every pair."""
 
     def fit(self, data: Any, seed: int = 0) -> ItemScoreFit:
-        data, zero = training_data(data, seed)
+        data = training_data(data, seed)
         if data.kind != "votes":
             raise GossamerError(f"AlwaysUp needs votes, but the data holds {data.kind}.")
-        return ItemScoreFit(settings=self, seen=data, zero=zero, scores=np.ones(data.n_items + 1))
+        return ItemScoreFit(settings=self, seen=data, scores=np.ones(data.n_items + 1))
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,10 @@ class Random:
     """Predict a value drawn from the training values, and rank items at random."""
 
     def fit(self, data: Any, seed: int = 0) -> RandomFit:
-        data, zero = training_data(data, seed)
+        data = training_data(data, seed)
         values = np.sort(require_values(data, "Random").values)
         quantiles = values[((np.arange(4096) + 0.5) * len(values) / 4096).astype(int)]
-        return RandomFit(settings=self, seen=data, zero=zero, scores=quantiles, seed=seed)
+        return RandomFit(settings=self, seen=data, scores=quantiles, seed=seed)
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,9 @@ class Popularity:
     """Score an item by the share of users who have an edge to it."""
 
     def fit(self, data: Any, seed: int = 0) -> ItemScoreFit:
-        data, zero = training_data(data, seed)
+        data = training_data(data, seed)
         shares = np.append(data.item_degrees, 0) / data.n_users
-        return ItemScoreFit(settings=self, seen=data, zero=zero, scores=shares)
+        return ItemScoreFit(settings=self, seen=data, scores=shares)
 
 
 @dataclass(frozen=True)
@@ -95,11 +95,9 @@ class ItemMean:
     """Predict an item's mean value, as if it had one more edge at the mean of all values."""
 
     def fit(self, data: Any, seed: int = 0) -> ItemScoreFit:
-        data, zero = training_data(data, seed)
+        data = training_data(data, seed)
         valued = require_values(data, "ItemMean")
         sums = np.bincount(valued.item_codes, valued.values, data.n_items + 1)
         means = (sums + valued.values.mean()) / (np.append(valued.item_degrees, 0) + 1)
         chances = (1 + means) / 2 if data.kind == "votes" else None
-        return ItemScoreFit(
-            settings=self, seen=data, zero=zero, scores=means, probabilities=chances
-        )
+        return ItemScoreFit(settings=self, seen=data, scores=means, probabilities=chances)

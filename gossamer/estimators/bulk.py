@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.data import Interactions, write_table
+from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.estimators.nmf_fit import NMFFit
 from gossamer.estimators.vbpca_fit import VBPCAFit
+from gossamer.io import write_table
+from gossamer.io.atomic import make_folder
 
 
 def _of_users(fit: NMFFit | VBPCAFit, rows: Array) -> Any:
@@ -32,7 +34,7 @@ def _write(fit: Any, part: Interactions, n: int, path: Path) -> int:
 
 
 def _users(part: Interactions) -> Any:
-    from gossamer.data.sharded import fingerprint
+    from gossamer.inference.sharded import fingerprint
 
     return part.users, fingerprint(part)
 
@@ -56,20 +58,19 @@ def write_recommendations(
     int
         The number of rows.
     """
-    from gossamer.data.sharded import ShardedInteractions
     from gossamer.inference.cluster import on_worker, workers_of
+    from gossamer.inference.sharded import ShardedInteractions
 
     require_count("n", n)
     if not isinstance(fit.seen, ShardedInteractions):
         raise GossamerError("This model was not fitted on a cluster. Use its recommend method.")
-    target = Path(folder).expanduser().resolve()
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+    target = make_folder(folder)
+    if any(target.iterdir()):
         raise GossamerError(f"{folder} is not an empty folder. Name a new one.")
     workers_of(client)  # refuses another version
     parts = client.compute(fit.seen.parts)
     users, digests = zip(*client.gather(client.map(_users, parts)), strict=True)
     fit.seen.verify(list(digests))
-    target.mkdir(parents=True, exist_ok=True)
     jobs = []
     for number, (part, ids) in enumerate(zip(parts, users, strict=True)):
         some = client.scatter([_of_users(fit, fit.users.codes(ids))], hash=False)[0]

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from gossamer.errors import GossamerError
-from gossamer.files import atomic
 from gossamer.inference.graph import Shards
 from gossamer.inference.loop import Progress
+from gossamer.io.atomic import make_folder, writing
 
 _SUFFIX = ".checkpoint"
 _NUMPY = {"dtype", "ndarray", "scalar", "_reconstruct", "_frombuffer"}
@@ -46,7 +46,7 @@ class _Reader(pickle.Unpickler):
 
 
 def _write(path: Path, value: Any) -> None:
-    with atomic(path) as scratch, scratch.open("wb") as file:
+    with writing(path) as file:
         pickle.dump(value, file, protocol=5)
 
 
@@ -73,10 +73,7 @@ class Keeper:
     """The checkpoints of one fit, whose `identity` is its settings, seed and data."""
 
     def __init__(self, checkpoint: Checkpoint, parts: Shards[Any], identity: str) -> None:
-        self.folder = Path(checkpoint.folder).expanduser().resolve()
-        if self.folder.exists() and not self.folder.is_dir():
-            raise GossamerError(f"{checkpoint.folder} is a file. A checkpoint needs a folder.")
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder = make_folder(checkpoint.folder)
         self.seconds, self.parts, self.identity = checkpoint.seconds, parts, identity
         self.run, self.due = -1, time.monotonic() + checkpoint.seconds
 
@@ -118,6 +115,6 @@ class Keeper:
 
     def clear(self) -> None:
         """Remove the files, those that name others first. Half-written ones start with a dot."""
-        paths = [*self.folder.glob(f"run*{_SUFFIX}"), *self.folder.glob(f".*-run*{_SUFFIX}")]
+        paths = [*self.folder.glob(f"run*{_SUFFIX}"), *self.folder.glob(f".run*{_SUFFIX}-*")]
         for path in sorted(paths, key=lambda path: len(path.name)):
             path.unlink()

@@ -7,13 +7,21 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, read_attributes
+from gossamer.data import Ids, Interactions
 from gossamer.errors import GossamerError
 from gossamer.estimators.inputs import some_of
+from gossamer.io import read_attributes
+from gossamer.io.attributes import Side
 
 _MOST_LEVELS = 64
 _LEAST_MEMBERS = 3
 _MOST_DEVIATIONS = 6.0
+
+
+def read_covariates(source: Any, side: Side, data: Interactions) -> pd.DataFrame | None:
+    """Read a table about one side of some data, by the data's schema."""
+    known = data.users if side == "user" else data.items
+    return None if source is None else read_attributes(source, side, known, schema=data.schema)
 
 
 def _labels(column: pd.Series) -> pd.Series:
@@ -78,10 +86,10 @@ class Covariates:
             )
         return cls(tuple(columns))
 
-    def features(self, source: Any, ids: Ids) -> list[Array]:
+    def features(self, source: pd.DataFrame | None, ids: Ids) -> list[Array]:
         """Return the features of `ids`, from a table or from None."""
         names = [column.name for column in self.columns]
-        table = pd.DataFrame(columns=names) if source is None else read_attributes(source)
+        table = pd.DataFrame(columns=names) if source is None else source
         table = table.rename(columns=str)
         if missing := [name for name in names if name not in table]:
             raise GossamerError(f"The covariates lack the column {missing[0]!r}.")

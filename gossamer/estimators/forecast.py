@@ -76,7 +76,7 @@ def forecast(
         if not _LEAST_GROWTH <= growth <= _MOST_GROWTH:
             raise GossamerError(f"{name}_growth must be from 0.01 to 1,000, not {growth!r}.")
         require_sigma(f"sigma_{name}s", sigma or 0)
-    data, _ = training_data(source, seed)
+    data = training_data(source, seed)
     for name, growth, count in (
         ("users", user_growth, data.n_users),
         ("items", item_growth, data.n_items),

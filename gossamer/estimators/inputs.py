@@ -10,26 +10,27 @@ import pandas as pd
 from scipy import sparse
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions, Options, read
+from gossamer.data import Ids, Interactions
 from gossamer.data.ids import as_column
-from gossamer.data.sources import is_path
 from gossamer.errors import ConvergenceWarning, GossamerError, require_count
 from gossamer.inference.loop import Trace
+from gossamer.io import read
+from gossamer.io.formats import is_path
 
 
-def as_interactions(source: Any, **options: Any) -> Interactions:
+def as_interactions(source: Any, known: Ids | None = None, **options: Any) -> Interactions:
     """Return Interactions as they are, and read a path, a matrix or a frame."""
     if isinstance(source, Interactions):
         return source
     if is_path(source):
-        return read(source, **options)
+        return read(source, known, **options)
     if isinstance(source, np.ndarray) or sparse.issparse(source):
         return Interactions.from_matrix(source, **options)
     return Interactions.from_frame(source, **options)
 
 
-def training_data(source: Any, seed: int, *, keep_empty: bool = False) -> tuple[Interactions, Any]:
-    """Return the data to fit, and what a vote of 0 meant in it.
+def training_data(source: Any, seed: int, *, keep_empty: bool = False) -> Interactions:
+    """Return the data to fit.
 
     A vertex without an edge was not observed, and is dropped unless `keep_empty`.
     """
@@ -37,10 +38,9 @@ def training_data(source: Any, seed: int, *, keep_empty: bool = False) -> tuple[
     data = as_interactions(source)
     if not len(data):
         raise GossamerError("There are no edges to fit.")
-    zero = data.reading.zero if data.reading else None
     if not (keep_empty or (data.user_degrees.all() and data.item_degrees.all())):
         data = data.select(np.ones(len(data), bool))
-    return data, zero
+    return data
 
 
 def require_values(data: Interactions, model: str) -> Interactions:
@@ -93,21 +93,21 @@ def joined(ids: Ids, more: Any) -> tuple[Ids, Array]:
 
 
 def history_for(
-    model: Interactions, options: Options, source: Any, hidden: Array, extra: Any
+    model: Interactions, source: Any, hidden: Array, extra: Any
 ) -> tuple[Interactions, Ids | None]:
     """Return new users' edges over a `model`'s items, and the history's items if none is known."""
     sized = isinstance(source, Sized) and not is_path(source) and not sparse.issparse(source)
     if source is None or (sized and not len(source)):
         users = Ids.encode(["new"] if extra is None else extra)[0]
         none = np.zeros(0, np.int32)
-        return Interactions.from_codes(users, model.items, none, none, none, model.kind), None
-    history = as_interactions(source, **options)
+        return model.with_edges(users, model.items, none, none, none), None
+    history = as_interactions(source, model.items, schema=model.schema)
     if model.kind == "binary":
         history = history.binary()
     elif history.kind != model.kind and not (history.implicit and model.implicit):
         raise GossamerError(
             f"The model was fitted to {model.kind}, but the history holds {history.kind}. "
-            f'Read it with kind="{model.kind}".'
+            f'It needs a column of values, read with kind="{model.kind}".'
         )
     users, user = history.users, history.user_codes
     if extra is not None:
@@ -116,7 +116,7 @@ def history_for(
     item = model.items.codes(history.items)[history.item_codes]
     kept = (item >= 0) & ~hidden[item]
     edges = user[kept], item[kept], history.values[kept]
-    seen = Interactions.from_codes(users, model.items, *edges, model.kind)
+    seen = model.with_edges(users, model.items, *edges)
     return seen, history.items if item.max() < 0 else None
 
 

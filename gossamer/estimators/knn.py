@@ -86,9 +86,9 @@ class ItemKNN:
 
     def fit(self, data: Any, seed: int = 0) -> KNNFit | ImplicitKNNFit:
         """Fit the model. The `seed` only draws the split that validates settings."""
-        data, zero = training_data(data, seed)
+        data = training_data(data, seed)
         if not data.implicit:
-            return replace(self._for_values(data, seed), zero=zero)
+            return self._for_values(data, seed)
         open_settings = any(getattr(self, name) in (None, "auto") for name in _LADDERS)
         share = _VALIDATION_EDGES / len(data)
         check = Validation.of(sampled(data, share, seed), seed) if open_settings else None

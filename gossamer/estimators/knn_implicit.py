@@ -6,10 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from gossamer.arrays import Array
+from gossamer.data import Interactions
 from gossamer.estimators.knn_base import NeighbourFit
 from gossamer.inference.graph import Edges
 from gossamer.inference.knn import Cosine, Product
 from gossamer.inference.ranking import Ranking, filled_up
+from gossamer.models.events import EventScale
 
 _TIE_BREAK = 1e-12
 
@@ -43,13 +45,21 @@ class ImplicitKNNFit(NeighbourFit):
         history, train = self._history_edges(), self._train
         if not self._by_item:
             cosine = self._cosine(history, train.flipped)
-            return Product(self._table_of(cosine, history is train, None), train)
+            nearest = self._table_of(cosine, history is train, None)
+            return Product(nearest, self._weighted(train, self.train))
         key = self.damping, self.k, self.alpha
         kept = self._shared.get("table")
         if kept is None or kept[0] != key:
             table = self._table_of(self._item_cosine, True, f"nearest {self.damping}")
             kept = self._shared["table"] = key, table
-        return Product(history, kept[1])
+        return Product(self._weighted(history, self.seen), kept[1])
+
+    def _weighted(self, edges: Edges, data: Interactions) -> Edges:
+        """Let each edge count by its weight, if the data has weights."""
+        if data.kind != "weights":
+            return edges
+        scale = self._once("scale", lambda: EventScale.of(EventScale.statistics(self.train.values)))
+        return edges.with_values(scale.events(data.values))
 
     @property
     def _lift(self) -> Array:
@@ -86,5 +96,6 @@ class ImplicitKNNFit(NeighbourFit):
         edges = (
             self.seen.matrix[user][:, codes] if self._by_item else self.train.matrix[codes][:, item]
         )
-        cosines = terms ** (1 / self.alpha) if self.alpha else np.ones(len(terms))
+        powers = terms / first.data[order] if self._by_item else first.data[order].astype(float)
+        cosines = powers ** (1 / self.alpha) if self.alpha else np.ones(len(terms))
         return codes, cosines, edges.toarray().ravel(), terms * self._lift[item]

@@ -13,6 +13,7 @@ from gossamer.estimators.bayesian import BayesianFit
 from gossamer.inference.loop import Trace
 from gossamer.inference.nuts_summary import nmf_summary
 from gossamer.models.draws import Draws, gamma_draws
+from gossamer.models.events import EventScale
 from gossamer.models.nmf_posterior import NMFPosterior, NMFSide
 
 
@@ -23,6 +24,7 @@ class NMFBayes(BayesianFit):
     posteriors: tuple[NMFPosterior, ...]
     traces: tuple[Trace, ...]
     binary: bool
+    scale: EventScale | None = None
 
     _names: ClassVar = "affinity", "popularity", "rate"
     _observes_all_pairs: ClassVar = True
@@ -44,7 +46,14 @@ class NMFBayes(BayesianFit):
                 "The Pyro model needs an edge at every user and item, which a fold-in lacks. "
                 "Use the fit that it was made from."
             )
-        return (kind or models.NMFModel)(self.posterior, self.seen, self.binary)
+        seen = self.seen
+        if self.scale:  # a Poisson distribution takes whole numbers
+            edges = seen.user_codes, seen.item_codes, self._events(seen.values).round()
+            seen = seen.with_edges(seen.users, seen.items, *edges)
+        return (kind or models.NMFModel)(self.posterior, seen, self.binary)
+
+    def _events(self, values: Array) -> Array:
+        return self.scale.events(values) if self.scale else values
 
     def guide(self, *, allocate: bool = False) -> Any:
         """Return a new `gossamer.models.NMFGuide` that holds this posterior.
@@ -84,7 +93,7 @@ class NMFBayes(BayesianFit):
             for side in ("user", "item")
         )
         draws = Draws(users, items, np.ones(users.shape[:2]))
-        counts = None if self.binary else self.seen.values
+        counts = None if self.binary else self._events(self.seen.values)
         return nmf_summary(
             draws, self.posterior, self.seen.user_codes, self.seen.item_codes, counts
         )
@@ -94,7 +103,7 @@ class NMFBayes(BayesianFit):
         return np.asarray(np.maximum(affinity * left[:, -1] * right[:, -1], 1e-300))
 
     def _observed(self, values: Array, present: Array) -> Array:
-        return present.astype(float) if self.binary else values
+        return present.astype(float) if self.binary else self._events(values).round() * present
 
     def _replicate(self, terms: Array, weights: Array, rng: np.random.Generator) -> Array:
         return np.minimum(rng.poisson(terms), 1 if self.binary else np.inf)

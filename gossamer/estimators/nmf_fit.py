@@ -32,10 +32,13 @@ class NMFFit(NMFBayes):
     binary : bool
         Whether only the presence of an edge was fitted.
     burst : (float, float)
-        For a binary fit, the mean and the mean square of an edge's value.
+        The mean and the mean square of an edge's value.
+    events_per_edge : float
+        For weights, the mean of the events that stand for them.
     """
 
     burst: tuple[float, float]
+    events_per_edge: float = 1.0
 
     @property
     def rank(self) -> int:
@@ -149,15 +152,15 @@ class NMFFit(NMFBayes):
         rate, variance = self._rates(user, item)
         # The chance of no event, if the rate is gamma with these moments.
         spread = np.maximum(variance / np.maximum(rate, 1e-300), 1e-12)
-        chance = -np.expm1(-rate * np.log1p(spread) / spread)
-        if not self.binary:
+        chance = -np.expm1(-rate / self.events_per_edge * np.log1p(spread) / spread)
+        if not (self.binary or self.scale):
             return {"mean": rate, "sd": np.sqrt(rate + variance), "probability": chance}
         mean = chance * self.burst[0]
         sd = np.sqrt(np.maximum(chance * self.burst[1] - mean**2, 0))
         return {"mean": mean, "sd": sd, "probability": chance}
 
     def _fold(self, seen: Interactions, hidden: Array) -> Self:
-        edges = Edges.of(seen.matrix)
+        edges = Edges.of(seen.matrix, self._events(seen.values))
         mask = hidden if hidden.any() else None
 
         def folded(posterior: NMFPosterior) -> NMFPosterior:

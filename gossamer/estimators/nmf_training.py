@@ -14,6 +14,7 @@ from gossamer.inference.loop import Trace
 from gossamer.inference.nmf import NMFSolver, UserShard, random_start
 from gossamer.inference.nmf_prior import Fixed, Histogram, learn_priors
 from gossamer.memory import require_memory
+from gossamer.models.events import EventScale
 from gossamer.models.ggp import GGP
 from gossamer.models.nmf_posterior import NMFPosterior, NMFSide
 from gossamer.progress import task
@@ -34,8 +35,21 @@ class Start:
     trace: Trace
 
 
-def _item_events(part: Part) -> Array:
-    return np.bincount(part.data.item_codes, part.data.values, part.data.n_items)
+def _weight_statistics(part: Part) -> Array:
+    return EventScale.statistics(part.data.values)
+
+
+def event_scale(source: Source) -> EventScale | None:
+    weighted = source.data.kind == "weights"
+    return EventScale.of(*source.parts.gather(_weight_statistics)) if weighted else None
+
+
+def _events(part: Part, scale: EventScale | None) -> Array:
+    return scale.events(part.data.values) if scale else part.data.values
+
+
+def _item_events(part: Part, scale: EventScale | None = None) -> Array:
+    return np.bincount(part.data.item_codes, _events(part, scale), part.data.n_items)
 
 
 def _excess(part: Part, item_events: Array) -> float:
@@ -57,13 +71,15 @@ def check_memory(part: Part, rank: int, starts: int) -> None:
     )
 
 
-def _prepare(part: Part, binary: bool, present: Array) -> Histogram:
+def _prepare(part: Part, binary: bool, present: Array, scale: EventScale | None) -> Histogram:
     """Give a part its edges, without the vertices that have none. Return its users' histogram."""
-    edges = Edges.of(part.data.matrix, np.ones(len(part.data), np.float32) if binary else None)
+    edges = Edges.of(
+        part.data.matrix, np.ones(len(part.data), np.float32) if binary else _events(part, scale)
+    )
     ends = edges.ends if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[edges.ends]
     edges = Edges(np.unique(edges.starts), ends, edges.values, int(present.sum()))
     part.state, part.kept = UserShard(edges, binary), []
-    return Histogram.of(edges.row_totals(edges.values))
+    return Histogram.of(edges.row_totals(edges.values).round())
 
 
 def _keep(part: Part, rank: int) -> None:
@@ -76,19 +92,19 @@ def run_starts(
 ) -> list[Start]:
     """Run every start, with settings that `SparseNMF.resolved` has completed."""
     rank, binary = settings.rank or 1, settings.likelihood == "binary"
-    present = source.item_degrees > 0
+    present, scale = source.item_degrees > 0, None if binary else event_scale(source)
     events, vertices = map(
-        np.concatenate, zip(*source.parts.gather(_prepare, binary, present), strict=True)
+        np.concatenate, zip(*source.parts.gather(_prepare, binary, present, scale), strict=True)
     )
     distinct, which = np.unique(events, return_inverse=True)
     users = Histogram(distinct, np.bincount(which, vertices).astype(int))
-    item_events = source.item_degrees * 1.0 if binary else source.parts.apply(_item_events)
+    item_events = source.item_degrees * 1.0 if binary else source.parts.apply(_item_events, scale)
     item_events = item_events[present]
     fixed = (
         Fixed(settings.sigma_users, settings.tau_users, settings.size_users, settings.shape_users),
         Fixed(settings.sigma_items, settings.tau_items, settings.size_items, settings.shape_items),
     )
-    priors = learn_priors((users, Histogram.of(item_events)), fixed, rank, binary)
+    priors = learn_priors((users, Histogram.of(item_events.round())), fixed, rank, binary)
     learn_sizes = settings.size_users is None, settings.size_items is None
     warm = min(_REFIT_WARM_SWEEPS if earlier else _WARM_SWEEPS, 5 * settings.max_sweeps // 6)
     given, starts = (source.states, int(vertices.sum()), priors, learn_sizes), []
@@ -136,15 +152,17 @@ def train(
         users = NMFSide(start.user_prior, counts, popularity, start.item_mass)
         posteriors.append(NMFPosterior(users, start.items))
     binary = settings.likelihood == "binary"
-    burst = (
-        source.parts.apply(_value_sums) / len(data) if binary and data.kind == "counts" else (1, 1)
-    )
+    burst = source.parts.apply(_value_sums) / len(data) if data.implicit else (1, 1)
+    scale = None if binary else event_scale(source)
     return NMFFit(
         settings=settings,
         seen=data,
-        zero=source.zero,
         posteriors=tuple(posteriors),
         traces=tuple(start.trace for start in starts),
         binary=binary,
         burst=(float(burst[0]), float(burst[1])),
+        scale=scale,
+        events_per_edge=float(source.parts.apply(_item_events, scale).sum() / len(data))
+        if scale
+        else 1.0,
     )

@@ -13,8 +13,7 @@ import pandas as pd
 
 from gossamer import __version__
 from gossamer.arrays import Array
-from gossamer.data import Interactions, Options
-from gossamer.data.options import Zero
+from gossamer.data import Interactions, Options, Schema
 from gossamer.data.sampling import digest
 from gossamer.errors import GossamerError, require_count
 from gossamer.estimators.checkpoint import Checkpoint, Keeper
@@ -68,8 +67,7 @@ def _validate(work: Callable[..., Any], seed: int, *samples: Interactions) -> An
     data = samples[0]
     if len(samples) > 1:
         frames = [sample.to_frame() for sample in samples if len(sample)]
-        zero: Zero | None = "pass" if data.kind == "votes" else None
-        data = Interactions.from_frame(pd.concat(frames), kind=data.kind, zero=zero)
+        data = Interactions.from_frame(pd.concat(frames), schema=Schema(data.kind))
     return work(Validation.of(data, seed))
 
 
@@ -82,14 +80,13 @@ class Source:
 
     data: Interactions
     parts: Shards[Part]
-    zero: Zero | None = None
     keeper: Keeper | None = None
     client: Any = None
     futures: tuple[Any, ...] = ()
 
     @classmethod
-    def local(cls, data: Interactions, zero: Zero | None = None) -> "Source":
-        return cls(data, Local(Part(data)), zero)
+    def local(cls, data: Interactions) -> "Source":
+        return cls(data, Local(Part(data)))
 
     @property
     def states(self) -> Shards[Any]:
@@ -141,7 +138,7 @@ class Placement:
         """
         if self.client is None:
             return self._train(
-                train, Source.local(*training_data(data, seed, **how)), seed, identity
+                train, Source.local(training_data(data, seed, **how)), seed, identity
             )
         from gossamer.inference.cluster import WorkerLostError
 
@@ -170,21 +167,23 @@ class Placement:
 
     @contextmanager
     def _remote(self, table: Any) -> Iterator[Source]:
-        from gossamer.data.sharded import shard
         from gossamer.inference.cluster import Remote, distributed, workers_of
+        from gossamer.inference.sharded import shard
 
         if not isinstance(self.client, distributed().Client):
             raise GossamerError("client must be a dask.distributed.Client.")
         reading: Options = self.reading or {}
-        if isinstance(table, Interactions):
-            table, reading = table.to_frame(), {"kind": table.kind, "zero": "pass"}
+        schema = table.schema if isinstance(table, Interactions) else None
+        if schema:
+            table, reading = table.to_frame(), {"schema": Schema(table.kind), "layout": "edges"}
         workers = workers_of(self.client)
         if self.shards is None:  # kept, so that a checkpoint still fits after a worker is lost
             object.__setattr__(self, "shards", len(workers))
         require_count("shards", self.shards)
         data, futures = shard(table, self.client, self.shards or 1, reading)
+        vars(data)["schema"] = schema or data.schema
         parts = Remote(self.client, Part, futures, data.order)
         try:
-            yield Source(data, parts, data.zero, client=self.client, futures=tuple(futures))
+            yield Source(data, parts, client=self.client, futures=tuple(futures))
         finally:
             parts.close()

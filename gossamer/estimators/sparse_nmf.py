@@ -52,7 +52,7 @@ class SparseNMF:
         The shape, and the rate, of the affinities. A small one gives a vertex few components.
     likelihood : {"counts", "binary"}, optional
         Whether counts are fitted as they are, or only as present. By default, counts that come in
-        bursts which no Poisson rate explains are fitted as binary.
+        bursts which no Poisson rate explains are fitted as binary. Weights are always used.
     max_sweeps : int
         For each start.
     tol : float
@@ -124,7 +124,7 @@ class SparseNMF:
         engines.check(engine, options)
         placement = Placement(client, shards, reading, checkpoint).checked(engine)
         if engine != "cavi" and start is not None:
-            start = engines.continued(self, start, training_data(data, seed)[0])
+            start = engines.continued(self, start, training_data(data, seed))
             return engines.run(start, engine, seed, options, cold=False)
         given = self if start is None else self._continuing(start)
 
@@ -157,7 +157,9 @@ class SparseNMF:
                 f'likelihood="counts" needs counts, but the data holds {data.kind}.'
             )
         if settings.likelihood is None:
-            counted = data.kind == "counts" and not nmf_training.bursty(source)
+            counted = data.kind == "weights" or (
+                data.kind == "counts" and not nmf_training.bursty(source)
+            )
             settings = replace(settings, likelihood="counts" if counted else "binary")
         source.parts.apply(nmf_training.check_memory, settings.rank, settings.starts)
         if settings.shape_users and settings.shape_items:

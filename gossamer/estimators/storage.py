@@ -6,9 +6,10 @@ file, so opening one runs no code of its own. Class and field names are part of 
 rename one, raise `FORMAT` and translate the older structure in `load`.
 """
 
+import io
 import json
 import os
-from dataclasses import fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ import numpy as np
 from scipy import sparse
 
 from gossamer import __version__
-from gossamer.data import Ids, Interactions
+from gossamer.data import Ids, Interactions, Schema
 from gossamer.errors import GossamerError
 from gossamer.estimators import baselines, blend, covariates, knn, vbpca_fit
 from gossamer.estimators.base import Fit
@@ -26,16 +27,17 @@ from gossamer.estimators.knn_votes import KNNFit
 from gossamer.estimators.nmf_fit import NMFFit
 from gossamer.estimators.sparse_nmf import SparseNMF
 from gossamer.estimators.vbpca import VBPCA
-from gossamer.files import atomic
 from gossamer.inference.loop import Trace
+from gossamer.io.atomic import write_bytes
 from gossamer.models import draws, ggp, nmf_posterior, vbpca_posterior
+from gossamer.models.events import EventScale
 
-FORMAT = 1
+FORMAT = 2
 
 _CLASSES = {
     kind.__name__: kind
     for kind in (
-        *(Interactions, Trace, draws.Draws),
+        *(Interactions, Trace, draws.Draws, EventScale),
         *(SparseNMF, NMFFit, ggp.GGP, nmf_posterior.NMFPosterior, nmf_posterior.NMFSide),
         *(VBPCA, vbpca_fit.VBPCAFit, vbpca_fit.Design, Exposure, Describer),
         *(covariates.Covariates, covariates.Column),
@@ -62,6 +64,8 @@ def _encode(value: Any, path: str, arrays: dict[str, Any], done: dict[int, str])
         return value
     if isinstance(value, tuple):
         return list(children(**{str(at): part for at, part in enumerate(value)}).values())
+    if isinstance(value, Schema):
+        return {"schema": asdict(value)}
     if id(value) in done:
         return {"same_as": done[id(value)]}
     done[id(value)] = path
@@ -89,6 +93,9 @@ def _decode(node: Any, path: str, file: Any, done: dict[str, Any]) -> Any:
         return tuple(_decode(part, f"{path}.{at}", file, done) for at, part in enumerate(node))
     if not isinstance(node, dict):
         return node
+    if "schema" in node:
+        plain = node["schema"]
+        return Schema(**plain | {name: tuple(plain[name]) for name in ("header", "missing")})
     if "same_as" in node:
         return done[node["same_as"]]
     if "array" in node and not np.prod(node["shape"]):
@@ -99,9 +106,10 @@ def _decode(node: Any, path: str, file: Any, done: dict[str, Any]) -> Any:
     else:
         build: Any = {"Ids": Ids, "csr": _matrix, **_CLASSES}[node["class"]]
         parts = node["fields"].items()
-        done[path] = build(
-            **{key: _decode(part, f"{path}.{key}", file, done) for key, part in parts}
-        )
+        given = {key: _decode(part, f"{path}.{key}", file, done) for key, part in parts}
+        if zero := given.pop("zero", None):  # format 1 kept this much of the schema
+            vars(given["seen"])["schema"] = replace(given["seen"].schema, zero=zero)
+        done[path] = build(**given)
     return done[path]
 
 
@@ -111,7 +119,8 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
 
     arrays: dict[str, Any] = {}
     structure = json.dumps(_encode(fit, "fit", arrays, {}))
-    with atomic(path) as scratch, h5netcdf.File(scratch, "w") as file:
+    content = io.BytesIO()  # HDF5 can crash the process when one of its own writes fails
+    with h5netcdf.File(content, "w") as file:
         file.attrs.update(gossamer_format=FORMAT, gossamer_version=__version__, structure=structure)
         for name, array in arrays.items():
             if not array.size:
@@ -125,6 +134,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
                 raise GossamerError("An id holds a NUL character, which netCDF cannot store.")
             kind = h5py.string_dtype() if array.dtype == object else array.dtype
             file.create_variable(name, axes, kind, data=array)
+    write_bytes(content.getbuffer(), path)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

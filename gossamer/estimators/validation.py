@@ -49,7 +49,7 @@ class Validation:
 
         def coded(part: Interactions) -> Interactions:
             part = part.select((users.codes(part.users) >= 0)[part.user_codes])
-            return history_for(train, {}, part, np.zeros(train.n_items, bool), None)[0]
+            return history_for(train, part, np.zeros(train.n_items, bool), None)[0]
 
         hidden = np.zeros(train.n_items, bool)
         hidden[train.items.codes(split.candidates)] = True

@@ -6,11 +6,13 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from gossamer.data import Options, read_attributes
+from gossamer.data import Options
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.estimators import engines, vbpca_training
 from gossamer.estimators.checkpoint import Checkpoint
+from gossamer.estimators.covariates import read_covariates
 from gossamer.estimators.inputs import (
+    as_interactions,
     check_stopping,
     describe,
     training_data,
@@ -116,15 +118,22 @@ class VBPCA:
         placement = Placement(client, shards, reading, checkpoint).checked(engine)
         covariates = user_covariates, item_covariates
         if engine != "cavi" and start is not None:
-            data = training_data(data, seed, keep_empty=True)[0]
+            data = training_data(data, seed, keep_empty=True)
             start = engines.continued(self, start, data, covariates)
             return engines.run(start, engine, seed, options, cold=False)
         if not isinstance(start, VBPCAFit | None):
             raise GossamerError("start must be an earlier fit of VBPCA.")
-        tables = [None if table is None else read_attributes(table) for table in covariates]
-        given = [pd.util.hash_pandas_object(table).sum() for table in tables if table is not None]
-        if client is not None and (given or self.covariance == "diagonal"):
+        tables: list[Any] = [None, None]
+        described = any(table is not None for table in covariates)
+        if client is not None and (described or self.covariance == "diagonal"):
             raise GossamerError("Covariates and the diagonal guide cannot be fitted on a cluster.")
+        if described:
+            data = as_interactions(data)
+            tables = [
+                read_covariates(user_covariates, "user", data),
+                read_covariates(item_covariates, "item", data),
+            ]
+        given = [pd.util.hash_pandas_object(table).sum() for table in tables if table is not None]
 
         def train(source: Source) -> VBPCAFit:
             sweeps = 0 if engine == "svi" else self.max_sweeps

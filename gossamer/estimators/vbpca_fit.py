@@ -11,7 +11,7 @@ from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
 from gossamer.errors import GossamerError
 from gossamer.estimators import pca
-from gossamer.estimators.covariates import Covariates
+from gossamer.estimators.covariates import Covariates, read_covariates
 from gossamer.estimators.exposure import Exposure
 from gossamer.estimators.vbpca_bayes import VBPCABayes
 from gossamer.estimators.vectors import side_by_side
@@ -131,7 +131,7 @@ class VBPCAFit(VBPCABayes):
             raise GossamerError("The model was fitted without user covariates.")
         seen, hidden = self._history(history, hidden_items, users)
         with serial_blas():
-            return self._fold(seen, hidden, user_covariates)
+            return self._fold(seen, hidden, read_covariates(user_covariates, "user", seen))
 
     def _fold(self, seen: Interactions, hidden: Array, covariates: Any = None) -> Self:
         columns = self.exposure.fold_in(seen, hidden) if self.exposure else []

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions
+from gossamer.data import Ids
 from gossamer.errors import GossamerError
 from gossamer.estimators.covariates import Covariates
 from gossamer.estimators.exposure import Exposure, kept_features
@@ -147,7 +147,6 @@ def train(
     fit = VBPCAFit(
         settings=settings,
         seen=data,
-        zero=source.zero,
         posterior=solver.posterior(),
         trace=trace,
         exposure=exposure,
@@ -180,7 +179,7 @@ def _with_edgeless(fit: VBPCAFit, tables: list[Any]) -> VBPCAFit:
     weights = fit.posterior.weights_with_prior()[orders[0]]
     return replace(
         fit,
-        seen=Interactions.from_codes(ids[0], ids[1], *edges, seen.kind),
+        seen=seen.with_edges(ids[0], ids[1], *edges),
         posterior=VBPCAPosterior(sides[0], sides[1], fit.posterior.likelihood, weights),
         exposure=exposure and replace(exposure, rows=np.append(exposure.rows, -1)[orders[1]]),
     )

@@ -81,6 +81,8 @@ def _prepare(fit: NMFFit, draws: int, seed: int) -> tuple[list[DegreeModel], np.
     require_count("seed", seed, least=0)
     if not isinstance(fit, NMFFit):
         raise GossamerError("A degree check needs a fit of SparseNMF, which models who met what.")
+    if fit.scale:
+        raise GossamerError("A degree check needs a fit of events, not weights. Fit data.binary().")
     posterior, seen = fit.posterior, fit.seen
     if _folded_in(fit):
         raise GossamerError("A degree check needs the original fit, not the result of fold_in.")

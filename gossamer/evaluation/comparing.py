@@ -12,6 +12,7 @@ import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
+from gossamer.data.schema import IMPLICIT_KINDS
 from gossamer.data.splits import PROTOCOLS, LookupHeldout, PerUser, Split
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.estimators import (
@@ -38,7 +39,7 @@ class TooLittleDataError(GossamerError):
 
 def default_models(kind: str) -> dict[str, Model]:
     """Return the models that suit a kind of data, and its baselines."""
-    if kind in ("counts", "binary"):
+    if kind in IMPLICIT_KINDS:
         ranking = {"SparseNMF": SparseNMF(), "ItemKNN": ItemKNN(), "Blend": Blend()}
         return {**ranking, "Popularity": Popularity(), "Random": Random()}  # type: ignore[dict-item]
     models: dict[str, Model] = {"VBPCA": VBPCA(), "ItemKNN": ItemKNN()}

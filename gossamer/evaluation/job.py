@@ -1,5 +1,6 @@
 """The main job: compare the models that suit the data, and check the degrees."""
 
+import io
 import json
 import os
 import time
@@ -10,14 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gossamer.data import Interactions, write_table
+from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.estimators import NMFFit, SparseNMF
 from gossamer.estimators.inputs import as_interactions
 from gossamer.evaluation.checks import degree_check
 from gossamer.evaluation.checks_result import DegreeCheck
 from gossamer.evaluation.comparing import Comparison, Models, Protocol, comparison, paragraphs
-from gossamer.files import atomic
+from gossamer.io import write_table
+from gossamer.io.atomic import make_folder, write_bytes
 from gossamer.progress import task
 
 _HEADINGS = {
@@ -43,14 +45,14 @@ def records(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def write_json(result: dict[str, Any], path: Path) -> None:
-    with atomic(path) as scratch:
-        scratch.write_text(json.dumps(result, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    write_bytes(json.dumps(result, indent=2, allow_nan=False).encode() + b"\n", path)
 
 
 def write_tree(tree: Any, path: Path) -> None:
     """Write an xarray tree as a file that ArviZ opens."""
-    with atomic(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf")
+    content = io.BytesIO()  # HDF5 can crash the process when one of its own writes fails
+    tree.to_netcdf(content, engine="h5netcdf")
+    write_bytes(content.getbuffer(), path)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,8 +124,7 @@ class Evaluation:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write `results.json`, `scores.csv`, `scores_by_degree.csv` and `degree_check.nc`."""
-        folder = Path(folder).expanduser()
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = make_folder(folder)
         write_json(self.to_dict(), folder / "results.json")
         write_table(self.comparison.table, folder / "scores.csv")
         write_table(self.comparison.by_degree, folder / "scores_by_degree.csv")
@@ -156,7 +157,10 @@ def evaluate(
     fits = [result.fit for result in compared.results.values() if isinstance(result.fit, NMFFit)]
     with task("degree check"):
         train, began = compared.split.train, time.perf_counter()
-        graph = fits[0] if fits else graph_model(train).fit(train, seed)
+        # Weights say how strong an edge is, and nothing of how many edges there are.
+        weighted = train.kind == "weights"
+        edges = train.binary() if weighted else train
+        graph = fits[0] if fits and not weighted else graph_model(train).fit(edges, seed)
         seconds = compared.fit_seconds + time.perf_counter() - began
         try:
             check = degree_check(graph, seed=seed)

@@ -114,7 +114,7 @@ def sparsity(data: Any, *, level: float = 0.9) -> Sparsity:
     """
     if not 0 < level < 1:
         raise GossamerError(f"level must lie between 0 and 1, not {level!r}.")
-    data, _ = training_data(data, 0)
+    data = training_data(data, 0)
     degrees = Histogram.of(data.user_degrees), Histogram.of(data.item_degrees)
     counted = data.kind == "counts" and data.values.max() > 1 and not bursty(Edges.of(data.matrix))
     totals = [Histogram.of(data.matrix.sum(axis)) for axis in (1, 0)] if counted else degrees

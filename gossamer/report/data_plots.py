@@ -49,6 +49,10 @@ def plot_values(data: Any) -> "Figure":
         panel.loglog(levels, counts, "o", ms=3)
         plain_log(panel.xaxis)
         plain_log(panel.yaxis)
+    elif data.kind == "weights" and len(levels) > _MOST_BARS:
+        panel.hist(levels, np.geomspace(levels[0], levels[-1], _MOST_BARS), weights=counts)
+        panel.set_xscale("log")
+        plain_log(panel.xaxis)
     elif len(levels) <= _MOST_BARS:
         panel.bar(levels, counts, 0.8 * np.diff(levels).min(initial=max(np.ptp(levels), 1)))
         if len(levels) <= _MOST_BARS // 2:

@@ -9,22 +9,23 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, read_attributes
+from gossamer.data import Ids, Schema
 from gossamer.data.ids import id_text
 from gossamer.errors import GossamerError
+from gossamer.io import read_attributes
 from gossamer.report.figures import literal
 
 _USUAL = "title", "name", "label"
 
 
-def read_labels(source: Any) -> pd.Series:
+def read_labels(source: Any, ids: Ids | None = None, schema: Schema | None = None) -> pd.Series:
     """Return a title for each id, from a path, a frame, a Series or a dict.
 
     A table's titles are in its column `title`, `name` or `label`, or else in its first of text.
     """
     if isinstance(source, Mapping | pd.Series):
         return pd.Series(source).dropna()
-    table = read_attributes(source)
+    table = read_attributes(source, "item" if schema else None, ids, schema=schema)
     if table.shape[1] == 0:
         raise GossamerError("The labels need two columns: the ids, and a title for each.")
     names = [str(name).lower() for name in table.columns]
@@ -37,7 +38,7 @@ def titles(ids: Ids, labels: Any, codes: Array) -> list[str]:
     """Return the title of each of `codes`, or its id where `labels` has none."""
     found = {}
     if labels is not None:
-        given = read_labels(labels)
+        given = read_labels(labels, ids)
         known = ids.codes(given.index)
         wanted = np.isin(known, codes)
         found = dict(zip(known[wanted].tolist(), given[wanted], strict=True))

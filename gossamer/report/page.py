@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote_plus
 
@@ -21,7 +20,7 @@ from gossamer.estimators.inputs import as_interactions, some_of
 from gossamer.evaluation import Evaluation, evaluate, forecast, sparsity, upvote_check
 from gossamer.evaluation.comparing import Models, Protocol, TooLittleDataError
 from gossamer.evaluation.job import write_json, write_tree
-from gossamer.files import atomic
+from gossamer.io.atomic import make_folder, write_bytes
 from gossamer.progress import task
 from gossamer.report import graph_sections, model_sections, trust
 from gossamer.report.labels import read_labels
@@ -73,16 +72,14 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page."""
-        with atomic(path) as scratch:
-            scratch.write_text(self.html, encoding="utf-8", errors="replace")
+        write_bytes(self.html.encode(errors="replace"), path)
 
     def save_results(self, folder: str | os.PathLike[str]) -> None:
         """Write the scores, the fits and the data for ArviZ to a folder."""
-        folder = Path(folder).expanduser()
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = make_folder(folder)
         if self.evaluation:
             self.evaluation.save(folder)
-            (folder / "fits").mkdir(exist_ok=True)
+            make_folder(folder / "fits")
             for name, result in self.evaluation.comparison.results.items():
                 if hasattr(result.fit, "save"):
                     result.fit.save(folder / "fits" / f"{quote_plus(name)}.nc")
@@ -173,7 +170,7 @@ def report(
 
 
 def _matching_labels(data: Interactions, source: Any) -> Any:
-    labels = read_labels(source)
+    labels = read_labels(source, data.items, data.schema)
     if not (data.items.codes(labels.index) >= 0).any():
         raise GossamerError(
             f"The ids do not match: the labels are for {some_of(labels.index)}, and the items look "

@@ -163,3 +163,43 @@ assert not set(sys.argv[1].split()) & set(sys.modules)
     subprocess.run([sys.executable, "-c", script, heavy, *lines], check=True, capture_output=True)
     run("recommend model.nc -o here.csv")
     assert pd.read_csv("here.csv").equals(pd.read_csv("there.csv"))
+
+
+def test_a_model_remembers_the_flags(run):
+    votes = clustered("votes").set_axis(["who", "what", "q"], axis=1)
+    votes.assign(q=votes["q"].map({1: 2, -1: 1}))[["q", "what", "who"]].to_csv("survey.csv")
+    assert "--codes 1=up,2=down" in run("info survey.csv --user who --item what")
+    run("fit survey.csv --user who --item what --codes 2=up,1=down --model knn -o m.nc")
+    predicted = table(run("predict m.nc survey.csv --history survey.csv"))
+    assert predicted["known_item"].all()
+    assert predicted["mean"].corr(votes["q"]) > 0.3
+
+
+def test_flags_for_weights_and_for_no_value(run, tmp_path):
+    (tmp_path / "log.csv").write_text("user,item,event,price\na,x,view,3.5\na,x,add to cart,9\n")
+    assert "(from 4 to 4)" in run("info log.csv --weights 'view=1,add to cart=3'")
+    assert "binary" in run("info log.csv --no-value")
+    assert "takes pairs" in run("info log.csv --weights view")
+
+
+def test_split_leaves_no_mixture_of_two_splits(run, tmp_path):
+    run("split votes.csv -o parts")
+    before = {path: path.read_bytes() for path in (tmp_path / "parts").iterdir()}
+    for other in ("--protocol per-user", "--format parquet"):
+        assert "lookup.csv" in run(f"split votes.csv {other} -o parts")
+    assert {path: path.read_bytes() for path in (tmp_path / "parts").iterdir()} == before
+    assert "train.csv" in run("split votes.csv --seed 1 -o parts")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit absent.csv -o s3://bucket/m.nc", "is a URL"),
+        ("evaluate absent.csv -o s3://bucket/out", "is a URL"),
+        ("recommend absent.nc -o top.xlsx", "must end in"),
+        ("sparsity absent.csv --plot plot.bmp", "A plot is"),
+        ("predict m.nc - --history -", "Only one file"),
+    ],
+)
+def test_outputs_are_checked_before_any_work(run, line, message):
+    assert message in run(line)

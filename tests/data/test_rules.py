@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gossamer import Interactions
-from gossamer.data import parts, repeats, strings, text
+from gossamer.data.tables import factorize, repeats
+from gossamer.io import content as contents
 
 
 @pytest.mark.parametrize(
@@ -64,7 +65,7 @@ def test_columns_can_be_given_by_position_or_in_any_case(read_text, edges):
         ("value", "80 65 100 20", {}, "ratings", [80, 65, 100, 20]),
         ("value", "-9.5 1.125", {}, "ratings", [-9.5, 1.125]),
         ("value", "1 1 1 2 0 40", {}, "counts", [1, 1, 1, 2, 40]),
-        ("value", "1 1 1 1 2 2 3", {}, "counts", [1, 1, 1, 1, 2, 2, 3]),
+        ("value", "1 1 1 2 2 3 4", {}, "counts", [1, 1, 1, 2, 2, 3, 4]),
         ("play_count", "5 4", {}, "counts", [5, 4]),
         ("plays", "5 1.200", {}, "counts", [5, 1200]),
         ("rating", "1,250", {"decimal": ","}, "ratings", [1.25]),
@@ -140,9 +141,10 @@ def test_many_parts_on_threads_give_what_one_does(read_text, monkeypatch):
     rows = np.random.default_rng(0).integers(1, 30, (2_000, 3))
     content = "".join(f"user_{user},item_{item},{value}\n" for user, item, value in rows)
     whole = read_text(content, kind="ratings").to_frame()
-    monkeypatch.setattr(parts, "PART_SIZE", 7)
-    monkeypatch.setattr(strings, "_FEWEST", 100)
-    monkeypatch.setattr(text, "BLOCK_SIZE", 3_000)
+    monkeypatch.setattr(repeats, "_BLOCK", 7)
+    monkeypatch.setattr(factorize, "_LONG", 100)
+    monkeypatch.setattr(factorize, "_FEW_DISTINCT", 5)
+    monkeypatch.setattr(contents, "_MOST_IN_MEMORY", 3_000)
     pd.testing.assert_frame_equal(read_text(content, kind="ratings").to_frame(), whole)
 
 

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -15,8 +16,8 @@ from pandas.testing import assert_frame_equal
 
 import gossamer as gs
 from gossamer.cli import main
-from gossamer.data.sharded import shard
 from gossamer.inference.nmf import NMFSolver
+from gossamer.inference.sharded import shard
 from gossamer.inference.vbpca import VBPCASolver
 from tests.builders import clustered
 
@@ -197,3 +198,47 @@ def test_without_the_extra_a_cluster_says_what_to_install(monkeypatch):
     assert QUICK["nmf"].fit(clustered("counts")).converged
     with pytest.raises(gs.GossamerError, match=r"gossamer\[dask\]"):
         QUICK["nmf"].fit("edges", client=object())
+
+
+def roll_calls(rng):
+    columns = {
+        "congress": rng.integers(1, 3, 90),
+        "chamber": "House",
+        "rollnumber": rng.integers(4, size=90),
+    }
+    return pd.DataFrame(
+        columns | {"icpsr": rng.integers(9, size=90), "cast_code": rng.integers(10, size=90)}
+    )
+
+
+def log_of(name, values, rng):
+    ids = {"user": 2**60 + rng.integers(9, size=90), "item": rng.integers(5, size=90)}
+    return pd.DataFrame(ids | {name: rng.choice(values, 90)})
+
+
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        (roll_calls, {}),
+        (partial(log_of, "quantity", [1, 2, -2]), {"kind": "binary"}),
+        (partial(log_of, "answer", [1, 2, 9]), {"codes": {1: "down", 2: "up"}, "missing": [9]}),
+        (partial(log_of, "event", ["view", "buy"]), {"weights": {"view": 1, "buy": 5}}),
+    ],
+)
+def test_a_folder_is_read_as_on_one_machine(client, tmp_path, table, options):
+    frame = table(np.random.default_rng(0))
+    (tmp_path / "_temporary").mkdir()
+    for name, rows in (("a", frame[:40]), ("b", frame[40:]), ("_temporary/a", frame[:9])):
+        rows.to_parquet(tmp_path / f"{name}.parquet")
+    local, remote = gs.read(tmp_path, **options), shard(tmp_path, client, 3, options)[0]
+    assert_frame_equal(remote.to_frame(), local.to_frame())
+    assert remote.schema == local.schema
+
+
+def test_a_cluster_refuses_what_one_machine_does(client, tmp_path):
+    log_of("answer", [1, 2], np.random.default_rng(0)).to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(gs.GossamerError, match="--codes"):
+        shard(tmp_path, client, 2, {})
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(gs.GossamerError, match="Delta"):
+        shard(tmp_path, client, 2, {})

@@ -40,7 +40,7 @@ def test_a_model_is_plain_netcdf_with_its_ids_and_no_source_path(tmp_path):
     gs.data.write_table(interactions("ratings"), tmp_path / "private.csv")
     gs.VBPCA(rank=2).fit(gs.read(tmp_path / "private.csv")).save(tmp_path / "model.nc")
     with xr.open_dataset(tmp_path / "model.nc", engine="h5netcdf") as dataset:
-        assert dataset.attrs["gossamer_format"] == 1
+        assert dataset.attrs["gossamer_format"] == 2
         assert "u0" in dataset["fit.seen.users.values"].values
     assert b"private" not in (tmp_path / "model.nc").read_bytes()
 
@@ -50,9 +50,9 @@ def test_bad_files_get_a_clear_error(saved, tmp_path):
     (tmp_path / "text.nc").write_text("user,item\n")
     xr.Dataset({"x": ("n", np.arange(3))}).to_netcdf(tmp_path / "other.nc", engine="h5netcdf")
     with h5py.File(saved, "r+") as file:
-        file.attrs["gossamer_format"] = 2
+        file.attrs["gossamer_format"] = 3
     causes = {"cut": "truncated", "text": "not a Gossamer", "other": "not a Gossamer"}
-    for name, cause in (causes | {"model": "version 2.*Upgrade", "none": "no model file"}).items():
+    for name, cause in (causes | {"model": "version 3.*Upgrade", "none": "no model file"}).items():
         with pytest.raises(gs.GossamerError, match=cause):
             gs.load(tmp_path / f"{name}.nc")
 

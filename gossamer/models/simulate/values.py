@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from gossamer.arrays import Array
-from gossamer.data.interactions import Interactions, Kind
+from gossamer.data import Interactions, Kind
 from gossamer.errors import GossamerError, require_count
 from gossamer.models.simulate.graphs import GraphTruth, SideTruth, graphex
 

@@ -1,0 +1,1 @@
+"""The rules that turn a table, from a file or from memory, into edges."""

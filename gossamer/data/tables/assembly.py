@@ -1,0 +1,162 @@
+"""From coded rows to a matrix: the values' meaning, the rows set aside and the repeated pairs."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from gossamer.arrays import Array
+from gossamer.data.ids import Ids
+from gossamer.data.schema import IMPLICIT_KINDS, Kind, Options, Reading, Schema, remembered
+from gossamer.data.tables import cells, names, repeats, times
+from gossamer.data.tables.edges import RawEdges
+from gossamer.data.tables.exports import known_export
+from gossamer.data.tables.factorize import gather
+from gossamer.data.tables.meaning import interpret
+from gossamer.data.tables.table import Table, located
+from gossamer.errors import GossamerError, NoRowsError
+
+
+class Assembled(NamedTuple):
+    """The fields of `Interactions`."""
+
+    users: Ids
+    items: Ids
+    matrix: sparse.csr_array
+    kind: Kind
+    reading: Reading
+    schema: Schema
+
+
+def assemble(edges: RawEdges, options: Options, origin: Table | str, path: str | None) -> Assembled:
+    """Apply the rules of interaction data to the rows of a table, or of a matrix in some format."""
+    table = origin if isinstance(origin, Table) else None
+    n_rows = len(edges.user) + edges.set_aside.total()
+    kept = (edges.user >= 0) & (edges.item >= 0)
+    edges.set_aside["without an id"] += len(kept) - int(np.count_nonzero(kept))
+    export = known_export(table.names if table else [])
+    value, schema = _values(edges, kept, export_options(table, edges.columns, options))
+    schema = with_source(schema, table, edges.columns, options)
+    pa.default_memory_pool().release_unused()  # what held the text can now hold the matrix
+    rows: Any = slice(None) if kept.all() else np.flatnonzero(kept)
+    implicit, usual = schema.kind in IMPLICIT_KINDS, remembered(options, "time_format")
+
+    def order(some: Array) -> list[Array]:
+        with located(edges.place):
+            among_all = np.flatnonzero(kept)[some]
+            return times.time_readings(edges.time, among_all, options.get("time_format"), usual)
+
+    timed, shape = edges.time is not None, (len(edges.users), len(edges.items))
+    with located(lambda row: edges.place(np.flatnonzero(kept)[row])):
+        used = edges.user[rows], edges.item[rows], value[rows]
+        matrix, cancelled = repeats.merge(*used, shape, implicit, order if timed else None)
+    edges.set_aside["cancelled by returns"] += cancelled
+    set_aside = dict(+edges.set_aside)
+    if not matrix.nnz:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in set_aside.items())
+        raise NoRowsError(f"there are no rows{f' to use ({reasons})' if reasons else ''}.")
+    users, items = edges.users, edges.items
+    if not edges.matrix and (set_aside or edges.layout == "lists"):
+        users, items, matrix = _in_use(users, items, matrix, bool(table and table.from_file))
+    for side, ids in (("user", users), ("item", items)):
+        if oddity := cells.oddity(ids.last(1000)):
+            edges.notes.append(f"{side} ids {oddity}")
+    rule = "added up" if implicit else "the latest wins" if timed else "the last row wins"
+    if schema.kind == "binary":
+        matrix.data[:], rule = 1, "kept once"
+    form = options.get("time_format") or (times.day_month_format(edges.time) if timed else None)
+    schema = replace(schema, layout=edges.layout, time_format=form or usual)
+    if edges.layout == "wide" and not table:
+        schema = replace(schema, header=tuple(map(str, items)), named=True)
+    reading = Reading(
+        source=path,
+        format=", ".join(filter(None, (export.name, table.form if table else str(origin)))),
+        layout=edges.layout,
+        columns={role: _joined(name) for role, name in edges.columns.items() if name is not False},
+        kind_inferred=options.get("kind") is None and options.get("schema") is None,
+        zero=schema.zero,
+        rows=n_rows,
+        merged=n_rows - sum(set_aside.values()) - int(matrix.nnz),
+        merge_rule=rule,
+        set_aside=set_aside,
+        notes=tuple(edges.notes),
+    )
+    return Assembled(users, items, matrix, schema.kind, reading, schema)
+
+
+def _joined(name: str | tuple[str, ...]) -> str:
+    return name if isinstance(name, str) else " + ".join(name)
+
+
+def export_options(table: Table | None, columns: dict[str, Any], options: Options) -> Options:
+    """Add what a known export's values mean, unless the options say otherwise."""
+    export = known_export(table.names if table else [])
+    given: Any = {name: setting for name, setting in options.items() if setting is not None}
+    used, usual = (names.plain(some.get("value") or "") for some in (columns, export.columns))
+    if used != usual or "weights" in given:
+        return options
+    combined: Options = export.meaning | given
+    return combined
+
+
+def with_source(
+    schema: Schema, table: Table | None, columns: dict[str, Any], options: Options
+) -> Schema:
+    """Add a table's columns and dialect to the schema of its values."""
+    off = {role: False for role in ("value", "time") if options.get(role) is False}
+    schema = replace(
+        schema, columns=columns | off, decimal=options.get("decimal") or schema.decimal
+    )
+    if table is None:
+        return schema
+    header = tuple(table.names)
+    return replace(schema, header=header, named=table.named, sep=table.sep, encoding=table.encoding)
+
+
+def _values(edges: RawEdges, kept: Array, options: Options) -> tuple[Array, Schema]:
+    """Return each row's value, and what the values mean. Rows without one leave `kept`."""
+    kind, name = options.get("kind"), edges.columns.get("value", "")
+    coded = any(options.get(option) for option in ("value", "codes", "missing"))
+    if kind == "binary" and names.is_among(name, names.OPINION_NAMES) and not coded:
+        edges.value = None
+        del edges.columns["value"]
+    if edges.value is None:
+        if kind in ("votes", "ratings") or options.get("codes") or options.get("weights"):
+            raise GossamerError(
+                f"{kind or 'these options'} need a column of values; none was found."
+            )
+        return np.ones(len(kept), np.int8), Schema(kind or "binary")
+    with located(edges.place):
+        labels, codes = cells.distinct(edges.value)
+    edges.value = None  # its text takes more memory than all that follows
+    rows = np.zeros(len(labels), np.int64)
+    np.add.at(rows, codes if kept.all() else codes[kept], 1)  # bincount would copy them to int64
+    source = "sparse" if edges.matrix and edges.layout == "edges" else edges.layout
+    with located(edges.place, codes):
+        values, schema = interpret(labels, rows, name, options, source)
+    blank, absent = np.isnan(values), (values == 0) & (schema.kind in IMPLICIT_KINDS)
+    edges.set_aside["without a value"] += int(rows[blank].sum())
+    edges.set_aside["with no event (a value of 0)"] += int(rows[absent].sum())
+    if (blank | absent).any():
+        kept &= ~(blank | absent)[codes]
+    values = np.nan_to_num(values)
+    if np.array_equal(values, values.clip(-127, 127).round()):
+        values = values.astype(np.int8)  # an eighth of the memory to shuffle
+    return gather(values, codes), schema
+
+
+def _in_use(
+    users: Ids, items: Ids, matrix: sparse.csr_array, parse_integers: bool
+) -> tuple[Ids, Ids, sparse.csr_array]:
+    """Drop the ids that only rows set aside had."""
+    masks = np.diff(matrix.indptr) > 0, np.bincount(matrix.indices, minlength=len(items)) > 0
+    # Encoded afresh, because without a row of totals the ids may all be integers.
+    users, items = (
+        ids if used.all() else Ids.encode(ids[used], parse_integers=parse_integers)[0]
+        for ids, used in zip((users, items), masks, strict=True)
+    )
+    columns = (np.cumsum(masks[1], dtype=np.int32) - 1)[matrix.indices]
+    parts = matrix.data, columns, np.unique(matrix.indptr)
+    return users, items, sparse.csr_array(parts, (len(users), len(items)))

@@ -1,0 +1,125 @@
+"""Which kind of data some numbers are. Where they allow two readings, an error names the option.
+
+Each function takes the distinct values in rising order (`levels`), and how many `rows` hold each.
+"""
+
+import re
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.data.schema import Kind, spelled
+from gossamer.data.tables import names
+from gossamer.errors import GossamerError
+
+# A few strays among values that plainly are votes or counts are faults, not a rating scale.
+_STRAY_SHARE = 0.05
+_MOST_CODES = 3
+# What surveys and databases write for "don't know", "refused" and "not rated".
+_NO_ANSWER = re.compile(r"9*[789]|7+|8+|255")
+# The values of a rating scale or a measurement seldom have a top hundredth this far out.
+_LONG_TAIL = 8
+
+
+def infer_kind(levels: Array, rows: Array, name: str, *, worded: bool, tabular: bool) -> Kind:
+    """Infer the kind from the column's `name`, and whether its values were words such as yes.
+
+    In a `tabular` source, which is a wide table or a dense matrix, fractions are measurements.
+    """
+    signs = np.isin(levels, (-1, 0, 1))
+    if names.is_among(name, names.EVENT_NAMES) and signs.all():
+        return "binary"
+    if worded:
+        return "votes"
+    if names.is_among(name, names.COUNT_NAMES):
+        return "counts"
+    if names.is_among(name, names.WEIGHT_NAMES):
+        return "weights"
+    called_votes = names.is_among(name, names.VOTE_NAMES)
+    called_ratings = names.is_among(name, names.RATING_NAMES)
+    if signs.all():
+        if called_votes or len(levels) > 1 or levels[0] < 0:
+            return "votes"
+        return "ratings" if called_ratings or levels[0] == 0 else "binary"
+    strays = rows[~signs].sum()
+    few = strays <= max(1, _STRAY_SHARE * rows.sum()) and (~signs).sum() <= 2
+    if few and not called_ratings and (called_votes or strays < rows[levels == -1].sum()):
+        return "votes"
+    if called_ratings:
+        return "ratings"
+    if (levels % 1).any() and not tabular and _has_long_tail(levels, rows):
+        raise GossamerError(
+            f"the values run from {levels[0]:g} to {levels[-1]:g}, and most are small. If they say "
+            f"how strong each event was, as hours played do, give {spelled('kind', 'weights')}. "
+            f"If they are scores to predict, give {spelled('kind', 'ratings')}."
+        )
+    return "counts" if look_like_counts(levels, rows) else "ratings"
+
+
+def _quantile(levels: Array, rows: Array, share: float) -> float:
+    return float(levels[np.searchsorted(np.cumsum(rows), share * rows.sum())])
+
+
+def _has_long_tail(levels: Array, rows: Array) -> bool:
+    positive = levels > 0
+    if rows[levels < 0].sum() > _STRAY_SHARE * rows.sum() or not positive.any():
+        return False
+    median, top = (_quantile(levels[positive], rows[positive], share) for share in (0.5, 0.99))
+    return top > _LONG_TAIL * median
+
+
+def look_like_counts(levels: Array, rows: Array) -> bool:
+    """Counts are whole, and thin out towards the top. Rating scales are short, and do not."""
+    if (levels % 1).any() or rows[levels < 0].sum() > _STRAY_SHARE * rows.sum():
+        return False
+    levels, rows = levels[levels > 0], rows[levels > 0]
+    if len(levels) and levels[-1] > 10:
+        return bool(levels[-1] > 100 or _quantile(levels, rows, 0.5) <= levels[-1] / 4)
+    if len(levels) < 2 or levels[0] != 1:
+        return False
+    return bool(rows[0] >= 1.5 * rows[1:].max() and rows[-1] <= rows[1])
+
+
+def refuse_codes(levels: Array, rows: Array) -> None:
+    """Stop at two or three small numbers, such as 1 for agree and 2 for disagree."""
+    small = np.isin(levels, range(10)).all() and levels[0] <= 1 < levels[-1]
+    scattered = levels[-1] > _MOST_CODES and rows.max() == 1  # the first rows of a longer scale
+    if small and 2 <= len(levels) <= _MOST_CODES and not scattered:
+        example = dict(zip(map(int, levels), ("up", "down", "pass"), strict=False))
+        raise GossamerError(
+            f"the only values are {', '.join(map(str, example))}. If they are codes for votes, say "
+            f"what each means, such as {spelled('codes', example)}. Otherwise give "
+            f"{spelled('kind', 'ratings')} or {spelled('kind', 'counts')}."
+        )
+
+
+def refuse_outliers(levels: Array, rows: Array) -> None:
+    """Stop at repeated values that stand apart from the scale, such as 99 among 1 to 10."""
+    apart = (_above_the_scale(levels, rows) | _below_the_scale(levels)) & (levels % 1 == 0)
+    if (rows[apart] > 1).any():
+        odd, scale = [int(level) for level in levels[apart]], levels[~apart]
+        raise GossamerError(
+            f"{rows[apart].sum():,} rows hold {' or '.join(map(str, odd))}, and the rest run from "
+            f"{scale[0]:g} to {scale[-1]:g}. If that stands for no value, give "
+            f"{spelled('missing', odd)}. If it is a value, give {spelled('missing', [])}."
+        )
+
+
+def _above_the_scale(levels: Array, rows: Array) -> Array:
+    for count in range(min(_MOST_CODES, len(levels) - 2), 0, -1):
+        first, top = levels[-count], levels[-count - 1]
+        spans_away = (first - top) / (top - max(levels[0], 0) or 1)
+        usual = all(_NO_ANSWER.fullmatch(f"{level:g}") for level in levels[-count:])
+        far = count == 1 and first > 10 and spans_away >= 3
+        if (usual and spans_away >= 1) or (far and not look_like_counts(levels[:-1], rows[:-1])):
+            return np.asarray(levels >= first)
+    return np.zeros(len(levels), bool)
+
+
+def _below_the_scale(levels: Array) -> Array:
+    negative = levels < 0
+    count = int(negative.sum())
+    if not 0 < count <= min(_MOST_CODES, (len(levels) - 1) // 3):
+        return np.zeros(len(levels), bool)
+    leads_up = (np.diff(levels[: count + 2]) == 1).all()  # as in -1, 0, 1, 2
+    return np.asarray(negative & ~leads_up)

@@ -1,0 +1,94 @@
+"""What every source becomes before the rules of interaction data apply."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from gossamer.arrays import Array
+from gossamer.data.schema import Layout
+from gossamer.errors import GossamerError
+
+SAMPLE_ROWS = 300
+
+Place = Callable[[int], str]
+
+
+class RowError(GossamerError):
+    """A fault in one row, counted from 0. Whoever knows the source adds the line."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = int(row)
+
+
+@dataclass
+class Rows:
+    """Some columns of a table, in full. `place` says where a row is, such as "line 12"."""
+
+    columns: list[pa.ChunkedArray]
+    place: Place
+    set_aside: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A source whose first rows have been looked at.
+
+    Attributes
+    ----------
+    form : str
+        The format and dialect, in words.
+    names : list of str
+        The columns' names, or their positions if the table is not `named`.
+    sample : list of list of str
+        The first cells of each column, as text.
+    load : callable
+        Reads the columns at some positions.
+    sep, encoding : str or None
+        Those of delimited text, whose cells need trimming. None for a typed source.
+    layout : str or None
+        That of delimited text, which has to be settled before its lines are split.
+    """
+
+    form: str
+    names: list[str]
+    named: bool
+    sample: list[list[str]]
+    load: Callable[[Sequence[int]], Rows]
+    from_file: bool = False
+    sep: str | None = None
+    encoding: str | None = None
+    layout: Layout | None = None
+
+
+@contextmanager
+def located(place: Place, codes: Array | None = None) -> Iterator[None]:
+    """Add its line to a fault in a row or, given `codes`, in one of the distinct cells."""
+    try:
+        yield
+    except RowError as error:
+        row = error.row if codes is None else int(np.argmax(codes == error.row))
+        raise GossamerError(f"{place(row)}: {error}") from None
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Name the source in the message of whatever goes wrong in reading it."""
+    try:
+        yield
+    except GossamerError as error:
+        raise type(error)(f"Cannot read {name}: {error}") from None
+    except MemoryError:
+        raise GossamerError(f"Cannot read {name}: it does not fit in memory.") from None
+    except pa.ArrowException as error:
+        raise GossamerError(f"Cannot read {name}: {str(error).splitlines()[0]}") from None
+
+
+def shown(cell: object) -> str:
+    """Quote a user's text for a message: short, and with no control character."""
+    text = str(cell)
+    return repr(text if len(text) <= 40 else text[:37] + "...")

@@ -1,0 +1,125 @@
+"""Tables about users or about items, such as titles, covariates and candidates."""
+
+import os
+from contextlib import suppress
+from typing import Any, Literal, Unpack
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from gossamer.data.ids import Ids, as_column, is_text
+from gossamer.data.schema import Options, check_options, remembered
+from gossamer.data.tables import cells, names
+from gossamer.data.tables.columns import best_named, counts_rows, is_index, named, position
+from gossamer.data.tables.frames import has_own_index
+from gossamer.data.tables.table import RowError, Table, shown
+from gossamer.errors import GossamerError
+from gossamer.io.formats import opened_table
+from gossamer.io.reader import complete_ids
+
+Side = Literal["user", "item"]
+
+
+def read_attributes(
+    source: Any, side: Side | None = None, known: Ids | None = None, **options: Unpack[Options]
+) -> pd.DataFrame:
+    """Read a table about users or about items, such as titles or covariates.
+
+    Parameters
+    ----------
+    source : path or frame
+        One row for each id. The ids are in the column that has the schema's name for them or a
+        usual one, else in a pandas frame's own index, else in the first column.
+    side : {"user", "item"}, optional
+    known : Ids, optional
+        The ids of that side, by which their column is told from a column of row numbers.
+    **options
+        As for `read`; `user` or `item` names the id column.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by id. Numeric columns are float64 and the others text, with NaN for a blank.
+    """
+    check_options(options)
+    with opened_table(source, options, known, with_index=has_own_index(source)) as table:
+        key = _id_column(table, side, known, options)
+        others = [
+            at for at, name in enumerate(table.names) if at != key and not is_index(table, name)
+        ]
+        rows = table.load([key, *others])
+        index = pd.Index(complete_ids(rows.columns[:1], rows.place, table), name=table.names[key])
+        columns = [_attribute(column, table, options) for column in rows.columns[1:]]
+        frame = pd.DataFrame(dict(enumerate(columns)), index=range(len(index)))
+        frame = frame.set_axis(index).set_axis([table.names[at] for at in others], axis=1)
+        copies = frame.reset_index(allow_duplicates=True).duplicated().to_numpy()
+        if (clash := index.duplicated() & ~copies).any():
+            place, label = rows.place(int(clash.argmax())), index[clash.argmax()]
+            raise GossamerError(f"{place}: the id {shown(label)} has a second, different row.")
+    return frame[~copies]
+
+
+def read_ids(source: Any, side: Side, known: Ids, **options: Unpack[Options]) -> pd.Series:
+    """Return the ids in a table or a file, as `read_attributes` finds them, or in a collection."""
+    if not isinstance(source, pd.DataFrame | os.PathLike):  # text is one id, and not a path
+        return as_column(source)
+    with opened_table(source, options, known, with_index=has_own_index(source)) as table:
+        rows = table.load([_id_column(table, side, known, options)])
+        return pd.Series(complete_ids(rows.columns, rows.place, table))
+
+
+def _id_column(table: Table, side: Side | None, known: Ids | None, options: Options) -> int:
+    for given in (options.get("item"), options.get("user")):
+        if given is not None:
+            return position(table, given)
+    columns, sides = range(len(table.names)), [side] if side else ["item", "user"]
+    earlier = (remembered(options, "columns") or {}).get(side) if table.named else None
+    if isinstance(earlier, str) and earlier and (found := named(table, earlier, columns)):
+        return found[0]
+    usual = [at for role in sides for at in best_named(table, role, columns)]
+    usual += named(table, "id", columns)
+    # Titles, authors and places name items in a log of events, but here they describe them.
+    if keys := [at for at in usual if names.is_key(table.names[at])]:
+        return min(keys)
+    numbered = all(map(str.isdecimal, table.sample[0]))
+    if len(columns) == 1 or not (
+        numbered and (is_index(table, table.names[0]) or counts_rows(table.sample[0]))
+    ):
+        return 0
+    # The first column is either the ids, or the row numbers that pandas and R write.
+    if known is None:
+        return int(1 in usual and counts_rows(table.sample[0]))
+    distinct = [len(set(sample)) == len(sample) for sample in table.sample]
+    shares = [np.mean(known.codes(table.sample[at]) >= 0) * distinct[at] for at in columns]
+    other = int(np.argmax(shares[1:])) + 1
+    if shares[other] > shares[0] or (shares[other] and other in usual):
+        return other
+    if shares[other] == shares[0] > 0 or (shares[other] and len(columns) == 2):
+        raise GossamerError(
+            f"the ids may be in the first column, or in {shown(table.names[other])} if the "
+            f"first only numbers the rows. Head the right one {side!r}."
+        )
+    return 0
+
+
+def _attribute(column: pa.ChunkedArray, table: Table, options: Options) -> Any:
+    """Return a column as numbers if it holds nothing else, and otherwise as text."""
+    if pa.types.is_nested(column.type):
+        joined = ["|".join(map(str, cell)) if cell else None for cell in column.to_pylist()]
+        return pa.array(joined, pa.string()).to_pandas().array
+    # A category or a typed text column is text by its owner's choice, even if it is all digits.
+    declared = table.sep is None and (is_text(column) or pa.types.is_dictionary(column.type))
+    labels, codes = cells.distinct(column)
+    if pa.types.is_floating(labels.type) or pa.types.is_boolean(labels.type):
+        return labels.cast(pa.float64()).to_numpy(zero_copy_only=False)[codes]
+    text = labels.cast(pa.large_string())
+    if not declared and not cells.matches(text, r"\s*0\d+\s*").any():
+        with suppress(RowError):
+            blanked = cells.blanked(text, cells.matches(text, "(?i)nan"))
+            usual = remembered(options, "decimal")
+            numbers, worded = cells.numbers(blanked, options.get("decimal"), usual=usual)
+            if not worded:
+                return numbers[codes]
+    words = (cells.tidy(text) if table.sep else text).to_pandas()
+    return words.mask(words == "").array.take(codes)

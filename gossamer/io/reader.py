@@ -1,0 +1,85 @@
+"""Reading interactions, and pairs to predict."""
+
+import os
+from typing import Any, Unpack
+
+import pandas as pd
+import pyarrow as pa
+
+from gossamer.data import Ids, Interactions
+from gossamer.data.schema import Options, check_options
+from gossamer.data.tables.assembly import assemble
+from gossamer.data.tables.columns import find_columns
+from gossamer.data.tables.layouts import joint_ids, table_edges
+from gossamer.data.tables.matrices import matrix_edges
+from gossamer.data.tables.table import Place, Table
+from gossamer.errors import GossamerError
+from gossamer.io.formats import MatrixFile, is_path, opened, opened_table
+
+
+def read(
+    path: str | os.PathLike[str], known: Ids | None = None, **options: Unpack[Options]
+) -> Interactions:
+    """Read a file of interactions.
+
+    The format, the dialect, the columns and the kind of data are worked out from the file. Where
+    it is ambiguous, a `GossamerError` names the option that settles it.
+
+    Parameters
+    ----------
+    path : str or path
+        Delimited text, JSON, a workbook, Parquet, Feather, Matrix Market or SciPy ``.npz``; also
+        compressed or zipped. "-" is standard input.
+    known : Ids, optional
+        Some of its ids, by which a first row of data is told from a header.
+    **options
+        `user`, `item`, `value`, `time`, `kind`, `layout`, `zero`, `codes`, `weights`, `missing`,
+        `sep`, `header`, `encoding`, `decimal`, `time_format`, `sheet` and `schema`. The manual's
+        page on input explains each.
+
+    Returns
+    -------
+    Interactions
+        Its `reading` records what was concluded, merged and set aside.
+    """
+    check_options(options)
+    if not is_path(path):
+        raise GossamerError(
+            f"read takes the path of a file, not a {type(path).__name__}. For data in memory, use "
+            "Interactions.from_frame or Interactions.from_matrix."
+        )
+    with opened(path, options, known) as source:
+        if isinstance(source, MatrixFile):
+            edges = matrix_edges(source.matrix, source.first_id)
+            return Interactions(*assemble(edges, options, source.form, os.fspath(path)))
+        edges = table_edges(source, options)
+        return Interactions(*assemble(edges, options, source, os.fspath(path)))
+
+
+def read_pairs(
+    source: Any, known: Ids | None = None, **options: Unpack[Options]
+) -> tuple[pd.Series, pd.Series]:
+    """Return the users and the items of some pairs, in the order given and with their repeats.
+
+    The `source` is a path, a frame, a dict of columns, a list of (user, item), or Interactions.
+    The other arguments are those of `read`. Any column of values is ignored.
+    """
+    check_options(options)
+    if isinstance(source, Interactions):
+        source, options = source.to_frame(), {}
+    if isinstance(source, list | tuple | pd.DataFrame) and not len(source):
+        return pd.Series(name="user", dtype=object), pd.Series(name="item", dtype=object)
+    with opened_table(source, options, known) as table:
+        user, item = find_columns(table, options, ("user", "item")).values()
+        rows = table.load([*user, *item])
+        sides = rows.columns[: len(user)], rows.columns[len(user) :]
+        users, items = (complete_ids(columns, rows.place, table) for columns in sides)
+    return pd.Series(users, name="user"), pd.Series(items, name="item")
+
+
+def complete_ids(columns: list[pa.ChunkedArray], place: Place, table: Table) -> Any:
+    """Return the id in each row, and refuse a row without one."""
+    ids, codes = joint_ids(columns, place, table)
+    if (codes < 0).any():
+        raise GossamerError(f"{place(int(codes.argmin()))}: an id is missing.")
+    return ids[codes]
