@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LOWEST_TESTS := $(wildcard tests/data tests/io tests/cli) tests/test_progress.py \
-	tests/report/test_page.py $(patsubst %,tests/estimators/test_%.py,contract datatree storage)
+	tests/report/test_page.py $(patsubst %,tests/serving/test_%.py,contract datatree storage)
 
 .PHONY: demo test test-lowest lint docs bench
 
@@ -24,7 +24,7 @@ docs: .venv/tools
 	$(BIN)/mkdocs build
 
 bench: .venv-bench/installed
-	.venv-bench/bin/python experiments/benchmark.py $(ARGS)
+	.venv-bench/bin/python -m experiments.benchmarks.benchmark $(ARGS)
 
 .venv/installed: setup.cfg constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

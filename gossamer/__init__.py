@@ -18,8 +18,8 @@ _HOMES = {
     "Popularity": "estimators",
     "ItemMean": "estimators",
     "load": "estimators",
-    "Checkpoint": "estimators",
-    "write_recommendations": "estimators",
+    "Checkpoint": "inference.checkpoint",
+    "write_recommendations": "serving.bulk",
     "connect": "inference.cluster",
     "ConvergenceWarning": "errors",
     "GossamerError": "errors",
@@ -29,6 +29,7 @@ _HOMES = {
 _MODULES = {
     "data": "data",
     "datasets": "io.datasets",
+    "estimators": "estimators",
     "evaluation": "evaluation",
     "io": "io",
     "models": "models",

@@ -1,11 +1,40 @@
 """Scores of predictions. Votes are +1 and -1; a score that the data cannot define is NaN."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gossamer.arrays import Array
 
-_SURE = 1e-15
+_SURE = 1e-15  # the least chance that a log loss counts, which keeps it finite
+
+
+class Metric(NamedTuple):
+    """A metric's `heading` in tables, in which {n} is the length of a list, and its direction.
+
+    For one that orders models, a group of edges scores its mean loss to this `power`.
+    """
+
+    heading: str
+    higher_is_better: bool | None
+    power: float = 1.0
+
+
+METRICS = {
+    "error": Metric("error", False),
+    "class_accuracy": Metric("class avg", True),
+    "up_accuracy": Metric("up", True),
+    "down_accuracy": Metric("down", True),
+    "auc": Metric("AUC", True),
+    "log_loss": Metric("log loss", False),
+    "rmse": Metric("RMSE", False, power=0.5),
+    "coverage_90": Metric("in 90% interval", None),
+    "ndcg": Metric("NDCG@{n}", True),
+    "recall": Metric("recall", True),
+    "precision": Metric("precision", True),
+    "catalogue_coverage": Metric("coverage", True),
+}
 
 
 def _mean(terms: Array) -> float:

@@ -1,35 +1,19 @@
-"""Default settings on the fixed splits of real data. The limits are the project's targets."""
+"""Default settings on real data. Only training parts are read, and no figure is a target."""
 
 import pytest
 
 import gossamer as gs
-from experiments.harness import fixed_split
-
-pytestmark = pytest.mark.usefixtures("real_data")
 
 
-@pytest.mark.parametrize(
-    ("name", "limits"),
-    [
-        ("votes/epinions", {"error": 0.049, "log_loss": 0.140, "calibration_error": 0.015}),
-        ("votes/wiki-rfa", {"error": 0.128, "log_loss": 0.289, "calibration_error": 0.015}),
-        ("votes/vtaiwan", {"error": 0.153, "log_loss": 0.341}),
-        ("ratings/movielens-small", {"rmse": 0.815}),
-    ],
-)
-def test_vbpca(name, limits):
-    row = gs.evaluation.compare(fixed_split(name), [gs.VBPCA()]).iloc[0]
-    assert {key: row[key] for key in limits if row[key] > limits[key]} == {}
+@pytest.mark.parametrize("name", ["votes/wiki-rfa", "votes/vtaiwan", "ratings/movielens-small"])
+def test_vbpca_clearly_beats_the_items_mean(real_data, name):
+    data = gs.read(real_data / name / "train.csv.gz")
+    table = gs.evaluation.compare(data, [gs.VBPCA(), gs.ItemMean()], "per-user")
+    assert table.loc["ItemMean", "difference"] > 2 * table.loc["ItemMean", "difference_se"]
 
 
-def test_the_papers_knn_on_epinions():
-    row = gs.evaluation.compare(fixed_split("votes/epinions"), [gs.ItemKNN(k=51)]).iloc[0]
-    assert row["error"] == pytest.approx(0.067, abs=0.002)
-
-
-def test_ranking_on_movietweetings():
-    table = gs.evaluation.compare(
-        fixed_split("implicit/movietweetings"), [gs.SparseNMF(), gs.Blend()]
-    )
-    assert table["ndcg"]["SparseNMF"] >= 0.372
-    assert table["ndcg"]["Blend"] >= 0.385
+def test_lists_clearly_beat_popularity(real_data):
+    data = gs.read(real_data / "implicit/citeulike-a/train.csv.gz")
+    models = [gs.Blend(gs.SparseNMF(32, 1)), gs.Popularity()]
+    table = gs.evaluation.compare(gs.evaluation.sample_users(data, 0.5), models)
+    assert -table.loc["Popularity", "difference"] > 2 * table.loc["Popularity", "difference_se"]

@@ -2,7 +2,6 @@
 
 import inspect
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,17 +15,14 @@ from gossamer.errors import GossamerError, NoRowsError, require_choice
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `gossamer fit`.")]
 Length = Annotated[int, typer.Option("-n", help="The length of each list.")]
 History = Annotated[Path | None, typer.Option(metavar="FILE", help="The edges of new users.")]
-_MODELS = {"vbpca": "VBPCA", "nmf": "SparseNMF", "knn": "ItemKNN", "blend": "Blend"}
 
 
 def _with_settings(model: Any, settings: dict[str, Any]) -> Any:
     """Return an estimator with the settings that are not None; a blend passes them to its parts."""
     given = {name: value for name, value in settings.items() if value is not None}
-    if isinstance(model, gs.Blend):
-        knn = _with_settings(model.knn, {"k": given.pop("k", None)})
-        return gs.Blend(_with_settings(model.nmf, given), knn)
-    _refuse_others(model, given, vars(model))
-    return replace(model, **given)
+    first = {key.rpartition("__")[2]: key for key in reversed(model.get_params())}
+    _refuse_others(model, given, first)
+    return model.set_params(**{first[name]: value for name, value in given.items()})
 
 
 def _refuse_others(model: Any, given: dict[str, Any], accepted: Any) -> None:
@@ -42,7 +38,7 @@ def fit(
     output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="A .nc file.")],
     model: Annotated[
         str | None,
-        typer.Option(help="vbpca (for votes and ratings), blend (for the rest), nmf or knn."),
+        typer.Option(help="vbpca (for votes and ratings), blend (for the rest), nmf, knn, ..."),
     ] = None,
     rank: Annotated[int | None, typer.Option(help="The number of components.")] = None,
     starts: Annotated[int | None, typer.Option(help="The sparse NMF's random starts.")] = None,
@@ -66,9 +62,11 @@ def fit(
     reading: Reading,
 ) -> None:
     """Fit a model to a file, and save it."""
+    from gossamer.estimators import MODELS, by_name
+
     common.check_output(output, file, user_covariates, item_covariates)
     if model is not None:
-        require_choice("--model", model, list(_MODELS))
+        require_choice("--model", model, list(by_name()))
     data: Any
     options: dict[str, Any] = {
         "user_covariates": user_covariates,
@@ -81,16 +79,23 @@ def fit(
     with ExitStack() as stack:
         if scheduler is None and workers is None:
             data = common.read(file, reading)
-            model = model or ("blend" if data.implicit else "vbpca")
+            model = model or next(
+                one.settings.name for one in MODELS if one.default and data.kind in one.kinds
+            )
         else:
-            if model not in ("vbpca", "nmf"):
-                raise GossamerError("A fit on a cluster needs --model vbpca or --model nmf.")
+            able = [
+                n for n, m in by_name().items() if "client" in inspect.signature(m.fit).parameters
+            ]
+            if model not in able:
+                raise GossamerError(
+                    f"A fit on a cluster needs --model {' or --model '.join(able)}."
+                )
             data = file
             options |= {
                 "client": stack.enter_context(gs.connect(scheduler, workers)),
                 "reading": reading,
             }
-        estimator = _with_settings(getattr(gs, _MODELS[model])(), settings)
+        estimator = _with_settings(by_name()[model], settings)
         _refuse_others(estimator, options, inspect.signature(estimator.fit).parameters)
         fitted = estimator.fit(data, seed=seed, **options)
         fitted.save(output)

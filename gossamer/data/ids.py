@@ -99,6 +99,9 @@ class Ids:
     def _index(self) -> pd.Index:
         return pd.Index(self.values, dtype=self.values.dtype)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ids, (self._labels,)  # without what is cached
+
     def __len__(self) -> int:
         return len(self._labels)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, fields_only
 from gossamer.data import summary
 from gossamer.data.ids import Ids
 from gossamer.data.schema import IMPLICIT_KINDS, Kind, Options, Reading, Schema, check_options
@@ -49,6 +49,8 @@ class Interactions:
     kind: Kind
     reading: Reading | None = None
     schema: Schema = _NO_SCHEMA
+
+    __getstate__ = fields_only
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "schema", self.schema or Schema(self.kind))

@@ -9,6 +9,7 @@ from gossamer.errors import GossamerError, require_choice
 Kind = Literal["votes", "ratings", "counts", "weights", "binary"]
 Layout = Literal["edges", "wide", "lists"]
 Zero = Literal["pass", "down"]
+VALUED_KINDS = "votes", "ratings"
 IMPLICIT_KINDS = "counts", "weights", "binary"
 
 

@@ -3,13 +3,13 @@
 from gossamer import metrics
 from gossamer.data.sampling import k_core, sample_items, sample_users, thin
 from gossamer.data.splits import LookupHeldout, PerUser, Split
-from gossamer.estimators.forecast import forecast
 from gossamer.evaluation.checks import degree_check, heldout_degree_check
 from gossamer.evaluation.comparing import Comparison, compare, comparison, default_models
 from gossamer.evaluation.job import Evaluation, evaluate
 from gossamer.evaluation.scoring import Model
 from gossamer.evaluation.sparsity_verdict import sparsity
 from gossamer.evaluation.upvotes import upvote_check
+from gossamer.models.ggp.forecast import forecast
 
 __all__ = [
     "Comparison",

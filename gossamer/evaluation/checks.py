@@ -7,12 +7,13 @@ import numpy as np
 
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
-from gossamer.estimators.inputs import as_interactions, some_of
-from gossamer.estimators.nmf_fit import NMFFit
 from gossamer.evaluation.checks_result import DegreeCheck, SideCheck
-from gossamer.inference.degree_filters import filters
-from gossamer.models.degrees import Histogram, log2_starts
-from gossamer.models.predictive import DegreeDraws, DegreeModel
+from gossamer.inference.inputs import as_interactions
+from gossamer.models.ggp.degree_filters import filters
+from gossamer.models.ggp.degrees import Histogram, log2_starts
+from gossamer.models.nmf.degrees import DegreeDraws, DegreeModel
+from gossamer.models.nmf.fit import NMFFit
+from gossamer.serving.lookup import some_of
 from gossamer.threads import serial_blas
 
 
@@ -81,7 +82,7 @@ def _prepare(fit: NMFFit, draws: int, seed: int) -> tuple[list[DegreeModel], np.
     require_count("seed", seed, least=0)
     if not isinstance(fit, NMFFit):
         raise GossamerError("A degree check needs a fit of SparseNMF, which models who met what.")
-    if fit.scale:
+    if not fit.scorer.likelihood.literal:
         raise GossamerError("A degree check needs a fit of events, not weights. Fit data.binary().")
     posterior, seen = fit.posterior, fit.seen
     if _folded_in(fit):

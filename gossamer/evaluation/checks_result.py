@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.inference.degree_filters import FEW_VERTICES
-from gossamer.models.degrees import distance
+from gossamer.models.ggp.degree_filters import FEW_VERTICES
+from gossamer.models.ggp.degrees import distance
 
 if TYPE_CHECKING:
     from xarray import DataTree

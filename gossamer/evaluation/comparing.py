@@ -12,22 +12,15 @@ import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
-from gossamer.data.schema import IMPLICIT_KINDS
+from gossamer.data.schema import VALUED_KINDS
 from gossamer.data.splits import PROTOCOLS, LookupHeldout, PerUser, Split
 from gossamer.errors import GossamerError, require_choice, require_count
-from gossamer.estimators import (
-    VBPCA,
-    AlwaysUp,
-    Blend,
-    ItemKNN,
-    ItemMean,
-    Popularity,
-    Random,
-    SparseNMF,
-)
-from gossamer.estimators.inputs import as_interactions
+from gossamer.estimators import MODELS, Blend, Fit
 from gossamer.evaluation.scoring import Model, Scores, score_lists, score_values, standard_error
+from gossamer.inference.inputs import as_interactions
+from gossamer.metrics import METRICS
 from gossamer.progress import task
+from gossamer.serving.scorer import ItemCache
 
 Models = Mapping[str, Model] | Sequence[Model] | None
 Protocol = str | LookupHeldout | PerUser | Split | None
@@ -39,12 +32,7 @@ class TooLittleDataError(GossamerError):
 
 def default_models(kind: str) -> dict[str, Model]:
     """Return the models that suit a kind of data, and its baselines."""
-    if kind in IMPLICIT_KINDS:
-        ranking = {"SparseNMF": SparseNMF(), "ItemKNN": ItemKNN(), "Blend": Blend()}
-        return {**ranking, "Popularity": Popularity(), "Random": Random()}  # type: ignore[dict-item]
-    models: dict[str, Model] = {"VBPCA": VBPCA(), "ItemKNN": ItemKNN()}
-    models |= {"ItemKNN tuned": ItemKNN.tuned(), "ItemMean": ItemMean()}
-    return models | ({"AlwaysUp": AlwaysUp()} if kind == "votes" else {}) | {"Random": Random()}
+    return {entry.label: entry.settings for entry in MODELS if kind in entry.kinds}
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +85,7 @@ class Comparison:
         best model in `metric`, and its standard error is paired.
         """
         metric, rows = self.metric, {}
-        sign = -1 if metric == "ndcg" else 1
+        sign = -1 if METRICS[metric].higher_is_better else 1
         names = sorted(
             self.results, key=lambda name: sign * self.results[name].scores.values[metric]
         )
@@ -143,7 +131,7 @@ class Comparison:
             for name in self.table.index:
                 sums = np.bincount(bins, self.results[name].scores.losses)
                 for at in np.flatnonzero(counts):
-                    score = (sums[at] / counts[at]) ** (0.5 if self.metric == "rmse" else 1)
+                    score = (sums[at] / counts[at]) ** METRICS[self.metric].power
                     rows.append((name, side, 4**at // 4, 4**at - 1, counts[at], score))
         columns = ["model", "side", "least_degree", "most_degree", "edges", "score"]
         return pd.DataFrame(rows, columns=columns)
@@ -190,7 +178,8 @@ def _named(models: Models, kind: str) -> dict[str, Model]:
     for name, model in models.items():
         if not hasattr(model, "fit") or isinstance(model, type):
             raise GossamerError(f"{name} is not a model: pass one such as gossamer.VBPCA().")
-        if kind in ("votes", "ratings") and isinstance(model, SparseNMF | Blend | Popularity):
+        suited = {k for entry in MODELS if type(entry.settings) is type(model) for k in entry.kinds}
+        if kind in VALUED_KINDS and suited and suited.isdisjoint(VALUED_KINDS):
             raise GossamerError(
                 f"{name} ranks who meets what, and does not predict {kind}. To compare rankings, "
                 "pass data.binary(), or --kind binary."
@@ -239,8 +228,9 @@ def comparison(
             fit, fit_seconds = _fitted(model, train, seed, list(results.values()))
             began = time.perf_counter()
             fitting += began - started
-            # The copy keeps what scoring caches from staying with the fit that is returned.
-            asked = replace(fit, _shared={}) if hasattr(fit, "_shared") else fit
+            asked = fit
+            if isinstance(fit, Fit):  # so that what scoring caches does not stay with the fit
+                asked = replace(fit, scorer=replace(fit.scorer, cache=ItemCache()))
             if split.lookup is not None:
                 hidden = None if split.candidates is None else split.candidates.values
                 asked = asked.fold_in(split.lookup, hidden)

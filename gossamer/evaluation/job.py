@@ -14,28 +14,14 @@ import pandas as pd
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.estimators import NMFFit, SparseNMF
-from gossamer.estimators.inputs import as_interactions
 from gossamer.evaluation.checks import degree_check
 from gossamer.evaluation.checks_result import DegreeCheck
 from gossamer.evaluation.comparing import Comparison, Models, Protocol, comparison, paragraphs
+from gossamer.inference.inputs import as_interactions
 from gossamer.io import write_table
 from gossamer.io.atomic import make_folder, write_bytes
+from gossamer.metrics import METRICS
 from gossamer.progress import task
-
-_HEADINGS = {
-    "error": "error",
-    "class_accuracy": "class avg",
-    "up_accuracy": "up",
-    "down_accuracy": "down",
-    "auc": "AUC",
-    "log_loss": "log loss",
-    "rmse": "RMSE",
-    "coverage_90": "in 90% interval",
-    "ndcg": "NDCG@{n}",
-    "recall": "recall",
-    "precision": "precision",
-    "catalogue_coverage": "coverage",
-}
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
@@ -82,16 +68,16 @@ class Evaluation:
     @property
     def metric_label(self) -> str:
         """The main metric as people read it, such as "NDCG@20"."""
-        return _HEADINGS[self.comparison.metric].format(n=self.comparison.n)
+        return METRICS[self.comparison.metric].heading.format(n=self.comparison.n)
 
     def scores(self) -> pd.DataFrame:
         """Return the scores as text, with the columns that people read."""
         table, metric = self.comparison.table, self.comparison.metric
         text = table.map(lambda value: "-" if np.isnan(value) else f"{value:.4f}")
-        shown = text[[name for name in _HEADINGS if name in table]]
+        shown = text[[name for name in METRICS if name in table]]
         shown.insert(1, "s.e.", text[f"{metric}_se"])
         seconds = (table["fit_seconds"] + table["score_seconds"]).map("{:.1f}".format)
-        headings = {name: label.format(n=self.comparison.n) for name, label in _HEADINGS.items()}
+        headings = {name: one.heading.format(n=self.comparison.n) for name, one in METRICS.items()}
         return shown.assign(seconds=seconds).rename(columns=headings)
 
     def winner(self) -> str:

@@ -10,12 +10,12 @@ from scipy.special import ndtri
 
 from gossamer.arrays import Array
 from gossamer.errors import GossamerError
-from gossamer.estimators.inputs import training_data
-from gossamer.inference.bursts import bursty
-from gossamer.inference.degree_filters import FEW_VERTICES, filtering, filters
-from gossamer.inference.degree_law import likelihood_of
-from gossamer.inference.graph import Edges
-from gossamer.models.degrees import Histogram
+from gossamer.inference.inputs import training_data
+from gossamer.inference.shards import Local
+from gossamer.models.ggp.bursts import bursty
+from gossamer.models.ggp.degree_filters import FEW_VERTICES, filtering, filters
+from gossamer.models.ggp.degree_law import likelihood_of
+from gossamer.models.ggp.degrees import Histogram
 
 Verdict = Literal["sparse", "dense", "undecided"]
 _SHARES = np.geomspace(0.01, 1, 21)
@@ -116,7 +116,7 @@ def sparsity(data: Any, *, level: float = 0.9) -> Sparsity:
         raise GossamerError(f"level must lie between 0 and 1, not {level!r}.")
     data = training_data(data, 0)
     degrees = Histogram.of(data.user_degrees), Histogram.of(data.item_degrees)
-    counted = data.kind == "counts" and data.values.max() > 1 and not bursty(Edges.of(data.matrix))
+    counted = data.kind == "counts" and data.values.max() > 1 and not bursty(Local(data))
     totals = [Histogram.of(data.matrix.sum(axis)) for axis in (1, 0)] if counted else degrees
     names = "user", "item"
     # A filter may have counted edges, or events.

@@ -189,5 +189,6 @@ def _replicates(
 ) -> Array:
     """Return whether each pair is an upvote in each replicate, shape (count, pairs)."""
     (users, user), (items, item) = (np.unique(codes, return_inverse=True) for codes in (user, item))
-    draws = fit._draws(users, items, count, rng)
-    return fit._replicate(fit._terms(draws, user, item), draws.weights[:, user], rng) > 0
+    draws = fit.scorer.draws(users, items, count, rng)
+    terms = fit.scorer.terms(draws, user, item)
+    return np.asarray(fit.scorer.observation.draw(terms, draws.weights[:, user], rng) > 0)

@@ -1,18 +1,17 @@
-"""Edges as kernels read them, and where the users' part of a fit lives."""
+"""Edges as kernels read them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from gossamer.arrays import Array
 
-Shard = TypeVar("Shard")
-Held_co = TypeVar("Held_co", covariant=True)
+# A block of work touches about this many numbers: a millisecond, which outweighs the call.
+BLOCK_NUMBERS = 1 << 21
+_EDGE_OVERHEAD = 16  # what an edge costs apart from its width, in numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +89,7 @@ class Edges:
         """Cut the rows into runs of about equal work, when an edge touches `width` numbers."""
         if width not in self._blocks:
             work = self.starts + 2 * np.arange(self.rows + 1)
-            self._blocks[width] = cut(work, (1 << 21) // (width + 16))
+            self._blocks[width] = cut(work, BLOCK_NUMBERS // (width + _EDGE_OVERHEAD))
         return self._blocks[width]
 
     @cached_property
@@ -105,35 +104,3 @@ def cut(work: Array, least: int) -> list[slice]:
     marks = work[-1] * (1 - np.linspace(1, 0, count + 1)[:-1] ** 1.5)
     bounds = np.unique(np.append(np.searchsorted(work, marks.astype(work.dtype)), len(work) - 1))
     return [slice(first, stop) for first, stop in pairwise(bounds.tolist())]
-
-
-class Shards(Protocol[Held_co]):
-    """The users and their edges, in one shard here or in many on a cluster."""
-
-    def apply(self, step: Callable[..., Any], *arguments: Any) -> Any:
-        """Run `step(shard, *arguments)`, which may change the shard; return the results' sum.
-
-        A result is a number, an array, or a tuple of those, which is summed by position.
-        """
-
-    def gather(self, read: Callable[..., Any], *arguments: Any) -> list[Any]:
-        """Return `read(shard, *arguments)` of every shard."""
-
-    def join(self, read: Callable[..., Any], *arguments: Any) -> tuple[Array, ...]:
-        """Return the arrays that `read` gives, with a row for every user, in the users' order."""
-
-
-@dataclass
-class Local(Generic[Shard]):
-    """All users in one shard, in this process."""
-
-    shard: Shard
-
-    def apply(self, step: Callable[..., Any], *arguments: Any) -> Any:
-        return step(self.shard, *arguments)
-
-    def gather(self, read: Callable[..., Any], *arguments: Any) -> list[Any]:
-        return [read(self.shard, *arguments)]
-
-    def join(self, read: Callable[..., Any], *arguments: Any) -> tuple[Array, ...]:
-        return tuple(read(self.shard, *arguments))

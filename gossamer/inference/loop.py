@@ -2,16 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from gossamer.arrays import Array
+from gossamer.inference.shards import Shards
+from gossamer.io.archive import Record, Tree
 from gossamer.progress import task
 from gossamer.threads import serial_blas
 
 
 class Solver(Protocol):
+    @property
+    def shards(self) -> Shards[Any]:
+        """The users' part of the state. Each shard has `saved` and `restore` too."""
+
+    def saved(self) -> Tree:
+        """Return all that sweeps change, for a checkpoint."""
+
+    def restore(self, record: Record) -> None: ...
+
     def sweep(self) -> float:
         """Update every parameter once. Return the bound before that, or NaN if there was none."""
 
@@ -26,6 +37,13 @@ class Trace:
     bounds: Array
     sweeps: int
     converged: bool
+
+    def saved(self) -> Tree:
+        return {"bounds": self.bounds, "sweeps": self.sweeps, "converged": self.converged}
+
+    @classmethod
+    def restore(cls, record: Record) -> "Trace":
+        return cls(record.array("bounds", None), record["sweeps"], record["converged"])
 
 
 def levelled(bounds: list[float], least_gain: float) -> bool:

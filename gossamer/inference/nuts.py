@@ -12,8 +12,8 @@ from pyro.ops.stats import split_gelman_rubin
 
 from gossamer.arrays import Array
 from gossamer.errors import require_count
+from gossamer.inference.pyro_modules import EdgeModel, Guide, array
 from gossamer.inference.svi import running
-from gossamer.models.pyro_parts import EdgeModel, Guide, array
 from gossamer.progress import task
 
 

@@ -50,6 +50,9 @@ class ShardedInteractions(Interactions):
     def __init__(self, users: Ids, items: Ids, schema: Schema, **rest: Any) -> None:
         vars(self).update(users=users, items=items, kind=schema.kind, schema=schema, **rest)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)  # its fields would gather the edges
+
     def __len__(self) -> int:
         return sum(edges for edges, _ in self._digests)
 

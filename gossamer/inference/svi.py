@@ -11,8 +11,8 @@ from pyro.infer import TraceMeanField_ELBO
 
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.loop import Trace
+from gossamer.inference.pyro_modules import EdgeModel, Guide
 from gossamer.limits import cores
-from gossamer.models.pyro_parts import EdgeModel, Guide
 from gossamer.progress import task
 from gossamer.threads import serial_blas
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from gossamer.data.tables.frames import row_place, typed_table
 from gossamer.data.tables.table import SAMPLE_ROWS, Rows, Table
 from gossamer.errors import GossamerError
-from gossamer.memory import require_free
+from gossamer.memory import require_memory
 
 _BYTES_PER_ROW = 30  # the least that reading takes at its peak
 # Each of these keeps files that its log has since removed or replaced.
@@ -62,7 +62,7 @@ def columnar_table(form: str, source: Any) -> Table:
     if not isinstance(source, dataset.Dataset):
         reader = dataset.ParquetFileFormat() if form == "Parquet" else dataset.IpcFileFormat()
         source = reader.make_fragment(pa.py_buffer(source))
-    require_free(source.count_rows() * _BYTES_PER_ROW)
+    require_memory(source.count_rows() * _BYTES_PER_ROW, "its declared size")
     head = source.head(SAMPLE_ROWS)
     names = head.column_names
 

@@ -28,7 +28,7 @@ from gossamer.io.columnar import columnar_table, parquet_folder
 from gossamer.io.content import Content, as_utf8, decompressed, whole
 from gossamer.io.delimited import delimited_table
 from gossamer.io.json_records import json_table
-from gossamer.memory import require_free
+from gossamer.memory import require_memory
 
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$')
 _NOT_DATA = re.compile(r"(^|/)(\.|__MACOSX/|readme|licen[cs]e)", re.IGNORECASE)
@@ -104,7 +104,7 @@ def _open(content: Content, options: Options, known: Ids | None) -> Table | Matr
     content = decompressed(content)
     if content[:4] == b"PK\x03\x04":
         with zipfile.ZipFile(pa.BufferReader(content)) as archive:
-            require_free(sum(member.file_size for member in archive.infolist()))
+            require_memory(sum(one.file_size for one in archive.infolist()), "its declared size")
             if "xl/workbook.xml" in archive.namelist():
                 form, cells = _sheet(content, options.get("sheet"))
                 table = delimited_table(cells, "utf-8", options | {"sep": ","}, known)

@@ -1,24 +1,24 @@
-"""What is believed: the Pyro models and guides, their priors, and simulators."""
+"""A folder for each model. The Pyro models and guides are offered here by name."""
 
 from importlib import import_module
 from typing import Any
 
 # Names load on first use: a plain fit imports this package, and must not wait for torch.
 _HOMES = {
-    "GGP": "ggp",
-    "GGPVertices": "pyro_ggp",
-    "LevyMeasure": "pyro_ggp",
-    "NMFGuide": "pyro_nmf",
-    "NMFModel": "pyro_nmf",
-    "LocalModule": "pyro_parts",
-    "VBPCAGuide": "pyro_vbpca_guide",
-    "VBPCAModel": "pyro_vbpca",
+    "GGP": "models.ggp.process",
+    "GGPVertices": "models.ggp.model",
+    "LevyMeasure": "models.ggp.model",
+    "NMFGuide": "models.nmf.guide",
+    "NMFModel": "models.nmf.model",
+    "LocalModule": "inference.pyro_modules",
+    "VBPCAGuide": "models.vbpca.guide",
+    "VBPCAModel": "models.vbpca.model",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return getattr(import_module(f"gossamer.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gossamer.errors import GossamerError
-from gossamer.estimators.inputs import as_interactions
+from gossamer.inference.inputs import as_interactions
 from gossamer.report.figures import COLOURS, new_figure, plain_log
 
 if TYPE_CHECKING:

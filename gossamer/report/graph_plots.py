@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gossamer.estimators.forecast_result import Forecast
 from gossamer.evaluation.checks_result import DegreeCheck, SideCheck
 from gossamer.evaluation.sparsity_verdict import Sparsity
+from gossamer.models.ggp.forecast_result import Forecast
 from gossamer.report.figures import COLOURS, OBSERVED, new_figure
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ import pandas as pd
 
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
-from gossamer.estimators.forecast_result import Forecast
 from gossamer.evaluation import Evaluation
 from gossamer.evaluation.sparsity_verdict import Sparsity
-from gossamer.inference.degree_filters import FEW_VERTICES
+from gossamer.models.ggp.degree_filters import FEW_VERTICES
+from gossamer.models.ggp.forecast_result import Forecast
 from gossamer.report.data_plots import plot_activity, plot_values
 from gossamer.report.graph_plots import plot_degrees, plot_density, plot_forecast
 from gossamer.report.section import Section

@@ -45,7 +45,7 @@ def plot_relevance(fit: VBPCAFit) -> "Figure":
     panel.bar(table.index, table["variance"], color=COLOURS[0], label="explained variance")
     panel.axvline(fit.effective_rank + 0.5, color=OBSERVED, linestyle=":", label="effective rank")
     panel.locator_params(axis="x", integer=True, min_n_ticks=1)
-    unit = "log odds" if fit.posterior.likelihood.logistic else "values"
+    unit = fit.posterior.likelihood.unit
     panel.set(xlabel="component", ylabel=f"variance of the {unit}")
     panel.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     return figure

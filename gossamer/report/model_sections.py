@@ -111,7 +111,7 @@ def _for_whom(evaluation: Evaluation) -> list[str]:
     scores = table.pivot(index=["least_degree", "most_degree"], columns="model", values="score")
     scores, first = scores[compared.table.index], compared.table.index[0]
     scores.index = [f"{least:,} to {most:,}" if most else "no" for least, most in scores.index]
-    ranked, sentences = compared.metric == "ndcg", []
+    ranked, sentences = compared.heldout.implicit, []
     if len(scores) > 1:
         measure = "share of held-out items listed" if ranked else evaluation.metric_label
         own = scores[first]

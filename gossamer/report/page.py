@@ -16,15 +16,16 @@ from gossamer import __version__
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.estimators import VBPCAFit
-from gossamer.estimators.inputs import as_interactions, some_of
 from gossamer.evaluation import Evaluation, evaluate, forecast, sparsity, upvote_check
 from gossamer.evaluation.comparing import Models, Protocol, TooLittleDataError
 from gossamer.evaluation.job import write_json, write_tree
+from gossamer.inference.inputs import as_interactions
 from gossamer.io.atomic import make_folder, write_bytes
 from gossamer.progress import task
 from gossamer.report import graph_sections, model_sections, trust
 from gossamer.report.labels import read_labels
 from gossamer.report.section import Section
+from gossamer.serving.lookup import some_of
 
 _USER_GROWTH, _UPVOTE_DRAWS = 2, 40
 _TREE_VERTICES, _TREE_OBSERVATIONS = 100, 5000

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gossamer.evaluation.comparing import Comparison
+from gossamer.metrics import METRICS
 from gossamer.report.figures import COLOURS, OBSERVED, literal, new_figure
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def plot_scores(comparison: Comparison) -> "Figure":
     bars = panel.barh(places, scores, 0.6, xerr=reach, color=colours, ecolor=OBSERVED)
     panel.bar_label(bars, fmt="{:.4f}", padding=3, fontsize="small")
     panel.set_yticks(places, [literal(name, 20) for name in table.index])
-    better = "higher" if metric == "ndcg" else "lower"
+    better = "higher" if METRICS[metric].higher_is_better else "lower"
     panel.set_xlabel(f"{_AXES.get(metric, f'NDCG@{comparison.n}')} ({better} is better)")
     panel.set_xlim(0, 1.22 * (scores + reach).max() or 1)
     panel.invert_yaxis()

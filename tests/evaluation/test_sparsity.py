@@ -6,8 +6,8 @@ import pytest
 import gossamer as gs
 from gossamer.data.sampling import k_core, sample_users, thin
 from gossamer.evaluation.sparsity_verdict import sparsity
-from gossamer.inference.degree_filters import filtering
-from gossamer.models.degrees import Histogram
+from gossamer.models.ggp.degree_filters import filtering
+from gossamer.models.ggp.degrees import Histogram
 
 
 @pytest.fixture(scope="module")

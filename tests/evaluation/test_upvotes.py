@@ -37,7 +37,8 @@ def test_the_right_model_passes_and_its_shares_are_the_datas():
 def test_a_model_without_the_users_differences_fails_on_that_side():
     fit = fitted()
     users = replace(fit.posterior.users, mean=0 * fit.posterior.users.mean)
-    check = upvote_check(replace(fit, posterior=replace(fit.posterior, users=users)))
+    scorer = replace(fit.scorer, posterior=replace(fit.posterior, users=users))
+    check = upvote_check(replace(fit, scorer=scorer))
     assert not check.passed
     assert not check.sides["user"].passed
     assert "does not reproduce" in check.verdict

@@ -10,12 +10,21 @@ import pytest
 
 from tests.builders import clustered
 
-SCRIPT = Path(__file__).parents[2] / "experiments" / "klapuri.py"
+ROOT = Path(__file__).parents[2]
 
 
 def run(folder, output, *options):
-    command = [sys.executable, SCRIPT, "dump.tsv", "--quick", "-o", output, *options]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    command = [
+        sys.executable,
+        "-m",
+        "experiments.papers.klapuri",
+        folder / "dump.tsv",
+        "--quick",
+        "-o",
+        folder / output,
+        *options,
+    ]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert not done.returncode, done.stderr
     return pd.read_csv(folder / output / "dump_small_steps.csv"), done.stderr
 

@@ -15,7 +15,7 @@ from pyro.infer import SVI, Predictive, Trace_ELBO, TraceMeanField_ELBO
 from scipy import integrate, stats
 
 import gossamer as gs
-from gossamer.models.pyro_vbpca import IndependentNormal
+from gossamer.models.vbpca.model import IndependentNormal
 
 USERS, ITEMS = 24, 16
 VBPCA = {

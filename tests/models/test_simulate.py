@@ -7,7 +7,7 @@ from scipy.special import expit, gammaincc
 
 import gossamer as gs
 from gossamer.data.sampling import sample_items, sample_users
-from gossamer.models.ggp import GGP
+from gossamer.models.ggp.process import GGP
 from gossamer.models.simulate.atoms import Envelope
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import gossamer as gs
-from gossamer.estimators.forecast import forecast
 from gossamer.evaluation.checks import degree_check
 from gossamer.evaluation.sparsity_verdict import sparsity
+from gossamer.models.ggp.forecast import forecast
 from gossamer.report.graph_plots import plot_degrees, plot_density, plot_forecast
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")

@@ -1,1 +1,1 @@
-"""Compiled kernels. Numba is used here and nowhere else."""
+"""What all compiled kernels share. A model keeps its own in its folder."""

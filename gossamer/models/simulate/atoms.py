@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammainc, gammaln
 
 from gossamer.arrays import Array
-from gossamer.models.ggp import GGP
+from gossamer.models.ggp.process import GGP
 
 # Below this expected degree, under a hundredth of the vertices that are seen are seen twice.
 _FAINT = 0.02

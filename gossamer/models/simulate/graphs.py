@@ -9,8 +9,8 @@ from gossamer.arrays import Array
 from gossamer.data.ids import Ids
 from gossamer.data.interactions import Interactions
 from gossamer.errors import GossamerError, require_choice, require_count
-from gossamer.memory import available
-from gossamer.models.ggp import GGP, require_positive, require_sigma
+from gossamer.memory import require_memory
+from gossamer.models.ggp.process import GGP, require_positive, require_sigma
 from gossamer.models.simulate.atoms import Atoms, Envelope, mean_mass
 
 
@@ -154,12 +154,7 @@ def _prior(
 
 
 def _require_room(events: float, affinities: float) -> None:
-    need = 64 * events + 16 * affinities
-    if need > 2**26 and need > (free := available()):
-        raise GossamerError(
-            f"This graph needs about {need / 1e9:,.3g} GB of memory, and {free / 1e9:,.1f} GB is "
-            "free. Lower the sizes or the rank."
-        )
+    require_memory(64 * events + 16 * affinities, "This graph", "Lower the sizes or the rank.")
 
 
 def _connect(

@@ -1,0 +1,316 @@
+"""The benchmark's jobs. A contender prepares its inputs, and returns the function to time."""
+
+import atexit
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import gossamer as gs
+from experiments.benchmarks import peers
+from experiments.extensions.own_model import ALS
+from experiments.harness import data_path, fixed_split
+
+FIXED_SHAPE = {"sigma_users": 0.0, "sigma_items": 0.0, "shape_users": 0.05, "shape_items": 0.05}
+
+
+def scratch(name):
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    return Path(folder, name)
+
+
+def split_of(name):
+    if name == "simulated":
+        return gs.evaluation.PerUser().split(gs.simulate.votes())
+    return fixed_split(name)
+
+
+def seconds(work):
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def scored(name, models, timed=("fit_seconds", "score_seconds")):
+    """Fit and score models. The time is their sum, and the quality the best's."""
+    split = split_of(name)
+
+    def run():
+        table = gs.evaluation.compare(split, dict(enumerate(models)))
+        best = table.iloc[0].filter(["error", "log_loss", "rmse", "ndcg", "recall"])
+        quality = ", ".join(f"{metric} {value:.4f}" for metric, value in best.items())
+        return {"seconds": table[list(timed)].to_numpy().sum(), "quality": quality}
+
+    return run
+
+
+def sweep(name, model, few, many, threads=None):
+    """Time one sweep as the difference between a long fit and a short one."""
+    data = split_of(name).train
+    gs.set_threads(threads)
+    model(1).fit(data, 0)
+
+    def run():
+        short, long = (seconds(partial(model(count).fit, data, 0)) for count in (few, many))
+        return {"seconds": (long - short) / (many - few)}
+
+    return run
+
+
+def nmf_sweep(name, rank, threads=None):
+    def model(sweeps):
+        return gs.SparseNMF(rank, 1, max_sweeps=sweeps, tol=0, **FIXED_SHAPE)
+
+    return sweep(name, model, 36, 66, threads)  # past the warm start, whose sweeps are cheaper
+
+
+def vbpca_sweep(name, rank, threads=None):
+    def model(sweeps):
+        return gs.VBPCA(rank, "gaussian", exposure=False, max_sweeps=sweeps, tol=0)
+
+    return sweep(name, model, 3, 15, threads)  # before ARD has made them cheaper
+
+
+def on_data(name, work):
+    return partial(work, split_of(name).train)
+
+
+def on_fit(name, model, work):
+    """Time `work(fit, split)`, on a fit that has answered before, as a server's has."""
+    split = split_of(name)
+    return partial(work, model.fit(split.train, 0), split)
+
+
+def top_20(name):
+    fit = gs.SparseNMF(128, 1).fit(split_of(name).train)
+    fit.save(path := scratch("model.nc"))
+
+    def run():
+        fresh = gs.load(path)  # so that arranging the items is part of the time
+        return {"seconds": seconds(lambda: fresh.recommend(n=20))}
+
+    return run
+
+
+def als_top_20(fit, _):
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):
+        fit.model.recommend(np.arange(len(fit.users)), fit.seen, 20)
+
+
+def similaripy_nearest(name):
+    import similaripy
+
+    items = sparse.csr_array(split_of(name).train.matrix.T, dtype=np.float32)
+    return lambda: similaripy.cosine(items, k=51, verbose=False)
+
+
+def first_user(split):
+    history = split.lookup or split.train
+    return history.select(history.user_codes == 0)
+
+
+def pandas_read(path):
+    frame = pd.read_csv(path)
+    return pd.factorize(frame["user"]), pd.factorize(frame["item"])
+
+
+def saving(name, model, step):
+    fit, path = model.fit(split_of(name).train), scratch("model.nc")
+    fit.save(path)
+    return partial(fit.save if step == "save" else gs.load, path)
+
+
+def python(*arguments, **environment):
+    """Time a Python process from a small parent, since a child inherits its peak memory."""
+    parent = (
+        "import resource, subprocess, sys, time; began = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    line = [sys.executable, "-c", parent, sys.executable, *map(str, arguments)]
+    printed = subprocess.run(line, check=True, capture_output=True, env=os.environ | environment)
+    elapsed, kilobytes = map(float, printed.stdout.split())
+    return {"seconds": elapsed, "peak_mb": kilobytes * 1024 / 1e6}
+
+
+def command(name, line, cold=False):
+    """Time a whole command. A cold one starts without compiled kernels."""
+    paths = {"DATA": scratch("data.csv"), "MODEL": scratch("model.nc"), "OUT": scratch("out.csv")}
+    data = split_of(name).train
+    gs.data.write_table(data, paths["DATA"])
+    if not line.startswith("fit") and "MODEL" in line:
+        (gs.SparseNMF() if data.implicit else gs.VBPCA()).fit(data).save(paths["MODEL"])
+    words = [paths.get(word, word) for word in line.split()]
+
+    def run():
+        return python(
+            "-m", "gossamer", *words, **({"NUMBA_CACHE_DIR": str(scratch("cache"))} if cold else {})
+        )
+
+    return run
+
+
+def against_peers():
+    gowalla, ranking = "implicit/gowalla", ("movietweetings", "citeulike-a", "anime")
+    for rank in (32, 128):
+        yield (
+            f"NMF sweep, rank {rank}, gowalla",
+            {
+                "gossamer": partial(nmf_sweep, gowalla, rank),
+                "hpfrec": partial(sweep, gowalla, partial(peers.HPF, rank), 1, 5),
+            },
+        )
+    for name in ranking[1:]:
+        fit_time = partial(scored, f"implicit/{name}", timed=["fit_seconds"])
+        yield (
+            f"NMF to hpfrec's NDCG, {name}",
+            {
+                "gossamer": partial(fit_time, [gs.SparseNMF(100, 1, max_sweeps=24, tol=0)]),
+                "hpfrec": partial(fit_time, [peers.HPF(100)]),
+            },
+        )
+    grid = [ALS(*point) for point in product((32, 128), (3, 30, 100), (2, 10, 30))]
+    for name in ranking:
+        yield (
+            f"Blend, {name}",
+            {
+                "gossamer": partial(scored, f"implicit/{name}", [gs.Blend()]),
+                "ALS, best of 18 on test": partial(scored, f"implicit/{name}", grid),
+            },
+        )
+    for name in ("votes/epinions", "ratings/anime"):
+        for rank in (8, 16):
+            yield (
+                f"VBPCA sweep, rank {rank}, {name}",
+                {
+                    "gossamer": partial(vbpca_sweep, name, rank),
+                    "vbpca-py": partial(sweep, name, partial(peers.VBPCAPy, rank), 1, 5),
+                },
+            )
+        yield (
+            f"VBPCA fit and predict, {name}",
+            {
+                "gossamer": partial(scored, name, [gs.VBPCA()]),
+                "myFM": partial(scored, name, [peers.MyFM()]),
+            },
+        )
+    models = {
+        "gossamer": gs.ItemKNN(51),
+        "Surprise": peers.SurpriseKNN(),
+        "LensKit": peers.LensKitKNN(),
+    }
+    yield (
+        "k-NN fit and predict, ratings/anime",
+        {label: partial(scored, "ratings/anime", [model]) for label, model in models.items()},
+    )
+    yield (
+        "Top 20 for every user, rank 128, gowalla",
+        {
+            "gossamer": partial(top_20, gowalla),
+            "implicit": partial(on_fit, gowalla, ALS(128), als_top_20),
+        },
+    )
+    yield (
+        "51 nearest items, gowalla",
+        {
+            "gossamer": partial(
+                on_data, gowalla, lambda d: gs.ItemKNN(51, 1, 0, 0).fit(d).similar_items(n=51)
+            ),
+            "similaripy": partial(similaripy_nearest, gowalla),
+        },
+    )
+    for name, model in (("gossamer", gs.SparseNMF(128, 1)), ("implicit", ALS(128))):
+        for label, history in (
+            ("one user", first_user),
+            ("all test users", lambda split: split.lookup),
+        ):
+
+            def serve(fit, split, history=history):
+                users = history(split)
+                fit.fold_in(users, None).recommend(users.users, 20, None)
+
+            job = f"Fold in and recommend, {label}, rank 128, anime"
+            yield job, {name: partial(on_fit, "implicit/anime", model, serve)}
+    for name in ("votes/vtaiwan", "votes/epinions"):
+        readers = {"gossamer": gs.read, "pandas": pandas_read}
+        yield (
+            f"Read, {name}",
+            {
+                label: lambda read=read, name=name: partial(read, data_path(f"{name}/train.csv.gz"))
+                for label, read in readers.items()
+            },
+        )
+    for label, job in (
+        ("NMF", partial(nmf_sweep, gowalla, 128)),
+        ("VBPCA", partial(vbpca_sweep, "votes/epinions", 16)),
+    ):
+        yield f"Threads, {label} sweep", {"gossamer": job, "on one thread": partial(job, 1)}
+    yield (
+        "Start-up",
+        {
+            "gossamer --help": lambda: partial(python, "-m", "gossamer", "--help"),
+            "import torch": lambda: partial(python, "-c", "import torch"),
+        },
+    )
+
+
+def features(name):
+    """The jobs that have no peer, on one data set."""
+    model = gs.SparseNMF() if name.startswith("implicit") else gs.VBPCA()
+    small = gs.SparseNMF(16, 1)
+    yield "split", partial(on_data, name, gs.evaluation.LookupHeldout().split)
+    yield "fit", partial(on_data, name, model.fit)
+    yield "predict", partial(on_fit, name, model, lambda fit, split: fit.predict(split.heldout))
+    yield "recommend to all", partial(on_fit, name, model, lambda fit, _: fit.recommend())
+    yield "similar items of all", partial(on_fit, name, model, lambda fit, _: fit.similar_items())
+    yield (
+        "fold in one",
+        partial(on_fit, name, model, lambda fit, split: fit.fold_in(first_user(split))),
+    )
+    yield "fold in all", partial(on_fit, name, model, lambda fit, split: fit.fold_in(split.train))
+    yield "save", partial(saving, name, model, "save")
+    yield "load", partial(saving, name, model, "load")
+    yield "sparsity test", partial(on_data, name, lambda data: gs.evaluation.sparsity(data))
+    yield "forecast", partial(on_data, name, lambda data: gs.evaluation.forecast(data, 5))
+    yield (
+        "degree check",
+        partial(on_fit, name, small, lambda fit, _: gs.evaluation.degree_check(fit)),
+    )
+    for line in (
+        "info DATA",
+        "fit DATA -o MODEL",
+        "predict MODEL DATA -o OUT",
+        "recommend MODEL -o OUT",
+        "evaluate DATA",
+    ):
+        yield f"gossamer {line.split()[0]}", partial(command, name, line)
+
+
+def jobs(quick):
+    """Return each job's contenders, ours first."""
+    table = {}
+    for job, contenders in [] if quick else against_peers():
+        table.setdefault(job, {}).update(contenders)
+    for name in (
+        ["simulated"] if quick else ["votes/vtaiwan", "votes/epinions", "implicit/movietweetings"]
+    ):
+        table |= {f"{label}, {name}": {"gossamer": job} for label, job in features(name)}
+    table["simulate a graph"] = {"gossamer": lambda: gs.simulate.graphex}
+    first = partial(command, "simulated", "evaluate DATA")
+    table["First run of gossamer evaluate"] = {
+        "gossamer": first,
+        "compiling": partial(first, cold=True),
+    }
+    return table

@@ -1,0 +1,142 @@
+"""The peer libraries, as models that `gossamer.evaluation.compare` can score."""
+
+import warnings
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from experiments.extensions.own_model import over_items, ranked
+from gossamer.threads import thread_count
+
+
+def predictor(data, predict):
+    """Wrap `predict(user codes, item codes)`, in which -1 is unknown, as a fitted model."""
+
+    def answer(pairs):
+        mean = predict(data.users.codes(pairs["user"]), data.items.codes(pairs["item"]))
+        table = pd.DataFrame({"mean": np.clip(mean, data.values.min(), data.values.max())})
+        return table.assign(probability=(1 + table["mean"]) / 2) if data.kind == "votes" else table
+
+    return SimpleNamespace(predict=answer)
+
+
+@dataclass(frozen=True)
+class HPF:
+    """hpfrec's hierarchical Poisson factorization."""
+
+    rank: int
+    sweeps: int = 100
+
+    def fit(self, data, seed):
+        from hpfrec import HPF
+
+        options = {"ncores": thread_count(), "random_seed": seed + 1, "verbose": False}
+        model = HPF(k=self.rank, maxiter=self.sweeps, check_every=None, reindex=False, **options)
+        model.fit(
+            pd.DataFrame({"UserId": data.user_codes, "ItemId": data.item_codes, "Count": 1.0})
+        )
+
+        def fold_in(history, hidden_items):
+            seen = over_items(history, data.items)
+
+            def recommend(users, n, candidates):
+                offered = data.items.codes(candidates)
+                rows = (seen[row].indices for row in history.users.codes(users))
+                frames = (pd.DataFrame({"ItemId": row, "Count": 1.0}) for row in rows)
+                scores = (
+                    np.stack([model.predict_factors(f) for f in frames]) @ model.Beta[offered].T
+                )
+                best = np.argsort(-scores, axis=1)[:, :n]
+                return ranked(users, data.items[offered[best]], np.take_along_axis(scores, best, 1))
+
+            return SimpleNamespace(recommend=recommend)
+
+        return SimpleNamespace(fold_in=fold_in)
+
+
+class MyFM:
+    """Gibbs sampling at rank 16 with 200 draws, on one-hot users and items in two groups."""
+
+    def fit(self, data, seed):
+        import myfm
+
+        def design(user, item):
+            def one_hot(codes, size):
+                rows = np.flatnonzero(codes >= 0)
+                return sparse.csr_matrix(
+                    (np.ones(len(rows)), (rows, codes[rows])), (len(codes), size)
+                )
+
+            return sparse.hstack([one_hot(user, data.n_users), one_hot(item, data.n_items)], "csr")
+
+        votes = data.kind == "votes"
+        model = (myfm.MyFMClassifier if votes else myfm.MyFMRegressor)(rank=16, random_seed=seed)
+        model.fit(
+            design(data.user_codes, data.item_codes),
+            data.values > 0 if votes else data.values,
+            n_iter=200,
+            n_kept_samples=195,
+            group_shapes=[data.n_users, data.n_items],
+        )
+        if votes:
+            return predictor(data, lambda *pairs: 2 * model.predict_proba(design(*pairs)) - 1)
+        return predictor(data, lambda *pairs: model.predict(design(*pairs)))
+
+
+@dataclass(frozen=True)
+class VBPCAPy:
+    rank: int
+    sweeps: int
+
+    def fit(self, data, seed):
+        import vbpca_py
+
+        options = {"return_diagnostics": False, "rmsstop": None, "num_cpu": thread_count()}
+        model = vbpca_py.VBPCA(self.rank, maxiters=self.sweeps, random_state=seed, **options)
+        with warnings.catch_warnings(action="ignore"):
+            return model.fit(sparse.csr_matrix(data.matrix))
+
+
+class SurpriseKNN:
+    """Item-wise `KNNWithMeans` with the cosine and 51 neighbours."""
+
+    def fit(self, data, seed):
+        import surprise
+
+        frame = pd.DataFrame(
+            {"user": data.user_codes, "item": data.item_codes, "value": data.values}
+        )
+        reader = surprise.Reader(rating_scale=(data.values.min(), data.values.max()))
+        options = {"name": "cosine", "user_based": False}
+        model = surprise.KNNWithMeans(k=51, sim_options=options, verbose=False)
+        model.fit(surprise.Dataset.load_from_df(frame, reader).build_full_trainset())
+
+        def predict(user, item):
+            return [
+                model.predict(*pair).est for pair in zip(user.tolist(), item.tolist(), strict=True)
+            ]
+
+        return predictor(data, predict)
+
+
+class LensKitKNN:
+    def fit(self, data, seed):
+        from lenskit.data import ItemList, RecQuery, from_interactions_df
+        from lenskit.knn import ItemKNNScorer
+
+        frame = {"user_id": data.user_codes, "item_id": data.item_codes, "rating": data.values}
+        dataset, model = from_interactions_df(pd.DataFrame(frame)), ItemKNNScorer(max_nbrs=51)
+        model.train(dataset)
+
+        def predict(user, item):
+            means = np.full(len(user), np.nan)
+            for code, rows in pd.Series(user).groupby(user).indices.items():
+                if code >= 0:
+                    query = RecQuery(user_id=code, user_items=dataset.user_row(code))
+                    means[rows] = model(query, ItemList(item_ids=item[rows])).scores()
+            return np.nan_to_num(means, nan=data.values.mean())
+
+        return predictor(data, predict)

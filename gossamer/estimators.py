@@ -1,0 +1,94 @@
+"""The table of models, which the command line, `compare`, the report and `load` all read."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from gossamer.data.schema import IMPLICIT_KINDS, VALUED_KINDS
+from gossamer.errors import GossamerError
+from gossamer.io.archive import Record, opened_archive
+from gossamer.io.atomic import FilePath
+from gossamer.models.baselines.settings import AlwaysUp, ItemMean, Popularity, Random
+from gossamer.models.blend.fit import BlendFit
+from gossamer.models.blend.settings import Blend
+from gossamer.models.knn.fit import NeighbourFit
+from gossamer.models.knn.settings import ItemKNN
+from gossamer.models.nmf.fit import NMFFit
+from gossamer.models.nmf.settings import SparseNMF
+from gossamer.models.vbpca.fit import VBPCAFit
+from gossamer.models.vbpca.settings import VBPCA
+from gossamer.serving.bayesian import BayesianFit
+from gossamer.serving.fit import Fit
+from gossamer.serving.format_1 import migrated
+from gossamer.serving.settings import Settings
+from gossamer.serving.storage import restored_edges
+
+__all__ = [
+    "MODELS",
+    "VBPCA",
+    "AlwaysUp",
+    "BayesianFit",
+    "Blend",
+    "BlendFit",
+    "Entry",
+    "Fit",
+    "ItemKNN",
+    "ItemMean",
+    "NMFFit",
+    "NeighbourFit",
+    "Popularity",
+    "Random",
+    "SparseNMF",
+    "VBPCAFit",
+    "load",
+]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A model's default `settings`, and the `kinds` of data on which it is compared.
+
+    `gossamer fit` takes the first entry that is the `default` for the kind of its data.
+    """
+
+    settings: Settings
+    kinds: tuple[str, ...]
+    default: bool = field(default=False, kw_only=True)
+    suffix: str = field(default="", kw_only=True)
+
+    @property
+    def label(self) -> str:
+        return type(self.settings).__name__ + self.suffix
+
+
+MODELS = [
+    Entry(VBPCA(), VALUED_KINDS, default=True),
+    Entry(SparseNMF(), IMPLICIT_KINDS),
+    Entry(ItemKNN(), VALUED_KINDS + IMPLICIT_KINDS),
+    Entry(ItemKNN.tuned(), VALUED_KINDS, suffix=" tuned"),
+    Entry(Blend(), IMPLICIT_KINDS, default=True),
+    Entry(Popularity(), IMPLICIT_KINDS),
+    Entry(ItemMean(), VALUED_KINDS),
+    Entry(AlwaysUp(), ("votes",)),
+    Entry(Random(), VALUED_KINDS + IMPLICIT_KINDS),
+]
+
+
+def by_name() -> dict[str, Settings]:
+    """Return each model's default settings, by the name that files and commands know it by."""
+    named: dict[str, Settings] = {}
+    for entry in MODELS:
+        named.setdefault(entry.settings.name, entry.settings)
+    return named
+
+
+def load(path: FilePath) -> Any:
+    """Open a fit that `Fit.save` wrote. It predicts exactly as it did."""
+    with opened_archive(path) as (version, tree):
+        record = Record(migrated(tree) if version == 1 else tree)
+        if (model := by_name().get(record["model"])) is None:
+            raise GossamerError(
+                f"{path} holds a model called {record['model']!r}, which is not in "
+                "gossamer.estimators.MODELS. Import the code that adds it, and load it again."
+            )
+        settings = model.set_params(**record["settings"])
+        return settings.restore(restored_edges(record.part("seen")), record.part("scorer"))

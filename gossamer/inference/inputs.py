@@ -1,0 +1,61 @@
+"""Checking the data and the stopping rule that a fit is given."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gossamer.data import Ids, Interactions
+from gossamer.errors import ConvergenceWarning, GossamerError, require_count
+from gossamer.inference.loop import Trace
+from gossamer.io import read
+from gossamer.io.formats import is_path
+
+
+def as_interactions(source: Any, known: Ids | None = None, **options: Any) -> Interactions:
+    """Return Interactions as they are, and read a path, a matrix or a frame."""
+    if isinstance(source, Interactions):
+        return source
+    if is_path(source):
+        return read(source, known, **options)
+    if isinstance(source, np.ndarray) or sparse.issparse(source):
+        return Interactions.from_matrix(source, **options)
+    return Interactions.from_frame(source, **options)
+
+
+def training_data(source: Any, seed: int, *, keep_empty: bool = False) -> Interactions:
+    """Return the data to fit.
+
+    A vertex without an edge was not observed, and is dropped unless `keep_empty`.
+    """
+    require_count("seed", seed, least=0)
+    data = as_interactions(source)
+    if not len(data):
+        raise GossamerError("There are no edges to fit.")
+    if not (keep_empty or (data.user_degrees.all() and data.item_degrees.all())):
+        data = data.select(np.ones(len(data), bool))
+    return data
+
+
+def require_values(data: Interactions, model: str) -> Interactions:
+    """Return the edges that have a value to learn from, over the same ids."""
+    valued = data.without_passes(keep_ids=True)
+    if not len(valued):
+        raise GossamerError(f"Every vote is a pass, so {model} has nothing to learn from.")
+    return valued
+
+
+def check_stopping(max_sweeps: int, tol: float) -> None:
+    require_count("max_sweeps", max_sweeps)
+    if not tol >= 0:
+        raise GossamerError(f"tol must be 0 or more, not {tol!r}.")
+
+
+def warn_unless_converged(model: str, traces: Sequence[Trace], tol: float) -> None:
+    """A `tol` of 0 asks for every sweep, and so draws no warning."""
+    if tol and not all(trace.converged for trace in traces):
+        sweeps = max(trace.sweeps for trace in traces)
+        message = f"{model} had not converged after {sweeps} sweeps. Raise max_sweeps."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)

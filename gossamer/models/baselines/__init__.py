@@ -1,0 +1,1 @@
+"""The baselines that any model should beat."""

@@ -1,0 +1,1 @@
+"""The generalized gamma process, and the law of the degrees that it gives."""

@@ -1,0 +1,245 @@
+"""Forecasts of the graph with more users or more items.
+
+With t times the users, an item's expected degree is t times as high, whatever its factors. So the
+forecast needs only the law of those expected degrees, which the degree histogram gives.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import betainc, stdtrit
+
+from gossamer.arrays import Array
+from gossamer.data import Interactions
+from gossamer.errors import GossamerError, require_count
+from gossamer.inference.inputs import training_data
+from gossamer.models.ggp.degree_filters import filters
+from gossamer.models.ggp.degree_law import DegreeLaw, likelihood_of
+from gossamer.models.ggp.degrees import (
+    Histogram,
+    between,
+    gamma_poisson_bins,
+    log2_starts,
+    poisson_bins,
+)
+from gossamer.models.ggp.forecast_result import Estimate, Forecast
+from gossamer.models.ggp.process import require_sigma
+from gossamer.progress import task
+from gossamer.serving.fit import Fit
+
+_BACKTESTS, _LEAST_SAMPLE, _LEAST_SHARE = 16, 30, 0.1
+_LEAST_GROWTH, _MOST_GROWTH = 0.01, 1000.0
+_Z = float(stdtrit(_BACKTESTS - 1, 0.95))
+_CURVE_POINTS, _RESOLVED_DEGREE = 25, 64
+
+
+def forecast(
+    source: Any,
+    user_growth: float = 1.0,
+    item_growth: float = 1.0,
+    seed: int = 0,
+    *,
+    sigma_users: float | None = None,
+    sigma_items: float | None = None,
+    backtest: bool = True,
+) -> Forecast:
+    """Forecast the graph with `user_growth` times the users and `item_growth` times the items.
+
+    The newcomers are taken to be like those already there.
+
+    Parameters
+    ----------
+    source : NMFFit, Interactions, or anything that they can be read from
+        A fit gives its data, and any sigma that was fixed in its settings.
+    user_growth, item_growth : float
+        From 0.01 to 1,000. Below 1, the graph is a p-sample of this one.
+    seed : int
+        Of the back-tests' samples.
+    sigma_users, sigma_items : float, optional
+        Learned by default. A negative one gives the dense model.
+    backtest : bool
+        Forecast the data at hand from p-samples of it. Their errors correct the forecast, and set
+        its intervals. Without this, the intervals hold only the noise of counting.
+    """
+    if isinstance(source, Fit):
+        fixed, source = source.settings.get_params(), source.seen
+        sigma_users = fixed.get("sigma_users") if sigma_users is None else sigma_users
+        sigma_items = fixed.get("sigma_items") if sigma_items is None else sigma_items
+    require_count("seed", seed, least=0)
+    for name, growth, sigma in (
+        ("user", user_growth, sigma_users),
+        ("item", item_growth, sigma_items),
+    ):
+        if not _LEAST_GROWTH <= growth <= _MOST_GROWTH:
+            raise GossamerError(f"{name}_growth must be from 0.01 to 1,000, not {growth!r}.")
+        require_sigma(f"sigma_{name}s", sigma or 0)
+    data = training_data(source, seed)
+    for name, growth, count in (
+        ("users", user_growth, data.n_users),
+        ("items", item_growth, data.n_items),
+    ):
+        if backtest and growth > 1 and count < 2 * _LEAST_SAMPLE:
+            raise GossamerError(
+                f"A forecast of more {name} is back-tested on samples, and needs at least "
+                f"{2 * _LEAST_SAMPLE} {name}. The data has {count}."
+            )
+    graph = data.binary().matrix
+    rngs = [np.random.default_rng([seed, side]) if backtest else None for side in (0, 1)]
+    users = _Side.of(graph.T.tocsr(), item_growth, sigma_users, rngs[0])
+    items = _Side.of(graph, user_growth, sigma_items, rngs[1])
+
+    def at(share: float) -> dict[str, Estimate]:
+        """The forecast when a `share` of the growth, in logs, has happened."""
+        by_users, by_items = user_growth**share, item_growth**share
+        variance = users.edge_variance(by_users) + items.edge_variance(by_items)
+        limits = (len(data), np.inf) if min(by_users, by_items) >= 1 else (0, np.inf)
+        return {
+            "users": users.estimate(by_users, by_items),
+            "items": items.estimate(by_items, by_users),
+            "edges": _estimate(len(data), len(data) * by_users * by_items, variance, *limits),
+        }
+
+    curve = [
+        {"user_growth": user_growth**share, "item_growth": item_growth**share, "count": name}
+        | {"mean": estimate.mean, "low": estimate.low, "high": estimate.high}
+        for share in np.linspace(0, 1, _CURVE_POINTS)
+        for name, estimate in at(share).items()
+    ]
+    final = at(1.0)
+    return Forecast(
+        float(user_growth),
+        float(item_growth),
+        final["users"],
+        final["items"],
+        final["edges"],
+        users.degrees(item_growth, final["users"].mean),
+        items.degrees(user_growth, final["items"].mean),
+        pd.DataFrame(curve),
+        _caution(data),
+    )
+
+
+def _caution(data: Interactions) -> str | None:
+    found = filters(data).values()
+    if not any(found):
+        return None
+    return (
+        f"The data was filtered: {'; '.join(filter(None, found))}. "
+        "What the filter removed is left out of the forecast too."
+    )
+
+
+def _estimate(now: int, mean: float, log_variance: float, least: float, most: float) -> Estimate:
+    ends = mean * np.exp(_Z * log_variance**0.5 * np.array([0, -1, 1]))
+    return Estimate(now, *np.clip(ends, least, most).tolist())
+
+
+def _law(rows: sparse.csr_array, sigma: float | None, start: Array | None = None) -> DegreeLaw:
+    """Fit the law of the columns' degrees."""
+    own, other = Histogram.of(np.bincount(rows.indices)), Histogram.of(np.diff(rows.indptr))
+    return likelihood_of(own, other, binary=True).fit(sigma, start)
+
+
+def _expected(law: DegreeLaw, growth: float) -> float:
+    """Return how many vertices have an edge, when the other side grows by `growth`."""
+    degrees, vertices = law.likelihood.histogram
+    if growth <= 1:
+        return float((1 - (1 - growth) ** degrees) @ vertices)
+    means, intensity = law.vertices()
+    return float(vertices.sum() + intensity @ (np.exp(-means) * -np.expm1((1 - growth) * means)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """One side's forecast.
+
+    Attributes
+    ----------
+    law : DegreeLaw
+    bias, variance : float
+        Of the log of the forecast, for each unit of `_distance` that the other side grows.
+    """
+
+    law: DegreeLaw
+    bias: float = 0.0
+    variance: float = 0.0
+
+    @classmethod
+    def of(
+        cls,
+        rows: sparse.csr_array,
+        growth: float,
+        sigma: float | None,
+        rng: np.random.Generator | None,
+    ) -> "_Side":
+        """Model the columns of a graph whose rows grow by `growth`."""
+        law, count = _law(rows, sigma), rows.shape[0]
+        if growth == 1 or rng is None:
+            return cls(law)
+        if growth < 1:
+            kept = [rows[rng.random(count) < growth].indices for _ in range(_BACKTESTS)]
+            left = [max(int(np.count_nonzero(np.bincount(ends))), 1) for ends in kept]
+            return cls(law, 0.0, float(np.var(np.log(left), ddof=1) / _distance(growth) ** 2))
+        share = max(min(1 / growth, 0.9), _LEAST_SHARE, _LEAST_SAMPLE / count)
+        errors = []
+        with task("back-test", _BACKTESTS) as advance:
+            for _ in range(_BACKTESTS):
+                advance()
+                sample = _law(rows[rng.random(count) < share], sigma, law.point)
+                errors.append(np.log(_expected(sample, 1 / share) / rows.shape[1]))
+        bias, scatter = np.mean(errors), np.var(errors, ddof=1)
+        # The samples are smaller than the data: they scatter more, and only part of their bias
+        # carries over. So half of it is corrected, and all of it counts as doubt.
+        span = _distance(1 / share)
+        return cls(law, float(bias / 2 / span), float((scatter * share**0.5 + bias**2) / span**2))
+
+    def estimate(self, own: float, other: float) -> Estimate:
+        """Forecast the vertices when this side grows by `own`, and the other by `other`."""
+        now, span = int(self.law.likelihood.histogram.vertices.sum()), _distance(other)
+        mean = _expected(self.law, other) * np.exp(-self.bias * span)
+        variance = self.variance * span**2 + abs(mean - now) / mean**2 + abs(1 - 1 / own) / now
+        least, most = now if min(own, other) >= 1 else 0, now if max(own, other) <= 1 else np.inf
+        return _estimate(now, own * mean, variance, least, most)
+
+    def edge_variance(self, own: float) -> float:
+        """Return the variance of the log of the edges, when this side grows by `own`."""
+        degrees, vertices = self.law.likelihood.histogram
+        return float(abs(1 - 1 / own) * (degrees**2.0 @ vertices) / (degrees @ vertices) ** 2.0)
+
+    def degrees(self, other: float, total: float) -> pd.DataFrame:
+        """Return the histogram when the other side grows by `other`, scaled to `total` vertices."""
+        histogram = self.law.likelihood.histogram
+        degrees, vertices = histogram
+        starts = log2_starts(degrees.max() * max(other, 1))
+        if other <= 1:
+            spare = degrees[:, None] - starts + 1
+            future = vertices @ between(betainc(starts, np.maximum(spare, 1), other) * (spare > 0))
+        else:
+            means, intensity = self.law.vertices()
+            chances = gamma_poisson_bins(*self._posterior(other - 1), starts, degrees)
+            unseen = (intensity * np.exp(-means)) @ poisson_bins((other - 1) * means, starts)
+            future = vertices @ chances + unseen
+        now = histogram.binned(starts).astype(np.int64)
+        return pd.DataFrame(
+            {"degree_from": starts, "now": now, "mean": future * total / future.sum()}
+        )
+
+    def _posterior(self, scale: float) -> tuple[Array, Array]:
+        """Return the gamma shape, and `scale` times the mean, of each degree's expected degree."""
+        degrees = self.law.likelihood.histogram.events.astype(float)
+        shape, mean, low = degrees.copy(), degrees.copy(), degrees <= _RESOLVED_DEGREE
+        means, intensity = self.law.vertices()
+        logs = np.log(intensity + 1e-300) + degrees[low, None] * np.log(means) - means
+        weights = np.exp(logs - logs.max(axis=1, keepdims=True))
+        first, second = (weights @ means**power / weights.sum(axis=1) for power in (1, 2))
+        shape[low], mean[low] = first**2 / np.maximum(second - first**2, 1e-9), first
+        return shape, scale * mean
+
+
+def _distance(growth: float) -> float:
+    """Errors grow as the root of a small growth, and as the log of a large one."""
+    log = abs(np.log(growth))
+    return float(max(log, log**0.5))

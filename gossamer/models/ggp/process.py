@@ -1,0 +1,76 @@
+"""The generalized gamma process with gamma affinities: the prior of one side of the sparse NMF."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from gossamer.arrays import Array
+from gossamer.errors import GossamerError
+
+_STEP = 0.25
+_LOG_GRID = np.arange(-45.0, 12.0 + _STEP / 2, _STEP)
+GRID: Array = np.exp(_LOG_GRID)
+"""The values of tau x at which integrals over popularity are taken."""
+
+
+def require_sigma(name: str, value: float) -> None:
+    """Refuse a sigma for which the process does not exist, or cannot be integrated."""
+    if not -20 <= value < 1:
+        raise GossamerError(f"{name} must be below 1, and at least -20, not {value!r}.")
+
+
+def require_positive(name: str, value: float) -> None:
+    """Refuse a setting that is not a finite number above 0."""
+    if not 0 < value < np.inf:
+        raise GossamerError(f"{name} must be a positive number, not {value!r}.")
+
+
+def quadrature(sigma: float) -> Array:
+    """Return weights for the integral of f(x) x rho(dx) at tau = 1, given f on `GRID`.
+
+    This is the trapezoid rule in log x. f must tend to a constant at 0: the grid's lower tail is
+    then a geometric series, which the first weight carries.
+    """
+    weights: Array = _STEP * np.exp((1 - sigma) * _LOG_GRID - GRID - gammaln(1 - sigma))
+    weights[0] /= -np.expm1(-(1 - sigma) * _STEP)
+    return weights
+
+
+@dataclass(frozen=True)
+class GGP:
+    """Vertices with a popularity x and an affinity for each component.
+
+    Popularities are a Poisson process of intensity
+    ``size * x**(-1 - sigma) * exp(-tau * x) / Gamma(1 - sigma)``, and affinities are independent
+    ``Gamma(shape, rate)``. A negative `sigma` gives finitely many vertices.
+    """
+
+    sigma: float
+    tau: float
+    size: float
+    shape: float
+    rate: float
+
+    def saved(self) -> list[float]:
+        return [self.sigma, self.tau, self.size, self.shape, self.rate]
+
+    def unseen(self, mass: Array) -> tuple[float, Array]:
+        """Integrate over the vertices, given the other side's mass in each component, shape (K,).
+
+        Returns
+        -------
+        psi : float
+            The expected number of vertices with an edge, for each unit of `size`.
+        gradient : ndarray, shape (K,)
+            Its derivative in `mass`: the leftover mass, for each unit of `size`.
+        """
+        weights = quadrature(self.sigma) * self.tau**self.sigma
+        used = np.flatnonzero(weights)[-1] + 1
+        x, weights = GRID[:used], weights[:used]
+        scale = self.tau * self.rate
+        load = np.multiply.outer(x / scale, mass)
+        log_silent = -self.shape * np.log1p(load).sum(axis=1)
+        psi = weights @ (-np.expm1(log_silent) / x)
+        gradient = (weights * np.exp(log_silent)) @ (1 / (1 + load)) * (self.shape / scale)
+        return float(psi), gradient

@@ -1,0 +1,38 @@
+"""A fitted k-NN."""
+
+from typing import Any
+
+import pandas as pd
+
+from gossamer.models.knn.scorer import NeighbourScorer
+from gossamer.serving.fit import Fit, held
+from gossamer.serving.lookup import known_codes
+
+
+class NeighbourFit(Fit[NeighbourScorer]):
+    """Similarities come from `train` alone.
+
+    `k`, `alpha`, `damping` and, for implicit data, `popularity` are the values in use.
+    """
+
+    train = held("train")
+    k = held("k")
+    alpha = held("alpha")
+    damping = held("damping")
+    popularity = held("popularity")
+
+    def explain(self, user: Any, item: Any) -> pd.DataFrame:
+        """Return the neighbours behind one prediction, nearest first.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `neighbour` (an item, or a user), its `similarity`, the `value` on its edge, and its
+            `contribution`. For votes and ratings the contributions add up to the prediction less
+            the item's (or user's) mean; for counts and binary data, to the score.
+        """
+        user = known_codes(self.users, [user], "user", "Use fold_in for a new user.")
+        codes, *columns = self.scorer.reasons(user, known_codes(self.items, [item], "item", ""))
+        neighbours = (self.items if self.scorer.by_item else self.train.users)[codes]
+        names = "neighbour", "similarity", "value", "contribution"
+        return pd.DataFrame(dict(zip(names, (neighbours, *columns), strict=True)))

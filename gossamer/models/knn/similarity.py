@@ -1,0 +1,160 @@
+"""Exact sparse k-NN, with no items x items matrix."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.inference.graph import Edges, cut
+from gossamer.inference.ranking import Ranking
+from gossamer.models.knn import kernels
+from gossamer.progress import task
+from gossamer.threads import each, spans
+
+_BLOCK_WORK = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """The sparse product ``queries @ index``, of which one row exists at a time."""
+
+    queries: Edges
+    index: Edges
+
+    def _work(self, rows: Array) -> Array:
+        return self._row_work[rows] if len(rows) > 64 else np.ones(len(rows))
+
+    @cached_property
+    def _row_work(self) -> Array:
+        return self.queries.row_totals(self.index.degrees.astype(np.float32)[self.queries.ends])
+
+    def run(self, rows: Array, extra: Array | int, block: Callable[..., None]) -> None:
+        """Call `block(part, scratch)` on runs of `rows`, each entry costing `extra` more."""
+        fresh = np.diff(rows, prepend=-1) != 0
+        work = np.append(0, np.cumsum(self._work(rows) * fresh + extra))
+        size = self.index.columns
+        parts = cut(work, _BLOCK_WORK + size) if len(rows) else []
+
+        def with_scratch(part: slice) -> None:
+            block(part, kernels.scratch_for(size))
+
+        groups = spans(len(parts), 32)
+        with task("neighbours", len(groups)) as advance:
+            for group in groups:
+                each(with_scratch, parts[group])
+                advance()
+
+    def top(self, rows: Array, squares: Array, excluded: Edges, n: int) -> Ranking:
+        """Rank the positive entries of `rows`, each over the root of its column's `squares`.
+
+        A column with infinite squares is left out, and so are the row's entries in `excluded`.
+        """
+        result, rows = Ranking.empty(len(rows), n), rows.astype(np.int32)
+
+        def block(part: slice, scratch: kernels.Scratch) -> None:
+            given = self.queries.arrays, self.index.arrays, squares, rows[part], excluded.arrays
+            kernels.best_sums(*given, result.scores[part], result.codes[part], scratch)
+            scores = result.scores[part]
+            np.sqrt(scores, out=scores, where=scores > 0)
+
+        self.run(rows, 40 * n, block)
+        return result
+
+    def entries(self, rows: Array, columns: Array) -> Array:
+        """Return the product's entries at some pairs."""
+        order = np.argsort(rows, kind="stable")
+        rows, columns = rows[order].astype(np.int32), columns[order].astype(np.int32)
+        found, result = np.empty((2, len(rows)))
+        graphs = self.queries.arrays, self.index.arrays
+
+        def block(part: slice, scratch: kernels.Scratch) -> None:
+            kernels.pair_sums(*graphs, rows[part], columns[part], found[part], scratch)
+
+        self.run(rows, 2, block)
+        result[order] = found
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class Cosine:
+    """Cosine similarity between query vertices and candidates, through the other side.
+
+    Attributes
+    ----------
+    queries : Edges
+        A row for each query vertex.
+    index : Edges
+        For each vertex of the other side, its candidates.
+    weights : ndarray
+        How much each vertex of the other side counts in the inner product.
+    """
+
+    queries: Edges
+    index: Edges
+    weights: Array
+
+    @cached_property
+    def _product(self) -> Product:
+        values = self.queries.values * self.weights.astype(np.float32)[self.queries.ends]
+        return Product(self.queries.with_values(values), self.index)
+
+    @cached_property
+    def _norms(self) -> Array:
+        squares = self.queries.values.astype(float) * self._product.queries.values
+        return np.sqrt(np.maximum(self.queries.row_totals(squares), 1e-300))
+
+    @cached_property
+    def _squares(self) -> Array:
+        index = self.index
+        squares = index.values.astype(float) ** 2 * np.repeat(self.weights, index.degrees)
+        return np.maximum(np.bincount(index.ends, squares, index.columns), 1e-300)
+
+    def nearest(self, rows: Array, n: int, *, same: bool) -> Ranking:
+        """Return the most similar candidates of positive cosine.
+
+        If queries and candidates are the `same` vertices, none is its own neighbour.
+        """
+        count = self.queries.rows
+        codes = np.arange(count, dtype=np.int32)
+        itself = Edges(np.arange(count + 1) * same, codes, np.ones(count, np.float32), count)
+        found = self._product.top(rows, self._squares, itself, n)
+        np.divide(found.scores, self._norms[rows, None], out=found.scores)
+        return found
+
+    def among(
+        self,
+        voted: Edges,
+        rows: Array,
+        voters: Array,
+        k: int,
+        same: bool,
+        use: Callable[[Array, Array, Array], None],
+    ) -> None:
+        """Find each row's `k` nearest candidates among those that its voter has in `voted`.
+
+        Calls `use(pairs, edges, cosines)` for blocks of the pairs: their positions, and the
+        neighbours' edges in `voted` with their cosines, shape (pairs, k), nearest first. Where
+        there are fewer than `k`, the edge is -1 and the cosine 0.
+        """
+        order = np.argsort(rows, kind="stable")
+        rows, voters = rows[order].astype(np.int32), voters[order].astype(np.int32)
+        k = max(min(k, int(voted.degrees[voters].max(initial=0))), 1)
+        graphs = self._product.queries.arrays, self.index.arrays, self._squares, voted.arrays
+        norms = self._norms
+
+        def block(whole: slice, scratch: kernels.Scratch) -> None:
+            for piece in spans(whole.stop - whole.start, 2**17 // k):
+                part = slice(whole.start + piece.start, whole.start + piece.stop)
+                edges, keys = Ranking.empty(part.stop - part.start, k)
+                given = *graphs, rows[part], voters[part], same
+                kernels.voted_neighbours(*given, keys, edges, scratch)
+                keys[edges < 0] = 0
+                use(
+                    order[part],
+                    edges,
+                    np.copysign(np.abs(keys) ** 0.5, keys) / norms[rows[part], None],
+                )
+
+        self._product.run(rows, 3 * voted.degrees[voters] + 40 * k, block)

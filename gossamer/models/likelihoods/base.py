@@ -1,0 +1,142 @@
+"""What VBPCA asks of a likelihood."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.inference.graph import Edges
+from gossamer.inference.kernels.edges import row_dots, row_sums
+
+Moments = tuple[Array, Array]
+"""Vertices' padded first and second moments, or sums of those."""
+
+
+class ValueSummary(NamedTuple):
+    """The training values. `levels` holds the distinct ones if they form a scale, or else none."""
+
+    kind: str
+    size: int
+    mean: float
+    sd: float
+    levels: Array
+
+
+@dataclass(frozen=True)
+class Likelihood(ABC):
+    """The law of a value given ``f = offset + user bias + item bias + factors . factors``.
+
+    The solver sees values as ``(value - center) / scale``. A subclass's fields must be numbers:
+    they are saved in their order. It needs only the abstract methods.
+    """
+
+    offset: float = 0.0
+    center: float = 0.0
+    scale: float = 1.0
+
+    kinds: ClassVar[tuple[str, ...]]
+    """The kinds of data that it suits."""
+    unit: ClassVar[str] = "values"
+    """What ``center + scale * f`` measures, for plots."""
+    quadratic: ClassVar[bool] = False
+    """Whether `edge_terms` are those of a squared error, so that an update is exact in one step."""
+    observes_all_pairs: ClassVar[bool] = False
+
+    @classmethod
+    @abstractmethod
+    def start(cls, values: ValueSummary, user_noise: bool) -> Self:
+        """Return the likelihood that a fit starts from."""
+
+    @abstractmethod
+    def edge_terms(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
+        """Return the expected slope, curvature and misfit, for f ~ N(mean, variance).
+
+        The misfit is minus the log likelihood, and the curvature is minus its second derivative.
+        """
+
+    @abstractmethod
+    def predict(self, mean: Array, variance: Array, weights: Array) -> dict[str, Array]:
+        """Return the columns of `predict`. `weights` is the gamma law of each noise weight."""
+
+    @abstractmethod
+    def distribution(self, f: Any, weight: Any, **parameters: Any) -> Any:
+        """Return the Pyro distribution of observed values. All arguments are tensors."""
+
+    @abstractmethod
+    def draw(self, terms: Array, weights: Array, rng: np.random.Generator) -> Array:
+        """Draw observed values, given f and the users' noise weights."""
+
+    @abstractmethod
+    def log_probability(self, terms: Array, weights: Array, observed: Array) -> Array:
+        """Return the log probability of each observed value."""
+
+    def observed(self, values: Array, present: Array) -> Array:
+        """Return edges' values as `distribution` reads them."""
+        return values
+
+    def as_score(self, terms: Array) -> Array:
+        return self.center + self.scale * terms
+
+    def parameters(self) -> dict[str, float]:
+        """Return the lower bound of each field that SVI is to learn."""
+        return {}
+
+    def restarted(self) -> Self:
+        """Return where SVI should start from, when all factors are random."""
+        return self
+
+    def sum_edges(
+        self,
+        edges: Edges,
+        rows: slice,
+        own: Moments,
+        other: Moments,
+        precisions: Array,
+        sums: Moments,
+    ) -> float:
+        """Set sums = (sum h E[z], sum p E[z z']) over the neighbours z of some rows.
+
+        p is an edge's curvature, and h its slope plus p E[f - offset]. Returns the total misfit.
+        Override this with a kernel for speed.
+        """
+        first, stop = edges.starts[rows.start], edges.starts[rows.stop]
+        starts, ends = edges.starts[rows.start : rows.stop + 1] - first, edges.ends[first:stop]
+        graph = starts, ends, 0, len(starts) - 1
+        mean, second = np.empty((2, len(ends)), np.float32)
+        row_dots(*graph, own[0][rows], other[0], mean)
+        row_dots(*graph, own[1][rows], other[1], second)
+        variance = np.maximum(second - mean**2, 0)
+        slope, curvature, misfit = self.edge_terms(
+            edges.values[first:stop], mean + self.offset, variance
+        )
+        for at, weights in enumerate((slope + curvature * mean, curvature)):
+            sums[at][rows] = 0
+            row_sums(
+                *graph, (weights * precisions[ends]).astype(np.float32), other[at], sums[at][rows]
+            )
+        return float(misfit.sum(dtype=float))
+
+    # A likelihood with a level of noise overrides the rest.
+
+    @property
+    def weight_shape(self) -> float:
+        """Users' noise weights are gamma with this shape and rate. Infinity makes them all 1."""
+        return np.inf
+
+    @property
+    def weighted(self) -> bool:
+        return bool(np.isfinite(self.weight_shape))
+
+    def measure(self, misfit: Array, degrees: Array, weights: Array) -> tuple[Array, Array]:
+        """Return the terms of the bound and further sums for `learned`, and the new weights."""
+        return np.array([-misfit.sum(), 0.0]), weights
+
+    def learned(self, sums: Array, n_users: int, n_edges: int) -> Self:
+        """Return the best likelihood, given the sums of `measure` over all users."""
+        return self
+
+    def precisions(self, weights: Array) -> Array:
+        """Return what multiplies the terms of each user's edges."""
+        return np.ones(len(weights), np.float32)

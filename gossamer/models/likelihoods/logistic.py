@@ -1,0 +1,72 @@
+"""Votes, whose log odds are f."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import expit, log_expit, ndtr
+
+from gossamer.arrays import Array
+from gossamer.inference.graph import Edges
+from gossamer.inference.kernels.edges import TILE
+from gossamer.inference.kernels.simd import padded
+from gossamer.models.likelihoods import kernels
+from gossamer.models.likelihoods.base import Likelihood, Moments, ValueSummary
+
+
+def expected_sigmoid(mean: Array, variance: Array) -> Array:
+    """Return E[sigmoid(f)] for f ~ N(mean, variance), by the mixture that `kernels` explains."""
+    parts = zip(kernels.WEIGHTS, kernels.VARIANCES, strict=True)
+    chance = sum(w * ndtr(mean / np.sqrt(variance + v)) for w, v in parts)
+    return np.asarray(np.clip(chance, 1e-9, 1 - 1e-9))
+
+
+@dataclass(frozen=True)
+class Logistic(Likelihood):
+    """The solver sees votes as +1 and -1. For Pyro and ArviZ an upvote is 1, and a downvote 0."""
+
+    kinds: ClassVar = ("votes",)
+    unit: ClassVar = "log odds"
+
+    @classmethod
+    def start(cls, values: ValueSummary, user_noise: bool) -> Self:
+        lead = values.mean * values.size
+        return cls(float(np.log((values.size + lead + 1) / (values.size - lead + 1))))
+
+    def edge_terms(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
+        given = padded(np.stack([values, mean, variance]))
+        terms = np.empty_like(given)
+        kernels.logistic_terms(*given, terms)
+        slope, curvature, log_likelihood = terms[:, : len(values)]
+        return slope, curvature, -log_likelihood
+
+    def sum_edges(
+        self,
+        edges: Edges,
+        rows: slice,
+        own: Moments,
+        other: Moments,
+        precisions: Array,
+        sums: Moments,
+    ) -> float:
+        given = edges.arrays, rows.start, rows.stop, float(self.offset), own, other
+        return -float(kernels.logistic_statistics(*given, sums, np.zeros((3, TILE), np.float32)))
+
+    def predict(self, mean: Array, variance: Array, weights: Array) -> dict[str, Array]:
+        chance = expected_sigmoid(mean.astype(float), variance)
+        sd = 2 * np.sqrt(chance * (1 - chance))
+        return {"mean": 2 * chance - 1, "sd": sd, "probability": chance}
+
+    def observed(self, values: Array, present: Array) -> Array:
+        return (values > 0).astype(float)
+
+    def distribution(self, f: Any, weight: Any, **parameters: Any) -> Any:
+        from pyro.distributions import Bernoulli
+
+        return Bernoulli(logits=f)
+
+    def draw(self, terms: Array, weights: Array, rng: np.random.Generator) -> Array:
+        return np.asarray(rng.random(terms.shape) < expit(terms), float)
+
+    def log_probability(self, terms: Array, weights: Array, observed: Array) -> Array:
+        return np.asarray(log_expit((2 * observed - 1) * terms))

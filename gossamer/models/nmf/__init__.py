@@ -1,0 +1,1 @@
+"""The sparse NMF: Poisson factorization with a generalized gamma process on each side."""

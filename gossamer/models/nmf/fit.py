@@ -1,0 +1,105 @@
+"""A fitted sparse NMF."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gossamer.arrays import Array
+from gossamer.errors import GossamerError, require_count
+from gossamer.inference.ranking import Ranking
+from gossamer.models.nmf.scorer import NMFScorer
+from gossamer.serving.bayesian import BayesianFit
+from gossamer.serving.fit import held
+from gossamer.serving.lists import ranking_table
+from gossamer.serving.lookup import known_codes
+
+
+class NMFFit(BayesianFit[NMFScorer]):
+    """The sparse NMF's posterior. A pair's score is its expected Poisson rate.
+
+    Attributes
+    ----------
+    posteriors : tuple of NMFPosterior
+        One for each start. They are separate optima, whose predictions are averaged.
+    traces : tuple of Trace
+    best_start : int
+        The start with the highest bound, which is the one that Pyro and ArviZ get.
+    binary : bool
+        Whether only the presence of an edge was fitted.
+    burst : (float, float)
+        For a binary fit, the mean and the mean square of an edge's value.
+    """
+
+    posteriors = held("posteriors")
+    traces = held("traces")
+    best_start = held("best_start")
+    binary = held("likelihood.binary")
+    burst = held("likelihood.burst")
+
+    def model(self, kind: Any = None) -> Any:
+        """Return a new `gossamer.models.NMFModel` of this data, or one of the subclass `kind`."""
+        from gossamer.models.nmf.model import NMFModel
+
+        if not (self.seen.user_degrees.all() and self.seen.item_degrees.all()):
+            raise GossamerError(
+                "The Pyro model needs an edge at every user and item, which a fold-in lacks. "
+                "Use the fit that it was made from."
+            )
+        return (kind or NMFModel)(self.posterior, self.seen, self.scorer.likelihood)
+
+    def guide(self, *, allocate: bool = False) -> Any:
+        """Return a new `gossamer.models.NMFGuide` that holds this posterior.
+
+        With `allocate`, its ELBO is the bound of coordinate ascent. Without, it is higher.
+        """
+        from gossamer.models.nmf.guide import NMFGuide
+
+        learn_sizes = self.settings.size_users is None, self.settings.size_items is None
+        return NMFGuide(self.posterior, self.model() if allocate else None, learn_sizes)
+
+    def components(self, n: int = 10) -> pd.DataFrame:
+        """Describe the components of `best_start`, the heaviest first.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each of a component's `n` top items: `component` (from 1), its `weight` (its
+            share of all events), and the item's `rank`, id, and `share` of the component's events.
+        """
+        require_count("n", n)
+        counts = self.posterior.items.counts.T[self._by_weight]
+        events, n = counts.sum(axis=1, dtype=float), min(n, len(self.items))
+        top = np.argpartition(-counts, n - 1, axis=1)[:, :n]
+        top = np.take_along_axis(top, np.argsort(-np.take_along_axis(counts, top, 1), axis=1), 1)
+        shares = np.take_along_axis(counts, top, 1) / np.maximum(events, 1e-300)[:, None]
+        table = ranking_table(
+            Ranking(top, shares), "component", np.arange(1, self.rank + 1), "item", self.items
+        )
+        table.insert(1, "weight", np.repeat(events / events.sum(), n))
+        return table.rename(columns={"score": "share"})
+
+    def user_mix(self, users: Any = None) -> pd.DataFrame:
+        """Return the share of each user's events in each of `components`; a row adds up to 1."""
+        codes = known_codes(self.users, users, "user", "Use fold_in for new users.")
+        counts = self.posterior.users.counts[codes][:, self._by_weight]
+        columns = pd.RangeIndex(1, self.rank + 1, name="component")
+        index = pd.Index(self.users[codes], name="user")
+        return pd.DataFrame(counts / counts.sum(axis=1, keepdims=True), index, columns)
+
+    def forecast(self, user_growth: float = 1.0, item_growth: float = 1.0, seed: int = 0) -> Any:
+        """Forecast the graph with `user_growth` times the users, or `item_growth` times the items.
+
+        Returns
+        -------
+        Forecast
+            `users`, `items` and `edges`, each with a `mean` and a 90% interval from `low` to
+            `high`, and both sides' degree histograms.
+        """
+        from gossamer.models.ggp.forecast import forecast
+
+        return forecast(self, user_growth, item_growth, seed)
+
+    @property
+    def _by_weight(self) -> Array:
+        return np.argsort(-self.posterior.items.counts.sum(axis=0, dtype=float), kind="stable")

@@ -1,0 +1,190 @@
+"""The sparse NMF's answers for coded pairs."""
+
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.data import Interactions
+from gossamer.inference.draws import Draws
+from gossamer.inference.graph import Edges
+from gossamer.inference.kernels.simd import padded_zeros
+from gossamer.inference.loop import Trace
+from gossamer.inference.ranking import Ranking
+from gossamer.io.archive import Record, Tree
+from gossamer.models.likelihoods.poisson import POISSON_LIKELIHOODS, Poisson
+from gossamer.models.nmf import ascent
+from gossamer.models.nmf.alignment import aligned_draws
+from gossamer.models.nmf.posterior import NMFPosterior, NMFSide
+from gossamer.serving.posterior import PosteriorScorer
+from gossamer.serving.scorer import ItemCache
+from gossamer.serving.vectors import by_cosine
+from gossamer.threads import each
+
+_THREADED_EDGES = 2000  # below this, the Python between a fold-in's kernels outweighs them
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class NMFScorer(PosteriorScorer):
+    """The starts are separate optima, whose rates are averaged. Pyro and ArviZ get the best one."""
+
+    posteriors: tuple[NMFPosterior, ...]
+    traces: tuple[Trace, ...]
+    likelihood: Poisson
+
+    names: ClassVar = "affinity", "popularity", "rate"
+
+    @property
+    def observation(self) -> Poisson:
+        return self.likelihood
+
+    @property
+    def rank(self) -> int:
+        return len(self.posteriors[0].items.other_mass)
+
+    @property
+    def starts(self) -> list[tuple[Any, Trace]]:
+        return list(zip(self.posteriors, self.traces, strict=True))
+
+    @property
+    def posterior(self) -> NMFPosterior:
+        return self.posteriors[self.best_start]
+
+    def facts(self) -> dict[str, Any]:
+        return {"rank": self.rank, "converged": self.converged}
+
+    def with_starts(self, starts: list[tuple[Any, Trace]]) -> Self:
+        posteriors, traces = zip(*starts, strict=True)
+        return replace(self, posteriors=posteriors, traces=traces, cache=ItemCache())
+
+    def of_users(self, rows: Array) -> Self:
+        starts = tuple(replace(start, users=start.users.take(rows)) for start in self.posteriors)
+        return replace(self, posteriors=starts)
+
+    def _sides(self, users: bool) -> list[NMFSide]:
+        return [posterior.users if users else posterior.items for posterior in self.posteriors]
+
+    def side_vectors(self, users: bool, rng: np.random.Generator | None) -> Array:
+        sides, rank = self._sides(users), self.rank
+        vectors = padded_zeros(len(sides[0].popularity) + 1, rank * len(sides))
+        # A draw from the average of the starts is a draw from one of them; users go first.
+        weights = np.full(len(sides), 1 / len(sides) if users else 1, np.float32)
+        if rng is not None and users:
+            weights = (np.arange(len(sides)) == rng.integers(len(sides))).astype(np.float32)
+
+        def fill(number: int) -> None:
+            columns = vectors[:, number * rank : (number + 1) * rank]
+            sides[number].write_means(columns[:-1], weights[number])
+            columns[-1] = ascent.unknown_vertex(sides[number]).means * weights[number]
+
+        each(fill, range(len(sides)))
+        if rng is not None:
+            for number, side in enumerate(sides):
+                shape = side.affinity_shape
+                draws = rng.standard_gamma(shape, dtype=np.float32) / shape
+                vectors[:-1, number * rank : (number + 1) * rank] *= draws
+        return vectors
+
+    @cached_property
+    def _user_relative_variances(self) -> Array:
+        return self._relative_variances(True)
+
+    def _relative_variances(self, users: bool) -> Array:
+        """Return each entry's variance over its squared mean, with popularity held at its mean."""
+        sides, rank = self._sides(users), self.rank
+        relative_variances = padded_zeros(len(sides[0].popularity) + 1, rank * len(sides))
+
+        def fill(number: int) -> None:
+            columns, side = (
+                relative_variances[:, number * rank : (number + 1) * rank],
+                sides[number],
+            )
+            np.divide(1, side.affinity_shape, out=columns[:-1])
+            columns[-1] = 1 / ascent.unknown_vertex(side).affinity_shape
+
+        each(fill, range(len(sides)))
+        return relative_variances
+
+    def guide_moments(self, user: Array, item: Array) -> tuple[Array, Array]:
+        """Return the mean and variance of each pair's rate, within and between the starts."""
+        users = self.vectors.users, self._user_relative_variances
+        items = (
+            self.item_vectors,
+            self.cache.once("variances", lambda: self._relative_variances(False)),
+        )
+        return ascent.rate_moments(users, user, items, item, self.rank, len(self.posteriors))
+
+    def predict(self, user: Array, item: Array) -> dict[str, Array]:
+        return self.likelihood.predict(*self.moments(user, item))
+
+    def score_sd(self, user: Array, item: Array) -> Array:
+        return np.sqrt(self.moments(user, item)[1])
+
+    def similar(self, item: Array, n: int) -> Ranking:
+        return by_cosine(lambda: self.item_vectors[:-1], self.cache, item, n)
+
+    def fold(self, seen: Interactions, hidden: Array) -> Self:
+        edges = Edges.of(seen.matrix, self.likelihood.events(seen.values))
+        binary, mask = self.likelihood.binary, hidden if hidden.any() else None
+
+        def folded(posterior: NMFPosterior) -> NMFPosterior:
+            users = ascent.fold_in(edges, binary, posterior.users.prior, posterior.items, mask)
+            return NMFPosterior(users, posterior.items)
+
+        run = each if len(seen) > _THREADED_EDGES else map
+        return replace(self, posteriors=tuple(run(folded, self.posteriors)), samples=None)
+
+    def scrambled(self, seen: Interactions, rng: np.random.Generator) -> NMFPosterior:
+        def side(old: NMFSide) -> NMFSide:
+            shares = rng.uniform(0.2, 1.8, old.counts.shape)  # as mild as `ascent.random_start`
+            return replace(old, counts=shares * (old.events / shares.sum(axis=1))[:, None])
+
+        return NMFPosterior(side(self.posterior.users), side(self.posterior.items))
+
+    def guide_draws(
+        self, users: Array, items: Array, count: int, rng: np.random.Generator
+    ) -> Draws:
+        sides = self.posterior.users.take(users), self.posterior.items.take(items)
+        left, right = (side.draws(count, rng) for side in sides)
+        return Draws(left, right, np.ones((count, len(users))))
+
+    def from_sites(self, sites: dict[str, Array], seen: Interactions) -> tuple[Draws, NMFPosterior]:
+        users, items = (
+            np.dstack([sites[f"{side}_affinity"], sites[f"{side}_popularity"]])
+            for side in ("user", "item")
+        )
+        draws = Draws(users, items, np.ones(users.shape[:2]))
+        counts = None if self.likelihood.binary else self.likelihood.events(seen.values)
+        return aligned_draws(draws, self.posterior, seen.user_codes, seen.item_codes, counts)
+
+    def pair_terms(self, left: Array, right: Array) -> Array:
+        affinity = np.einsum("pk,pk->p", left[:, :-1], right[:, :-1])
+        return np.asarray(np.maximum(affinity * left[:, -1] * right[:, -1], 1e-300))
+
+    def saved(self) -> Tree:
+        starts = [
+            {"users": start.users.saved(), "items": start.items.saved(), "trace": trace.saved()}
+            for start, trace in self.starts
+        ]
+        likelihood = [self.likelihood.name, *astuple(self.likelihood)]
+        return super().saved() | {"starts": starts, "likelihood": likelihood}
+
+    @classmethod
+    def restore(cls, record: Record, seen: Interactions) -> Self:
+        starts, (name, *numbers) = record.parts("starts"), record["likelihood"]
+        rank = len(starts[0].part("items").array("other_mass", None))
+        posteriors = tuple(
+            NMFPosterior(
+                NMFSide.restore(start.part("users"), seen.n_users, rank),
+                NMFSide.restore(start.part("items"), seen.n_items, rank),
+            )
+            for start in starts
+        )
+        return cls(
+            posteriors=posteriors,
+            traces=tuple(Trace.restore(start.part("trace")) for start in starts),
+            likelihood=POISSON_LIKELIHOODS[name](*numbers),
+            **cls.restored_fields(record, seen, rank),
+        )

@@ -1,0 +1,1 @@
+"""Variational Bayesian PCA with automatic relevance determination."""

@@ -1,0 +1,271 @@
+"""Coordinate ascent for VBPCA."""
+
+from dataclasses import astuple
+from typing import Any
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.inference.graph import Edges
+from gossamer.inference.loop import Checkpoints, Trace, ascend, levelled
+from gossamer.inference.shards import Shards
+from gossamer.io.archive import Record, Tree
+from gossamer.models.likelihoods.base import Likelihood
+from gossamer.models.vbpca.diagonal import DiagonalGaussians
+from gossamer.models.vbpca.gaussians import FullGaussians, Gaussians, Step
+from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide, VertexPrior
+from gossamer.models.vbpca.prior import SideSummary, principal_basis
+from gossamer.threads import serial_blas
+
+# A Newton step overshoots where a likelihood's curvature is small. So f moves
+# by at most this much in a sweep, and a fall of the bound shortens all later steps.
+_REACH, _SHORTER, _SHORTEST = 2.0, 0.6, 0.1
+_FOLD_SWEEPS, _FOLD_SHARE = 12, 0.7  # a fold-in watches no bound, so all its steps are short
+# ARD would switch off components that have not had the time to find their signal.
+_BROAD_SWEEPS = 5
+_ROTATE_EVERY = 3  # a rotation costs about as much as the rest of a sweep
+# The items' first factors are small, so that the biases explain what they can first.
+_START, _START_VARIANCE = 0.3, 0.1
+# A component is dropped once its posterior means hold less than this share of its second moment.
+# Early on the bar is lower, as a weak component may still be finding its direction.
+_DEAD_EARLY, _DEAD, _EARLY_SWEEPS = 1e-4, 3e-3, 11
+_LEAST_FALL = 1e-5  # of the bound, for each edge: less is the rounding of float32
+# The paper stops when this many sweeps change the error by less than the larger of these.
+_PAPER_SWEEPS, _PAPER_CHANGE, _PAPER_SHARE = 50, 1e-4, 1e-3
+
+
+def gaussians(mean: Array, spread: Array | None, *, users: bool, diagonal: bool) -> Gaussians:
+    return (DiagonalGaussians if diagonal else FullGaussians)(mean, spread, users=users)
+
+
+def _step(likelihood: Likelihood, share: float) -> Step:
+    return Step() if likelihood.quadratic else Step(share, _REACH)
+
+
+class UserShard:
+    """Some users, with their edges and features. Values are standardised, or votes of +1 and -1."""
+
+    users: Gaussians
+    items: Gaussians
+
+    def __init__(self, edges: Edges, features: Array) -> None:
+        self.edges, self.features = edges, features
+        self.weights = np.ones((edges.rows, 2))
+        self.own_statistics: Any = None
+        self.item_statistics: Any = None
+
+    def reset(self, means: Array, diagonal: bool) -> None:
+        """Start each user at the features times `means`, shape (F, rank + 1)."""
+        self.users = gaussians(self.features @ means, None, users=True, diagonal=diagonal)
+
+    def gram(self) -> Array:
+        return gram(self.features)
+
+    def measure(self, items: Gaussians, likelihood: Likelihood, turn: Array | None) -> Array:
+        """Turn the users' factors, take their statistics, and update their noise weights.
+
+        Returns the sums of `Likelihood.measure`.
+        """
+        self.items = items
+        if turn is not None:
+            self.users.transform(turn)
+        edges, ones = self.edges, np.ones(len(items.mean), np.float32)
+        self.own_statistics = self.users.statistics(
+            edges, items, likelihood, ones, self.own_statistics
+        )
+        misfit = self.users.misfit(edges, likelihood, self.own_statistics)
+        sums, self.weights = likelihood.measure(misfit, edges.degrees, self.weights)
+        return sums
+
+    def update(
+        self, likelihood: Likelihood, prior: VertexPrior, step: Step
+    ) -> tuple[Array, Array, float]:
+        """Update the users from what `measure` took; see `Gaussians.update`."""
+        given = likelihood.precisions(self.weights), prior, self.features, step
+        return self.users.update(self.own_statistics, *given)
+
+    def sweep(self, likelihood: Likelihood, prior: VertexPrior, step: Step) -> Any:
+        """Return what `update` does, and these edges' statistics for the items."""
+        sums, precisions = self.update(likelihood, prior, step), likelihood.precisions(self.weights)
+        self.item_statistics = self.items.statistics(
+            self.edges.flipped, self.users, likelihood, precisions, self.item_statistics
+        )
+        return sums, self.item_statistics
+
+    def parameters(self) -> tuple[Array, Array, Array, Array]:
+        self.own_statistics = self.item_statistics = None  # their memory is needed for the result
+        mean = self.users.mean.take(self.users.slots, axis=1)
+        return self.features, mean, self.users.spread(), self.weights
+
+    def saved(self) -> Tree:
+        return {"users": self.users.saved(), "weights": self.weights}
+
+    def restore(self, record: Record) -> None:
+        self.users.restore(record.part("users"))
+        self.weights = record.array("weights", *self.weights.shape)
+
+
+def gram(features: Array) -> Array:
+    parts = np.array_split(features, len(features) // 2**15 + 1)
+    return np.asarray(sum(part.T.astype(float) @ part for part in parts))
+
+
+class VBPCASolver:
+    """Fits VBPCA.
+
+    Parameters
+    ----------
+    shards : Shards of UserShard
+    sizes : (int, int)
+        The numbers of users and of edges.
+    item_features : ndarray of float32, shape (items, F)
+    likelihood : Likelihood
+        Its noise and noise shape are where learning starts.
+    start : ndarray, shape (items, rank)
+        The direction of the items' first factors, with entries of about unit size.
+    earlier : ndarray, shape (items, any rank + 1), or None
+        The items' factors and biases in an earlier fit, which take the place of that start.
+    """
+
+    def __init__(
+        self,
+        shards: Shards[UserShard],
+        sizes: tuple[int, int],
+        item_features: Array,
+        likelihood: Likelihood,
+        start: Array,
+        earlier: Array | None,
+        *,
+        diagonal: bool,
+        user_bias: bool,
+    ) -> None:
+        self.shards, self.likelihood, self.diagonal = shards, likelihood, diagonal
+        self.item_features, self.n_edges = item_features, sizes[1]
+        count, rank = start.shape
+        mean = np.column_stack([start * _START, np.zeros(count, np.float32)])
+        if earlier is not None:
+            kept = min(rank, earlier.shape[1] - 1)
+            mean *= 0.1
+            mean[:, :kept] += earlier[:, :kept]
+            mean[:, -1] = earlier[:, -1]
+        self.vertices = gaussians(mean, None, users=False, diagonal=diagonal)
+        variances = np.append(np.ones(rank), user_bias)
+        self.users = SideSummary.start(sizes[0], variances, shards.apply(UserShard.gram))
+        variances = np.append(np.full(rank, _START_VARIANCE), 1.0)
+        self.items = SideSummary.start(count, variances, gram(item_features))
+        shards.apply(UserShard.reset, self.users.prior.coefficients.astype(np.float32), diagonal)
+        self.sweeps, self.max_sweeps = 0, 0
+        self._share, self._last_bound = 1.0, np.nan
+        self.errors: list[float] = []
+        self._turn: Array | None = None  # what the users' factors have yet to be multiplied by
+
+    def _measure(self) -> Array:
+        turn, self._turn = self._turn, None
+        totals: Array = self.shards.apply(UserShard.measure, self.vertices, self.likelihood, turn)
+        totals[0] += self.users.terms() + self.items.terms() if self.sweeps else np.nan
+        return totals
+
+    def bound(self) -> float:
+        return float(self._measure()[0])
+
+    def sweep(self) -> float:
+        measured = self._measure()
+        bound, self.sweeps = measured[0], self.sweeps + 1
+        self.errors.append(np.sqrt(measured[1] / self.n_edges) * self.likelihood.scale)
+        if self.sweeps > 1:
+            self.likelihood = self.likelihood.learned(measured, self.users.count, self.n_edges)
+        if bound < self._last_bound - _LEAST_FALL * self.n_edges:
+            self._share = max(self._share * _SHORTER, _SHORTEST)
+        self._last_bound = bound
+        users, items, likelihood = self.users, self.items, self.likelihood
+        step = _step(likelihood, self._share)
+        sums, statistics = self.shards.apply(UserShard.sweep, likelihood, users.prior, step)
+        users.squares, users.crosses, users.log_det = sums
+        ones = np.ones(items.count, np.float32)
+        items.squares, items.crosses, items.log_det = self.vertices.update(
+            statistics, ones, items.prior, self.item_features, step
+        )
+        self._learn_priors()
+        return float(bound)
+
+    def _learn_priors(self) -> None:
+        settled = self.sweeps > _BROAD_SWEEPS
+        if settled and (self.sweeps - _BROAD_SWEEPS - 1) % _ROTATE_EVERY == 0:
+            self._rotate()
+        for side in (self.users, self.items):
+            learned = np.full(len(side.prior.variances), settled and side is self.items)
+            learned[-1] = side.prior.variances[-1] > 0
+            side.learn_variances(learned)
+            side.learn_relevance()
+
+    def _rotate(self) -> None:
+        """Turn both sides to the principal basis, and drop the components that ARD switched off."""
+        for_users, for_items = principal_basis(self.users, self.items, self.diagonal)
+        signal = np.diag(for_items @ self.vertices.mean_squares() @ for_items.T)
+        bar = _DEAD if self.sweeps > _EARLY_SWEEPS else _DEAD_EARLY
+        alive = signal > bar * np.diag(for_items @ self.items.squares[:-1, :-1] @ for_items.T)
+        alive |= self.sweeps == self.max_sweeps  # the bound is unknown until the next sweep
+        self.users.transform(for_users[alive])
+        self.items.transform(for_items[alive])
+        self.vertices.transform(for_items[alive])
+        self._turn = for_users[alive]
+
+    def solve(
+        self, max_sweeps: int, tol: float, paper_rule: bool, checkpoints: Checkpoints | None = None
+    ) -> Trace:
+        """Sweep until the bound gains less than `tol` for each edge.
+
+        The paper's rule stops when 50 sweeps have hardly changed the training error.
+        """
+        self.max_sweeps = max_sweeps
+
+        def done(bounds: list[float]) -> bool:
+            if np.isnan(self.users.log_det):
+                return False
+            if not paper_rule:
+                return self.sweeps > 3 * _BROAD_SWEEPS and levelled(bounds, tol * self.n_edges)
+            if len(self.errors) <= _PAPER_SWEEPS or not tol:
+                return False
+            change = abs(self.errors[-1 - _PAPER_SWEEPS] - self.errors[-1])
+            return change < max(_PAPER_CHANGE, _PAPER_SHARE * self.errors[-1])
+
+        return ascend(self, max_sweeps, done, checkpoints)
+
+    def saved(self) -> Tree:
+        return {
+            "users": self.users.saved(),
+            "items": self.items.saved(),
+            "vertices": self.vertices.saved(),
+            "likelihood": astuple(self.likelihood),
+            "course": [self.sweeps, self._share, self._last_bound, self.errors],
+            "turn": self._turn,
+        }
+
+    def restore(self, record: Record) -> None:
+        self.vertices.restore(record.part("vertices"))
+        self.users = SideSummary.restore(record.part("users"), self.users.count)
+        self.items = SideSummary.restore(record.part("items"), self.items.count)
+        self.likelihood, self._turn = type(self.likelihood)(*record["likelihood"]), record["turn"]
+        self.sweeps, self._share, self._last_bound, self.errors = record["course"]
+
+    def posterior(self) -> VBPCAPosterior:
+        *users, weights = self.shards.join(UserShard.parameters)
+        mean = self.vertices.mean.take(self.vertices.slots, axis=1)
+        items = VBPCASide(self.items.prior, self.item_features, mean, self.vertices.spread())
+        return VBPCAPosterior(VBPCASide(self.users.prior, *users), items, self.likelihood, weights)
+
+
+def fold_in(edges: Edges, features: Array, posterior: VBPCAPosterior) -> tuple[VBPCASide, Array]:
+    """Infer new users and their noise weights, with the items and the priors frozen."""
+    items, prior, likelihood = posterior.items, posterior.users.prior, posterior.likelihood
+    edges, used = edges.compact()
+    frozen = gaussians(items.mean[used], items.spread[used], users=False, diagonal=items.diagonal)
+    shard = UserShard(edges, features)
+    shard.reset(prior.coefficients.astype(np.float32), items.diagonal)
+    with serial_blas():
+        # A fixed number of sweeps keeps each user's result independent of the others in the batch.
+        for sweep in range(_FOLD_SWEEPS * (4 if items.diagonal else 1)):
+            shard.measure(frozen, likelihood, None)
+            shard.update(likelihood, prior, _step(likelihood, _FOLD_SHARE if sweep else 1.0))
+    *users, weights = shard.parameters()
+    return VBPCASide(prior, *users), weights

@@ -1,0 +1,100 @@
+"""A fitted VBPCA."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from gossamer.errors import GossamerError
+from gossamer.models.vbpca import pca
+from gossamer.models.vbpca.scorer import VBPCAScorer
+from gossamer.serving.bayesian import BayesianFit
+from gossamer.serving.covariates import read_covariates
+from gossamer.serving.fit import held
+from gossamer.serving.lookup import hidden_mask, read_history
+from gossamer.threads import serial_blas
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class VBPCAFit(BayesianFit[VBPCAScorer]):
+    """VBPCA's posterior. A pair's score is its expected value, or for votes its expected log odds.
+
+    Attributes
+    ----------
+    trace : Trace
+    exposure : Exposure or None
+    designs : (Design, Design)
+        The users' and the items'.
+    """
+
+    trace = held("trace")
+    exposure = held("exposure")
+    designs = held("designs")
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The ends of the rating scale, which predictions keep to; infinite for measurements."""
+        likelihood = self.posterior.likelihood
+        return getattr(likelihood, "low", -np.inf), getattr(likelihood, "high", np.inf)
+
+    def model(self, kind: Any = None) -> Any:
+        """Return a new `gossamer.models.VBPCAModel` of this data, or one of the subclass `kind`."""
+        from gossamer.models.vbpca.model import VBPCAModel
+
+        return (kind or VBPCAModel)(self.posterior, self.seen)
+
+    def guide(self) -> Any:
+        """Return a new `gossamer.models.VBPCAGuide` that holds this posterior."""
+        from gossamer.models.vbpca.guide import VBPCAGuide
+
+        return VBPCAGuide(self.posterior)
+
+    @property
+    def scores(self) -> "xr.Dataset":
+        """The users' `mean` and `sd` on each principal component, their `bias` and `bias_sd`."""
+        return pca.coordinates(self.scorer.principal, self.posterior, self.users, users=True)
+
+    @property
+    def loadings(self) -> "xr.Dataset":
+        """The same for the items, in the units of the values, or in log odds."""
+        return pca.coordinates(self.scorer.principal, self.posterior, self.items, users=False)
+
+    @property
+    def explained_variance(self) -> pd.DataFrame:
+        """By component: the `variance` that it adds to a pair, its `share`, and its `relevance`."""
+        return pca.explained_variance(self.scorer.principal, self.posterior)
+
+    @property
+    def effective_rank(self) -> int:
+        """How many components carry at least 1% of the variance that all of them explain."""
+        return pca.effective_rank(self.scorer.principal)
+
+    def complete(self) -> "xr.Dataset":
+        """Fill in the whole matrix, if it has at most 50 million cells.
+
+        Returns
+        -------
+        xarray.Dataset
+            `mean`, `sd` and `observed` over (user, item). An observed cell keeps its value, with
+            an sd of 0.
+        """
+        return pca.completed(self.seen, self.scorer.predict)
+
+    def fold_in(
+        self,
+        history: Any,
+        hidden_items: Any = None,
+        *,
+        users: Any = None,
+        user_covariates: Any = None,
+    ) -> Self:
+        """As `Fit.fold_in`. `user_covariates` describes the new users, as it did in `fit`."""
+        if user_covariates is not None and self.designs[0].covariates is None:
+            raise GossamerError("The model was fitted without user covariates.")
+        hidden = hidden_mask(self.seen, hidden_items)
+        seen = read_history(self.seen, history, hidden, users)
+        table = read_covariates(user_covariates, "user", seen)
+        with serial_blas():
+            return type(self)(self.settings, seen, self.scorer.fold(seen, hidden, table))

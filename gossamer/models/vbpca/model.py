@@ -1,0 +1,154 @@
+"""VBPCA as a Pyro model."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro.distributions.torch_distribution import TorchDistributionMixin
+from torch import Tensor
+from torch.distributions import constraints, register_kl
+
+from gossamer.data import Interactions
+from gossamer.inference.pyro_modules import (
+    EdgeModel,
+    LocalModule,
+    Pairs,
+    array,
+    parameter,
+    rows_of,
+)
+from gossamer.models.likelihoods.base import Likelihood
+from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide, VertexPrior
+
+
+class IndependentNormal(dist.Independent):
+    """`Normal.to_event(1)`, with an exact KL. For the stock class, Pyro silently samples it."""
+
+
+@register_kl(dist.MultivariateNormal, IndependentNormal)  # type: ignore[untyped-decorator]
+def _kl(guide: dist.MultivariateNormal, prior: IndependentNormal) -> Tensor:
+    root, normal = guide.scale_tril, prior.base_dist
+    squares = (root.square().sum(-1) + (guide.loc - normal.loc).square()) / normal.scale.square()
+    log_ratio = normal.scale.log() - root.diagonal(dim1=-2, dim2=-1).log()
+    divergence: Tensor = (log_ratio + (squares - 1) / 2).sum(-1)
+    return divergence
+
+
+class GaussianVertices(LocalModule):
+    """The prior of the users, or of the items: a regression on their features.
+
+    A variance or a relevance of 0 means that a term is absent. Its place in the site is then kept
+    by a standard normal, which nothing depends on.
+
+    Attributes
+    ----------
+    variances : Tensor, shape (rank + 1,)
+    relevance : Tensor, shape (F, 2)
+        Both are learned, and are as in `VertexPrior`, with 1 in the place of 0. Without `ard`, the
+        factors' variances stay as they are: only their product across the sides is identified.
+    """
+
+    def __init__(self, name: str, side: VBPCASide, *, ard: bool) -> None:
+        super().__init__()
+        features = side.features.astype(float)
+        self.name, self.first = name, replace(side.prior, gram=features.T @ features)
+        variances, relevance = side.prior.variances, side.prior.relevance
+        self.variances = parameter(variances + (variances == 0), constraints.positive)
+        self.relevance = parameter(relevance + (relevance == 0), constraints.positive)
+        self.hold(
+            features=features,
+            first_variances=variances + (variances == 0),
+            learned=(variances > 0) & (ard | (side.prior.groups == 1)),
+            free=variances > 0,
+            present=(relevance.T[side.prior.groups] > 0) & (variances > 0)[:, None],
+        )
+
+    def distribution(self, mean: Tensor, sd: Tensor) -> TorchDistributionMixin:
+        """Return the prior of each vertex's factors and bias. Override this to change it."""
+        return IndependentNormal(dist.Normal(mean, sd), 1)
+
+    def _variances(self) -> Tensor:
+        return torch.where(self.learned > 0, self.variances, self.first_variances)
+
+    def forward(self, rows: Tensor | None = None) -> Tensor:
+        """Return the factors and the bias of some vertices, shape (..., rows, rank + 1)."""
+        variances = self._variances()
+        with pyro.plate(f"{self.name}_coordinates", len(variances), dim=-1):
+            sd = (variances[:, None] * self.relevance.T[self.first.groups]) ** (self.present / 2)
+            prior = IndependentNormal(dist.Normal(torch.zeros_like(sd), sd), 1)
+            coefficients = pyro.sample(f"{self.name}_coefficients", prior) * self.present
+        with pyro.plate(f"{self.name}s", len(self.features), subsample=rows, dim=-1):
+            mean = rows_of(self.features, rows) @ coefficients.mT
+            vectors = pyro.sample(f"{self.name}_vector", self.distribution(mean, variances.sqrt()))
+        result: Tensor = vectors * self.free
+        return result
+
+    def prior(self) -> VertexPrior:
+        """Return the learned variances and relevance as arrays, with the first coefficients."""
+        variances = array(self._variances() * self.free)
+        relevance = array(self.relevance) * (self.first.relevance > 0)
+        return replace(self.first, variances=variances, relevance=relevance)
+
+
+class VBPCAModel(EdgeModel):
+    """A value depends on ``f = offset + user bias + item bias + user factors . item factors``.
+
+    Get one from `fit.model()`, and call it as `EdgeModel` says. To change the likelihood, override
+    `distribution`.
+
+    ================================================  ==================================
+    Site                                              Shape
+    ================================================  ==================================
+    "user_coefficients", "item_coefficients"          (rank + 1, F)
+    "user_vector", "item_vector"                      (n, rank + 1): factors, then bias
+    "user_weight", if each user has a noise level     (users,)
+    "f", "value"                                      (edges,); an upvote is 1, else 0
+    ================================================  ==================================
+
+    Parameters
+    ----------
+    posterior : VBPCAPosterior
+        It gives the features, and the first values of the hyperparameters.
+    data : Interactions
+    """
+
+    def __init__(self, posterior: VBPCAPosterior, data: Interactions) -> None:
+        valued, first = data.without_passes(keep_ids=True), posterior.likelihood
+        super().__init__(valued, first.observed(valued.values, np.ones(len(valued), bool)))
+        self.first = first
+        self.users = GaussianVertices("user", posterior.users, ard=False)
+        self.items = GaussianVertices("item", posterior.items, ard=True)
+        for name, least in first.parameters().items():
+            setattr(self, name, parameter(getattr(first, name), constraints.greater_than(least)))
+
+    def distribution(self, f: Tensor, weight: Tensor | float) -> TorchDistributionMixin:
+        """Return the distribution of the edges' values, given f and their users' noise weights."""
+        learned = {name: getattr(self, name) for name in self.first.parameters()}
+        values: TorchDistributionMixin = self.first.distribution(f, weight, **learned)
+        return values
+
+    def forward(self, users: Tensor | None = None, pairs: Pairs | None = None) -> Tensor:
+        user_vectors, item_vectors, weights = self.users(users), self.items(), None
+        if self.first.weighted:
+            with pyro.plate("user_noise", self.n_users, subsample=users, dim=-1):
+                weights = pyro.sample("user_weight", dist.Gamma(self.noise_shape, self.noise_shape))
+        with self.edges(users, pairs) as (user, item, value):
+            f = self.first.offset + _products(user_vectors, user, item_vectors, item)
+            f = pyro.deterministic("f", f, event_dim=0)
+            weight = 1.0 if weights is None else weights.index_select(-1, user)
+            drawn: Tensor = pyro.sample("value", self.distribution(f, weight), obs=value)
+        return drawn
+
+    def learned_likelihood(self) -> Likelihood:
+        """Return the likelihood with the present values of its parameters."""
+        learned = {name: getattr(self, name).item() for name in self.first.parameters()}
+        return replace(self.first, **learned)
+
+
+def _products(users: Tensor, user: Tensor, items: Tensor, item: Tensor) -> Tensor:
+    """Return (factors, bias, 1) . (factors, 1, bias) for each pair."""
+    left = torch.cat([users, torch.ones_like(users[..., :1])], -1)
+    right = torch.cat([items[..., :-1], torch.ones_like(items[..., :1]), items[..., -1:]], -1)
+    return (left.index_select(-2, user) * right.index_select(-2, item)).sum(-1)

@@ -1,0 +1,131 @@
+"""Learning VBPCA's priors: regression on features, ARD, and rotation to the principal basis."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.io.archive import Record, Tree
+from gossamer.models.vbpca.posterior import PINNED_VARIANCE, VertexPrior
+
+# On the scale of standardised values and of log odds, these are beyond any real variance.
+_VARIANCE_LIMITS = 1e-8, 1e2
+
+
+@dataclass
+class SideSummary:
+    """A side's prior, with the sums over its vertices that the bound and the prior depend on.
+
+    Attributes
+    ----------
+    squares : ndarray, shape (rank + 1, rank + 1)
+        The sum of E[z z'].
+    crosses : ndarray, shape (F, rank + 1)
+        The sum of outer(features, E[z]).
+    log_det : float
+        The sum of log det Cov[z].
+    """
+
+    prior: VertexPrior
+    count: int
+    squares: Array
+    crosses: Array
+    log_det: float = np.nan
+
+    def __post_init__(self) -> None:
+        self._covariances, self._occam = self.prior.coefficient_posterior()
+
+    @classmethod
+    def start(cls, count: int, variances: Array, gram: Array) -> "SideSummary":
+        features, size = len(gram), len(variances)
+        # Together, the features may at first explain as much as the variance that they leave.
+        relevance = np.tile(count / (features * np.diag(gram)[:, None] + 1), (1, 2))
+        relevance[:, 0] *= features > 1  # the constant alone serves the bias only
+        prior = VertexPrior(variances, np.zeros((features, size)), relevance, gram)
+        return cls(prior, count, np.zeros((size, size)), np.zeros((features, size)))
+
+    def saved(self) -> Tree:
+        sums = {"squares": self.squares, "crosses": self.crosses, "log_det": self.log_det}
+        return sums | {"prior": self.prior.saved()}
+
+    @classmethod
+    def restore(cls, record: Record, count: int) -> "SideSummary":
+        prior = VertexPrior.restore(record.part("prior"), None)
+        width, size = prior.coefficients.shape
+        sums = record.array("squares", size, size), record.array("crosses", width, size)
+        return cls(prior, count, *sums, record["log_det"])
+
+    def regress(self) -> Array:
+        """Update the coefficients. Return the residuals' second moments, with the ridge penalty."""
+        covariances = self._covariances
+        factors, bias = covariances[0] @ self.crosses[:, :-1], covariances[1] @ self.crosses[:, -1:]
+        self.prior = replace(self.prior, coefficients=np.hstack([factors, bias]))
+        return np.asarray(self.squares - self.crosses.T @ self.prior.coefficients)
+
+    def learn_variances(self, learned: Array) -> None:
+        """Apply ARD to the coordinates of a mask."""
+        best = np.clip(np.diag(self.regress()) / self.count, *_VARIANCE_LIMITS)
+        self.prior = replace(self.prior, variances=np.where(learned, best, self.prior.variances))
+
+    def learn_relevance(self) -> None:
+        """Apply ARD to the features, by one step of EM."""
+        prior = self.prior
+        relevance, covariances = prior.relevance.copy(), self._covariances
+        for group in range(2):
+            members = (prior.groups == group) & (prior.variances > 0)
+            if members.any():
+                signal = (prior.coefficients[:, members] ** 2 / prior.variances[members]).mean(1)
+                relevance[:, group] = signal + np.diag(covariances[group])
+        self.prior = replace(prior, relevance=relevance)
+        self._covariances, self._occam = self.prior.coefficient_posterior()
+        self.regress()
+
+    def terms(self) -> float:
+        """Return minus the KL divergence of the vertices and the coefficients from their priors."""
+        residuals, prior = np.diag(self.regress()), self.prior
+        free = prior.variances > 0
+        variances = prior.variances[free]
+        each = residuals[free] / variances + self.count * (np.log(variances) - 1)
+        pinned = self.count * (~free).sum() * np.log(PINNED_VARIANCE)
+        return float(self.log_det - pinned - (each + self._occam[prior.groups[free]]).sum()) / 2
+
+    def transform(self, matrix: Array) -> None:
+        """Follow the factors when they are multiplied by `matrix`, shape (new rank, rank)."""
+        whole = np.zeros((len(matrix) + 1, matrix.shape[1] + 1))
+        whole[:-1, :-1], whole[-1, -1] = matrix, 1
+        self.squares, self.crosses = whole @ self.squares @ whole.T, self.crosses @ whole.T
+        square = matrix.shape[0] == matrix.shape[1]
+        self.log_det += 2 * self.count * np.linalg.slogdet(matrix)[1] if square else np.nan
+        variances = np.append(np.ones(len(matrix)), self.prior.variances[-1])
+        self.prior = replace(self.prior, variances=variances)
+        self.regress()
+
+
+def whitening(user_squares: Array, item_squares: Array) -> tuple[Array, Array, Array]:
+    """Return the root of the users' second moments, and the items' once the users' are 1.
+
+    The latter come as their eigenvalues and a row for each eigenvector, the largest first.
+    """
+    values, vectors = np.linalg.eigh(user_squares)
+    root = (vectors * np.sqrt(np.maximum(values, _VARIANCE_LIMITS[0]))) @ vectors.T
+    sizes, turn = np.linalg.eigh(root @ item_squares @ root)
+    return root, sizes[::-1], turn.T[::-1]
+
+
+def principal_basis(users: SideSummary, items: SideSummary, diagonal: bool) -> tuple[Array, Array]:
+    """Return the maps of the users' and the items' factors that leave every f as it is.
+
+    Afterwards the users' residuals have unit second moments, and the items' are diagonal and
+    sorted. Among all such pairs of maps, this one maximises the bound. The diagonal guide can only
+    be scaled and reordered.
+    """
+    user_squares, item_squares = (side.regress()[:-1, :-1] / side.count for side in (users, items))
+    if diagonal:
+        root = np.diag(np.sqrt(np.diag(user_squares)))
+        turn = np.eye(len(root))[np.argsort(-np.diag(user_squares * item_squares), kind="stable")]
+    else:
+        root, _, turn = whitening(user_squares, item_squares)
+        # Eigenvectors have no sign of their own: keep the one nearest to the old axes.
+        if len(turn):
+            turn = turn * np.sign(turn[np.arange(len(turn)), np.abs(turn).argmax(axis=1)])[:, None]
+    return turn @ np.linalg.inv(root), turn @ root

@@ -1,0 +1,171 @@
+"""VBPCA's settings."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
+
+import pandas as pd
+
+from gossamer.data import Interactions, Options
+from gossamer.errors import GossamerError, require_choice, require_count
+from gossamer.inference.checkpoint import Checkpoint
+from gossamer.inference.inputs import (
+    as_interactions,
+    check_stopping,
+    training_data,
+    warn_unless_converged,
+)
+from gossamer.inference.source import Placement, Source
+from gossamer.io.archive import Record
+from gossamer.models.likelihoods import LIKELIHOODS
+from gossamer.models.vbpca import training
+from gossamer.models.vbpca.fit import VBPCAFit
+from gossamer.models.vbpca.scorer import VBPCAScorer
+from gossamer.serving import engines
+from gossamer.serving.covariates import read_covariates
+from gossamer.serving.settings import Settings
+
+
+@dataclass(frozen=True, repr=False)
+class VBPCA(Settings):
+    """Variational Bayesian PCA with automatic relevance determination (ARD).
+
+    Parameters
+    ----------
+    rank : int
+        The components to start with. ARD drops those that the data does not support.
+    likelihood : {"logistic", "gaussian"}, optional
+        By default logistic for votes, and Gaussian for other values.
+    covariance : {"full", "diagonal"}
+        Of each vertex's guide. A diagonal sweep is linear in the rank, and predicts less well.
+    exposure : bool
+        Let who met what, passes included, set the prior means.
+    user_bias : bool
+        Items always have a bias.
+    noise : {"user", "shared"}
+        Under the Gaussian likelihood, whether each user has a noise level of their own.
+    max_sweeps : int
+    tol : float
+        Stop when a sweep raises the bound by less than this for each edge; 0 never stops early.
+    stopping : {"bound", "rmse"}
+        "rmse" stops instead when 50 sweeps change the training error by under 0.0001 or 0.1%.
+    """
+
+    rank: int = 14
+    likelihood: str | None = None
+    covariance: Literal["full", "diagonal"] = "full"
+    exposure: bool = True
+    user_bias: bool = True
+    noise: Literal["user", "shared"] = "user"
+    max_sweeps: int = 500
+    tol: float = 1.5e-4
+    stopping: Literal["bound", "rmse"] = "bound"
+
+    name: ClassVar = "vbpca"
+
+    def __post_init__(self) -> None:
+        require_count("rank", self.rank)
+        check_stopping(self.max_sweeps, self.tol)
+        require_choice("likelihood", self.likelihood, (None, *LIKELIHOODS))
+        require_choice("covariance", self.covariance, ("full", "diagonal"))
+        require_choice("exposure", self.exposure, (True, False))
+        require_choice("user_bias", self.user_bias, (True, False))
+        require_choice("noise", self.noise, ("user", "shared"))
+        require_choice("stopping", self.stopping, ("bound", "rmse"))
+        if self.stopping == "rmse" and not (
+            self.likelihood and LIKELIHOODS[self.likelihood].quadratic
+        ):
+            raise GossamerError('stopping="rmse" needs likelihood="gaussian".')
+
+    @classmethod
+    def paper(cls, rank: int = 14, **changes: Any) -> "VBPCA":
+        """Return the model of Klapuri et al.: Gaussian, item biases only, and their stopping."""
+        plain = cls(rank, "gaussian", exposure=False, user_bias=False, noise="shared")
+        return replace(plain, **{"max_sweeps": 1000, "stopping": "rmse", **changes})
+
+    def fit(
+        self,
+        data: Any,
+        seed: int = 0,
+        *,
+        user_covariates: Any = None,
+        item_covariates: Any = None,
+        start: VBPCAFit | None = None,
+        engine: str = "cavi",
+        client: Any = None,
+        shards: int | None = None,
+        reading: Options | None = None,
+        checkpoint: Checkpoint | str | os.PathLike[str] | None = None,
+        **options: Any,
+    ) -> VBPCAFit:
+        """Fit the model.
+
+        Parameters
+        ----------
+        data : Interactions, or anything that they can be read from
+            A dense array has NaN for a missing value.
+        seed : int
+        user_covariates, item_covariates : frame or path, optional
+            A row for each id, with numbers and categories. They inform the prior means. Ids that
+            have covariates and no edges become part of the fit.
+        start : VBPCAFit, optional
+            An earlier fit to part of the data, whose items are where these start.
+        engine : {"cavi", "svi", "nuts"}
+            The last two take the `options` of `refine` or of `sample`, and a `start` that was
+            fitted to this same data.
+        client : dask.distributed.Client, optional
+            Fit on a cluster, with `data` a Dask frame or a folder of Parquet files. It is cut into
+            `shards` (by default one for each worker), and read with the options in `reading`.
+        checkpoint : path or Checkpoint, optional
+            A folder in which to save the state every minute, and from which to resume.
+        """
+        engines.check(engine, options)
+        placement = Placement(client, shards, reading, checkpoint).checked(engine)
+        covariates = user_covariates, item_covariates
+        if engine != "cavi" and start is not None:
+            data = training_data(data, seed, keep_empty=True)
+            start = engines.continued(self, start, data, covariates)
+            return engines.run(start, engine, seed, options, cold=False)
+        if not isinstance(start, VBPCAFit | None):
+            raise GossamerError("start must be an earlier fit of VBPCA.")
+        tables: list[Any] = [None, None]
+        described = any(table is not None for table in covariates)
+        if client is not None and (described or self.covariance == "diagonal"):
+            raise GossamerError("Covariates and the diagonal guide cannot be fitted on a cluster.")
+        if described:
+            data = as_interactions(data)
+            tables = [
+                read_covariates(user_covariates, "user", data),
+                read_covariates(item_covariates, "item", data),
+            ]
+        given = [pd.util.hash_pandas_object(table).sum() for table in tables if table is not None]
+
+        plan = training.Plan(
+            rank=self.rank,
+            likelihood=self.likelihood,
+            diagonal=self.covariance == "diagonal",
+            exposure=self.exposure,
+            user_bias=self.user_bias,
+            user_noise=self.noise == "user",
+            max_sweeps=0 if engine == "svi" else self.max_sweeps,
+            tol=self.tol,
+            paper_rule=self.stopping == "rmse",
+            tables=tables,
+        )
+
+        def train(source: Source) -> VBPCAFit:
+            earlier = None
+            if start is not None:
+                codes = start.items.codes(source.data.items)
+                earlier = start.posterior.items.mean[codes] * (codes >= 0)[:, None]
+            return VBPCAFit(self, *training.train(plan, source, seed, earlier))
+
+        identity = self, given, start and start.bounds[-1]
+        fit = placement.run(train, data, seed, identity, keep_empty=True)
+        if engine == "cavi":
+            warn_unless_converged("VBPCA", (fit.trace,), self.tol)
+        return engines.run(fit, engine, seed, options, cold=True)
+
+    def restore(self, seen: Interactions, record: Record) -> VBPCAFit:
+        scorer = VBPCAScorer.restore(record, seen, self.covariance == "diagonal")
+        return VBPCAFit(self, seen, scorer)

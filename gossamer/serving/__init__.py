@@ -1,0 +1,1 @@
+"""What every fit does, written once over a small scorer."""

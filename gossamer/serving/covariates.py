@@ -1,0 +1,110 @@
+"""Turning a table about users or items into columns of numbers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gossamer.arrays import Array
+from gossamer.data import Ids, Interactions
+from gossamer.errors import GossamerError
+from gossamer.io import read_attributes
+from gossamer.io.attributes import Side
+from gossamer.serving.lookup import some_of
+
+_MOST_LEVELS = 64  # each is a feature, and the regression costs the cube of those
+_LEAST_MEMBERS = 3  # a rarer level only names its own vertices
+_MOST_DEVIATIONS = 6.0  # so that a mistyped number cannot make a wild prior
+
+
+def read_covariates(source: Any, side: Side, data: Interactions) -> pd.DataFrame | None:
+    """Read a table about one side of some data, by the data's schema."""
+    known = data.users if side == "user" else data.items
+    return None if source is None else read_attributes(source, side, known, schema=data.schema)
+
+
+def _labels(column: pd.Series) -> pd.Series:
+    """Return a category column's labels, indexed by row. "a|b" is in both a and b."""
+    labels = column.reset_index(drop=True).dropna().astype(str).str.split("|").explode()
+    return labels.astype(str).str.strip()
+
+
+@dataclass(frozen=True)
+class Column:
+    """A number, as a standard score and whether it is there; or a category, as its `levels`."""
+
+    name: str
+    levels: tuple[str, ...] = ()
+    center: float = 0.0
+    scale: float = 0.0
+
+    def encode(self, column: pd.Series) -> Array:
+        if self.levels:
+            labels = _labels(column)
+            level = pd.Index(self.levels).get_indexer(labels)
+            flags = np.zeros((len(column), len(self.levels)), np.float32)
+            flags[labels.index[level >= 0], level[level >= 0]] = 1
+            return flags
+        if not pd.api.types.is_numeric_dtype(column) and column.notna().any():
+            raise GossamerError(f"The covariate {self.name!r} held numbers, and now holds text.")
+        scores = (column.to_numpy(float, na_value=np.nan) - self.center) / self.scale
+        limited = np.clip(np.nan_to_num(scores), -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        return np.column_stack([limited, np.isfinite(scores)]).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """How a table becomes features. A missing row or cell has features of 0."""
+
+    columns: tuple[Column, ...]
+
+    @classmethod
+    def learn(cls, table: pd.DataFrame, ids: Ids, side: str) -> "Covariates":
+        """Learn the scales and levels from the rows of `table` that are among `ids`."""
+        known = table[ids.codes(table.index) >= 0]
+        if not len(known):
+            raise GossamerError(
+                f"The ids do not match: the {side} covariates are for {some_of(table.index)}, and "
+                f"the data's {side}s look like {some_of(ids)}."
+            )
+        columns = []
+        for name, column in known.items():
+            if pd.api.types.is_numeric_dtype(column):
+                numbers = np.sort(column[np.isfinite(column)].to_numpy(float))
+                if len(numbers) and numbers.std() > 0:
+                    columns.append(Column(str(name), (), numbers.mean(), numbers.std()))
+                continue
+            members = _labels(column).value_counts().sort_index()
+            common = members[members >= _LEAST_MEMBERS].nlargest(_MOST_LEVELS)
+            if len(common):
+                columns.append(Column(str(name), tuple(common.index)))
+        if not columns:
+            raise GossamerError(
+                f"No column of the {side} covariates can be used: none is a number that varies, or "
+                f"a category with a level that {_LEAST_MEMBERS} {side}s share."
+            )
+        return cls(tuple(columns))
+
+    def saved(self) -> list[Any]:
+        return [[one.name, one.levels, one.center, one.scale] for one in self.columns]
+
+    @classmethod
+    def restore(cls, saved: list[Any]) -> "Covariates":
+        return cls(tuple(Column(name, tuple(levels), *rest) for name, levels, *rest in saved))
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return sum(len(column.levels) or 2 for column in self.columns)
+
+    def features(self, source: pd.DataFrame | None, ids: Ids) -> list[Array]:
+        """Return the features of `ids`, from a table or from None."""
+        names = [column.name for column in self.columns]
+        table = pd.DataFrame(columns=names) if source is None else source
+        table = table.rename(columns=str)
+        if missing := [name for name in names if name not in table]:
+            raise GossamerError(f"The covariates lack the column {missing[0]!r}.")
+        codes = ids.codes(table.index)
+        table = table[codes >= 0].set_axis(codes[codes >= 0]).reindex(np.arange(len(ids)))
+        return [column.encode(table[column.name]) for column in self.columns]

@@ -1,0 +1,64 @@
+"""Handing a fit from coordinate ascent to SVI or NUTS."""
+
+from dataclasses import fields, replace
+from inspect import signature
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gossamer.data import Interactions
+from gossamer.errors import GossamerError, require_choice
+from gossamer.serving.bayesian import BayesianFit
+
+Fitted = TypeVar("Fitted", bound=BayesianFit[Any])
+_METHODS = {"svi": BayesianFit.refine, "nuts": BayesianFit.sample}
+# ARD would switch off components that have not had the time to find their signal.
+_COLD = {"learning_rate": 0.1, "held_steps": 60}
+
+
+def check(engine: str, options: dict[str, Any]) -> None:
+    """Refuse an unknown engine, or an option that it does not take, before any work is done."""
+    require_choice("engine", engine, ("cavi", *_METHODS))
+    parameters = signature(_METHODS[engine]).parameters.values() if engine in _METHODS else ()  # type: ignore[arg-type]
+    taken = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.name != "seed"]
+    for name in options.keys() - taken:
+        advice = (
+            f"It takes {', '.join(taken)}." if taken else 'Did you mean engine="svi" or "nuts"?'
+        )
+        raise GossamerError(f'engine="{engine}" has no option {name}. {advice}')
+
+
+def continued(
+    settings: Any, start: Fitted, data: Interactions, covariates: tuple[Any, ...] = ()
+) -> Fitted:
+    """Return `start` with the stopping rule of `settings`, if it is that model's fit to `data`."""
+    if not isinstance(start, BayesianFit) or type(start.settings) is not type(settings):
+        raise GossamerError(f"start must be an earlier fit of {type(settings).__name__}.")
+    if start.seen is not data and not start.seen.to_frame().equals(data.to_frame()):
+        raise GossamerError(
+            "SVI and NUTS continue a fit to the same data, and start was fitted to other data. "
+            "First bring it up to date with fit(data, start=start)."
+        )
+    if any(table is not None for table in covariates):
+        raise GossamerError("The earlier fit's covariates are kept, so leave these out.")
+    for field in fields(settings):
+        name, kept = field.name, getattr(start.settings, field.name)
+        allowed = field.default, kept, getattr(start, name, None)
+        if name not in ("max_sweeps", "tol") and getattr(settings, name) not in allowed:
+            raise GossamerError(f"The earlier fit has {name}={kept!r}, which SVI and NUTS keep.")
+    return replace(start, settings=replace(start.settings, tol=settings.tol))
+
+
+def run(fit: Fitted, engine: str, seed: int, options: dict[str, Any], *, cold: bool) -> Fitted:
+    """Run an engine from `fit`. If it is `cold`, SVI takes only its priors and its shapes."""
+    if engine != "svi":
+        return fit.sample(seed=seed, **options) if engine == "nuts" else fit
+    options = _COLD | options if cold else options
+    rng, results = np.random.default_rng(seed), []
+    for number, (posterior, trace) in enumerate(fit.scorer.starts):
+        scorer = fit.scorer.with_starts([(posterior, trace)])
+        if cold:
+            scorer = scorer.with_starts([(scorer.scrambled(fit.seen, rng), trace)])
+        results.append(replace(fit, scorer=scorer).refine(seed=seed + number, **options))
+    starts = [result.scorer.starts[0] for result in results]
+    return replace(results[0], scorer=results[0].scorer.with_starts(starts))

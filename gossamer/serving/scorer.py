@@ -1,0 +1,89 @@
+"""The small object through which a model answers. It knows codes, and no ids."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+
+from gossamer.arrays import Array, fields_only
+from gossamer.data import Interactions
+from gossamer.inference.graph import Edges
+from gossamer.inference.ranking import Ranking, top_of_pairs
+from gossamer.io.archive import Tree
+
+Cached = TypeVar("Cached")
+
+
+class ItemCache(dict[Any, Any]):
+    """What follows from the items alone. Fold-ins share it, so that one new user costs little."""
+
+    def once(self, key: Any, compute: Callable[[], Cached]) -> Cached:
+        if key not in self:
+            self[key] = compute()
+        result: Cached = self[key]
+        return result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ItemCache, ()  # it can be many times the size of the model
+
+
+class Ranker(Protocol):
+    """Whatever can order items for users."""
+
+    def score(self, user: Array, item: Array) -> Array: ...
+
+    def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking: ...
+
+
+def all_unless(items: Array | None, seen: Edges) -> Array:
+    """Return the codes of some candidates, or without any those of all items."""
+    return np.arange(seen.columns, dtype=np.int32) if items is None else items
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Scorer(ABC):
+    """A model's parameters. Pairs come as codes, with -1 for an unknown id.
+
+    A model must give `predict`, `fold` and `saved`. The rest makes it quicker, or adds an ability.
+    """
+
+    cache: ItemCache = field(default_factory=ItemCache)
+
+    __getstate__ = fields_only
+
+    @abstractmethod
+    def predict(self, user: Array, item: Array) -> dict[str, Array]:
+        """Return `mean`, and any other columns of `Fit.predict`."""
+
+    @abstractmethod
+    def fold(self, seen: Interactions, hidden: Array) -> Self:
+        """Return the scorer for the users of `seen`; `hidden` is a mask of the items."""
+
+    @abstractmethod
+    def saved(self) -> Tree:
+        """Return the named arrays and numbers from which `Settings.restore` builds this again."""
+
+    def facts(self) -> dict[str, Any]:
+        """Return what the fit chose or learned, for its summary."""
+        return {}
+
+    def score(self, user: Array, item: Array) -> Array:
+        """Return what lists are ordered by."""
+        return self.predict(user, item)["mean"]
+
+    def score_sd(self, user: Array, item: Array) -> Array | None:
+        return None
+
+    def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
+        """Rank the sorted codes `items`, or all items, for each user. `seen` has a row for each."""
+        return top_of_pairs(self.score, user, all_unless(items, seen), seen, n)
+
+    def similar(self, item: Array, n: int) -> Ranking | None:
+        """Rank the other items for each item, if the model has a notion of that."""
+        return None
+
+    def drawn(self, seed: int) -> Ranker | None:
+        """Return what ranks by one draw from the posterior, if the model has one."""
+        return None

@@ -1,0 +1,75 @@
+"""The sparse NMF and the blend, on data with known structure."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import gossamer as gs
+from tests.builders import clustered, interactions
+
+SMALL = gs.SparseNMF(rank=8, starts=2)
+
+
+def everything(fit):
+    return fit.predict([(user, item) for user in fit.users for item in fit.items])
+
+
+@pytest.mark.parametrize("kind", ["counts", "binary"])
+def test_predictions_add_up_to_the_data(kind):
+    data = interactions(kind, users=400)
+    table = everything(SMALL.fit(data))
+    assert table["mean"].sum() == pytest.approx(data.values.sum(), rel=0.05)
+    assert table["probability"].sum() == pytest.approx(len(data), rel=0.05)
+
+
+def test_components_and_mixes_show_the_two_tastes():
+    fit = gs.SparseNMF(rank=2, starts=3).fit(interactions("counts"))
+    table, mix = fit.components(n=8), fit.user_mix(["u0", "u1"])
+    tastes = (table["item"] // 10 % 2).groupby(table["component"]).mean()
+    assert sorted(tastes) == [0, 1]
+    assert table.groupby("component")["weight"].first().sum() == pytest.approx(1)
+    assert tastes[mix.idxmax(axis=1)].tolist() == [0, 1]
+    np.testing.assert_allclose(mix.sum(axis=1), 1, rtol=1e-5)
+
+
+def test_huge_counts_do_not_wreck_the_default_fit():
+    frame = clustered("counts", users=400)
+    loops = np.where(np.arange(len(frame)) % 500 == 0, 350_000, frame["value"])
+    clean, wild = (
+        SMALL.fit(gs.Interactions.from_frame(each, kind="counts"))
+        for each in (frame, frame.assign(value=loops))
+    )
+    assert (clean.binary, wild.binary) == (False, True)
+    assert everything(wild)["probability"].corr(everything(clean)["probability"]) > 0.95
+    assert np.isfinite(everything(replace(SMALL, likelihood="counts").fit(wild.seen))["sd"]).all()
+
+
+def test_hidden_items_are_not_taken_for_dislikes():
+    fit = gs.SparseNMF(rank=2, starts=1).fit(interactions("binary", users=400))
+    history = [("x", item) for item in (7, 17, 27, 37, 47, 57)]
+    hidden = [item for item in fit.items if item > 60 and item // 10 % 2]
+    pairs = [("x", item) for item in hidden]
+    absent, unseen = (fit.fold_in(history, h).predict(pairs)["mean"].mean() for h in (None, hidden))
+    assert unseen > 1.5 * absent
+
+
+def test_the_shape_follows_how_mixed_the_users_are():
+    def learned(shape):
+        rng = np.random.default_rng(0)
+        rates = rng.gamma(shape, 1 / shape, (900, 8)) @ rng.gamma(shape, 1 / shape, (8, 200))
+        counts = rng.poisson(rates / 60).astype(float)
+        data = gs.Interactions.from_matrix(np.where(counts, counts, np.nan), kind="counts")
+        return gs.SparseNMF(rank=8, starts=1).fit(data).posterior.users.prior.shape
+
+    assert 3 * learned(0.1) < learned(3.0)
+
+
+@pytest.mark.parametrize("weight", [0.0, 0.4, 1.0])
+def test_the_blend_lists_exactly_its_highest_scores(weight):
+    data = interactions("binary", users=60, items=300, density=0.05)
+    fit = gs.Blend(SMALL).fit(data)
+    fit = replace(fit, scorer=replace(fit.scorer, weight=weight))
+    scores = everything(fit).merge(data.to_frame(), how="left")
+    best = scores[scores["value"].isna()].groupby("user", sort=False)["score"].nlargest(2)
+    np.testing.assert_allclose(fit.recommend(n=2)["score"], best, rtol=1e-5)
