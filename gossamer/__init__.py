@@ -13,6 +13,7 @@ _HOMES = {
     "SparseNMF": "estimators",
     "ItemKNN": "estimators",
     "Blend": "estimators",
+    "GraphFilter": "estimators",
     "AlwaysUp": "estimators",
     "Random": "estimators",
     "Popularity": "estimators",
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from gossamer.errors import GossamerError as GossamerError
     from gossamer.estimators import VBPCA as VBPCA
     from gossamer.estimators import Blend as Blend
+    from gossamer.estimators import GraphFilter as GraphFilter
     from gossamer.estimators import ItemKNN as ItemKNN
     from gossamer.estimators import SparseNMF as SparseNMF
     from gossamer.estimators import load as load

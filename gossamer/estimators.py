@@ -10,6 +10,7 @@ from gossamer.io.atomic import FilePath
 from gossamer.models.baselines.settings import AlwaysUp, ItemMean, Popularity, Random
 from gossamer.models.blend.fit import BlendFit
 from gossamer.models.blend.settings import Blend
+from gossamer.models.graph_filter.settings import FilterFit, GraphFilter
 from gossamer.models.knn.fit import NeighbourFit
 from gossamer.models.knn.settings import ItemKNN
 from gossamer.models.nmf.fit import NMFFit
@@ -30,7 +31,9 @@ __all__ = [
     "Blend",
     "BlendFit",
     "Entry",
+    "FilterFit",
     "Fit",
+    "GraphFilter",
     "ItemKNN",
     "ItemMean",
     "NMFFit",
@@ -65,6 +68,7 @@ MODELS = [
     Entry(SparseNMF(), IMPLICIT_KINDS),
     Entry(ItemKNN(), VALUED_KINDS + IMPLICIT_KINDS),
     Entry(ItemKNN.tuned(), VALUED_KINDS, suffix=" tuned"),
+    Entry(GraphFilter(), IMPLICIT_KINDS),
     Entry(Blend(), IMPLICIT_KINDS, default=True),
     Entry(Popularity(), IMPLICIT_KINDS),
     Entry(ItemMean(), VALUED_KINDS),

@@ -15,7 +15,7 @@ from gossamer.data import Interactions
 from gossamer.data.schema import VALUED_KINDS
 from gossamer.data.splits import PROTOCOLS, LookupHeldout, PerUser, Split
 from gossamer.errors import GossamerError, require_choice, require_count
-from gossamer.estimators import MODELS, Blend, Fit
+from gossamer.estimators import MODELS, Fit
 from gossamer.evaluation.scoring import Model, Scores, score_lists, score_values, standard_error
 from gossamer.inference.inputs import as_interactions
 from gossamer.metrics import METRICS
@@ -197,15 +197,6 @@ def _split(data: Any, protocol: Protocol, seed: int) -> tuple[str, Split]:
     return given.name, given.split(as_interactions(data), seed)
 
 
-def _fitted(model: Model, train: Interactions, seed: int, done: list[Result]) -> tuple[Any, float]:
-    """Return the fit and its seconds. A blend takes over a sparse NMF that is fitted already."""
-    began = time.perf_counter()
-    for result in done:
-        if isinstance(model, Blend) and getattr(result.fit, "settings", None) == model.nmf:
-            return model.around(result.fit, seed), time.perf_counter() - began + result.fit_seconds
-    return model.fit(train, seed=seed), time.perf_counter() - began
-
-
 def comparison(
     data: Any, models: Models = None, protocol: Protocol = None, seed: int = 0, n: int = 20
 ) -> Comparison:
@@ -225,9 +216,10 @@ def comparison(
     for label, model in named.items():
         with task(label):
             started = time.perf_counter()
-            fit, fit_seconds = _fitted(model, train, seed, list(results.values()))
+            fit = model.fit(train, seed=seed)
             began = time.perf_counter()
-            fitting += began - started
+            fit_seconds = began - started
+            fitting += fit_seconds
             asked = fit
             if isinstance(fit, Fit):  # so that what scoring caches does not stay with the fit
                 asked = replace(fit, scorer=replace(fit.scorer, cache=ItemCache()))

@@ -1,7 +1,7 @@
 """Choosing settings on a p-sampled split inside the training data."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,20 @@ import numpy as np
 from gossamer import metrics
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
-from gossamer.data.sampling import sample_users
+from gossamer.data.sampling import id_keys, sample_users, uniforms
 from gossamer.data.splits import LookupHeldout, edge_positions
 from gossamer.inference.graph import Edges
+from gossamer.progress import task
 
 LIST_LENGTH = 20
 # With fewer test users a choice is noise, and more would not change it.
 _LEAST_USERS, _MOST_USERS = 30, 2000
+_MOST_EDGES = 2_000_000  # more are sampled by their users
+# `folds` holds out a fifth of the users at a time, until it has enough or has refitted on so many
+# edges. It hides each fifth of the items from them in turn.
+_PARTS, _ENOUGH_USERS, _REFITTED_EDGES = 5, 3000, 500_000
+HIDDEN_SHARE = 1 / _PARTS
+_USER_STREAM, _ITEM_STREAM = 5, 6
 # Keeps an inner split apart from an outer one with the same seed, which would leave it no test.
 _INNER_SEED = 1_000_003
 
@@ -48,14 +55,21 @@ class Validation:
         users = Ids(heldout.users[:: -(-heldout.n_users // _MOST_USERS)])
 
         def coded(part: Interactions) -> Interactions:
-            part = part.select((users.codes(part.users) >= 0)[part.user_codes])
-            item = train.items.codes(part.items)[part.item_codes]
-            edges = (column[item >= 0] for column in (part.user_codes, item, part.values))
-            return train.with_edges(part.users, train.items, *edges)
+            kept = (users.codes(part.users) >= 0)[part.user_codes]
+            return _over_items(part.select(kept), train)
 
         hidden = np.zeros(train.n_items, bool)
         hidden[train.items.codes(split.candidates)] = True
         return cls(train, coded(split.lookup), coded(heldout), hidden)
+
+    @classmethod
+    def within(cls, data: Interactions, seed: int) -> "Validation | None":
+        """As `of`, at a cost that does not grow with huge data."""
+        return cls.of(sampled(data, _MOST_EDGES / len(data), seed), seed)
+
+    @property
+    def user_keys(self) -> Array:
+        return id_keys(self.lookup.users)
 
     def question(self) -> tuple[Array, Array, Edges]:
         """Return the users, the candidates and the seen edges, as `Scorer.top` takes them."""
@@ -68,6 +82,60 @@ class Validation:
 
     def ndcg(self, hits: Array) -> float:
         return float(metrics.ndcg(hits, self.heldout.user_degrees).mean())
+
+    def tuned(
+        self,
+        label: str,
+        scorer: Any,
+        ladders: Mapping[str, Sequence[Any]],
+        start: Mapping[str, Any],
+    ) -> dict[str, Any]:
+        """Return the fields under which a scorer of the lookup users makes the best lists."""
+
+        def score(**settings: Any) -> float:
+            advance()
+            lists = replace(scorer, **settings).top(*self.question(), LIST_LENGTH)
+            return self.ndcg(self.hits(lists.codes))
+
+        with task(label) as advance:
+            return climb(score, ladders, start)
+
+
+def folds(data: Interactions, seed: int) -> Iterator[tuple[Interactions, list[Validation]]]:
+    """Yield training parts, each with splits of its other users that hold out every edge once.
+
+    A user needs a lookup edge, and may have no heldout one: leaving those out would overstate how
+    often a listed item is taken.
+    """
+    data = sampled(data, _MOST_EDGES / len(data), seed)
+    share = min(1 / _PARTS, _ENOUGH_USERS / data.n_users)
+    count = min(_PARTS, round(_ENOUGH_USERS / (share * data.n_users)), _REFITTED_EDGES // len(data))
+    user_parts = uniforms(id_keys(data.users), inner_seed(seed), _USER_STREAM) // share
+    for part in range(max(count, 1)):
+        held = (user_parts == part)[data.user_codes]
+        if held.all() or not held.any():
+            continue
+        train = data.select(~held)
+        others = _over_items(data.select(held), train)
+        item_parts = uniforms(id_keys(train.items), inner_seed(seed), _ITEM_STREAM) // HIDDEN_SHARE
+        checks = [_hiding(item_parts == number, others, train) for number in range(_PARTS)]
+        if usable := [check for check in checks if len(check.heldout)]:
+            yield train, usable
+
+
+def _over_items(data: Interactions, train: Interactions) -> Interactions:
+    """Return the edges to the items that `train` knows, in its codes."""
+    item = train.items.codes(data.items)[data.item_codes]
+    edges = (column[item >= 0] for column in (data.user_codes, item, data.values))
+    return train.with_edges(data.users, train.items, *edges)
+
+
+def _hiding(hidden: Array, others: Interactions, train: Interactions) -> Validation:
+    informed = np.bincount(others.user_codes, ~hidden[others.item_codes], others.n_users) > 0
+    others = replace(others, users=Ids(others.users[informed]), matrix=others.matrix[informed])
+    held = hidden[others.item_codes]
+    lookup, heldout = (others.select(edges, keep_ids=True) for edges in (~held, held))
+    return Validation(train, lookup, heldout, hidden)
 
 
 def climb(

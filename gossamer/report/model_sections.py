@@ -24,7 +24,8 @@ _MODELS = {
     "SparseNMF": "is a Bayesian factor model of who meets what",
     "ItemKNN": "predicts from similar items",
     "ItemKNN tuned": "also validates its settings",
-    "Blend": "combines SparseNMF and ItemKNN",
+    "GraphFilter": "smooths each user's history over the graph of users and items",
+    "Blend": "combines SparseNMF, ItemKNN and GraphFilter",
     **_BASELINES,
 }
 _METRICS = {

@@ -122,7 +122,9 @@ def _knn(fit: Any) -> Tree:
 
 def _blend(fit: Any) -> Tree:
     members = {"nmf": _nmf(fit.nmf), "knn": _knn(fit.knn)}
-    return members | {"weight": fit.weight, "smoothing": fit.cushion}
+    absent = dict.fromkeys(("filter", "users", "items", "combination", "lists"))
+    geometric = {"weight": fit.weight, "smoothing": fit.cushion}
+    return members | absent | {"geometric": geometric, "hidden": np.zeros(0, int)}
 
 
 _SCORERS: dict[str, Any] = {

@@ -37,3 +37,11 @@ def restored_edges(record: Record) -> Interactions:
     plain = record["schema"]
     schema = Schema(**plain | {name: tuple(plain.get(name, ())) for name in ("header", "missing")})
     return Interactions(users, items, matrix, record["kind"], schema=schema)
+
+
+def restored_training_edges(record: Record, seen: Interactions) -> Interactions:
+    """Return the edges that a scorer saved as "train", which are `seen` unless it is a fold-in."""
+    train = restored_edges(record.part("train")) if record["train"] else seen
+    if train.n_items != seen.n_items:
+        raise ValueError("the training edges are over other items")
+    return train

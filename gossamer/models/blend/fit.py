@@ -1,30 +1,79 @@
 """A fitted blend."""
 
-from typing import Any
+from typing import Any, Self
 
+import pandas as pd
+
+from gossamer.errors import GossamerError
 from gossamer.models.blend.scorer import BlendScorer
-from gossamer.models.knn.fit import NeighbourFit
+from gossamer.models.graph_filter.settings import FilterFit
+from gossamer.models.knn.fit import NeighbourFit, reasons_table
 from gossamer.models.nmf.fit import NMFFit
+from gossamer.serving.covariates import read_covariates
 from gossamer.serving.fit import Fit, held
+from gossamer.serving.lookup import hidden_mask, read_history
+from gossamer.threads import serial_blas
 
 
 class BlendFit(Fit[BlendScorer]):
-    """A pair's score is ``rate ** (1 - weight) * (k-NN score + smoothing) ** weight``.
+    """A fitted blend, whose members are the fits `nmf`, `knn` and `filter`.
 
-    `predict` gives it as `score`, beside the sparse NMF's mean, sd and probability.
+    `predict` gives the `score` that lists are ordered by, and the `probability` that the user takes
+    the item by the time that their history has grown by a quarter. For an item that a fold-in hid,
+    it is the probability that they have taken it. `mean` and `sd` are the sparse NMF's.
+
+    Attributes
+    ----------
+    signals : tuple of str
+        The signals that the blend kept, such as "knn.score".
     """
 
-    weight = held("weight")
-    smoothing = held("smoothing")
-    converged = held("nmf.converged")
+    signals = held("combination.signals")
+    converged = held("members.nmf.fitted.converged")
 
     @property
     def nmf(self) -> NMFFit:
-        return NMFFit(self.settings.nmf, self.seen, self.scorer.nmf)
+        factors = self.scorer.members.nmf
+        return NMFFit(self.settings.nmf, factors.edges, factors.scorer)
 
     @property
     def knn(self) -> NeighbourFit:
-        return NeighbourFit(self.settings.knn, self.seen, self.scorer.knn)
+        return NeighbourFit(self.settings.knn, self.seen, self.scorer.members.knn)
+
+    @property
+    def filter(self) -> FilterFit:
+        if (scorer := self.scorer.members.filter) is None:
+            raise GossamerError("This blend was saved without a graph filter. Fit it again.")
+        return FilterFit(self.settings.filter, self.seen, scorer)
+
+    def explain(self, user: Any, item: Any) -> pd.DataFrame:
+        """Say which items of a user's history speak for an item, the strongest first.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each of the user's 100 items that are nearest to `item`: the `neighbour`, its
+            `similarity`, the `value` on its edge, and its `contribution`, which is how far the
+            logarithm of the score would fall without it.
+        """
+        return reasons_table(self, user, item, self.items)
+
+    def fold_in(
+        self,
+        history: Any,
+        hidden_items: Any = None,
+        *,
+        users: Any = None,
+        user_covariates: Any = None,
+    ) -> Self:
+        """As `Fit.fold_in`. `user_covariates` describes the new users, as it did in `fit`."""
+        if user_covariates is not None and self.scorer.members.users is None:
+            raise GossamerError("The model was fitted without user covariates.")
+        hidden = hidden_mask(self.seen, hidden_items)
+        seen = read_history(self.seen, history, hidden, users)
+        table = read_covariates(user_covariates, "user", seen)
+        with serial_blas():
+            return type(self)(self.settings, seen, self.scorer.fold(seen, hidden, table))
 
     def to_datatree(self, *arguments: Any, **options: Any) -> Any:
         """Return the sparse NMF's posterior for ArviZ; see `NMFFit.to_datatree`."""

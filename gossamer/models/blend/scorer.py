@@ -4,94 +4,169 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Interactions
+from gossamer.data import Ids, Interactions
 from gossamer.inference.graph import BLOCK_NUMBERS, Edges
-from gossamer.inference.ranking import Ranking
+from gossamer.inference.ranking import Ranking, top_of_pairs
+from gossamer.inference.validation import HIDDEN_SHARE
 from gossamer.io.archive import Tree
-from gossamer.models.knn.scorer import NeighbourScorer
-from gossamer.serving.scorer import Scorer, all_unless
-from gossamer.threads import spans
+from gossamer.models.blend.combination import Combination
+from gossamer.models.blend.learning import distinct
+from gossamer.models.blend.members import Members
+from gossamer.models.blend.signals import measured, stacked
+from gossamer.progress import task
+from gossamer.serving.scorer import Ranker, Scorer, all_unless
+from gossamer.threads import each, spans
 
-_DEPTH = 4  # each member's list is this many times as long as the blend's, and grows by as much
-
-
-def combined(rates: Array, sums: Array, weight: float, smoothing: float) -> Array:
-    return np.asarray(np.maximum(rates, 1e-30) ** (1 - weight) * (sums + smoothing) ** weight)
+# The shortlist's length. Lists of up to STORED_LENGTH share one, and so agree on their order.
+STORED_LENGTH, _SHORTLIST_PER_PLACE = 20, 6
+_PAIRS_AT_ONCE = 2**13  # their hidden units stay in cache
+_MOST_REASONS = 100  # each costs a fold-in
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class BlendScorer(Scorer):
-    """`nmf` is an `NMFScorer`, or in `drawn` one of its draws."""
+    """A score is the odds that the user has met the item, were the item hidden from us.
 
-    nmf: Any
-    knn: NeighbourScorer
-    weight: float
-    smoothing: float
+    `hidden` masks the items that were so, in a fold-in. `lists` holds every user's best items, if
+    the fit kept them. `draw` is a draw from the NMF's posterior, in the scorer that explores.
+    """
+
+    members: Members
+    combination: Combination
+    hidden: Array
+    lists: Ranking | None = None
+    draw: Ranker | None = None
 
     def facts(self) -> dict[str, Any]:
-        return {"weight": self.weight, "converged": self.nmf.converged}
+        signals = ", ".join(self.combination.sources)
+        return {"signals": signals, "converged": self.members.nmf.fitted.converged}
+
+    def _odds(self, user: Array, item: Array) -> Array:
+        """Score pairs of which none comes twice, and each user's are together."""
+        members, combination = self.members, self.combination
+        cold = (members.user_degrees[user] == 0) | (members.item_shares[item] == 0)
+        if combination.lead is None and not (members.users or members.items):
+            cold[:] = False  # the NMF's prior answers, on the scale of the other scores
+        odds, warm = np.empty(len(user)), np.flatnonzero(~cold)
+        if cold.any():
+            odds[cold] = members.cold_odds(user[cold], item[cold])
+
+        def fill(part: slice) -> None:
+            signals = measured(members, user[warm[part]], item[warm[part]], combination.sources)
+            odds[warm[part]] = np.exp(
+                combination.network.log_odds(stacked(signals, combination.signals))
+            )
+
+        parts = spans(len(warm), _PAIRS_AT_ONCE)
+        # The first part builds what the members cache, with all threads at its disposal.
+        each(fill, parts[:1])
+        each(fill, parts[1:])
+        if self.draw is not None:
+            pairs = members.nmf.coded(user, item)
+            odds *= self.draw.score(*pairs) / np.maximum(members.nmf.scorer.score(*pairs), 1e-30)
+        return odds
 
     def score(self, user: Array, item: Array) -> Array:
-        parts = self.nmf.score(user, item), self.knn.score(user, item)
-        return combined(*parts, self.weight, self.smoothing)
-
-    def score_sd(self, user: Array, item: Array) -> Array:
-        rate, variance = self.nmf.moments(user, item)
-        score = combined(rate, self.knn.score(user, item), self.weight, self.smoothing)
-        return np.asarray(score * (1 - self.weight) * np.sqrt(variance) / np.maximum(rate, 1e-30))
+        keys = (user.astype(np.int64) + 1) * (len(self.hidden) + 1) + item + 1
+        _, first, places = np.unique(keys, return_index=True, return_inverse=True)
+        return np.asarray(self._odds(user[first], item[first])[places])
 
     def predict(self, user: Array, item: Array) -> dict[str, Array]:
-        return {**self.nmf.predict(user, item), "score": self.score(user, item)}
+        nmf, odds = self.members.nmf, self.score(user, item)
+        columns = nmf.scorer.predict(*nmf.coded(user, item)) | {"score": odds}
+        if self.combination.lead is None:
+            return columns
+        # An item that was on offer and not taken is one that fell in the hidden share, or none.
+        odds = odds * np.where(self.hidden[item] & (item >= 0), 1, HIDDEN_SHARE)
+        return columns | {"probability": odds / (1 + odds)}
 
-    def shortlist(
-        self, user: Array, item: Array | None, seen: Edges, depth: int
-    ) -> tuple[Array, Array, Array, Array]:
-        """Return the items in either model's top `depth`, both scores, and a ceiling for the rest.
-
-        The first three have the shape (users, 2 depth), with codes of -1 in the unused places.
-        """
-        lists = [part.top(user, item, seen, depth) for part in (self.nmf, self.knn)]
-        codes = np.sort(np.hstack([each.codes for each in lists]), axis=1)
-        codes[:, 1:][codes[:, 1:] == codes[:, :-1]] = -1
-        rows, places = np.nonzero(codes >= 0)
-        rates, sums = np.zeros((2, *codes.shape))
-        rates[rows, places] = self.nmf.score(user[rows], codes[rows, places])
-        sums[rows, places] = self.knn.score(user[rows], codes[rows, places])
-        last = (np.maximum(each.scores[:, -1], 0) for each in lists)
-        ceiling = combined(next(last), next(last), self.weight, self.smoothing)
-        return codes, rates, sums, np.where(lists[0].codes[:, -1] >= 0, ceiling, -np.inf)
+    def score_sd(self, user: Array, item: Array) -> Array | None:
+        """Only a geometric mean has one: learned lists seldom ask the NMF at all."""
+        if self.combination.lead is not None:
+            return None
+        rate, variance = self.members.nmf.scorer.moments(*self.members.nmf.coded(user, item))
+        spread = self.combination.network.linear[0] * np.sqrt(variance) / np.maximum(rate, 1e-30)
+        return np.asarray(self.score(user, item) * spread)
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
-        """Deepen both lists until no item outside them can enter (Fagin's threshold rule)."""
-        result, pending, depth = Ranking.empty(len(user), n), np.arange(len(user)), _DEPTH * n
-        history, count = seen.matrix(), len(all_unless(items, seen))
-        while len(pending):
-            depth, unsettled = min(depth, count + 1), []
-            for part in spans(len(pending), BLOCK_NUMBERS // depth):
-                rows = pending[part]
-                codes, rates, sums, ceiling = self.shortlist(
-                    user[rows], items, Edges.of(history[rows]), depth
-                )
-                scores = combined(rates, sums, self.weight, self.smoothing)
-                scores = np.where(codes >= 0, scores, -np.inf)
-                best = np.argsort(-scores, axis=1, kind="stable")[:, :n]
-                result.codes[rows] = np.take_along_axis(codes, best, axis=1)
-                result.scores[rows] = np.take_along_axis(scores, best, axis=1)
-                unsettled.append(rows[result.scores[rows, -1] < ceiling])
-            pending, depth = np.concatenate(unsettled), depth * _DEPTH
+        if self.combination.lead is None:
+            return top_of_pairs(self.score, user, all_unless(items, seen), seen, n)
+        usual = items is None and np.array_equal(seen.degrees, self.members.user_degrees[user])
+        if self.lists is not None and usual and n <= STORED_LENGTH:
+            return Ranking(self.lists.codes[user, :n], self.lists.scores[user, :n])
+        depth = min(_SHORTLIST_PER_PLACE * max(n, STORED_LENGTH), seen.columns)
+        result, blocks = Ranking.empty(len(user), n), spans(len(user), BLOCK_NUMBERS // 4 // depth)
+        with task("ranking", len(blocks)) as advance:
+            for rows in blocks:
+                some = seen if len(blocks) == 1 else Edges.of(seen.matrix()[rows])
+                found = self._reranked(user[rows], items, some, depth)
+                result.codes[rows], result.scores[rows] = found.codes[:, :n], found.scores[:, :n]
+                advance()
         return result
 
+    def _reranked(self, user: Array, items: Array | None, seen: Edges, depth: int) -> Ranking:
+        """Put a shortlist of `depth` items in order."""
+        lead = self.members.rankers[str(self.combination.lead)]
+        codes = lead.top(user, items, seen, depth).codes
+        if more := self.members.cold_lists(user, items, seen, depth // _SHORTLIST_PER_PLACE + 1):
+            codes = distinct(np.hstack([codes, *more]))
+        filled, scores = codes >= 0, np.full(codes.shape, -np.inf)
+        scores[filled] = self._odds(np.repeat(user, filled.sum(axis=1)), codes[filled])
+        order = np.arange(len(user))[:, None], np.argsort(-scores, axis=1, kind="stable")
+        return Ranking(codes[order], scores[order])
+
+    def with_lists(self) -> Self:
+        """Keep every user's list, so that asking for one is a look-up."""
+        seen = Edges.of(self.members.seen.matrix)
+        length, users = min(STORED_LENGTH, seen.columns), np.arange(seen.rows, dtype=np.int32)
+        return replace(self, lists=self.top(users, None, seen, length))
+
+    def reasons(self, user: Array, item: Array) -> tuple[Array, Array, Array, Array]:
+        """Return the columns of `BlendFit.explain`, with the neighbours as codes."""
+        members, seen = self.members, self.members.seen
+        history = seen.matrix[user]
+        cosines = members.knn.cosines(history.indices, item)
+        nearest = np.argsort(-cosines, kind="stable")[:_MOST_REASONS]
+        # One stand-in user lacks each of those items, and a last has the whole history.
+        rows, kept = np.nonzero(np.append(nearest, -1)[:, None] != np.arange(history.nnz))
+        ids = Ids(np.arange(len(nearest) + 1))
+        edges = seen.with_edges(ids, seen.items, rows, history.indices[kept], history.data[kept])
+        described = members.users and members.users.taken(np.repeat(user, len(ids)))
+        stand_ins = replace(self, members=members.fold(edges, self.hidden, described), lists=None)
+        log_odds = np.log(stand_ins.score(ids.values, np.repeat(item, len(ids))))
+        order = np.argsort(log_odds[:-1], kind="stable")
+        places, falls = nearest[order], log_odds[-1] - log_odds[order]
+        return history.indices[places], cosines[places], history.data[places], falls
+
     def similar(self, item: Array, n: int) -> Ranking:
-        return self.knn.similar(item, n)
+        return self.members.knn.similar(item, n)
 
     def drawn(self, seed: int) -> Self:
-        return replace(self, nmf=self.nmf.drawn(seed))
+        return replace(self, lists=None, draw=self.members.nmf.scorer.drawn(seed))
 
-    def fold(self, seen: Interactions, hidden: Array) -> Self:
-        return replace(self, nmf=self.nmf.fold(seen, hidden), knn=self.knn.fold(seen, hidden))
+    def fold(self, seen: Interactions, hidden: Array, table: pd.DataFrame | None = None) -> Self:
+        """As `Scorer.fold`. A known user whom the covariates' `table` lacks keeps their own."""
+        if (users := self.members.users) is not None:
+            users = users.taken(self.members.seen.users.codes(seen.users))
+            if table is not None:
+                given = users.encoded(table, seen.users)
+                features = np.where(given.any(axis=1, keepdims=True), given, users.features)
+                users = replace(users, features=features)
+        members = self.members.fold(seen, hidden, users)
+        return replace(self, members=members, hidden=hidden, lists=None)
 
     def saved(self) -> Tree:
-        members = {"nmf": self.nmf.saved(), "knn": self.knn.saved()}
-        return members | {"weight": self.weight, "smoothing": self.smoothing}
+        members = self.members
+        parts: dict[str, Any] = members.rankers | {
+            "nmf": members.nmf.scorer,
+            "filter": members.filter,
+        }
+        parts |= {"users": members.users, "items": members.items, "combination": self.combination}
+        return {name: part and part.saved() for name, part in parts.items()} | {
+            "audiences": members.audiences,
+            "hidden": np.flatnonzero(self.hidden),
+            "lists": self.lists and self.lists._asdict(),
+        }

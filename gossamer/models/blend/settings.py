@@ -1,114 +1,206 @@
-"""The sparse NMF and k-NN together."""
+"""The sparse NMF, k-NN and the graph filter together."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
+from gossamer.inference.inputs import training_data
+from gossamer.inference.ranking import Ranking
 from gossamer.inference.source import Source
-from gossamer.inference.validation import LIST_LENGTH, Validation, sampled
+from gossamer.inference.validation import folds
 from gossamer.io.archive import Record
+from gossamer.models.blend.combination import Combination
+from gossamer.models.blend.covariates import Described
 from gossamer.models.blend.fit import BlendFit
-from gossamer.models.blend.scorer import BlendScorer, combined
+from gossamer.models.blend.learning import Examples, learned
+from gossamer.models.blend.members import Factors, Members
+from gossamer.models.blend.scorer import STORED_LENGTH, BlendScorer
+from gossamer.models.graph_filter.settings import GraphFilter
 from gossamer.models.knn.settings import ItemKNN
 from gossamer.models.nmf.fit import NMFFit
+from gossamer.models.nmf.scorer import NMFScorer
 from gossamer.models.nmf.settings import SparseNMF
 from gossamer.progress import task
+from gossamer.serving.covariates import read_covariates
+from gossamer.serving.lookup import joined
 from gossamer.serving.settings import Settings
 from gossamer.threads import serial_blas
 
-_WEIGHTS = np.linspace(0, 1, 11)
-_SMOOTHINGS = (0.01, 0.1, 0.3, 1.0)  # times the typical k-NN score at the end of a list
-_UNVALIDATED = 0.5, 0.01
-_VALIDATION_EDGES, _VALIDATION_STARTS = 2_000_000, 2
+# Beside the other members, a larger NMF than this added nothing on validation splits.
+_NMF_RANK, _NMF_STARTS = 64, 2
+_UNVALIDATED = {"weight": 0.5, "smoothing": 0.01}
+_MOST_EDGES_WITH_LISTS = 2_000_000  # beyond it, listing for all users takes longer than the fit
 
 
 @dataclass(frozen=True, repr=False)
 class Blend(Settings):
-    """A weighted geometric mean of the sparse NMF's rate and k-NN's score.
+    """The sparse NMF, k-NN and the graph filter, combined as held-out users show to be best.
 
-    The weights, and whatever the two models leave open, are chosen on a lookup/heldout split inside
-    the training data. Votes and ratings are fitted as binary data: who met what.
+    A small network learns from the members' scores which items such users take. A member that adds
+    nothing is dropped, and if the network is no better than the best member, that one serves alone.
+    Votes and ratings are fitted as binary data: who met what.
 
     Parameters
     ----------
     nmf : SparseNMF
+        Unless they are given, its rank is at most 64 and its starts at most 2.
     knn : ItemKNN
+    filter : GraphFilter
     """
 
     nmf: SparseNMF = field(default_factory=SparseNMF)
     knn: ItemKNN = field(default_factory=ItemKNN)
+    filter: GraphFilter = field(default_factory=GraphFilter)
 
     name: ClassVar = "blend"
 
     def __post_init__(self) -> None:
-        if not isinstance(self.nmf, SparseNMF) or not isinstance(self.knn, ItemKNN):
-            raise GossamerError("Blend takes a SparseNMF and an ItemKNN, in that order.")
+        members = self.nmf, self.knn, self.filter
+        if not all(map(isinstance, members, (SparseNMF, ItemKNN, GraphFilter))):
+            raise GossamerError(
+                "Blend takes a SparseNMF, an ItemKNN and a GraphFilter, in that order."
+            )
 
     def fit(
         self,
         data: Any,
         seed: int = 0,
         *,
+        user_covariates: Any = None,
+        item_covariates: Any = None,
         start: BlendFit | NMFFit | None = None,
         checkpoint: Any = None,
     ) -> BlendFit:
-        """Fit both models and their weights. `start` and `checkpoint` serve the sparse NMF."""
+        """Fit the members, and learn their combination.
+
+        Parameters
+        ----------
+        data : Interactions, or anything that they can be read from
+        seed : int
+        user_covariates, item_covariates : frame or path, optional
+            A table with an id in each row, and numbers or categories. Ids that have covariates and
+            no edges become part of the fit, so that a new item can be listed.
+        start, checkpoint : optional
+            They serve the sparse NMF; see `SparseNMF.fit`.
+        """
+        data, settings = training_data(data, seed), self.nmf
+        users = read_covariates(user_covariates, "user", data)
+        items = read_covariates(item_covariates, "item", data)
+        if start is None:
+            usual = settings.sized(len(data), data.n_users + data.n_items)
+            rank, starts = min(usual.rank or 1, _NMF_RANK), min(usual.starts or 1, _NMF_STARTS)
+            settings = replace(
+                settings, rank=settings.rank or rank, starts=settings.starts or starts
+            )
         earlier = start.nmf if isinstance(start, BlendFit) else start
-        return self.around(self.nmf.fit(data, seed, start=earlier, checkpoint=checkpoint), seed)
+        nmf = settings.fit(data, seed, start=earlier, checkpoint=checkpoint)
+        return self._around(nmf, seed, users, items)
 
     def around(self, nmf: NMFFit, seed: int = 0) -> BlendFit:
         """Return the blend of a sparse NMF that is fitted already, on the same data."""
+        return self._around(nmf, seed, None, None)
+
+    def _around(
+        self, nmf: NMFFit, seed: int, users: pd.DataFrame | None, items: pd.DataFrame | None
+    ) -> BlendFit:
         data = nmf.seen if nmf.seen.implicit else nmf.seen.binary()
-        check = Validation.of(sampled(data, _VALIDATION_EDGES / len(data), seed), seed)
+        seen = _widened(data, users, items)
         with serial_blas(), task("blending"):
-            chosen = self.knn.validated(check, data)
-            weight, smoothing = self._weights(check, nmf, chosen, seed) if check else _UNVALIDATED
-        knn = self.knn.scorer(data, data, chosen)
-        scorer = BlendScorer(nmf=nmf.scorer, knn=knn, weight=weight, smoothing=smoothing)
-        return BlendFit(self, data, scorer)
+            described = (
+                None
+                if users is None
+                else Described.learn(users, seen.users, seen.user_degrees, "user"),
+                None
+                if items is None
+                else Described.learn(items, seen.items, seen.item_degrees, "item"),
+            )
+            chosen = self.knn.validated(data, seed), self.filter.validated(data, seed)
+            members = self._members(nmf.scorer, seen, chosen, seed).described(*described)
+            combination = learned(self._examples(nmf, members, data, chosen, seed), seed)
+            scorer = BlendScorer(
+                members=members,
+                combination=combination
+                or Combination.geometric(**_UNVALIDATED, knn_unit=members.knn.unit),
+                hidden=np.zeros(seen.n_items, bool),
+            )
+            stored = combination is not None and len(seen) <= _MOST_EDGES_WITH_LISTS
+            return BlendFit(self, seen, scorer.with_lists() if stored else scorer)
 
-    def restore(self, seen: Interactions, record: Record) -> BlendFit:
-        nmf = self.nmf.restore(seen, record.part("nmf")).scorer
-        knn = self.knn.restore(seen, record.part("knn")).scorer
-        mix: Any = {"weight": float(record["weight"]), "smoothing": float(record["smoothing"])}
-        return BlendFit(self, seen, BlendScorer(nmf=nmf, knn=knn, **mix))
+    def _members(self, nmf: NMFScorer, train: Interactions, chosen: Any, seed: int) -> Members:
+        knn: Any = self.knn.scorer(train, train, chosen[0])
+        return Members(
+            Factors.of(nmf, train, train), knn, self.filter.scorer(train, chosen[1], seed)
+        )
 
-    def _weights(
-        self, check: Validation, nmf: NMFFit, chosen: dict[str, Any], seed: int
-    ) -> tuple[float, float]:
+    def _examples(
+        self, nmf: NMFFit, whole: Members, data: Interactions, chosen: Any, seed: int
+    ) -> Iterator[Examples]:
+        """Refit the members without some users, and ask them about those users."""
         # The same settings, but none of the parameters: those have seen the validation users.
         users, items = nmf.posterior.users.prior, nmf.posterior.items.prior
         settings = replace(
             self.nmf,
             rank=nmf.rank,
-            starts=min(len(nmf.posteriors), _VALIDATION_STARTS),
+            starts=min(len(nmf.posteriors), _NMF_STARTS),
             sigma_users=users.sigma,
             sigma_items=items.sigma,
             shape_users=users.shape,
             shape_items=items.shape,
             likelihood="binary" if nmf.binary else "counts",
         )
-        trial = BlendScorer(
-            nmf=settings.solve(Source.local(check.train), seed),
-            knn=self.knn.scorer(check.train, check.train, chosen),
-            weight=0.5,
-            smoothing=0.0,
-        ).fold(check.lookup, check.hidden)
-        codes, rates, sums, _ = trial.shortlist(*check.question(), 3 * LIST_LENGTH)
-        hits, last = check.hits(codes), np.sort(sums, axis=1)[:, -LIST_LENGTH]
-        typical = float(np.median(last[last > 1e-9])) if (last > 1e-9).any() else 0.01
 
-        def score(weight: float, smoothing: float) -> float:
-            scores = np.where(codes >= 0, combined(rates, sums, weight, smoothing), -np.inf)
-            best = np.argsort(-scores, axis=1)[:, :LIST_LENGTH]
-            return check.ndcg(np.take_along_axis(hits, best, axis=1))
+        def users_of(part: Interactions) -> Described | None:
+            return whole.users and whole.users.taken(whole.seen.users.codes(part.users))
 
-        grid = [(float(w), typical * c) for w, c in product(_WEIGHTS, _SMOOTHINGS)]
-        table = np.reshape([score(*point) for point in grid], (len(_WEIGHTS), -1))
-        # Averaging neighbouring weights keeps the noise of one validation split from deciding.
-        padded = np.pad(table, ((1, 1), (0, 0)), "edge")
-        return grid[int(np.argmax(padded[:-2] + 2 * table + padded[2:]))]
+        for train, checks in folds(data, seed):
+            members = self._members(settings.solve(Source.local(train), seed), train, chosen, seed)
+            described = whole.items and whole.items.taken(whole.seen.items.codes(train.items))
+            members = members.described(users_of(train), described)
+            for check in checks:
+                folded = members.fold(check.lookup, check.hidden, users_of(check.lookup))
+                yield Examples.of(folded, check, seed)
+
+    def restore(self, seen: Interactions, record: Record) -> BlendFit:
+        knn: Any = self.knn.restore(seen, record.part("knn")).scorer
+        factors: Any = Factors.of(None, seen, knn.train)  # type: ignore[arg-type]
+        nmf = self.nmf.restore(factors.edges, record.part("nmf")).scorer
+        users = record["users"] and Described.restore(record.part("users"), seen.n_users)
+        members = Members(
+            replace(factors, fitted=nmf),
+            knn,
+            record["filter"] and self.filter.restore(seen, record.part("filter")).scorer,
+            users,
+            record["items"] and Described.restore(record.part("items"), seen.n_items),
+            record.array("audiences", seen.n_items + 1, users.vectors().shape[1])
+            if users
+            else None,
+        )
+        hidden = np.isin(np.arange(seen.n_items), record.array("hidden", None, kinds="i"))
+        lists, shape = record.part("lists"), (seen.n_users, min(STORED_LENGTH, seen.n_items))
+        scorer = BlendScorer(
+            members=members,
+            combination=Combination.restore(record.part("combination"))
+            if record["combination"]
+            else Combination.geometric(**record["geometric"], knn_unit=knn.unit),
+            hidden=hidden,
+            lists=record["lists"]
+            and Ranking(lists.array("codes", *shape, kinds="i"), lists.array("scores", *shape)),
+        )
+        return BlendFit(self, seen, scorer)
+
+
+def _widened(
+    data: Interactions, users: pd.DataFrame | None, items: pd.DataFrame | None
+) -> Interactions:
+    """Add the users and the items that only the covariates name."""
+    if users is None and items is None:
+        return data
+    user_ids, user = joined(data.users, [] if users is None else users.index)
+    item_ids, item = joined(data.items, [] if items is None else items.index)
+    edges = user[data.user_codes], item[data.item_codes], data.values
+    return data.with_edges(user_ids, item_ids, *edges)

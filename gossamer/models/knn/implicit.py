@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.data import Interactions
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, filled_up
+from gossamer.models.knn.kernels import neighbour_sums
 from gossamer.models.knn.scorer import NeighbourScorer
 from gossamer.models.knn.similarity import Cosine, Product
-from gossamer.models.likelihoods.events import EventScale
+from gossamer.models.likelihoods.events import weighted_history
 from gossamer.serving.scorer import all_unless
 
 _TIE_BREAK = 1e-12  # below any score that a neighbour gives
+_PRIOR_USERS = 3  # who did not go on to the neighbour: an item with few users says little of that
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -32,8 +33,8 @@ class ImplicitScorer(NeighbourScorer):
     def facts(self) -> dict[str, Any]:
         return super().facts() | {"popularity": self.popularity}
 
-    def _table_of(self, cosine: Cosine, same: bool, name: str | None) -> Edges:
-        """Return every query's `k` neighbours, with their cosines to the power `alpha`."""
+    def _table_of(self, cosine: Cosine, same: bool, name: str | None) -> tuple[Edges, Array]:
+        """Return every query's `k` neighbours, with cosines to the power `alpha`; and those."""
         count, k = cosine.queries.rows, min(self.k, cosine.index.columns)
         found = self.cache.get(name or "")
         if found is None or found.codes.shape[1] < k:  # a longer table holds the shorter ones
@@ -41,40 +42,41 @@ class ImplicitScorer(NeighbourScorer):
             found = Ranking(found.codes, found.scores.astype(np.float32))
             self.cache.update({name: found} if name else {})
         filled = found.codes[:, :k] >= 0
-        weights = found.scores[:, :k][filled] ** np.float32(self.alpha)
+        cosines, codes = found.scores[:, :k][filled], found.codes[:, :k][filled]
         starts = np.append(0, np.cumsum(filled.sum(axis=1)))
-        return Edges(starts, found.codes[:, :k][filled], weights, cosine.index.columns)
+        return Edges(
+            starts, codes, cosines ** np.float32(self.alpha), cosine.index.columns
+        ), cosines
 
-    @cached_property
-    def _product(self) -> Product:
-        history, train = self._history_edges(), self._train
-        if not self.by_item:
-            cosine = self._cosine(history, train.flipped)
-            nearest = self._table_of(cosine, history is train, None)
-            return Product(nearest, self._weighted(train, self.train))
+    @property
+    def _item_table(self) -> tuple[Edges, Array]:
         key = self.damping, self.k, self.alpha
         kept = self.cache.get("table")
         if kept is None or kept[0] != key:
             table = self._table_of(self._item_cosine, True, f"nearest {self.damping}")
-            kept = self.cache["table"] = key, table
-        return Product(self._weighted(history, self.seen), kept[1])
+            kept = self.cache["table"] = key, *table
+        return kept[1], kept[2]
 
-    def _weighted(self, edges: Edges, data: Interactions) -> Edges:
-        """Let each edge count by its weight, if the data has weights."""
-        if data.kind != "weights":
-            return edges
-        scale = self.cache.once(
-            "scale", lambda: EventScale.of(EventScale.statistics(self.train.values))
-        )
-        return edges.with_values(scale.events(data.values))
+    @cached_property
+    def _product(self) -> Product:
+        if self.by_item:
+            return Product(weighted_history(self.seen, self.train, self.cache), self._item_table[0])
+        history, train = self._history_edges(), self._train
+        nearest = self._table_of(self._cosine(history, train.flipped), history is train, None)[0]
+        return Product(nearest, weighted_history(self.train, self.train, self.cache))
+
+    def _degrees_to(self, power: float) -> Array:
+        degrees = self._train.flipped.degrees
+        return self.cache.once(("degrees", power), lambda: np.maximum(degrees, 1.0) ** power)
 
     @property
     def _lift(self) -> Array:
-        degrees = self._train.flipped.degrees
-        lift: Array = self.cache.once(
-            f"lift {self.popularity}", lambda: degrees ** float(self.popularity)
-        )
-        return lift
+        return self._degrees_to(self.popularity)
+
+    @property
+    def unit(self) -> float:
+        """What scores are divided by to mean the same in a sample of the users."""
+        return float(self.train.n_users**self.popularity)
 
     @property
     def _floor(self) -> Array:
@@ -90,10 +92,33 @@ class ImplicitScorer(NeighbourScorer):
         return {"mean": np.where(scores > 0, scores, self._floor[item])}
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
-        item, squares = all_unless(items, seen), np.full(seen.columns, np.inf)
-        squares[item] = self._lift[item] ** -2.0
-        reached = self._product.top(user, squares, self._history_edges(), n)
-        return filled_up(reached, item, self._floor, seen)
+        squares = self._degrees_to(-2 * self.popularity)
+        if items is not None:
+            squares = np.where(np.isin(np.arange(seen.columns), items), squares, np.inf)
+        reached = self._product.top(user, squares, seen, n)
+        return filled_up(reached, all_unless(items, seen), self._floor, seen)
+
+    def signals(self, user: Array, item: Array) -> dict[str, Array]:
+        """Return the score, and two sums that only close neighbours reach.
+
+        `closest` adds up the cubes of the cosines, and `sequel` about those of the shares of each
+        neighbour's users who met the item. Each user's pairs are together, and none comes twice.
+        """
+        if not self.by_item or min(user.min(), item.min()) < 0:
+            return {"score": self.score(user, item) / self.unit}
+        degrees, (table, cosines) = self._train.flipped.degrees, self._item_table
+        scales = self.cache.once(
+            "sequel", lambda: np.float32(np.sqrt(degrees) / (degrees + _PRIOR_USERS)) ** 3
+        )
+        sums, places = np.zeros((3, len(user)), np.float32), np.full(len(degrees), -1, np.int32)
+        given = self._product.queries.arrays, table.arrays, cosines, scales
+        neighbour_sums(*given, user.astype(np.int32), item.astype(np.int32), sums, places)
+        score = np.where(sums[0] > 0, sums[0] * self._lift[item], self._floor[item]) / self.unit
+        return {"score": score, "closest": sums[1], "sequel": sums[2] * self._degrees_to(1.5)[item]}
+
+    def cosines(self, others: Array, item: Array) -> Array:
+        """Return the similarity of one `item` to some others."""
+        return self._item_cosine.between(np.repeat(item, len(others)), others)
 
     def reasons(self, user: Array, item: Array) -> tuple[Array, Array, Array, Array]:
         first, second = self._product.queries.matrix()[user], self._product.index.matrix()

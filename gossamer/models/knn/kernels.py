@@ -109,12 +109,12 @@ def best_sums(
     best_codes: Array,
     scratch: Scratch,
 ) -> None:
-    """For each of `rows`, rank the candidates with a positive sum, but for the row's `excluded`."""
+    """For each of `rows`, rank the candidates with a positive sum, but its row of `excluded`."""
     sums, touched, keys, codes, work = scratch
     for at in range(len(rows)):
         row, found = rows[at], np.uintp(0)
         count = _accumulate(queries, index, row, sums, touched)
-        for edge in range(excluded[0][row], excluded[0][row + 1]):
+        for edge in range(excluded[0][at], excluded[0][at + 1]):
             sums[excluded[1][edge]] = 0.0
         for position in range(len(sums) if count < 0 else count):
             candidate = np.uintp(position if count < 0 else touched[position])
@@ -137,3 +137,39 @@ def pair_sums(
             count = _accumulate(queries, index, rows[pair], sums, touched)
         out[pair] = sums[wanted[pair]]
     _reset(sums, touched, count)
+
+
+@kernel
+def neighbour_sums(
+    history: Graph,
+    table: Graph,
+    cosines: Array,
+    scales: Array,
+    users: Array,
+    items: Array,
+    out: Array,
+    places: Array,
+) -> None:
+    """Add up three terms over the history's items that have a pair's item in their row of `table`.
+
+    They are the table's value, the cube of its cosine, and that times the history item's `scales`.
+    A user's pairs are together, and none comes twice. `places` holds -1 for every item.
+    """
+    first = 0
+    while first < len(users):
+        user, stop = users[first], first
+        while stop < len(users) and users[stop] == user:
+            places[items[stop]] = stop
+            stop += 1
+        for edge in range(history[0][user], history[0][user + 1]):
+            own, weight = history[1][edge], history[2][edge]
+            for far in range(np.uintp(table[0][own]), np.uintp(table[0][own + 1])):
+                pair = places[np.uintp(table[1][far])]
+                if pair >= 0:
+                    cube = weight * cosines[far] * cosines[far] * cosines[far]
+                    out[0, np.uintp(pair)] += weight * table[2][far]
+                    out[1, np.uintp(pair)] += cube
+                    out[2, np.uintp(pair)] += cube * scales[own]
+        for pair in range(first, stop):
+            places[items[pair]] = -1
+        first = stop

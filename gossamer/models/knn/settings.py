@@ -11,7 +11,7 @@ from gossamer.data import Interactions
 from gossamer.data.sampling import edge_uniforms
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.inference.inputs import require_values, training_data
-from gossamer.inference.validation import LIST_LENGTH, Validation, climb, inner_seed, sampled
+from gossamer.inference.validation import Validation, climb, inner_seed
 from gossamer.io.archive import Record
 from gossamer.models.knn.fit import NeighbourFit
 from gossamer.models.knn.implicit import ImplicitScorer
@@ -19,7 +19,7 @@ from gossamer.models.knn.scorer import NeighbourScorer
 from gossamer.models.knn.values import ValueScorer
 from gossamer.progress import task
 from gossamer.serving.settings import Settings
-from gossamer.serving.storage import restored_edges
+from gossamer.serving.storage import restored_training_edges
 
 Setting = float | Literal["auto"] | None
 PAPER = {"k": 51, "alpha": 1.0, "damping": 0.0}
@@ -32,7 +32,7 @@ _LADDERS: dict[str, Sequence[float]] = {
 }
 _MOST_NEIGHBOURS = 40_000_000  # in the table of a validated k
 # More edges, or more predictions in a cross-validation, would cost time and change no choice.
-_VALIDATION_EDGES, _FOLDS, _ENOUGH_QUERIES = 2_000_000, 10, 30_000
+_FOLDS, _ENOUGH_QUERIES = 10, 30_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,10 +93,7 @@ class ItemKNN(Settings):
         data = training_data(data, seed)
         if not data.implicit:
             return NeighbourFit(self, data, self.scorer(data, data, self._for_values(data, seed)))
-        open_settings = any(getattr(self, name) in (None, "auto") for name in _LADDERS)
-        share = _VALIDATION_EDGES / len(data)
-        check = Validation.of(sampled(data, share, seed), seed) if open_settings else None
-        return NeighbourFit(self, data, self.scorer(data, data, self.validated(check, data)))
+        return NeighbourFit(self, data, self.scorer(data, data, self.validated(data, seed)))
 
     def scorer(
         self, train: Interactions, seen: Interactions, chosen: dict[str, Any]
@@ -110,14 +107,12 @@ class ItemKNN(Settings):
         )
 
     def restore(self, seen: Interactions, record: Record) -> NeighbourFit:
-        train = restored_edges(record.part("train")) if record["train"] else seen
-        if train.n_items != seen.n_items:
-            raise ValueError("the training edges are over other items")
+        train = restored_training_edges(record, seen)
         chosen = {name: record[name] for name in (_LADDERS if seen.implicit else PAPER)}
         chosen["k"] = ItemKNN(chosen["k"]).k  # which checks it, and makes a list a tuple
         return NeighbourFit(self, seen, self.scorer(train, seen, chosen))
 
-    def validated(self, check: Validation | None, data: Interactions) -> dict[str, Any]:
+    def validated(self, data: Interactions, seed: int) -> dict[str, Any]:
         """Return the settings for counts or binary data, with the open ones chosen by NDCG."""
         if isinstance(self.k, tuple):
             raise GossamerError(f"Several k need votes or ratings, but the data holds {data.kind}.")
@@ -128,17 +123,10 @@ class ItemKNN(Settings):
             vertices = data.n_items if self.by == "item" else data.n_users
             ladders["k"] = [k for k in ladders["k"] if k * vertices <= _MOST_NEIGHBOURS] or [25]
             start["k"] = min(start["k"], ladders["k"][-1])
-        if check is None or not ladders:
+        if not ladders or (check := Validation.within(data, seed)) is None:
             return start
         scorer = self.scorer(check.train, check.lookup, start)
-
-        def score(**settings: Any) -> float:
-            advance()
-            codes = replace(scorer, **settings).top(*check.question(), LIST_LENGTH).codes
-            return check.ndcg(check.hits(codes))
-
-        with task("validating k-NN") as advance:
-            return climb(score, ladders, start)
+        return check.tuned("validating k-NN", scorer, ladders, start)
 
     def _for_values(self, data: Interactions, seed: int) -> dict[str, Any]:
         if self.popularity is not None:

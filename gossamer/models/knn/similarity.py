@@ -49,12 +49,14 @@ class Product:
     def top(self, rows: Array, squares: Array, excluded: Edges, n: int) -> Ranking:
         """Rank the positive entries of `rows`, each over the root of its column's `squares`.
 
-        A column with infinite squares is left out, and so are the row's entries in `excluded`.
+        A column with infinite squares is left out, and so are the entries of `excluded`, which
+        has a row for each of `rows`.
         """
         result, rows = Ranking.empty(len(rows), n), rows.astype(np.int32)
 
         def block(part: slice, scratch: kernels.Scratch) -> None:
-            given = self.queries.arrays, self.index.arrays, squares, rows[part], excluded.arrays
+            left_out = excluded.starts[part.start :], excluded.ends, excluded.values
+            given = self.queries.arrays, self.index.arrays, squares, rows[part], left_out
             kernels.best_sums(*given, result.scores[part], result.codes[part], scratch)
             scores = result.scores[part]
             np.sqrt(scores, out=scores, where=scores > 0)
@@ -116,12 +118,16 @@ class Cosine:
 
         If queries and candidates are the `same` vertices, none is its own neighbour.
         """
-        count = self.queries.rows
-        codes = np.arange(count, dtype=np.int32)
-        itself = Edges(np.arange(count + 1) * same, codes, np.ones(count, np.float32), count)
+        starts, ones = np.arange(len(rows) + 1) * same, np.ones(len(rows), np.float32)
+        itself = Edges(starts, rows.astype(np.int32), ones, self.queries.rows)
         found = self._product.top(rows, self._squares, itself, n)
         np.divide(found.scores, self._norms[rows, None], out=found.scores)
         return found
+
+    def between(self, rows: Array, columns: Array) -> Array:
+        """Return the cosines of some pairs of a query and a candidate."""
+        lengths = self._norms[rows] * np.sqrt(self._squares[columns])
+        return np.asarray(self._product.entries(rows, columns) / np.maximum(lengths, 1e-300))
 
     def among(
         self,

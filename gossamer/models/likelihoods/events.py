@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gossamer.arrays import Array
+from gossamer.data import Interactions
+from gossamer.inference.graph import Edges
+from gossamer.serving.scorer import ItemCache
 
 # Weights whose logarithms vary by more than this sd are compressed to it. Steps such as 1, 3
 # and 5 then stay in proportion, and a thousand hours of one game do not outweigh a user's others.
@@ -39,3 +42,11 @@ class EventScale:
 
     def events(self, weights: Array) -> Array:
         return np.asarray(np.clip((weights / self.unit) ** self.power, 1, _MOST_EVENTS))
+
+
+def weighted_history(seen: Interactions, train: Interactions, cache: ItemCache) -> Edges:
+    """Return edges that count 1 each, or if the data has weights, their events as in `train`."""
+    if seen.kind != "weights":
+        return Edges.of(seen.matrix, np.ones(len(seen), np.float32))
+    scale = cache.once("scale", lambda: EventScale.of(EventScale.statistics(train.values)))
+    return Edges.of(seen.matrix, scale.events(seen.values))

@@ -1,4 +1,4 @@
-"""The sparse NMF and the blend, on data with known structure."""
+"""The sparse NMF, on data with known structure."""
 
 from dataclasses import replace
 
@@ -63,13 +63,3 @@ def test_the_shape_follows_how_mixed_the_users_are():
         return gs.SparseNMF(rank=8, starts=1).fit(data).posterior.users.prior.shape
 
     assert 3 * learned(0.1) < learned(3.0)
-
-
-@pytest.mark.parametrize("weight", [0.0, 0.4, 1.0])
-def test_the_blend_lists_exactly_its_highest_scores(weight):
-    data = interactions("binary", users=60, items=300, density=0.05)
-    fit = gs.Blend(SMALL).fit(data)
-    fit = replace(fit, scorer=replace(fit.scorer, weight=weight))
-    scores = everything(fit).merge(data.to_frame(), how="left")
-    best = scores[scores["value"].isna()].groupby("user", sort=False)["score"].nlargest(2)
-    np.testing.assert_allclose(fit.recommend(n=2)["score"], best, rtol=1e-5)

@@ -1,0 +1,82 @@
+"""What a table about users or about items says of who meets what, by ridge regression."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from gossamer.arrays import Array
+from gossamer.data import Ids
+from gossamer.inference.kernels.simd import padded
+from gossamer.io.archive import Record, Tree
+from gossamer.serving.covariates import Covariates
+
+# Both shrink what rests on little: a feature that few vertices have, and a profile of few edges.
+_RIDGE_VERTICES, _PRIOR_EDGES = 5.0, 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Described:
+    """One side's covariates, as `features` that are uncorrelated and have a variance of 1.
+
+    A vertex of the other side has a profile: the mean features of its neighbours. Regressing its
+    edges on the features predicts ``1 + profile @ features`` times the usual rate of edges.
+    """
+
+    covariates: Covariates
+    center: Array
+    whitening: Array
+    features: Array
+    usual_profile: Array
+
+    @classmethod
+    def learn(cls, table: pd.DataFrame, ids: Ids, degrees: Array, side: str) -> "Described":
+        """Describe `ids`. Only those with edges, by their `degrees`, set the scales."""
+        active = Ids(ids[degrees > 0])
+        covariates = Covariates.learn(table, active, side)
+        columns = np.hstack(covariates.features(table, active)).astype(float)
+        center = columns.mean(axis=0)
+        variances, axes = np.linalg.eigh((columns - center).T @ (columns - center))
+        whitening = axes * np.sqrt(len(columns) / (np.maximum(variances, 0) + _RIDGE_VERTICES))
+        features = cls(covariates, center, whitening, center, center).encoded(table, ids)
+        return cls(covariates, center, whitening, features, degrees @ features / degrees.sum())
+
+    def encoded(self, table: pd.DataFrame | None, ids: Ids) -> Array:
+        """Return the features of `ids`: zeros, as of an average vertex, where nothing is known."""
+        columns = np.hstack(self.covariates.features(table, ids))
+        features = (columns - self.center) @ self.whitening * columns.any(axis=1, keepdims=True)
+        return np.asarray(features, np.float32)
+
+    def taken(self, rows: Array) -> Self:
+        """Describe some of the vertices. A row of -1 is one of which nothing is known."""
+        return replace(self, features=self.features[rows] * (rows >= 0)[:, None])
+
+    def vectors(self) -> Array:
+        """Return a row (1, features) for each vertex, and a last for an unknown one."""
+        return _with_constant(np.pad(self.features, ((0, 1), (0, 0))))
+
+    def profiles(self, edges: sparse.sparray) -> Array:
+        """Return a row (1, profile) for each row of the other side's `edges`, and for none."""
+        sums = np.pad(edges @ self.features, ((0, 1), (0, 0))) + _PRIOR_EDGES * self.usual_profile
+        return _with_constant(sums / (np.append(edges.sum(axis=1), 0) + _PRIOR_EDGES)[:, None])
+
+    def saved(self) -> Tree:
+        return vars(self) | {"covariates": self.covariates.saved()}
+
+    @classmethod
+    def restore(cls, record: Record, count: int) -> Self:
+        covariates = Covariates.restore(record["covariates"])
+        width = covariates.width
+        return cls(
+            covariates,
+            record.array("center", width),
+            record.array("whitening", width, width),
+            record.array("features", count, width),
+            record.array("usual_profile", width),
+        )
+
+
+def _with_constant(rows: Array) -> Array:
+    return padded(np.column_stack([np.ones(len(rows)), rows]))

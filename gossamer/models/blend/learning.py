@@ -1,0 +1,163 @@
+"""Learning a blend's combination from users whom its members have not seen."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gossamer import metrics
+from gossamer.arrays import Array
+from gossamer.inference.validation import LIST_LENGTH, Validation
+from gossamer.models.blend import network
+from gossamer.models.blend.combination import Combination
+from gossamer.models.blend.members import Members
+from gossamer.models.blend.signals import SOURCES, Signals, measured, source_of, stacked
+from gossamer.threads import each, spans
+
+_LEAD = "knn"  # its lists are the cheapest, and a few times their length hold what the blend lists
+# A few items from anywhere teach the network to score the pairs that no shortlist holds.
+_SHORTLIST, _RANDOM_ITEMS = 64, 8
+_LEAST_HITS = 30  # with fewer, nothing can be learned
+_LEAST_SLOPE = 0.01  # of the log odds on a lone member's score, which must never reverse its order
+_USERS_AT_ONCE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Lists to put in order. All but `signals` has a row for each list.
+
+    `signals` has an entry for each place that is `filled`. `relevant` counts the user's heldout
+    items, and `members` holds the NDCG of each member's own list.
+    """
+
+    signals: Signals
+    members: dict[str, Array]
+    filled: Array
+    hits: Array
+    relevant: Array
+    user_keys: Array
+
+    @classmethod
+    def of(cls, members: Members, check: Validation, seed: int) -> "Examples":
+        """Ask `members`, who have folded in the lookup edges, about the hidden items."""
+        user, items, seen = check.question()
+        lists = {
+            name: member.top(user, items, seen, _SHORTLIST if name == _LEAD else LIST_LENGTH).codes
+            for name, member in members.rankers.items()
+        }
+        extra = np.random.default_rng(seed).choice(items, (len(user), _RANDOM_ITEMS))
+        codes = distinct(np.hstack([lists[_LEAD], extra]))
+
+        def measure(part: slice) -> Signals:
+            rows, places = np.nonzero(codes[part] >= 0)
+            found = measured(members, user[part][rows], codes[part][rows, places], list(SOURCES))
+            return {name: values.astype(np.float32) for name, values in found.items()}
+
+        relevant = check.heldout.user_degrees
+        scores = {
+            name: metrics.ndcg(check.hits(listed[:, :LIST_LENGTH]), relevant)
+            for name, listed in lists.items()
+        }
+        signals = _joined(each(measure, spans(len(user), _USERS_AT_ONCE)))
+        return cls(signals, scores, codes >= 0, check.hits(codes), relevant, check.user_keys)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+        arrays = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("filled", "hits", "relevant", "user_keys")
+        )
+        signals = _joined([part.signals for part in parts])
+        return cls(signals, _joined([part.members for part in parts]), *arrays)
+
+    @cached_property
+    def _users(self) -> Array:
+        return np.unique(self.user_keys, return_inverse=True)[1]
+
+    @cached_property
+    def _cushions(self) -> dict[str, float]:
+        """Each signal's typical size: it counts as it is below that, and by its logarithm above."""
+        sizes = {name: np.abs(values) for name, values in self.signals.items()}
+        # Most places may hold next to nothing, as when k-NN reaches few items.
+        return {name: max(np.median(x), x.mean() / 100, 1e-12) for name, x in sizes.items()}
+
+    def trained(
+        self, names: Sequence[str], places: Array, seed: int, *, hidden: bool = True
+    ) -> network.Network:
+        """Train on some of the places, given as a mask of the shape of `filled`."""
+        signals = stacked(self.signals, names)[:, places[self.filled]]
+        cushions = np.array([self._cushions[name] for name in names], np.float32)
+        return network.train(
+            signals, cushions, self.hits[places & self.filled], seed, hidden=hidden
+        )
+
+    def best_places(self, scores: Array) -> Array:
+        """Return the columns of each list's best places, given a score for each filled one."""
+        table = np.full(self.filled.shape, -np.inf)
+        table[self.filled] = scores
+        return np.argsort(-table, axis=1, kind="stable")[:, :LIST_LENGTH]
+
+    def cross_validated(self, names: Sequence[str], seed: int) -> Array:
+        """Return each list's NDCG, under a network that was trained on the other half of users."""
+        halves = np.broadcast_to(self._users[:, None] % 2, self.filled.shape)
+        signals, scores = stacked(self.signals, names), np.zeros(self.filled.sum())
+
+        def score(half: int) -> None:
+            tested = halves[self.filled] == half
+            scores[tested] = self.trained(names, halves != half, seed).log_odds(signals[:, tested])
+
+        each(score, range(2))
+        return metrics.ndcg(
+            np.take_along_axis(self.hits, self.best_places(scores), 1), self.relevant
+        )
+
+    def ahead(self, scores: Array, others: Array) -> bool:
+        """Return whether one NDCG is above another by more than a standard error, over users."""
+        gains = np.bincount(self._users, scores - others)
+        return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
+
+
+def distinct(codes: Array) -> Array:
+    """Sort each row of item codes, with -1 in place of a repeat."""
+    codes = np.sort(codes, axis=1)
+    codes[:, 1:][codes[:, 1:] == codes[:, :-1]] = -1
+    return codes
+
+
+def _joined(parts: Sequence[dict[str, Array]]) -> dict[str, Array]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def learned(parts: Iterable[Examples], seed: int) -> Combination | None:
+    """Return the cheapest combination that held-out users cannot tell from the best.
+
+    Return None if there are too few of them.
+    """
+    parts = list(parts)
+    if sum(part.hits.any(axis=1).sum() for part in parts) < _LEAST_HITS:
+        return None
+    examples = Examples.joined(parts)
+    names = list(examples.signals)
+    full = scores = examples.cross_validated(names, seed)
+    for source in list(SOURCES)[1:]:
+        fewer = [name for name in names if source_of(name) != source]
+        if fewer != names and not examples.ahead(
+            full, trial := examples.cross_validated(fewer, seed)
+        ):
+            names, scores = fewer, trial
+    best = max(examples.members, key=lambda name: examples.members[name].mean())
+    if not examples.ahead(scores, examples.members[best]):
+        return _alone(examples, best, seed)
+    return Combination(tuple(names), examples.trained(names, examples.filled, seed), _LEAD)
+
+
+def _alone(examples: Examples, member: str, seed: int) -> Combination:
+    """Keep one member's order, and learn only the chance that goes with a score that it lists."""
+    names, listed = (f"{member}.score", "degrees.user"), np.zeros_like(examples.filled)
+    np.put_along_axis(listed, examples.best_places(examples.signals[names[0]]), True, axis=1)
+    fitted = examples.trained(names, listed, seed, hidden=False)
+    rising = np.maximum(fitted.linear, [_LEAST_SLOPE, -np.inf])
+    # In float64, scores far below the cushion stay apart.
+    fitted = replace(fitted, linear=rising, cushions=fitted.cushions.astype(float))
+    return Combination(names, fitted, member)

@@ -1,0 +1,188 @@
+"""The models and the covariates from which a blend takes its signals."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gossamer.arrays import Array, fields_only
+from gossamer.data import Ids, Interactions
+from gossamer.inference.graph import Edges
+from gossamer.inference.ranking import Ranking
+from gossamer.models.blend.covariates import Described
+from gossamer.models.graph_filter.scorer import FilterScorer
+from gossamer.models.knn.implicit import ImplicitScorer
+from gossamer.models.likelihoods.events import weighted_history
+from gossamer.models.nmf.scorer import NMFScorer
+from gossamer.serving.scorer import ItemCache, Ranker, all_unless
+from gossamer.serving.vectors import Vectors
+
+_LEAST_LIFT = 0.05  # a regression can go below zero, and no covariate rules a pair out
+
+
+def _rows(present: Array) -> Array:
+    """Return each vertex's row among the present ones, or -1; and last, -1 for an unknown one."""
+    return np.append(np.where(present, np.cumsum(present) - 1, -1), -1).astype(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    """The sparse NMF in a blend's codes, which may cover users and items that have no edge.
+
+    A fold-in waits until the NMF is asked something, which many blends' lists never do.
+    """
+
+    fitted: NMFScorer
+    seen: Interactions
+    user_rows: Array
+    item_rows: Array
+    hidden: Array | None = None  # of a fold-in that is still to be made
+
+    __getstate__ = fields_only
+
+    @classmethod
+    def of(cls, fitted: NMFScorer, seen: Interactions, train: Interactions) -> Self:
+        """The NMF has the items that have edges in `train`, and the users too unless folded in."""
+        users = (seen.user_degrees > 0) | (seen is not train)
+        return cls(fitted, seen, _rows(users), _rows(train.item_degrees > 0))
+
+    def fold(self, seen: Interactions, hidden: Array) -> Self:
+        return replace(self, seen=seen, user_rows=_rows(np.ones(seen.n_users, bool)), hidden=hidden)
+
+    @cached_property
+    def edges(self) -> Interactions:
+        """The edges of `seen`, in the NMF's codes."""
+        return restricted(self.seen, self.user_rows[:-1] >= 0, self.item_rows[:-1] >= 0)
+
+    @cached_property
+    def scorer(self) -> NMFScorer:
+        if self.hidden is None:
+            return self.fitted
+        return self.fitted.fold(self.edges, self.hidden[self.item_rows[:-1] >= 0])
+
+    def coded(self, user: Array, item: Array) -> tuple[Array, Array]:
+        return self.user_rows[user], self.item_rows[item]
+
+    def score(self, user: Array, item: Array) -> Array:
+        return self.scorer.score(*self.coded(user, item))
+
+    def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
+        codes = np.flatnonzero(self.item_rows >= 0)
+        if items is not None and not len(items := np.intersect1d(items, codes)):
+            return Ranking.empty(len(user), n)
+        offered = None if items is None else self.item_rows[items]
+        found = self.scorer.top(self.user_rows[user], offered, Edges.of(seen.matrix()[:, codes]), n)
+        return Ranking(np.append(codes, -1).astype(np.int32)[found.codes], found.scores)
+
+
+def restricted(data: Interactions, users: Array, items: Array) -> Interactions:
+    """Return the edges among the users and items of two masks."""
+    if users.all() and items.all():
+        return data
+    matrix = data.matrix[users][:, items]
+    return replace(data, users=Ids(data.users[users]), items=Ids(data.items[items]), matrix=matrix)
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """All that is fitted to the edges. A blend from saved format 1 has no `filter`."""
+
+    nmf: Factors
+    knn: ImplicitScorer
+    filter: FilterScorer | None
+    users: Described | None = None
+    items: Described | None = None
+    audiences: Array | None = None  # the items' profiles, by the covariates of their users
+    cache: ItemCache = field(default_factory=ItemCache)
+
+    __getstate__ = fields_only
+
+    @property
+    def train(self) -> Interactions:
+        return self.knn.train
+
+    @property
+    def seen(self) -> Interactions:
+        return self.knn.seen
+
+    @property
+    def rankers(self) -> dict[str, Ranker]:
+        members: dict[str, Any] = {"knn": self.knn, "filter": self.filter, "nmf": self.nmf}
+        return {name: member for name, member in members.items() if member is not None}
+
+    def described(self, users: Described | None, items: Described | None) -> Self:
+        """Add the covariates of the training users and of the items."""
+        audiences = None if users is None else users.profiles(self.train.binary().matrix.T)
+        return replace(self, users=users, items=items, audiences=audiences)
+
+    def fold(self, seen: Interactions, hidden: Array, users: Described | None) -> Self:
+        """Return the members for the users of `seen`, whom `users` describes."""
+        return replace(
+            self,
+            nmf=self.nmf.fold(seen, hidden),
+            knn=self.knn.fold(seen, hidden),
+            filter=self.filter and self.filter.fold(seen, hidden),
+            users=users,
+        )
+
+    @cached_property
+    def user_degrees(self) -> Array:
+        """With a last entry for an unknown user, as in `item_shares`."""
+        return np.append(self.seen.user_degrees, 0)
+
+    @property
+    def item_shares(self) -> Array:
+        """Each item's share of the training users, which means the same in a sample of them."""
+
+        def shares() -> Array:
+            degrees = np.append(self.train.item_degrees, 0)
+            return np.asarray(degrees / np.count_nonzero(self.train.user_degrees))
+
+        return self.cache.once("shares", shares)
+
+    @cached_property
+    def user_lifts(self) -> Vectors | None:
+        """How many times likelier than usual each pair is, by the user's covariates."""
+        if self.users is None or self.audiences is None:
+            return None
+        return Vectors(self.users.vectors(), self.audiences)
+
+    @cached_property
+    def item_lifts(self) -> Vectors | None:
+        """The same, by the item's covariates."""
+        if self.items is None:
+            return None
+        history = weighted_history(self.seen, self.train, self.cache).matrix()
+        return Vectors(self.items.profiles(history), self.cache.once("items", self.items.vectors))
+
+    def cold_odds(self, user: Array, item: Array) -> Array:
+        """Return the odds of pairs in which the user or the item has no edge.
+
+        They are the user's activity times the item's share. Where there is no edge to tell either,
+        it is the usual one, times the lift that the covariates give.
+        """
+
+        def lift(lifts: Vectors | None) -> Array | float:
+            return 1.0 if lifts is None else np.maximum(lifts.score(user, item), _LEAST_LIFT)
+
+        shares, degrees = self.item_shares, self.user_degrees[user]
+        usual_degree = self.cache.once("degree", shares.sum)
+        usual_share = self.cache.once("share", lambda: np.median(shares[shares > 0]))
+        activity = np.where(degrees > 0, degrees / usual_degree, lift(self.user_lifts))
+        share = np.where(shares[item] > 0, shares[item], usual_share * lift(self.item_lifts))
+        return np.asarray(activity * share)
+
+    def cold_lists(self, user: Array, items: Array | None, seen: Edges, n: int) -> list[Array]:
+        """Return shortlists of what only covariates can find: new items, and a newcomer's items."""
+        lists, shares = [], self.item_shares
+        if self.item_lifts is not None:
+            offered = all_unless(items, seen)
+            if len(new := offered[shares[offered] == 0]):
+                lists.append(self.item_lifts.top(user, new, seen, n).codes)
+        if (lifts := self.user_lifts) is not None and not self.user_degrees[user].all():
+            weighted = self.cache.once("audiences", lambda: lifts.items * shares[:, None])
+            vectors = Vectors(lifts.users, weighted, self.cache.once("catalogue", ItemCache))
+            codes = vectors.top(user, items, seen, n).codes
+            lists.append(np.where(self.user_degrees[user, None] > 0, -1, codes))
+        return lists

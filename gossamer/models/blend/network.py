@@ -1,0 +1,107 @@
+"""A logistic regression with one small hidden layer beside it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from gossamer.arrays import Array
+from gossamer.io.archive import Record
+
+_HIDDEN_UNITS = 48
+# Adam, with a learning rate that falls to zero. Small data takes the fewest steps.
+_BATCH, _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 2048, 25, 200, 3000
+_LEARNING_RATE, _MEAN_DECAY, _SQUARE_DECAY = 0.02, 0.9, 0.99
+# The precision of a Gaussian prior on the hidden layer: few hits leave a plain regression.
+_PRECISION = 10.0
+
+
+def compressed(signals: Array, cushions: Array) -> Array:
+    """Return log(1 + |signal| / cushion) with the signal's sign, for a row of each signal."""
+    sizes = np.log(np.abs(signals) / cushions[:, None] + 1)
+    return np.asarray(np.copysign(sizes, signals))
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """The log odds of a hit: ``bias + linear @ x + outer @ relu(inner @ x + offsets)``.
+
+    `x` holds the signals, `compressed` by their `cushions`. Without hidden units, the odds are a
+    product of powers of signal + cushion.
+    """
+
+    cushions: Array
+    linear: Array
+    bias: float
+    inner: Array
+    offsets: Array
+    outer: Array
+
+    @classmethod
+    def plain(cls, cushions: Array, linear: Array, bias: float) -> "Network":
+        """Return a network without hidden units."""
+        none = np.zeros(0, np.float32)
+        return cls(cushions, linear, bias, np.zeros((0, len(linear)), np.float32), none, none)
+
+    def log_odds(self, signals: Array) -> Array:
+        """Map signals of shape (signals, pairs) to shape (pairs,)."""
+        inputs = compressed(signals, self.cushions)
+        hidden = self.inner @ inputs
+        hidden += self.offsets[:, None]
+        np.maximum(hidden, 0, out=hidden)
+        return np.asarray((self.linear @ inputs + self.outer @ hidden).astype(float) + self.bias)
+
+    @classmethod
+    def restore(cls, record: Record, signals: int) -> "Network":
+        outer = record.array("outer", None)
+        return cls(
+            record.array("cushions", signals),
+            record.array("linear", signals),
+            float(record["bias"]),
+            record.array("inner", len(outer), signals),
+            record.array("offsets", len(outer)),
+            outer,
+        )
+
+
+def train(signals: Array, cushions: Array, hits: Array, seed: int, *, hidden: bool) -> Network:
+    """Minimise the log loss of `hits`, given `signals` of shape (signals, pairs)."""
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(len(hits))
+    inputs = compressed(signals, cushions)
+    center, spread = inputs.mean(axis=1), np.maximum(inputs.std(axis=1), 1e-3)
+    # A last input of 1 carries the bias and the offsets.
+    inputs = np.column_stack([(inputs.T[order] - center) / spread, np.ones(len(hits), np.float32)])
+    hits = hits[order].astype(np.float32)
+
+    # The linear weights, the hidden units' weights, and the output's, as views of one vector.
+    width, count = inputs.shape[1], _HIDDEN_UNITS * hidden
+    parameters = np.zeros(width * (1 + count) + count, np.float32)
+    linear, inner, outer = np.split(parameters, [width, width * (1 + count)])
+    inner = inner.reshape(width, count)
+    inner[:] = rng.standard_normal(inner.shape) / np.sqrt(width)
+    linear[-1] = np.log((hits.sum() + 1) / (len(hits) - hits.sum() + 1))
+    decay = np.float32(_PRECISION / len(hits))
+
+    def gradient(rows: slice) -> Array:
+        x = inputs[rows]
+        active = np.maximum(x @ inner, 0)
+        errors = (expit(x @ linear + active @ outer) - hits[rows]) / len(x)
+        of_inner = (x.T * errors) @ (active > 0).astype(np.float32) * outer + decay * inner
+        return np.concatenate([errors @ x, of_inner.ravel(), errors @ active + decay * outer])
+
+    batches = -(-len(hits) // _BATCH)
+    steps = int(np.clip(_EPOCHS * batches, _FEWEST_STEPS, _MOST_STEPS))
+    mean, square = np.zeros((2, len(parameters)), np.float32)
+    for step in range(1, steps + 1):
+        at = step % batches
+        slope = gradient(slice(at * len(hits) // batches, (at + 1) * len(hits) // batches))
+        mean += (1 - _MEAN_DECAY) * (slope - mean)
+        square += (1 - _SQUARE_DECAY) * (slope**2 - square)
+        rate = _LEARNING_RATE * (1 - step / steps) / (1 - _MEAN_DECAY**step)
+        parameters -= rate * mean / (np.sqrt(square / (1 - _SQUARE_DECAY**step)) + 1e-8)
+
+    # The standardisation becomes part of the weights.
+    direct, units = linear[:-1] / spread, inner[:-1].T / spread
+    bias, offsets = float(linear[-1] - direct @ center), inner[-1] - units @ center
+    return Network(cushions, direct, bias, units, offsets, outer.copy())

@@ -1,0 +1,1 @@
+"""A smooth filter on the graph of users and items."""

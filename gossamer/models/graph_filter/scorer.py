@@ -1,0 +1,186 @@
+"""The graph filter's answers for coded pairs."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.data import Interactions
+from gossamer.inference.graph import BLOCK_NUMBERS, Edges
+from gossamer.inference.kernels.ranking import top_of_rows
+from gossamer.inference.kernels.simd import LANES, padded, padded_zeros
+from gossamer.inference.ranking import Ranking
+from gossamer.io.archive import Tree
+from gossamer.models.graph_filter.kernels import pair_terms
+from gossamer.models.graph_filter.spectrum import Spectrum, normalised, times
+from gossamer.models.likelihoods.events import weighted_history
+from gossamer.progress import task
+from gossamer.serving.scorer import ItemCache, Scorer, all_unless
+from gossamer.serving.storage import saved_edges
+from gossamer.serving.vectors import by_cosine
+from gossamer.threads import each, spans
+
+# An item of a history counts by its share of the users to this power: rare items say more.
+_HISTORY_POWER = -0.3
+# Where the vectors are cut into bands, from broad tastes to narrow ones; multiples of LANES.
+_BANDS = {"broad": 16, "middle": 64, "narrow": np.inf}
+_PAIRS_AT_ONCE, _BLOCKS_AT_ONCE = 2**14, 32
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """The filter h(P) = P / (P + ridge), as ``slope * P + V diag(gains[0]) V'``.
+
+    It is exact on the leading vectors V, where it is `gains[1]`, and a straight line on the rest.
+    Arrays but `gains` have an entry for each item.
+    """
+
+    slope: float
+    gains: Array
+    history_scales: Array
+    item_scales: Array
+    leverage: Array
+    user_scales: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FilterScorer(Scorer):
+    """The graph is that of `train`, and the users are those of `seen`."""
+
+    train: Interactions
+    seen: Interactions
+    spectrum: Spectrum
+    ridge: float
+    popularity: float
+
+    def facts(self) -> dict[str, Any]:
+        rank = len(self.spectrum.values)
+        return {"rank": rank, "ridge": self.ridge, "popularity": self.popularity}
+
+    def saved(self) -> Tree:
+        train = None if self.train is self.seen else saved_edges(self.train)
+        return self.facts() | vars(self.spectrum) | {"train": train}
+
+    def fold(self, seen: Interactions, hidden: Array) -> Self:
+        return replace(self, seen=seen)
+
+    @property
+    def _graph(self) -> Edges:
+        return self.cache.once("graph", lambda: normalised(Edges.of(self.train.matrix)))
+
+    @property
+    def _vectors(self) -> Array:
+        return self.cache.once("vectors", lambda: padded(self.spectrum.vectors))
+
+    @property
+    def _shares(self) -> Array:
+        """Each item's share of the users, which means the same in a sample of them."""
+        degrees, users = self.train.item_degrees, self.train.n_users
+        return self.cache.once("shares", lambda: np.maximum(degrees, 1) / users)
+
+    @property
+    def _response(self) -> Response:
+        return self.cache.once((self.ridge, self.popularity), self._new_response)
+
+    def _new_response(self) -> Response:
+        values, by_item = self.spectrum.values, self._graph.flipped
+        diagonal = by_item.value_sums[1]
+        # The ridge is in units of the last eigenvalue, or of the mean one if the rank is high.
+        unit = max(values[-1], diagonal.sum() / min(by_item.rows, by_item.columns))
+        exact = values / (values + self.ridge * unit)
+        slope = 1 / (self.ridge * unit + values[-1] / 2)
+        gains = padded(np.stack([exact - slope * values, exact]))
+        leverage = slope * diagonal + np.einsum("ik,ik,k->i", *[self._vectors] * 2, gains[0])
+        return Response(
+            slope,
+            gains,
+            history_scales=(self._shares**_HISTORY_POWER).astype(np.float32),
+            item_scales=(self._shares**self.popularity).astype(np.float32),
+            leverage=leverage,
+            user_scales=diagonal / np.sqrt(np.maximum(by_item.degrees, 1)),
+        )
+
+    @cached_property
+    def _history(self) -> Edges:
+        return weighted_history(self.seen, self.train, self.cache)
+
+    @cached_property
+    def _norms(self) -> Array:
+        """The length of each user's scaled history."""
+        scaled = self._history.values * self._response.history_scales[self._history.ends]
+        return np.sqrt(np.maximum(self._history.row_totals(scaled**2), 1.0))
+
+    def signals(self, user: Array, item: Array) -> dict[str, Array]:
+        """Return the score and its parts, for known pairs in which each user's are together.
+
+        Each is divided by the length of the user's history, so that users can be compared.
+        """
+        response, vectors, graph = self._response, self._vectors, self._graph
+        bands = np.minimum([0, *_BANDS.values()], vectors.shape[1]).astype(np.int64)
+        terms = np.empty((2 + len(_BANDS), len(user)), np.float32)
+        given = self._history.arrays, response.history_scales, graph.flipped.arrays, vectors
+        scratch = np.zeros(graph.rows, np.float32), np.empty(vectors.shape[1], np.float32)
+        pairs = user.astype(np.int32, copy=False), item.astype(np.int32, copy=False)
+        pair_terms(*given, response.gains, bands, *pairs, terms, *scratch)
+        terms *= response.item_scales[item] / self._norms[user]
+        local = np.float32(response.slope) * terms[0]
+        return {
+            "score": local + terms[1],
+            "local": local,
+            **dict(zip(_BANDS, terms[2:], strict=True)),
+            # How much of an item the filter explains by the item itself, and who its users are.
+            "leverage": response.leverage[item],
+            "light_users": response.user_scales[item],
+            "rarity": self._norms[user] ** 2 / np.maximum(self._history.degrees[user], 1),
+        }
+
+    def predict(self, user: Array, item: Array) -> dict[str, Array]:
+        scores = np.where(item >= 0, self._shares[item], 0.0)  # for a user without history
+        known = np.flatnonzero((user >= 0) & (item >= 0) & (self._history.degrees[user] > 0))
+        known = known[np.argsort(user[known], kind="stable")]
+
+        def fill(part: slice) -> None:
+            scores[known[part]] = self.signals(user[known[part]], item[known[part]])["score"]
+
+        each(fill, spans(len(known), _PAIRS_AT_ONCE))
+        return {"mean": scores}
+
+    def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
+        """Filter a block of histories at a time, as the columns of a dense matrix."""
+        response, graph, history = self._response, self._graph, self._history.matrix()
+        codes, result = all_unless(items, seen), Ranking.empty(len(user), n)
+        offered, vectors = graph.flipped, self._vectors
+        if items is not None:
+            offered, vectors = Edges.of(offered.matrix()[items]), vectors[items]
+
+        def block(rows: slice) -> None:
+            some = history[user[rows]]
+            some.data *= response.history_scales[some.indices]
+            columns = padded_zeros(graph.columns, some.shape[0])
+            columns[some.indices, np.repeat(np.arange(some.shape[0]), np.diff(some.indptr))] = (
+                some.data * response.slope
+            )
+            table = (some @ self._vectors * response.gains[0]) @ vectors.T
+            table += times(offered, times(graph, columns))[:, : len(table)].T
+            table *= response.item_scales[codes]
+            table /= self._norms[user[rows], None].astype(np.float32)
+            table[np.diff(some.indptr) == 0] = self._shares[codes]
+            out = result.scores[rows], result.codes[rows]
+            top_of_rows(table, codes, seen.starts[rows.start :], seen.ends, *out)
+
+        width = np.clip(BLOCK_NUMBERS // graph.columns // LANES, 1, 8) * LANES
+        blocks = spans(len(user), int(width))
+        groups = spans(len(blocks), _BLOCKS_AT_ONCE)
+        with task("ranking", len(groups)) as advance:
+            for group in groups:
+                each(block, blocks[group])
+                advance()
+        return result
+
+    def similar(self, item: Array, n: int) -> Ranking:
+        def directions() -> Array:
+            return np.asarray(self._vectors * np.sqrt(self._response.gains[1]))
+
+        return by_cosine(directions, self.cache.once("similar", ItemCache), item, n)

@@ -1,0 +1,76 @@
+"""The normalised graph, and its leading singular vectors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.inference.graph import Edges
+from gossamer.inference.kernels.edges import row_sums
+from gossamer.inference.kernels.simd import padded, padded_zeros
+from gossamer.progress import task
+from gossamer.threads import each, serial_blas, spans, summed
+
+# An edge is divided by both its ends' degrees to this power. The usual 0.5 ranked worse on every
+# validation split, and gives each small island of a graph the top singular value.
+NORMALISATION = 0.25
+# Subspace iteration: the filter needs the span of the vectors, and not each one exactly.
+_ITERATIONS, _SPARE_VECTORS = 5, 32
+_NEGLIGIBLE = 1e-6  # an eigenvalue this far below the largest is rounding error in float32
+_BLOCK_ROWS = 4096
+
+
+def normalised(edges: Edges) -> Edges:
+    """Return A, the binary users x items matrix with each edge scaled down by its ends' degrees."""
+    item_degrees = np.bincount(edges.ends, minlength=edges.columns)
+    products = np.repeat(edges.degrees, edges.degrees) * item_degrees[edges.ends].astype(float)
+    return edges.with_values(products**-NORMALISATION)
+
+
+def times(edges: Edges, dense: Array) -> Array:
+    """Multiply a sparse matrix by a dense one that has the layout of `padded_zeros`."""
+    out = padded_zeros(edges.rows, dense.shape[1])
+
+    def block(rows: slice) -> None:
+        row_sums(edges.starts, edges.ends, rows.start, rows.stop, edges.values, dense, out)
+
+    each(block, edges.blocks(dense.shape[1]))
+    return out
+
+
+def _orthonormal(columns: Array, most: int) -> tuple[Array, Array]:
+    """Return up to `most` squared singular values of a tall matrix, and their left vectors."""
+    blocks = spans(len(columns), _BLOCK_ROWS)
+
+    def gram(rows: slice) -> Array:
+        part = columns[rows].astype(float)
+        return np.asarray(part.T @ part)
+
+    values, rotation = np.linalg.eigh(summed(each(gram, blocks)))
+    kept = np.flatnonzero(values > _NEGLIGIBLE**2 * values[-1])[::-1][:most]
+    rotation = (rotation[:, kept] / np.sqrt(values[kept])).astype(np.float32)
+    out = padded_zeros(len(columns), len(kept))
+    each(lambda rows: np.matmul(columns[rows], rotation, out=out[rows, : len(kept)]), blocks)
+    return values[kept], out
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """The leading eigenvalues of A'A, largest first, and their vectors, shape (items, rank)."""
+
+    values: Array
+    vectors: Array
+
+    @classmethod
+    def of(cls, graph: Edges, rank: int, seed: int) -> "Spectrum":
+        """Find up to `rank` of them by randomised subspace iteration; fewer if A has no more."""
+        width = min(rank + _SPARE_VECTORS, graph.rows, graph.columns)
+        rng = np.random.default_rng(seed)
+        basis = padded(rng.standard_normal((graph.rows, width), dtype=np.float32))
+        with serial_blas(), task("singular vectors", _ITERATIONS) as advance:
+            for _ in range(_ITERATIONS):
+                basis = _orthonormal(times(graph, times(graph.flipped, basis)), width)[1]
+                advance()
+            values, vectors = _orthonormal(times(graph.flipped, basis), rank)
+        count = np.count_nonzero(values > _NEGLIGIBLE * values[0])
+        return cls(values[:count], np.ascontiguousarray(vectors[:, :count]))
