@@ -18,6 +18,8 @@ from gossamer.threads import each, spans
 _LEAD = "knn"  # its lists are the cheapest, and a few times their length hold what the blend lists
 # A few items from anywhere teach the network to score the pairs that no shortlist holds.
 _SHORTLIST, _RANDOM_ITEMS = 64, 8
+# A network's hidden units and most steps. Choosing between sets of signals takes fewer of each.
+_FINAL, _TRIAL, _PLAIN = (48, 3000), (32, 1000), (0, 1000)
 _LEAST_HITS = 30  # with fewer, nothing can be learned
 _LEAST_SLOPE = 0.01  # of the log odds on a lone member's score, which must never reverse its order
 _USERS_AT_ONCE = 256
@@ -83,14 +85,12 @@ class Examples:
         return {name: max(np.median(x), x.mean() / 100, 1e-12) for name, x in sizes.items()}
 
     def trained(
-        self, names: Sequence[str], places: Array, seed: int, *, hidden: bool = True
+        self, names: Sequence[str], places: Array, size: tuple[int, int], seed: int
     ) -> network.Network:
         """Train on some of the places, given as a mask of the shape of `filled`."""
         signals = stacked(self.signals, names)[:, places[self.filled]]
         cushions = np.array([self._cushions[name] for name in names], np.float32)
-        return network.train(
-            signals, cushions, self.hits[places & self.filled], seed, hidden=hidden
-        )
+        return network.train(signals, cushions, self.hits[places & self.filled], *size, seed)
 
     def best_places(self, scores: Array) -> Array:
         """Return the columns of each list's best places, given a score for each filled one."""
@@ -105,7 +105,9 @@ class Examples:
 
         def score(half: int) -> None:
             tested = halves[self.filled] == half
-            scores[tested] = self.trained(names, halves != half, seed).log_odds(signals[:, tested])
+            scores[tested] = self.trained(names, halves != half, _TRIAL, seed).log_odds(
+                signals[:, tested]
+            )
 
         each(score, range(2))
         return metrics.ndcg(
@@ -149,14 +151,14 @@ def learned(parts: Iterable[Examples], seed: int) -> Combination | None:
     best = max(examples.members, key=lambda name: examples.members[name].mean())
     if not examples.ahead(scores, examples.members[best]):
         return _alone(examples, best, seed)
-    return Combination(tuple(names), examples.trained(names, examples.filled, seed), _LEAD)
+    return Combination(tuple(names), examples.trained(names, examples.filled, _FINAL, seed), _LEAD)
 
 
 def _alone(examples: Examples, member: str, seed: int) -> Combination:
     """Keep one member's order, and learn only the chance that goes with a score that it lists."""
     names, listed = (f"{member}.score", "degrees.user"), np.zeros_like(examples.filled)
     np.put_along_axis(listed, examples.best_places(examples.signals[names[0]]), True, axis=1)
-    fitted = examples.trained(names, listed, seed, hidden=False)
+    fitted = examples.trained(names, listed, _PLAIN, seed)
     rising = np.maximum(fitted.linear, [_LEAST_SLOPE, -np.inf])
     # In float64, scores far below the cushion stay apart.
     fitted = replace(fitted, linear=rising, cushions=fitted.cushions.astype(float))

@@ -8,9 +8,8 @@ from scipy.special import expit
 from gossamer.arrays import Array
 from gossamer.io.archive import Record
 
-_HIDDEN_UNITS = 48
 # Adam, with a learning rate that falls to zero. Small data takes the fewest steps.
-_BATCH, _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 2048, 25, 200, 3000
+_BATCH, _EPOCHS, _FEWEST_STEPS = 2048, 25, 200
 _LEARNING_RATE, _MEAN_DECAY, _SQUARE_DECAY = 0.02, 0.9, 0.99
 # The precision of a Gaussian prior on the hidden layer: few hits leave a plain regression.
 _PRECISION = 10.0
@@ -64,7 +63,9 @@ class Network:
         )
 
 
-def train(signals: Array, cushions: Array, hits: Array, seed: int, *, hidden: bool) -> Network:
+def train(
+    signals: Array, cushions: Array, hits: Array, units: int, most_steps: int, seed: int
+) -> Network:
     """Minimise the log loss of `hits`, given `signals` of shape (signals, pairs)."""
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(hits))
@@ -75,10 +76,10 @@ def train(signals: Array, cushions: Array, hits: Array, seed: int, *, hidden: bo
     hits = hits[order].astype(np.float32)
 
     # The linear weights, the hidden units' weights, and the output's, as views of one vector.
-    width, count = inputs.shape[1], _HIDDEN_UNITS * hidden
-    parameters = np.zeros(width * (1 + count) + count, np.float32)
-    linear, inner, outer = np.split(parameters, [width, width * (1 + count)])
-    inner = inner.reshape(width, count)
+    width = inputs.shape[1]
+    parameters = np.zeros(width * (1 + units) + units, np.float32)
+    linear, inner, outer = np.split(parameters, [width, width * (1 + units)])
+    inner = inner.reshape(width, units)
     inner[:] = rng.standard_normal(inner.shape) / np.sqrt(width)
     linear[-1] = np.log((hits.sum() + 1) / (len(hits) - hits.sum() + 1))
     decay = np.float32(_PRECISION / len(hits))
@@ -91,7 +92,7 @@ def train(signals: Array, cushions: Array, hits: Array, seed: int, *, hidden: bo
         return np.concatenate([errors @ x, of_inner.ravel(), errors @ active + decay * outer])
 
     batches = -(-len(hits) // _BATCH)
-    steps = int(np.clip(_EPOCHS * batches, _FEWEST_STEPS, _MOST_STEPS))
+    steps = int(np.clip(_EPOCHS * batches, _FEWEST_STEPS, most_steps))
     mean, square = np.zeros((2, len(parameters)), np.float32)
     for step in range(1, steps + 1):
         at = step % batches
@@ -102,6 +103,6 @@ def train(signals: Array, cushions: Array, hits: Array, seed: int, *, hidden: bo
         parameters -= rate * mean / (np.sqrt(square / (1 - _SQUARE_DECAY**step)) + 1e-8)
 
     # The standardisation becomes part of the weights.
-    direct, units = linear[:-1] / spread, inner[:-1].T / spread
-    bias, offsets = float(linear[-1] - direct @ center), inner[-1] - units @ center
-    return Network(cushions, direct, bias, units, offsets, outer.copy())
+    direct, hidden = linear[:-1] / spread, inner[:-1].T / spread
+    bias, offsets = float(linear[-1] - direct @ center), inner[-1] - hidden @ center
+    return Network(cushions, direct, bias, hidden, offsets, outer.copy())
