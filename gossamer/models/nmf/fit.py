@@ -46,7 +46,11 @@ class NMFFit(BayesianFit[NMFScorer]):
                 "The Pyro model needs an edge at every user and item, which a fold-in lacks. "
                 "Use the fit that it was made from."
             )
-        return (kind or NMFModel)(self.posterior, self.seen, self.scorer.likelihood)
+        seen, likelihood = self.seen, self.scorer.likelihood
+        if not likelihood.literal:
+            events = likelihood.observed(seen.values, np.ones(len(seen), bool))
+            seen = seen.with_edges(seen.users, seen.items, seen.user_codes, seen.item_codes, events)
+        return (kind or NMFModel)(self.posterior, seen, likelihood.binary)
 
     def guide(self, *, allocate: bool = False) -> Any:
         """Return a new `gossamer.models.NMFGuide` that holds this posterior.

@@ -1,6 +1,5 @@
 """The sparse NMF as a Pyro model."""
 
-import numpy as np
 import pyro
 from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor
@@ -11,7 +10,7 @@ from gossamer.inference.pyro_modules import (
     Pairs,
 )
 from gossamer.models.ggp.model import GGPVertices
-from gossamer.models.likelihoods.poisson import Poisson
+from gossamer.models.likelihoods.poisson import Poisson, Presence
 from gossamer.models.nmf.posterior import NMFPosterior
 
 LEAST_RATE = 1e-200  # keeps the logarithm of a rate finite when draws underflow
@@ -38,13 +37,15 @@ class NMFModel(EdgeModel):
         It gives the priors, and the posterior of the unseen vertices.
     data : Interactions
         Every vertex must have an edge, or its posterior is improper.
-    likelihood : Poisson
+    binary : bool
+        Whether only the presence of events is observed.
     """
 
-    def __init__(self, posterior: NMFPosterior, data: Interactions, likelihood: Poisson) -> None:
-        super().__init__(data, likelihood.observed(data.values, np.ones(len(data), bool)))
-        users, items, self.likelihood = posterior.users, posterior.items, likelihood
-        self.binary = likelihood.binary
+    def __init__(self, posterior: NMFPosterior, data: Interactions, binary: bool) -> None:
+        likelihood = Presence() if binary else Poisson()
+        super().__init__(data, likelihood.events(data.values))
+        users, items = posterior.users, posterior.items
+        self.likelihood, self.binary = likelihood, binary
         self.users = GGPVertices("user", data.n_users, users.prior, users.other_mass)
         self.items = GGPVertices("item", data.n_items, items.prior, items.other_mass)
 
