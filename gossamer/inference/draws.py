@@ -1,9 +1,36 @@
-"""Draws from a guide or a chain, without torch. They are on the first axis."""
+"""Draws from a guide or a chain, without torch."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.io.archive import Record, Tree
+from gossamer.memory import require_memory
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """One joint draw of all vertices. Each side has a last row more, for an unknown id.
+
+    Attributes
+    ----------
+    users, items, weights, hyper
+        As in `Draws`, without the first axis.
+    given : object
+        What a model needs besides, to draw new users to go with these items.
+    trained : ndarray or None
+        If the users are new ones, the users whom the items were drawn with.
+    """
+
+    users: Array
+    items: Array
+    weights: Array
+    hyper: dict[str, float] = field(default_factory=dict)
+    given: Any = None
+    trained: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,30 +39,63 @@ class Draws:
 
     Attributes
     ----------
-    users, items : ndarray, shape (draws, n, rank + 1)
-        Factors and then the bias, or affinities and then the popularity.
+    users, items : ndarray, shape (draws, n, width + 1)
+        Factors and then the bias, or affinities and then the popularity. A Gibbs chain may have
+        more components than the guide that it began at, or fewer.
     weights : ndarray, shape (draws, users)
-        The users' noise weights, which are 1 in a model that has none.
+        What multiplies the precision of the fit's noise for each user; 1 in a model without noise.
     diverging : ndarray of bool, shape (chains, draws in each), or None
         For draws from NUTS, which transitions diverged.
+    chains : int
+        0 for independent draws from a guide.
+    hyper : dict of ndarray, shape (draws,)
+        The hyperparameters that were sampled.
     """
 
     users: Array
     items: Array
     weights: Array
     diverging: Array | None = None
+    chains: int = 0
+    hyper: dict[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, draws: Iterable[Draw], users: Array, items: Array, count: int, chains: int
+    ) -> "Draws":
+        """Keep the vertices with some codes, from each of `count` draws."""
+        hyper: dict[str, Array] = {}
+        for number, draw in enumerate(draws):
+            parts = draw.users[users], draw.items[items], draw.weights[users]
+            if not number:
+                subject = f"Keeping {count} draws of {len(users):,} users and {len(items):,} items"
+                require_memory(4 * count * sum(map(np.size, parts)), subject, "Take fewer.")
+                left, right, weights = (np.empty((count, *p.shape), np.float32) for p in parts)
+            left[number], right[number], weights[number] = parts
+            for name, value in draw.hyper.items():
+                hyper.setdefault(name, np.empty(count))[number] = value
+        return cls(left, right, weights, None, chains, hyper)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of chains and of draws in each. Independent draws count as one chain."""
+        chains = max(self.chains, 1) if self.diverging is None else len(self.diverging)
+        return chains, len(self.users) // chains
 
     def take(self, users: Array, items: Array) -> "Draws":
-        parts = self.users[:, users], self.items[:, items], self.weights[:, users]
-        return Draws(*parts, self.diverging)
+        vertices = {"users": self.users[:, users], "items": self.items[:, items]}
+        return replace(self, **vertices, weights=self.weights[:, users])  # type: ignore[arg-type]
 
     def saved(self) -> Tree:
-        vertices = {"users": self.users, "items": self.items}
-        return vertices | {"weights": self.weights, "diverging": self.diverging}
+        vertices = {"users": self.users, "items": self.items, "weights": self.weights}
+        return vertices | {"diverging": self.diverging, "chains": self.chains, "hyper": self.hyper}
 
     @classmethod
     def restore(cls, record: Record, n_users: int, n_items: int, rank: int) -> "Draws":
-        diverging = record.array("diverging", None, None, kinds="i")
-        users = record.array("users", diverging.size, n_users, rank + 1)
-        items = record.array("items", diverging.size, n_items, rank + 1)
-        return cls(users, items, record.array("weights", diverging.size, n_users), diverging)
+        users = record.array("users", None, n_users, rank + 1)
+        items = record.array("items", len(users), n_items, rank + 1)
+        weights, diverging = record.array("weights", len(users), n_users), record["diverging"]
+        if diverging is not None:
+            diverging = record.array("diverging", None, len(users) // len(diverging), kinds="ib")
+        hyper = {name: record.part("hyper").array(name, len(users)) for name in record["hyper"]}
+        return cls(users, items, weights, diverging, int(record["chains"]), hyper)

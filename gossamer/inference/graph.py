@@ -80,6 +80,11 @@ class Edges:
     def with_values(self, values: Array) -> "Edges":
         return Edges(self.starts, self.ends, values.astype(np.float32, copy=False), self.columns)
 
+    def with_unknown(self) -> "Edges":
+        """Return the same edges, with one more vertex on each side that has none."""
+        starts = np.append(self.starts, self.starts[-1])
+        return Edges(starts, self.ends, self.values, self.columns + 1)
+
     def compact(self) -> tuple["Edges", Array]:
         """Renumber the other side to the vertices that have an edge; return those too."""
         used, ends = np.unique(self.ends, return_inverse=True)

@@ -8,7 +8,6 @@ import pyro
 import torch
 from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_value
-from pyro.ops.stats import split_gelman_rubin
 
 from gossamer.arrays import Array
 from gossamer.errors import require_count
@@ -61,11 +60,3 @@ def sample(
             runs.append(run.get_samples())
             diverging[chain, run.diagnostics()["divergences"]["chain 0"]] = 1
     return {name: array(torch.cat([run[name] for run in runs])) for name in runs[0]}, diverging
-
-
-def largest_r_hat(values: Array) -> float:
-    """Return the largest split R-hat among quantities of the shape (chains, draws, n)."""
-    ranks = values.reshape(-1, values.shape[2]).argsort(axis=0).argsort(axis=0)  # for heavy tails
-    return float(
-        split_gelman_rubin(torch.tensor(ranks.reshape(values.shape), dtype=torch.float64)).max()
-    )

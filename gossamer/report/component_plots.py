@@ -46,7 +46,7 @@ def _ends(fit: VBPCAFit, n: int) -> pd.DataFrame:
     if not fit.effective_rank:
         raise GossamerError("ARD dropped every component: the biases alone explain the data.")
     known = best_known(fit.seen.item_degrees)
-    loadings, parts = fit.loadings["mean"].values[known], []
+    loadings, parts = fit.positions("items")[known], []
     for component, share in fit.explained_variance["share"].iloc[: fit.effective_rank].items():
         values = loadings[:, component - 1]
         order = np.argsort(-values, kind="stable")

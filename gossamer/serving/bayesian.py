@@ -2,12 +2,15 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-import numpy as np
+import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.errors import ConvergenceWarning, require_count
+from gossamer.inference.chains import mixing
+from gossamer.serving import sampling, uncertainty
 from gossamer.serving.fit import Fit, held
 from gossamer.serving.posterior import PosteriorScorer
 
@@ -16,8 +19,8 @@ if TYPE_CHECKING:
 
 Posterior_co = TypeVar("Posterior_co", bound=PosteriorScorer, covariant=True)
 
-# The usual signs that chains have not mixed, looked for in the predictions of a few edges.
-_MOST_R_HAT, _MOST_DIVERGING, _CHECKED_EDGES = 1.1, 0.01, 200
+# The usual sign, beside R-hat, that NUTS has not mixed.
+_MOST_DIVERGING = 0.01
 
 
 class BayesianFit(Fit[Posterior_co]):
@@ -28,10 +31,10 @@ class BayesianFit(Fit[Posterior_co]):
     rank : int
         The number of components in use.
     converged : bool
-    engine : {"cavi", "svi", "nuts"}
+    engine : {"cavi", "gibbs", "svi", "nuts"}
     samples : Draws or None
-        The draws of NUTS. They predict the pairs of known ids. Unknown ids and fold-ins use
-        `posterior`, which is then the guide that matches the draws.
+        The draws of Gibbs or NUTS. They predict the pairs of known ids. Unknown ids and fold-ins
+        use `posterior`, which is then the guide that matches the draws.
     """
 
     rank = held("rank")
@@ -56,6 +59,64 @@ class BayesianFit(Fit[Posterior_co]):
     def guide(self) -> Any:
         """Return a new Pyro guide that holds this fit's posterior."""
         raise NotImplementedError
+
+    def intervals(self, pairs: Any) -> pd.DataFrame:
+        """Say how sure the scores of some pairs are: their log odds, expected values or rates.
+
+        The first call runs short Gibbs chains, which takes a few times as long as the fit did.
+
+        Parameters
+        ----------
+        pairs : frame, list of (user, item), Interactions or path
+            Such as the table from `recommend`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `user`, `item` and the `score` that lists are ordered by; `score_sd`, its expected
+            distance from the truth as a root mean square; a 90% interval for the truth from
+            `score_low` to `score_high`; then `known_user` and `known_item`.
+        """
+        return self._by_pair(pairs, partial(uncertainty.score_intervals, self.scorer))
+
+    def gibbs(
+        self,
+        *,
+        seed: int = 0,
+        draws: int | None = None,
+        warmup: int | None = None,
+        chains: int = 4,
+        thin: int | None = None,
+    ) -> Self:
+        """Sample the posterior and the hyperparameters by Gibbs sweeps, from this fit's means.
+
+        Parameters
+        ----------
+        seed : int
+        draws : int, optional
+            How many each of the `chains` keeps: 100, or fewer where that would pass 1 GB in all.
+        warmup, thin : int, optional
+            The sweeps before the first draw, and between draws. Small data gets more of both.
+        chains : int
+
+        Returns
+        -------
+        fit
+            It predicts by the mean of the draws. See its `diagnostics`.
+        """
+        scorer = sampling.gibbs(self.scorer, self.seen, seed, chains, draws, warmup, thin)
+        return type(self)(self.settings, self.seen, scorer)
+
+    def diagnostics(self) -> pd.DataFrame:
+        """Return how well the chains behind this fit's intervals have mixed.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `mean`, `sd`, `r_hat` and `ess` (the effective number of draws) of each hyperparameter
+            that was sampled, and of the scores of 200 edges: their median, and the worst tenth's.
+        """
+        return sampling.diagnostics(self.scorer, self.seen)
 
     def refine(
         self,
@@ -126,10 +187,9 @@ class BayesianFit(Fit[Posterior_co]):
         sites, diverging = nuts.sample(*programs, plan, seed, device, traced=model is None)
         seen, scorer = self.seen, self.scorer
         samples, posterior = scorer.from_sites(sites, seen)
-        edges = np.linspace(0, len(seen) - 1, _CHECKED_EDGES).astype(int)
-        terms = scorer.terms(samples, seen.user_codes[edges], seen.item_codes[edges])
-        r_hat = nuts.largest_r_hat(terms.reshape(chains, draws, -1))
-        mixed = bool(r_hat < _MOST_R_HAT and diverging.mean() < _MOST_DIVERGING)
+        samples = replace(samples, diverging=diverging, chains=chains)
+        r_hat = mixing(sampling.edge_scores(scorer, seen, samples))[0].max()
+        mixed = bool(r_hat < sampling.MOST_R_HAT and diverging.mean() < _MOST_DIVERGING)
         if not mixed:
             warnings.warn(
                 f"NUTS has not mixed: R-hat of the predictions reaches {r_hat:.2f}, and "
@@ -138,10 +198,7 @@ class BayesianFit(Fit[Posterior_co]):
                 stacklevel=2,
             )
         trace = replace(scorer.starts[scorer.best_start][1], converged=mixed)
-        scorer, samples = (
-            scorer.with_starts([(posterior, trace)]),
-            replace(samples, diverging=diverging),
-        )
+        scorer = scorer.with_starts([(posterior, trace)])
         return type(self)(self.settings, self.seen, replace(scorer, engine="nuts", samples=samples))
 
     def to_datatree(
@@ -160,7 +217,7 @@ class BayesianFit(Fit[Posterior_co]):
         users, items : id or collection of ids, optional
             The vertices to include. If only one side is named, the other is those that it met.
         draws : int
-            From the guide, as one chain. A fit by NUTS gives its own chains instead.
+            In all, from two Gibbs chains. A fit by Gibbs or NUTS gives its own chains instead.
         max_observations : int
             If these vertices have more observations, a uniform sample of them is included.
         seed : int

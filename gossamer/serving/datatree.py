@@ -76,7 +76,7 @@ def datatree(
     user, item, observed, total = _observations(likelihood, seen, rows, columns, most, rng)
     draws = scorer.draws(rows, columns, count, rng)
     terms, weights = scorer.terms(draws, user, item), draws.weights[:, user]
-    shape = (1, count) if draws.diverging is None else draws.diverging.shape
+    shape = draws.shape
     sample = {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])}
     pairs = {
         "pair": np.arange(len(user)),
@@ -95,12 +95,13 @@ def datatree(
     for side, vectors in (("user", draws.users), ("item", draws.items)):
         variables[f"{side}_{first}"] = drawn(vectors[..., :-1], side, "component")
         variables[f"{side}_{last}"] = drawn(vectors[..., -1], side)
+    variables |= {name: drawn(values) for name, values in draws.hyper.items()}
     if (draws.weights != 1).any():
         variables["user_weight"] = drawn(draws.weights, "user")
     labels = {"user": seen.users[rows], "item": seen.items[columns]}
     labels["component"] = np.arange(draws.users.shape[2] - 1)
     facts = {"inference_library": "gossamer", "inference_library_version": __version__}
-    facts |= {"engine": scorer.engine} | ({"note": _ONE_CHAIN} if draws.diverging is None else {})
+    facts |= {"engine": scorer.engine} | ({"note": _ONE_CHAIN} if not draws.chains else {})
     groups = {
         "posterior": xr.Dataset(variables, sample | pairs | labels, facts),
         "posterior_predictive": by_pair(likelihood.draw(terms, weights, rng)),

@@ -1,4 +1,4 @@
-"""Handing a fit from coordinate ascent to SVI or NUTS."""
+"""Handing a fit from coordinate ascent to Gibbs sampling, SVI or NUTS."""
 
 from dataclasses import fields, replace
 from inspect import signature
@@ -11,7 +11,7 @@ from gossamer.errors import GossamerError, require_choice
 from gossamer.serving.bayesian import BayesianFit
 
 Fitted = TypeVar("Fitted", bound=BayesianFit[Any])
-_METHODS = {"svi": BayesianFit.refine, "nuts": BayesianFit.sample}
+_METHODS = {"gibbs": BayesianFit.gibbs, "svi": BayesianFit.refine, "nuts": BayesianFit.sample}
 # ARD would switch off components that have not had the time to find their signal.
 _COLD = {"learning_rate": 0.1, "held_steps": 60}
 
@@ -22,9 +22,8 @@ def check(engine: str, options: dict[str, Any]) -> None:
     parameters = signature(_METHODS[engine]).parameters.values() if engine in _METHODS else ()  # type: ignore[arg-type]
     taken = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.name != "seed"]
     for name in options.keys() - taken:
-        advice = (
-            f"It takes {', '.join(taken)}." if taken else 'Did you mean engine="svi" or "nuts"?'
-        )
+        others = 'Did you mean engine="gibbs", "svi" or "nuts"?'
+        advice = f"It takes {', '.join(taken)}." if taken else others
         raise GossamerError(f'engine="{engine}" has no option {name}. {advice}')
 
 
@@ -36,7 +35,7 @@ def continued(
         raise GossamerError(f"start must be an earlier fit of {type(settings).__name__}.")
     if start.seen is not data and not start.seen.to_frame().equals(data.to_frame()):
         raise GossamerError(
-            "SVI and NUTS continue a fit to the same data, and start was fitted to other data. "
+            "This engine continues a fit to the same data, and start was fitted to other data. "
             "First bring it up to date with fit(data, start=start)."
         )
     if any(table is not None for table in covariates):
@@ -45,14 +44,16 @@ def continued(
         name, kept = field.name, getattr(start.settings, field.name)
         allowed = field.default, kept, getattr(start, name, None)
         if name not in ("max_sweeps", "tol") and getattr(settings, name) not in allowed:
-            raise GossamerError(f"The earlier fit has {name}={kept!r}, which SVI and NUTS keep.")
+            raise GossamerError(f"The earlier fit has {name}={kept!r}, which this engine keeps.")
     return replace(start, settings=replace(start.settings, tol=settings.tol))
 
 
 def run(fit: Fitted, engine: str, seed: int, options: dict[str, Any], *, cold: bool) -> Fitted:
     """Run an engine from `fit`. If it is `cold`, SVI takes only its priors and its shapes."""
+    if engine == "cavi":
+        return fit
     if engine != "svi":
-        return fit.sample(seed=seed, **options) if engine == "nuts" else fit
+        return (fit.gibbs if engine == "gibbs" else fit.sample)(seed=seed, **options)
     options = _COLD | options if cold else options
     rng, results = np.random.default_rng(seed), []
     for number, (posterior, trace) in enumerate(fit.scorer.starts):

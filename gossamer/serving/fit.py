@@ -1,12 +1,14 @@
 """What every fitted model does: ids in, ids out."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, Generic, Self, TypeVar
 
 import pandas as pd
 
+from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions, Options, Schema
 from gossamer.errors import GossamerError, require_count
 from gossamer.io import read_pairs
@@ -75,6 +77,11 @@ class Fit(Generic[Held_co]):
             them, `sd`, `probability` (of an upvote, or of any event) and a 90% interval from `low`
             to `high`; then `known_user` and `known_item`. The prior answers for an unknown id.
         """
+        return self._by_pair(pairs, self.scorer.predict)
+
+    def _by_pair(
+        self, pairs: Any, answer: Callable[[Array, Array], dict[str, Array]]
+    ) -> pd.DataFrame:
         users, items = read_pairs(pairs, self.items, schema=self.schema)
         user, item = self.users.codes(users), self.items.codes(items)
         if len(user) and max(user.max(), item.max()) < 0:
@@ -84,7 +91,7 @@ class Fit(Generic[Held_co]):
                 f"{some_of(self.users)}, and its items like {some_of(self.items)}."
             )
         with serial_blas():
-            columns = self.scorer.predict(user, item)
+            columns = answer(user, item)
         flags = {"known_user": user >= 0, "known_item": item >= 0}
         return pd.DataFrame({"user": users.array, "item": items.array, **columns, **flags})
 
@@ -115,8 +122,8 @@ class Fit(Generic[Held_co]):
         Returns
         -------
         pandas.DataFrame
-            `user`, `rank` (from 1), `item` and `score`; for a Bayesian model also `sd`, the
-            posterior standard deviation of the score.
+            `user`, `rank` (from 1), `item` and `score`; for a Bayesian model also `sd`, as
+            in `predict`. The fit's `intervals` of this table say how sure its scores are.
         """
         require_count("n", n)
         advice = "Use fold_in, or --history, to recommend for new users."

@@ -64,7 +64,8 @@ def _edges(old: Any, zero: str | None = None) -> Tree:
 
 def _posterior_parts(fit: Any) -> Tree:
     samples = fit.samples and _picked(fit.samples, "users items weights diverging")
-    return {"engine": fit.engine, "samples": samples}
+    samples = samples and samples | {"chains": len(samples["diverging"]), "hyper": {}}
+    return {"engine": fit.engine, "samples": samples, "chained": None, "origin": None}
 
 
 def _trace(old: Any) -> Tree:

@@ -21,7 +21,7 @@ def recommendations(
         )
     ranking = ranker.top(user, items, Edges.of(seen.matrix[user]), n)
     rows, places = np.nonzero(ranking.codes >= 0)
-    spread = scorer.score_sd(user[rows], ranking.codes[rows, places])
+    spread = scorer.sd(user[rows], ranking.codes[rows, places])
     table = ranking_table(ranking, "user", seen.users[user], "item", seen.items)
     return table if spread is None else table.assign(sd=spread)
 

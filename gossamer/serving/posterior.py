@@ -1,7 +1,8 @@
 """The scorer of a model with a posterior: a guide, and perhaps a chain's draws."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self
 
@@ -10,18 +11,20 @@ import numpy as np
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import require_count
-from gossamer.inference.draws import Draws
+from gossamer.inference.chains import Chain, Follower
+from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Trace
 from gossamer.inference.ranking import Ranking
 from gossamer.io.archive import Record, Tree
-from gossamer.memory import require_memory
+from gossamer.serving import uncertainty
 from gossamer.serving.scorer import Scorer
+from gossamer.serving.storage import restored_edges, saved_edges
 from gossamer.serving.vectors import Vectors
 from gossamer.threads import spans
 
 _PAIRS_AT_ONCE = 1 << 14  # times the draws, these terms take a few tens of megabytes
-_BYTES_PER_DRAWN_NUMBER = 24  # the draw, its noise and the copy in a tree
+_SHORTLIST = 100  # items beyond a list's length that the guide proposes, and `samples` then score
 
 
 class Observation(Protocol):
@@ -46,10 +49,23 @@ class Observation(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PosteriorScorer(Scorer):
-    """Any `samples` answer for pairs of known ids. The guide matches them, and does the rest."""
+    """What a fit of a Pyro model knows.
+
+    Attributes
+    ----------
+    samples : Draws or None
+        They answer for the pairs of known ids. The guide matches them, and does the rest.
+    seen : Interactions or None
+        The users' edges, if the stock model's chain is to give the intervals.
+    origin : PosteriorScorer or None
+        For a fold-in, the fit whose chain its users follow; `hidden` may then mask some items.
+    """
 
     engine: str = "cavi"
     samples: Draws | None = None
+    seen: Interactions | None = None
+    origin: Self | None = None
+    hidden: Array | None = None
 
     names: ClassVar[tuple[str, str, str]]
     """What ArviZ calls a vertex's first columns, its last column, and a pair's term."""
@@ -61,6 +77,11 @@ class PosteriorScorer(Scorer):
     @property
     @abstractmethod
     def rank(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def sizes(self) -> tuple[int, int]:
+        """The numbers of users and of items."""
 
     @property
     @abstractmethod
@@ -79,8 +100,20 @@ class PosteriorScorer(Scorer):
         """Return a random guide of the same shape, from which SVI can start."""
 
     @abstractmethod
-    def side_vectors(self, users: bool, rng: np.random.Generator | None) -> Array:
-        """Return one side of `Vectors`: the guide's means, or a draw from it."""
+    def side_vectors(self, users: bool) -> Array:
+        """Return one side of `Vectors`, from the guide's means."""
+
+    @abstractmethod
+    def draw_vectors(self, draw: Draw) -> Vectors:
+        """Return both sides, from a draw."""
+
+    @abstractmethod
+    def new_chain(self) -> Chain | None:
+        """Return the chains on `seen` that begin at the guide, if the likelihood has a sampler."""
+
+    @abstractmethod
+    def follower(self, start: Draw, rng: np.random.Generator) -> Follower:
+        """Return a sampler of the users of `seen` alone, who begin as those of `start`."""
 
     @abstractmethod
     def guide_moments(self, user: Array, item: Array) -> tuple[Array, Array]:
@@ -90,7 +123,7 @@ class PosteriorScorer(Scorer):
     def guide_draws(
         self, users: Array, items: Array, count: int, rng: np.random.Generator
     ) -> Draws:
-        """Draw the vertices with these codes from the guide."""
+        """Draw the vertices with these codes, -1 among them, from the guide."""
 
     @abstractmethod
     def from_sites(self, sites: dict[str, Array], seen: Interactions) -> tuple[Draws, Any]:
@@ -110,22 +143,28 @@ class PosteriorScorer(Scorer):
 
     @property
     def item_vectors(self) -> Array:
-        return self.cache.once("item vectors", lambda: self.side_vectors(False, None))
+        return self.cache.once("item vectors", lambda: self.side_vectors(False))
 
     @cached_property
     def vectors(self) -> Vectors:
-        return Vectors(self.side_vectors(True, None), self.item_vectors, self.cache)
+        return Vectors(self.side_vectors(True), self.item_vectors, self.cache)
+
+    @property
+    def chain(self) -> Chain | None:
+        if self.seen is None:
+            return None
+        return self.origin.chain if self.origin else self.cache.once("chain", self.new_chain)
+
+    def folded(self, seen: Interactions, hidden: Array, **changes: Any) -> Self:
+        """Return the scorer of some new users, given the `changes` to its guide."""
+        if self.seen is None:
+            return replace(self, samples=None, **changes)
+        origin = self.origin or replace(self, samples=None)
+        mask = hidden if hidden.any() else None
+        return replace(self, samples=None, seen=seen, origin=origin, hidden=mask, **changes)
 
     def draws(self, users: Array, items: Array, count: int, rng: np.random.Generator) -> Draws:
-        """Return `count` draws of some vertices from the guide, or else all of the `samples`."""
-        if self.samples is not None:
-            return self.samples.take(users, items)
-        require_memory(
-            _BYTES_PER_DRAWN_NUMBER * count * (len(users) + len(items)) * (self.rank + 1.0),
-            f"Taking {count} draws of {len(users):,} users and {len(items):,} items",
-            "Select some users or items, or take fewer draws.",
-        )
-        return self.guide_draws(users, items, count, rng)
+        return uncertainty.some_draws(self, users, items, count, rng)
 
     def terms(self, draws: Draws, user: Array, item: Array) -> Array:
         """Return `pair_terms` of every draw, shape (draws, pairs)."""
@@ -148,22 +187,49 @@ class PosteriorScorer(Scorer):
             return self.vectors.score(user, item)
         return self.observation.as_score(self.moments(user, item)[0])
 
+    def sd(self, user: Array, item: Array) -> Array:
+        return self.predict(user, item)["sd"]
+
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
         if self.samples is None:
             return self.vectors.top(user, items, seen, n)
-        return super().top(user, items, seen, n)
+        depth = min(n + _SHORTLIST, seen.columns if items is None else len(items))
+        codes, scores = self.vectors.top(user, items, seen, depth)
+        rows, places = np.nonzero(codes >= 0)
+        scores[rows, places] = self.score(user[rows], codes[rows, places])
+        best = np.argsort(-scores, axis=1, kind="stable")[:, :n]
+        return Ranking(np.take_along_axis(codes, best, 1), np.take_along_axis(scores, best, 1))
 
     def drawn(self, seed: int) -> Vectors:
         require_count("seed", seed, least=0)
-        rng = np.random.default_rng(seed)
-        return Vectors(self.side_vectors(True, rng), self.side_vectors(False, rng))
+        return self.draw_vectors(uncertainty.one_draw(self, np.random.default_rng(seed)))
 
     def saved(self) -> Tree:
-        return {"engine": self.engine, "samples": self.samples and self.samples.saved()}
+        """A fold-in's chain needs its origin's edges. An empty one stands for the items alone."""
+        origin: Tree | None = None
+        chained = self.seen is not None and len(self.seen) > 0
+        if chained and self.origin and self.origin.seen is not None:
+            origin = {"seen": saved_edges(self.origin.seen), "scorer": self.origin.saved()}
+            origin["hidden"] = None if self.hidden is None else np.flatnonzero(self.hidden)
+        chain = {"chained": chained, "origin": origin}
+        return {"engine": self.engine, "samples": self.samples and self.samples.saved()} | chain
 
     @staticmethod
-    def restored_fields(record: Record, seen: Interactions, rank: int) -> dict[str, Any]:
-        """Return the fields that `saved` stands for here."""
+    def restored_fields(
+        record: Record, seen: Interactions, rank: int, restore: Callable[..., Any]
+    ) -> dict[str, Any]:
+        """Return the fields that `saved` stands for here. `restore` takes a record and edges."""
         sizes = seen.n_users, seen.n_items, rank
         samples = record["samples"] and Draws.restore(record.part("samples"), *sizes)
-        return {"engine": record["engine"], "samples": samples}
+        # Format 1 does not mark a fold-in, which lacks the edges that its items were learned from.
+        chained = seen.item_degrees.all() if record["chained"] is None else record["chained"]
+        fields = {"engine": record["engine"], "samples": samples, "seen": seen if chained else None}
+        if record["origin"]:
+            origin = record.part("origin")
+            fields["origin"] = restore(origin.part("scorer"), restored_edges(origin.part("seen")))
+            if fields["origin"].sizes[1] != seen.n_items:
+                raise ValueError("a fold-in has other items than the fit that it came from")
+            if origin["hidden"] is not None:
+                hidden = origin.array("hidden", None, kinds="i")
+                fields["hidden"] = np.isin(np.arange(seen.n_items), hidden)
+        return fields

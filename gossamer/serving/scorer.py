@@ -73,7 +73,8 @@ class Scorer(ABC):
         """Return what lists are ordered by."""
         return self.predict(user, item)["mean"]
 
-    def score_sd(self, user: Array, item: Array) -> Array | None:
+    def sd(self, user: Array, item: Array) -> Array | None:
+        """Return the `sd` of `predict`, if lists are to show it."""
         return None
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:

@@ -37,7 +37,7 @@ def test_the_right_model_passes_and_its_shares_are_the_datas():
 def test_a_model_without_the_users_differences_fails_on_that_side():
     fit = fitted()
     users = replace(fit.posterior.users, mean=0 * fit.posterior.users.mean)
-    scorer = replace(fit.scorer, posterior=replace(fit.posterior, users=users))
+    scorer = replace(fit.scorer, posterior=replace(fit.posterior, users=users), seen=None)
     check = upvote_check(replace(fit, scorer=scorer))
     assert not check.passed
     assert not check.sides["user"].passed

@@ -242,14 +242,15 @@ def test_bayesian_models_give_uncertainty_and_explore(name):
 
 
 @pytest.mark.parametrize("name", ["vbpca ratings", "nmf counts"])
-def test_draws_have_the_reported_mean_and_sd(name):
+def test_exploration_draws_from_the_reported_interval(name):
     fit = fitted(name)[0]
-    best = fit.recommend("u0", 1).iloc[0]
+    best = fit.intervals(fit.recommend("u0", 1)).iloc[0]
     scores = [
         fit.recommend("u0", 1, [best["item"]], explore=True, seed=s)["score"][0] for s in range(300)
     ]
-    assert np.mean(scores) == pytest.approx(best["score"], abs=0.25 * best["sd"])
-    assert np.std(scores) == pytest.approx(best["sd"], rel=0.25)
+    distance = np.sqrt(np.mean((scores - best["score"]) ** 2))
+    assert distance == pytest.approx(best["score_sd"], rel=0.25)
+    assert 0.8 < pd.Series(scores).between(best["score_low"], best["score_high"]).mean() < 0.97
 
 
 @pytest.mark.parametrize("name", ["vbpca ratings", "nmf binary", "blend"])

@@ -1,5 +1,6 @@
 """The tree for ArviZ. These tests need no torch, and run under ArviZ 0.23 and 1.x alike."""
 
+from dataclasses import replace
 from functools import cache
 
 import arviz_plots
@@ -46,8 +47,9 @@ def test_the_groups_hold_the_data_and_draws_that_match_predict(kind):
     predicted = fit.predict(pairs_of(tree["observed_data"]))
     expected = predicted["probability" if kind in ("votes", "binary") else "mean"]
     spread = predicted["sd"] / (2 if kind == "votes" else 1)
-    drawn = tree["posterior_predictive"]["value"].values[0]
-    assert np.corrcoef(drawn.mean(axis=0), expected)[0, 1] > 0.97
+    drawn = tree["posterior_predictive"]["value"].values.reshape(400, -1)
+    # On so few votes, the chains find factors that the guide has dropped.
+    assert np.corrcoef(drawn.mean(axis=0), expected)[0, 1] > (0.8 if kind == "votes" else 0.95)
     assert drawn.mean() == pytest.approx(expected.mean(), rel=0.05)
     assert drawn.std(axis=0).mean() == pytest.approx(spread.mean(), rel=0.15)
     assert np.nanmax(tree["history"]["bound"]) == pytest.approx(fit.bounds.max())
@@ -59,7 +61,7 @@ def test_the_log_likelihood_is_scipys_at_the_drawn_vertices(kind):
     tree = fit.to_datatree(draws=5)
     value = tree["observed_data"]["value"].values
     at = {side: tree["observed_data"][f"pair_{side}"].values for side in ("user", "item")}
-    drawn = tree["posterior"].dataset.sel(user=xr.Variable("pair", at["user"]))
+    drawn = tree["posterior"].dataset.astype(float).sel(user=xr.Variable("pair", at["user"]))
     drawn = drawn.sel(item=xr.Variable("pair", at["item"]))
     if kind in ("counts", "binary"):
         rate = (drawn["user_affinity"] * drawn["item_affinity"]).sum("component")
@@ -79,8 +81,9 @@ def test_the_log_likelihood_is_scipys_at_the_drawn_vertices(kind):
 
 
 @pytest.mark.parametrize("covariance", ["full", "diagonal"])
-def test_draws_have_the_guides_covariance(covariance):
+def test_without_a_chain_draws_have_the_guides_covariance(covariance):
     fit = fitted("ratings", covariance=covariance)
+    fit = replace(fit, scorer=replace(fit.scorer, seen=None))
     drawn = fit.to_datatree(fit.users[0], draws=4000)["posterior"]
     vectors = np.column_stack([drawn["user_factors"][0, :, 0], drawn["user_bias"][0, :, 0]])
     expected = fit.posterior.users.covariance()[0]
@@ -100,10 +103,10 @@ def test_a_selection_keeps_its_order_and_brings_its_neighbours():
         fit.to_datatree(draws=10**10)
 
 
-def test_separate_starts_are_not_passed_off_as_chains():
-    tree = fitted("counts").to_datatree(draws=50, max_observations=20)
-    assert (tree["posterior"].sizes["chain"], tree["history"].sizes["start"]) == (1, 2)
-    assert arviz_stats.summary(tree, var_names=["rate"])["r_hat"].astype(float).isna().all()
+def test_draws_are_true_chains_with_their_hyperparameters():
+    tree = fitted("counts").to_datatree(max_observations=20)
+    assert tree["posterior"]["user_sigma"].shape == (2, 100)
+    assert arviz_stats.summary(tree, var_names=["rate"])["r_hat"].astype(float).median() < 1.05
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")

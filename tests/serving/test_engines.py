@@ -11,6 +11,7 @@ import torch
 
 import gossamer as gs
 from gossamer.inference.draws import Draws
+from gossamer.inference.graph import Edges
 from gossamer.inference.svi import window_of_batches
 from gossamer.models.nmf.alignment import aligned_draws as nmf_summary
 from gossamer.models.vbpca.alignment import aligned_draws as vbpca_summary
@@ -86,7 +87,7 @@ def test_draws_are_turned_back_before_they_are_averaged():
     sides, seen = (fit.posterior.users, fit.posterior.items), fit.seen
     vectors = [np.column_stack([s.affinity_shape / s.affinity_rate, s.popularity]) for s in sides]
     swapped = Draws(*(np.stack([each, each[:, [1, 0, 2]]]) for each in vectors), np.ones(1))
-    draws, _ = nmf_summary(swapped, fit.posterior, seen.user_codes, seen.item_codes, seen.values)
+    draws, _ = nmf_summary(swapped, fit.posterior, Edges.of(seen.matrix), binary=False)
     np.testing.assert_array_equal(draws.items[1], vectors[1])
 
 
@@ -136,7 +137,7 @@ def test_svi_takes_covariates_exposure_and_users_with_only_passes():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"engine": "gibbs"}, "engine must be one of"),
+        ({"engine": "abacus"}, "engine must be one of"),
         ({"device": "cpu"}, 'engine="cavi" has no option device'),
         ({"engine": "nuts", "batch_size": 3}, "It takes draws, warmup"),
         ({"engine": "svi", "device": "abacus"}, "torch cannot use device='abacus'"),

@@ -46,9 +46,10 @@ def test_format_1_opens_and_answers_as_it_did_when_saved(name, tmp_path):
         "fold_in": fit.fold_in([("x", 7, 1), ("x", 17, 1)]).recommend(n=3),
     }
     for key, table in answers.items():
-        pd.testing.assert_frame_equal(
-            table, pd.DataFrame(expected[key]), check_dtype=False, rtol=1e-3
-        )
+        before = pd.DataFrame(expected[key])
+        if key == "fold_in":  # a list's sd was its score's, and is now that of `predict`
+            table, before = (each.drop(columns="sd", errors="ignore") for each in (table, before))
+        pd.testing.assert_frame_equal(table, before, check_dtype=False, rtol=1e-3)
 
 
 def test_a_model_is_plain_netcdf_with_its_ids_and_no_source_path(tmp_path):

@@ -83,13 +83,9 @@ class BlendScorer(Scorer):
         odds = odds * np.where(self.hidden[item] & (item >= 0), 1, HIDDEN_SHARE)
         return columns | {"probability": odds / (1 + odds)}
 
-    def score_sd(self, user: Array, item: Array) -> Array | None:
-        """Only a geometric mean has one: learned lists seldom ask the NMF at all."""
-        if self.combination.lead is not None:
-            return None
-        rate, variance = self.members.nmf.scorer.moments(*self.members.nmf.coded(user, item))
-        spread = self.combination.network.linear[0] * np.sqrt(variance) / np.maximum(rate, 1e-30)
-        return np.asarray(self.score(user, item) * spread)
+    def sd(self, user: Array, item: Array) -> Array | None:
+        """Only a geometric mean gives one: learned lists seldom ask the NMF at all."""
+        return self.predict(user, item)["sd"] if self.combination.lead is None else None
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
         if self.combination.lead is None:

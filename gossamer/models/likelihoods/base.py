@@ -1,6 +1,7 @@
 """What VBPCA asks of a likelihood."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -12,6 +13,13 @@ from gossamer.inference.kernels.edges import row_dots, row_sums
 
 Moments = tuple[Array, Array]
 """Vertices' padded first and second moments, or sums of those."""
+
+VARIANCE_PRIOR = 0.5, 0.005
+"""The inverse gamma shape and scale of each variance that a chain samples.
+
+The heavy tail lets a component be as strong as the data says. The scale is on that of log odds and
+standardised values: at ten times as much, spare components make intervals too wide.
+"""
 
 
 class ValueSummary(NamedTuple):
@@ -42,6 +50,8 @@ class Likelihood(ABC):
     """What ``center + scale * f`` measures, for plots."""
     quadratic: ClassVar[bool] = False
     """Whether `edge_terms` are those of a squared error, so that an update is exact in one step."""
+    conjugate: ClassVar[bool] = False
+    """Whether it has `draw_terms`. Without them there is no Gibbs chain, and only the guide."""
     observes_all_pairs: ClassVar[bool] = False
 
     @classmethod
@@ -118,6 +128,15 @@ class Likelihood(ABC):
             )
         return float(misfit.sum(dtype=float))
 
+    def draw_terms(
+        self, values: Array, f: Callable[[], Array], rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """Draw p and h, in float32, given which an edge's log likelihood is h f - p f^2 / 2.
+
+        `f` is a call, as it costs a pass over the edges.
+        """
+        raise NotImplementedError
+
     # A likelihood with a level of noise overrides the rest.
 
     @property
@@ -128,6 +147,22 @@ class Likelihood(ABC):
     @property
     def weighted(self) -> bool:
         return bool(np.isfinite(self.weight_shape))
+
+    @property
+    def noise_level(self) -> float:
+        """The variance of the noise at a weight of 1."""
+        return 1.0
+
+    def draw_noise(self, errors: Array, degrees: Array, rng: np.random.Generator) -> Self:
+        """Draw the `parameters`, given each user's sum of squared errors."""
+        return self
+
+    def draw_weights(self, errors: Array, degrees: Array, rng: np.random.Generator) -> Array:
+        """Draw the users' noise weights, given the same."""
+        if not self.weighted:
+            return np.ones(len(degrees))
+        rates = self.weight_shape + errors / (2 * self.noise_level)
+        return np.asarray(rng.standard_gamma(self.weight_shape + degrees / 2) / rates)
 
     def measure(self, misfit: Array, degrees: Array, weights: Array) -> tuple[Array, Array]:
         """Return the terms of the bound and further sums for `learned`, and the new weights."""

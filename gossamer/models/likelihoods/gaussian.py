@@ -1,5 +1,6 @@
 """Ratings and measurements, with Gaussian noise whose level may differ between users."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -8,10 +9,11 @@ from scipy.optimize import brentq
 from scipy.special import digamma, gammaln, ndtr, ndtri, stdtrit
 
 from gossamer.arrays import Array
+from gossamer.inference.chains import METROPOLIS_STEP, metropolis
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.edges import TILE
 from gossamer.models.likelihoods import kernels
-from gossamer.models.likelihoods.base import Likelihood, Moments, ValueSummary
+from gossamer.models.likelihoods.base import VARIANCE_PRIOR, Likelihood, Moments, ValueSummary
 
 INTERVAL = 0.9
 # At first half of the variance is noise, and users' levels differ by about half.
@@ -45,6 +47,7 @@ class Gaussian(Likelihood):
 
     kinds: ClassVar = "votes", "ratings", "counts", "weights"
     quadratic: ClassVar = True
+    conjugate: ClassVar = True
 
     @classmethod
     def start(cls, values: ValueSummary, user_noise: bool) -> Self:
@@ -73,6 +76,40 @@ class Gaussian(Likelihood):
     @property
     def weight_shape(self) -> float:
         return self.noise_shape
+
+    @property
+    def noise_level(self) -> float:
+        return self.noise
+
+    def draw_terms(
+        self, values: Array, f: Callable[[], Array], rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """As in the base class, at a precision of 1."""
+        return np.ones_like(values), values
+
+    def draw_noise(self, errors: Array, degrees: Array, rng: np.random.Generator) -> Self:
+        """The weights are integrated out, and their shape is uniform in its logarithm."""
+        (prior_shape, prior_scale), count, halves = VARIANCE_PRIOR, degrees.sum(), degrees / 2
+        if not self.weighted:
+            noise = (prior_scale + errors.sum() / 2) / rng.standard_gamma(prior_shape + count / 2)
+            return replace(self, noise=max(float(noise), _LEAST_NOISE))
+        lowest = np.log([min(_LEAST_NOISE, self.noise), min(_SHAPE_LIMITS[0], self.noise_shape)])
+        highest = np.log(max(_SHAPE_LIMITS[1], self.noise_shape))
+
+        def log_density(logs: Array) -> float:
+            if (logs < lowest).any() or logs[1] > highest:
+                return -np.inf
+            noise, shape = np.exp(logs)
+            users = gammaln(shape + halves) - gammaln(shape)
+            users -= (shape + halves) * np.log1p(errors / (2 * noise * shape))
+            belief = -prior_shape * logs[0] - prior_scale / noise
+            return float(belief + users.sum() - count / 2 * logs.sum())
+
+        # Rough posterior variances. The noise is in doubt by the errors, and by the mean weight.
+        variances = np.array([2 / count + 1 / (len(degrees) * self.noise_shape), 20 / len(degrees)])
+        now = np.log([self.noise, self.noise_shape])
+        logs = metropolis(log_density, now, METROPOLIS_STEP * np.sqrt(variances), rng)
+        return replace(self, noise=float(np.exp(logs[0])), noise_shape=float(np.exp(logs[1])))
 
     def measure(self, misfit: Array, degrees: Array, weights: Array) -> tuple[Array, Array]:
         """The further sums are of weighted squared errors, and of E[log weight] - E[weight]."""

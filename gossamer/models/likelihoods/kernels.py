@@ -22,6 +22,7 @@ from gossamer.inference.kernels.edges import (
 )
 from gossamer.inference.kernels.elementary import maximum, normal_density_and_tail
 from gossamer.inference.kernels.simd import LANES, load, splat, sqrt, store
+from gossamer.inference.kernels.variates import Stream, polya_gamma
 
 WEIGHTS = np.array([0.1627114, 0.5025655, 0.2992726, 0.0354505])
 VARIANCES = np.array([1.071016, 2.369553, 5.136992, 10.924024])
@@ -50,6 +51,13 @@ def logistic_terms(votes: Array, means: Array, variances: Array, out: Array) -> 
         terms = _logistic(load(votes, at), load(means, at), load(variances, at))
         for row in range(3):
             store(out, row * length + at, terms[row])
+
+
+@kernel
+def logistic_precisions(f: Array, stream: Stream, out: Array) -> None:
+    """Draw PolyaGamma(1, f) for padded log odds. Given it, a vote is a Gaussian term in f."""
+    for at in range(0, len(f), LANES):
+        store(out, at, polya_gamma(stream, load(f, at)))
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Votes, whose log odds are f."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -10,8 +11,10 @@ from gossamer.arrays import Array
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.edges import TILE
 from gossamer.inference.kernels.simd import padded
+from gossamer.inference.kernels.variates import Stream, each_with_stream
 from gossamer.models.likelihoods import kernels
 from gossamer.models.likelihoods.base import Likelihood, Moments, ValueSummary
+from gossamer.threads import spans
 
 
 def expected_sigmoid(mean: Array, variance: Array) -> Array:
@@ -27,6 +30,7 @@ class Logistic(Likelihood):
 
     kinds: ClassVar = ("votes",)
     unit: ClassVar = "log odds"
+    conjugate: ClassVar = True
 
     @classmethod
     def start(cls, values: ValueSummary, user_noise: bool) -> Self:
@@ -51,6 +55,18 @@ class Logistic(Likelihood):
     ) -> float:
         given = edges.arrays, rows.start, rows.stop, float(self.offset), own, other
         return -float(kernels.logistic_statistics(*given, sums, np.zeros((3, TILE), np.float32)))
+
+    def draw_terms(
+        self, values: Array, f: Callable[[], Array], rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        log_odds = padded(f()[None])[0]
+        precisions = np.empty_like(log_odds)
+
+        def block(part: slice, stream: Stream) -> None:
+            kernels.logistic_precisions(log_odds[part], stream, precisions[part])
+
+        each_with_stream(block, spans(len(log_odds), 2**15), rng)
+        return precisions[: len(values)], values / 2
 
     def predict(self, mean: Array, variance: Array, weights: Array) -> dict[str, Array]:
         chance = expected_sigmoid(mean.astype(float), variance)

@@ -1,37 +1,53 @@
-"""A chain's draws with their components in the order of the fit that it started from."""
-
-from dataclasses import replace
+"""A chain's draws with their components in one order, and a guide that matches them."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from gossamer.arrays import Array
 from gossamer.inference.draws import Draws
-from gossamer.models.nmf.posterior import NMFPosterior
+from gossamer.inference.graph import Edges
+from gossamer.inference.kernels.simd import padded, padded_zeros
+from gossamer.models.nmf.ascent import statistics
+from gossamer.models.nmf.kernels import FLOOR
+from gossamer.models.nmf.posterior import NMFPosterior, NMFSide
+
+
+def masses(vertices: Array) -> Array:
+    """Return popularity times affinity, given the affinities and then the popularity."""
+    return np.asarray(np.maximum(vertices[:, :-1] * vertices[:, -1:], FLOOR))
+
+
+def reordered(users: Array, items: Array, target: Array) -> tuple[Array, Array]:
+    """Return a draw with its components in the order most like the items' masses `target`."""
+    own, wanted = (np.sqrt(m / m.sum(axis=0)) for m in (masses(items[: len(target)]), target))
+    order = np.append(linear_sum_assignment(wanted.T @ own, maximize=True)[1], -1)
+    return users[:, order], items[:, order]
 
 
 def aligned_draws(
-    draws: Draws, start: NMFPosterior, user: Array, item: Array, counts: Array | None
+    draws: Draws, start: NMFPosterior, edges: Edges, binary: bool, target: Array | None = None
 ) -> tuple[Draws, NMFPosterior]:
-    """Order each draw's components as in `start`, and match the events in each component.
-
-    `user`, `item` and `counts` are the edges; `counts` is None for binary data.
-    """
-    users, items = draws.users.copy(), draws.items.copy()
-    events = np.zeros((len(user), users.shape[2] - 1))
-    for left, right in zip(users, items, strict=True):
-        mass = right[:, :-1] * right[:, -1:]
-        likeness = np.sqrt(start.items.means / start.items.mass).T @ np.sqrt(
-            mass / mass.sum(axis=0)
-        )
-        order = linear_sum_assignment(likeness, maximize=True)[1]
-        left[:, :-1], right[:, :-1] = left[:, order], right[:, order]
-        parts = (left[:, :-1] * left[:, -1:])[user] * mass[:, order][item] + 1e-300
-        rate = parts.sum(axis=1)
-        events += parts * (1 / -np.expm1(-rate) if counts is None else counts / rate)[:, None]
-    sides = []
-    for side, vectors, codes in ((start.users, users, user), (start.items, items, item)):
-        own = np.column_stack([np.bincount(codes, column) for column in events.T]) / len(vectors)
-        popularity = vectors[..., -1].mean(axis=0)
-        sides.append(replace(side, counts=own.astype(np.float32), popularity=popularity))
-    return Draws(users, items, draws.weights), NMFPosterior(*sides)
+    """Order each draw in place like `start` or `target`, and match the events by component."""
+    target = start.items.means if target is None else target
+    for users, items in zip(draws.users, draws.items, strict=True):
+        users[:], items[:] = reordered(users, items, target)
+    rank, sides = target.shape[1], []
+    for side, own, other, graph in (
+        (start.users, draws.users, draws.items, edges),
+        (start.items, draws.items, draws.users, edges.flipped),
+    ):
+        counts, other_mass = np.zeros((own.shape[1], rank)), np.zeros(rank)
+        sums = padded_zeros(*counts.shape)
+        for mine, theirs in zip(map(masses, own), map(masses, other), strict=True):
+            statistics(graph, binary, padded(mine), padded(theirs), sums)
+            counts += mine * sums[:, :rank] / len(own)
+            other_mass += theirs.sum(axis=0, dtype=float) / len(own)
+        popularity = own[..., -1].mean(axis=0, dtype=float)
+        sides.append(NMFSide(side.prior, counts.astype(np.float32), popularity, other_mass))
+    # Each side's mass so far lacks that of its unseen vertices.
+    unseen = [side.leftover_mass for side in sides[::-1]]
+    users, items = (
+        NMFSide(side.prior, side.counts, side.popularity, side.other_mass + mass)
+        for side, mass in zip(sides, unseen, strict=True)
+    )
+    return draws, NMFPosterior(users, items)

@@ -1,26 +1,28 @@
 """The sparse NMF's answers for coded pairs."""
 
 from dataclasses import astuple, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
-from gossamer.inference.draws import Draws
+from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
-from gossamer.inference.kernels.simd import padded_zeros
+from gossamer.inference.kernels.simd import padded, padded_zeros
 from gossamer.inference.loop import Trace
 from gossamer.inference.ranking import Ranking
 from gossamer.io.archive import Record, Tree
 from gossamer.models.likelihoods.poisson import POISSON_LIKELIHOODS, Poisson
 from gossamer.models.nmf import ascent
-from gossamer.models.nmf.alignment import aligned_draws
+from gossamer.models.nmf.alignment import aligned_draws, masses
+from gossamer.models.nmf.chain import NMFChain
+from gossamer.models.nmf.gibbs import NewUsers
 from gossamer.models.nmf.posterior import NMFPosterior, NMFSide
 from gossamer.serving.posterior import PosteriorScorer
 from gossamer.serving.scorer import ItemCache
-from gossamer.serving.vectors import by_cosine
+from gossamer.serving.vectors import Vectors, by_cosine
 from gossamer.threads import each
 
 _THREADED_EDGES = 2000  # below this, the Python between a fold-in's kernels outweighs them
@@ -28,11 +30,15 @@ _THREADED_EDGES = 2000  # below this, the Python between a fold-in's kernels out
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class NMFScorer(PosteriorScorer):
-    """The starts are separate optima, whose rates are averaged. Pyro and ArviZ get the best one."""
+    """The starts are separate optima, whose rates are averaged. Pyro gets the best one.
+
+    `fixed` names the settings that a chain must leave as they are.
+    """
 
     posteriors: tuple[NMFPosterior, ...]
     traces: tuple[Trace, ...]
     likelihood: Poisson
+    fixed: frozenset[str] = frozenset()
 
     names: ClassVar = "affinity", "popularity", "rate"
 
@@ -43,6 +49,10 @@ class NMFScorer(PosteriorScorer):
     @property
     def rank(self) -> int:
         return len(self.posteriors[0].items.other_mass)
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return len(self.posterior.users.popularity), len(self.posterior.items.popularity)
 
     @property
     def starts(self) -> list[tuple[Any, Trace]]:
@@ -57,35 +67,43 @@ class NMFScorer(PosteriorScorer):
 
     def with_starts(self, starts: list[tuple[Any, Trace]]) -> Self:
         posteriors, traces = zip(*starts, strict=True)
-        return replace(self, posteriors=posteriors, traces=traces, cache=ItemCache())
+        fitted = replace(self, posteriors=posteriors, traces=traces)
+        return replace(fitted, origin=None, hidden=None, cache=ItemCache())
 
     def of_users(self, rows: Array) -> Self:
         starts = tuple(replace(start, users=start.users.take(rows)) for start in self.posteriors)
-        return replace(self, posteriors=starts)
+        return replace(self, posteriors=starts, seen=None)
 
     def _sides(self, users: bool) -> list[NMFSide]:
         return [posterior.users if users else posterior.items for posterior in self.posteriors]
 
-    def side_vectors(self, users: bool, rng: np.random.Generator | None) -> Array:
+    def _edges(self, seen: Interactions | None) -> Edges:
+        assert seen is not None
+        return Edges.of(seen.matrix, self.likelihood.events(seen.values))
+
+    def new_chain(self) -> NMFChain:
+        best_first = sorted(self.starts, key=lambda start: -start[1].bounds[-1])
+        starts = [posterior for posterior, _ in best_first]
+        return NMFChain(starts, self._edges(self.seen), self.likelihood.binary, self.fixed)
+
+    def follower(self, start: Draw, rng: np.random.Generator) -> NewUsers:
+        return NewUsers(self._edges(self.seen), self.likelihood.binary, self.hidden, start, rng)
+
+    def side_vectors(self, users: bool) -> Array:
         sides, rank = self._sides(users), self.rank
         vectors = padded_zeros(len(sides[0].popularity) + 1, rank * len(sides))
-        # A draw from the average of the starts is a draw from one of them; users go first.
-        weights = np.full(len(sides), 1 / len(sides) if users else 1, np.float32)
-        if rng is not None and users:
-            weights = (np.arange(len(sides)) == rng.integers(len(sides))).astype(np.float32)
+        weight = 1 / len(sides) if users else 1.0
 
         def fill(number: int) -> None:
             columns = vectors[:, number * rank : (number + 1) * rank]
-            sides[number].write_means(columns[:-1], weights[number])
-            columns[-1] = ascent.unknown_vertex(sides[number]).means * weights[number]
+            sides[number].write_means(columns[:-1], weight)
+            columns[-1] = ascent.unknown_vertex(sides[number]).means * weight
 
         each(fill, range(len(sides)))
-        if rng is not None:
-            for number, side in enumerate(sides):
-                shape = side.affinity_shape
-                draws = rng.standard_gamma(shape, dtype=np.float32) / shape
-                vectors[:-1, number * rank : (number + 1) * rank] *= draws
         return vectors
+
+    def draw_vectors(self, draw: Draw) -> Vectors:
+        return Vectors(padded(masses(draw.users)), padded(masses(draw.items)))
 
     @cached_property
     def _user_relative_variances(self) -> Array:
@@ -119,14 +137,11 @@ class NMFScorer(PosteriorScorer):
     def predict(self, user: Array, item: Array) -> dict[str, Array]:
         return self.likelihood.predict(*self.moments(user, item))
 
-    def score_sd(self, user: Array, item: Array) -> Array:
-        return np.sqrt(self.moments(user, item)[1])
-
     def similar(self, item: Array, n: int) -> Ranking:
         return by_cosine(lambda: self.item_vectors[:-1], self.cache, item, n)
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:
-        edges = Edges.of(seen.matrix, self.likelihood.events(seen.values))
+        edges = self._edges(seen)
         binary, mask = self.likelihood.binary, hidden if hidden.any() else None
 
         def folded(posterior: NMFPosterior) -> NMFPosterior:
@@ -134,7 +149,7 @@ class NMFScorer(PosteriorScorer):
             return NMFPosterior(users, posterior.items)
 
         run = each if len(seen) > _THREADED_EDGES else map
-        return replace(self, posteriors=tuple(run(folded, self.posteriors)), samples=None)
+        return self.folded(seen, hidden, posteriors=tuple(run(folded, self.posteriors)))
 
     def scrambled(self, seen: Interactions, rng: np.random.Generator) -> NMFPosterior:
         def side(old: NMFSide) -> NMFSide:
@@ -146,8 +161,12 @@ class NMFScorer(PosteriorScorer):
     def guide_draws(
         self, users: Array, items: Array, count: int, rng: np.random.Generator
     ) -> Draws:
-        sides = self.posterior.users.take(users), self.posterior.items.take(items)
-        left, right = (side.draws(count, rng) for side in sides)
+        def drawn(side: NMFSide, codes: Array) -> Array:
+            draws = side.take(codes).draws(count, rng)
+            draws[:, codes < 0] = ascent.unknown_vertex(side).draws(count, rng)
+            return draws
+
+        left, right = drawn(self.posterior.users, users), drawn(self.posterior.items, items)
         return Draws(left, right, np.ones((count, len(users))))
 
     def from_sites(self, sites: dict[str, Array], seen: Interactions) -> tuple[Draws, NMFPosterior]:
@@ -156,12 +175,11 @@ class NMFScorer(PosteriorScorer):
             for side in ("user", "item")
         )
         draws = Draws(users, items, np.ones(users.shape[:2]))
-        counts = None if self.likelihood.binary else self.likelihood.events(seen.values)
-        return aligned_draws(draws, self.posterior, seen.user_codes, seen.item_codes, counts)
+        return aligned_draws(draws, self.posterior, self._edges(seen), self.likelihood.binary)
 
     def pair_terms(self, left: Array, right: Array) -> Array:
         affinity = np.einsum("pk,pk->p", left[:, :-1], right[:, :-1])
-        return np.asarray(np.maximum(affinity * left[:, -1] * right[:, -1], 1e-300))
+        return np.asarray(np.maximum(affinity.astype(float) * left[:, -1] * right[:, -1], 1e-300))
 
     def saved(self) -> Tree:
         starts = [
@@ -172,7 +190,7 @@ class NMFScorer(PosteriorScorer):
         return super().saved() | {"starts": starts, "likelihood": likelihood}
 
     @classmethod
-    def restore(cls, record: Record, seen: Interactions) -> Self:
+    def restore(cls, record: Record, seen: Interactions, fixed: frozenset[str]) -> Self:
         starts, (name, *numbers) = record.parts("starts"), record["likelihood"]
         rank = len(starts[0].part("items").array("other_mass", None))
         posteriors = tuple(
@@ -186,5 +204,6 @@ class NMFScorer(PosteriorScorer):
             posteriors=posteriors,
             traces=tuple(Trace.restore(start.part("trace")) for start in starts),
             likelihood=POISSON_LIKELIHOODS[name](*numbers),
-            **cls.restored_fields(record, seen, rank),
+            fixed=fixed,
+            **cls.restored_fields(record, seen, rank, partial(cls.restore, fixed=fixed)),
         )

@@ -115,9 +115,9 @@ class SparseNMF(Settings):
         start : NMFFit, optional
             An earlier fit to part of the data. Its rank, starts and shapes are kept, and its items
             are where these start.
-        engine : {"cavi", "svi", "nuts"}
-            The last two take the `options` of `refine` or of `sample`, and a `start` that was
-            fitted to this same data.
+        engine : {"cavi", "gibbs", "svi", "nuts"}
+            The last three take the `options` of the fit's `gibbs`, `refine` or `sample`, and a
+            `start` that was fitted to this same data.
         client : dask.distributed.Client, optional
             Fit on a cluster, with `data` a Dask frame or a folder of Parquet files. It is cut into
             `shards` (by default one for each worker), and read with the options in `reading`.
@@ -136,7 +136,8 @@ class SparseNMF(Settings):
             if engine == "svi":  # one sweep gives it the priors and the scales
                 settings = replace(settings, starts=self.starts or 1, max_sweeps=1)
             earlier = start and (start.scorer, start.items.codes(source.data.items))
-            return NMFFit(self, source.data, settings.solve(source, seed, earlier))
+            scorer = settings.solve(source, seed, earlier)
+            return NMFFit(self, source.data, replace(scorer, seen=source.data, fixed=self._fixed))
 
         fit = placement.run(train, data, seed, (self, start and start.bounds[-1]))
         if engine == "cavi":
@@ -144,7 +145,13 @@ class SparseNMF(Settings):
         return engines.run(fit, engine, seed, options, cold=True)
 
     def restore(self, seen: Interactions, record: Record) -> NMFFit:
-        return NMFFit(self, seen, NMFScorer.restore(record, seen))
+        return NMFFit(self, seen, NMFScorer.restore(record, seen, self._fixed))
+
+    @property
+    def _fixed(self) -> frozenset[str]:
+        """The settings of the model that were given, and so are not for a chain to learn."""
+        given = (name for name, value in vars(self).items() if value is not None)
+        return frozenset(n for n in given if n == "rank" or n.endswith(("_users", "_items")))
 
     def sized(self, edges: int, vertices: int) -> "SparseNMF":
         """Return these settings with a rank and a number of starts."""

@@ -11,27 +11,50 @@ import numpy as np
 from gossamer.arrays import Array
 from gossamer.inference.draws import Draws
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
+from gossamer.threads import spans
+
+_SHAPE_LIMITS = (
+    1.5,
+    1e6,
+)  # of a matched noise weight: the noise has a variance, and nothing overflows
+
+
+def nearest_orthogonal(matrix: Array) -> Array:
+    """Solve the Procrustes problem. The result's columns are orthonormal."""
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return np.asarray(left @ right)
+
+
+def rotation(items: Array, target: Array) -> Array:
+    """Return what turns some items' factors nearest to the target's, and else leaves them be."""
+    overlap = items[:, :-1].T.astype(float) @ target[:, :-1]
+    tie_break = 1e-6 * (np.abs(overlap).sum() + 1) * np.eye(len(overlap))
+    return nearest_orthogonal(overlap + tie_break).astype(items.dtype)
+
+
+def rotated(vertices: Array, turn: Array) -> Array:
+    return np.hstack([vertices[:, :-1] @ turn, vertices[:, -1:]])
+
+
+def _matched(side: VBPCASide, vectors: Array) -> VBPCASide:
+    mean, (count, length, size) = vectors.mean(axis=0, dtype=float), vectors.shape
+    a, b = np.diag_indices(size) if side.diagonal else np.tril_indices(size)
+    spread = np.empty((length, len(a)), np.float32)
+    for rows in spans(length, 2**20 // (size * max(count, size))):
+        errors = (vectors[:, rows] - mean[rows]).swapaxes(0, 1)
+        spread[rows] = (errors.mT @ errors)[:, a, b] / count
+    return replace(side, mean=mean.astype(np.float32), spread=spread)
 
 
 def aligned_draws(draws: Draws, start: VBPCAPosterior) -> tuple[Draws, VBPCAPosterior]:
-    """Rotate each draw towards the items of `start`, and match the means and covariances."""
-    left, _, right = np.linalg.svd(draws.items[..., :-1].mT @ start.items.mean[:, :-1])
-    users, items = (
-        np.dstack([side[..., :-1] @ left @ right, side[..., -1]])
-        for side in (draws.users, draws.items)
-    )
-
-    def matched(side: VBPCASide, vectors: Array) -> VBPCASide:
-        mean, size = vectors.mean(axis=0), vectors.shape[2]
-        errors = (vectors - mean).swapaxes(0, 1)
-        a, b = np.diag_indices(size) if side.diagonal else np.tril_indices(size)
-        spread = (errors.mT @ errors)[:, a, b] / len(vectors)
-        return replace(side, mean=mean.astype(np.float32), spread=spread.astype(np.float32))
-
+    """Rotate each draw in place towards the items of `start`, and match means and covariances."""
+    for users, items in zip(draws.users, draws.items, strict=True):
+        turn = rotation(items, start.items.mean)
+        users[:], items[:] = rotated(users, turn), rotated(items, turn)
     weights = start.weights
     if start.likelihood.weighted:
-        mean = draws.weights.mean(axis=0)
-        shape = np.clip(mean**2 / (draws.weights.var(axis=0) + 1e-12), 1.5, 1e6)
+        mean = draws.weights.mean(axis=0, dtype=float)
+        shape = np.clip(mean**2 / (draws.weights.var(axis=0) + 1e-12), *_SHAPE_LIMITS)
         weights = np.column_stack([shape, shape / mean])
-    sides = matched(start.users, users), matched(start.items, items)
-    return Draws(users, items, draws.weights), VBPCAPosterior(*sides, start.likelihood, weights)
+    sides = _matched(start.users, draws.users), _matched(start.items, draws.items)
+    return draws, VBPCAPosterior(*sides, start.likelihood, weights)

@@ -35,7 +35,8 @@ def _along(kernel: Any, edges: Edges, given: Array, other: Array, out: Array) ->
     return out
 
 
-def _across(edges: Edges, own: Array, other: Array) -> Array:
+def across(edges: Edges, own: Array, other: Array) -> Array:
+    """Return the dot product across each edge."""
     return _along(row_dots, edges, own, other, np.empty(len(edges.ends), np.float32))
 
 
@@ -78,8 +79,8 @@ class DiagonalGaussians(Gaussians):
     def statistics(
         self, edges: Edges, other: Self, likelihood: Likelihood, precisions: Array, reuse: Any
     ) -> _Terms:
-        mean = _across(edges, self.mean, other.mean) + np.float32(likelihood.offset)
-        variance = _across(edges, self.second, other.second)
+        mean = across(edges, self.mean, other.mean) + np.float32(likelihood.offset)
+        variance = across(edges, self.second, other.second)
         terms = np.empty((3, len(mean)), np.float32)
 
         def block(part: slice) -> None:
@@ -121,7 +122,7 @@ class DiagonalGaussians(Gaussians):
             bend[rows] = np.einsum("ik,ik->i", precisions + uncertainty, direction[rows] ** 2)
 
         each(aim, blocks)
-        change = edges.row_totals(curvature * _across(edges, direction, other.mean) ** 2)
+        change = edges.row_totals(curvature * across(edges, direction, other.mean) ** 2)
         length = step.share * rise / np.maximum(bend + weights * change, 1e-30)
         if np.isfinite(step.reach):
             unit = np.sqrt((edges.row_totals(curvature) + 1e-9) / np.maximum(change, 1e-12))

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from gossamer.errors import GossamerError
+from gossamer.arrays import Array
+from gossamer.errors import GossamerError, require_choice
 from gossamer.models.vbpca import pca
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving.bayesian import BayesianFit
@@ -51,15 +52,35 @@ class VBPCAFit(BayesianFit[VBPCAScorer]):
 
         return VBPCAGuide(self.posterior)
 
+    def positions(self, side: str) -> Array:
+        """Return the means of `scores` or `loadings`, without running the chains for their sds.
+
+        Parameters
+        ----------
+        side : {"users", "items"}
+
+        Returns
+        -------
+        ndarray, shape (n, rank + 1)
+            The components, and then the bias.
+        """
+        require_choice("side", side, ("users", "items"))
+        mean, likelihood = getattr(self.posterior, side).mean, self.posterior.likelihood
+        return self.scorer.principal.place(mean, likelihood, users=side == "users")
+
     @property
     def scores(self) -> "xr.Dataset":
         """The users' `mean` and `sd` on each principal component, their `bias` and `bias_sd`."""
-        return pca.coordinates(self.scorer.principal, self.posterior, self.users, users=True)
+        return pca.labelled(
+            self.positions("users"), self.scorer.coordinate_sds[0].copy(), "user", self.users
+        )
 
     @property
     def loadings(self) -> "xr.Dataset":
         """The same for the items, in the units of the values, or in log odds."""
-        return pca.coordinates(self.scorer.principal, self.posterior, self.items, users=False)
+        return pca.labelled(
+            self.positions("items"), self.scorer.coordinate_sds[1].copy(), "item", self.items
+        )
 
     @property
     def explained_variance(self) -> pd.DataFrame:
@@ -68,7 +89,7 @@ class VBPCAFit(BayesianFit[VBPCAScorer]):
 
     @property
     def effective_rank(self) -> int:
-        """How many components carry at least 1% of the variance that all of them explain."""
+        """How many components stand out from the noise, with at least 1% of what all explain."""
         return pca.effective_rank(self.scorer.principal)
 
     def complete(self) -> "xr.Dataset":

@@ -28,6 +28,15 @@ class Step(NamedTuple):
     reach: float = np.inf
 
 
+def layout(values: Array, *, users: bool) -> tuple[Array, Array, int]:
+    """Return padded vectors, the columns of their factors and bias, and that of their constant."""
+    rank = values.shape[1] - 1
+    vectors = padded_zeros(len(values), rank + 2)
+    slots, one = np.append(np.arange(rank), rank + (not users)), rank + users
+    vectors[:, slots], vectors[:, one] = values, 1
+    return vectors, slots, one
+
+
 class Gaussians(ABC):
     """What both guides share. `second` has a layout of each guide's own."""
 
@@ -36,8 +45,7 @@ class Gaussians(ABC):
     def __init__(self, mean: Array, spread: Array | None, *, users: bool) -> None:
         """Take means (n, rank + 1), and spreads as in `VBPCASide` or None for zeros."""
         self.users, self.rank = users, mean.shape[1] - 1
-        self.mean = padded_zeros(len(mean), self.rank + 2)
-        self.mean[:, self.slots], self.mean[:, self.one] = mean, 1
+        self.mean = layout(mean, users=users)[0]
         self._hold(spread)
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -15,7 +15,7 @@ _LEAST_PRECISION = 1e-3  # below that of any prior
 
 
 @inlined
-def _at(a: int, b: int) -> int:
+def packed_at(a: int, b: int) -> int:
     """Return the offset of entry (a, b), b <= a, in a packed triangle of vectors."""
     return (a * (a + 1) // 2 + b) * LANES
 
@@ -40,18 +40,18 @@ def _invert(matrix: Array, size: int, least: float, column: Array) -> Any:
     """
     log_det = splat(0.0)
     for k in range(size):
-        pivot = maximum(load(matrix, _at(k, k)), least)
+        pivot = maximum(load(matrix, packed_at(k, k)), least)
         log_det += log(pivot)
         inverse = 1.0 / pivot
         for a in range(size):
-            store(column, a * LANES, load(matrix, _at(max(a, k), min(a, k))))
+            store(column, a * LANES, load(matrix, packed_at(max(a, k), min(a, k))))
         for a in range(size):
-            ratio, at = load(column, a * LANES) * inverse, _at(a, 0)
+            ratio, at = load(column, a * LANES) * inverse, packed_at(a, 0)
             for b in range(0, (a + 1) * LANES, LANES):
                 store(matrix, at + b, load(matrix, at + b) - ratio * load(column, b))
         for a in range(size):
-            store(matrix, _at(max(a, k), min(a, k)), load(column, a * LANES) * inverse)
-        store(matrix, _at(k, k), 0.0 - inverse)
+            store(matrix, packed_at(max(a, k), min(a, k)), load(column, a * LANES) * inverse)
+        store(matrix, packed_at(k, k), 0.0 - inverse)
     return log_det
 
 
@@ -61,7 +61,7 @@ def _subtract_product(matrix: Array, size: int, vector: Array, out: Array) -> No
     for a in range(size):
         product = splat(0.0)
         for b in range(size):
-            product += load(matrix, _at(max(a, b), min(a, b))) * load(vector, b * LANES)
+            product += load(matrix, packed_at(max(a, b), min(a, b))) * load(vector, b * LANES)
         store(out, a * LANES, load(out, a * LANES) - product)
 
 
@@ -73,10 +73,10 @@ def _hold_back(
     for a in range(size):
         for b in range(a + 1):
             # The diagonal is raised by the rounding of a second moment.
-            second = load(before, _at(a, b)) * (1 + 1e-6 if a == b else 1 / ROOT2)
-            store(before, _at(a, b), second - load(mean, a * LANES) * load(mean, b * LANES))
+            second = load(before, packed_at(a, b)) * (1 + 1e-6 if a == b else 1 / ROOT2)
+            store(before, packed_at(a, b), second - load(mean, a * LANES) * load(mean, b * LANES))
     _invert(before, size, 1e-14, column)
-    for at in range(0, _at(size, 0), LANES):
+    for at in range(0, packed_at(size, 0), LANES):
         store(matrix, at, share * load(matrix, at) - (1 - share) * load(before, at))
 
 
@@ -120,11 +120,15 @@ def update(
                 pull = weights[row] * pull + prior_precisions[a] * prior_means[row, a]
                 gradient[a * LANES + lane] = pull
         weight = load(lanes, 0)
-        curvature = load(matrix, _at(size - 1, size - 1)) * weight  # the sum of the edges' p
+        curvature = load(matrix, packed_at(size - 1, size - 1)) * weight  # the sum of the edges' p
         for a in range(size):
             for b in range(a):
-                store(matrix, _at(a, b), load(matrix, _at(a, b)) * weight * (1 / ROOT2))
-            store(matrix, _at(a, a), load(matrix, _at(a, a)) * weight + prior_precisions[a])
+                store(matrix, packed_at(a, b), load(matrix, packed_at(a, b)) * weight * (1 / ROOT2))
+            store(
+                matrix,
+                packed_at(a, a),
+                load(matrix, packed_at(a, a)) * weight + prior_precisions[a],
+            )
         _subtract_product(matrix, size, mean, gradient)
         if share < 1:
             _hold_back(matrix, before, mean, size, share, step)
@@ -139,8 +143,10 @@ def update(
         for a in range(size):
             store(mean, a * LANES, load(mean, a * LANES) + length * load(step, a * LANES))
             for b in range(a + 1):
-                second = load(mean, a * LANES) * load(mean, b * LANES) - load(matrix, _at(a, b))
-                store(matrix, _at(a, b), second * (1.0 if a == b else ROOT2))
+                second = load(mean, a * LANES) * load(mean, b * LANES) - load(
+                    matrix, packed_at(a, b)
+                )
+                store(matrix, packed_at(a, b), second * (1.0 if a == b else ROOT2))
         for lane in range(used):
             row = first + lane
             log_det -= lanes[lane]

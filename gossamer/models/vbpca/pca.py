@@ -1,6 +1,6 @@
 """VBPCA's posterior as PCA: labelled scores and loadings, explained variance, completion."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,8 +10,11 @@ import pandas as pd
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
 from gossamer.errors import GossamerError
+from gossamer.inference.draws import Draw
 from gossamer.io.archive import Record, Tree
-from gossamer.models.vbpca.posterior import VBPCAPosterior
+from gossamer.models.likelihoods.base import Likelihood
+from gossamer.models.vbpca.alignment import nearest_orthogonal
+from gossamer.models.vbpca.posterior import PINNED_VARIANCE, VBPCAPosterior
 from gossamer.models.vbpca.prior import whitening
 from gossamer.threads import serial_blas, spans
 
@@ -37,12 +40,15 @@ class Principal:
         A row for each component.
     variances : ndarray, shape (rank,)
         What each component's posterior means add to the variance of f, over all pairs.
+    strengths : ndarray, shape (rank,)
+        The same over the edges, in units of what noise alone could add.
     """
 
     center: Array
     for_users: Array
     for_items: Array
     variances: Array
+    strengths: Array
 
     @classmethod
     def of(cls, posterior: VBPCAPosterior) -> "Principal":
@@ -57,38 +63,100 @@ class Principal:
         variances = np.maximum(sizes * np.diag(for_users @ known @ for_users.T), 0)
         order = np.argsort(-variances, kind="stable")
         signs = np.where(((items @ for_items.T) ** 3).sum(axis=0) < 0, -1, 1)[:, None]
-        return cls(center, (signs * for_users)[order], (signs * for_items)[order], variances[order])
+        maps = (signs * for_users)[order], (signs * for_items)[order]
+        placed = (users - center) @ maps[0].T, items @ maps[1].T
+        return cls(center, *maps, variances[order], _strengths(posterior, placed))
+
+    def of_draw(self, users: Array, items: Array, loadings: Array) -> "Principal":
+        """Return the basis of a draw in which its items are nearest to the fit's `loadings`.
+
+        The data leaves the centre, the scale and the rotation of the factors open. A chain's drift
+        in those is no doubt about any vertex.
+        """
+        factors = users[:, :-1].astype(float)
+        center, identity = factors.mean(axis=0), np.eye(factors.shape[1])
+        # One user from the prior keeps this invertible, however few there are.
+        spread = ((factors - center).T @ (factors - center) + identity) / (len(factors) + 1)
+        root = whitening(spread, identity)[0]
+        turn = nearest_orthogonal(root @ (items[:, :-1].T @ loadings)).T
+        return Principal(
+            center, turn @ np.linalg.inv(root), turn @ root, self.variances, self.strengths
+        )
+
+    def place(self, vertices: Array, likelihood: Likelihood, *, users: bool) -> Array:
+        """Return one side in this basis. A pair's mean is its biases plus its dot product."""
+        factors, bias = vertices[:, :-1], vertices[:, -1]
+        if users:
+            placed = (factors - self.center) @ self.for_users.T
+            return np.column_stack([placed, likelihood.scale * bias])
+        level = likelihood.as_score(likelihood.offset + bias + factors @ self.center)
+        return np.column_stack([likelihood.scale * factors @ self.for_items.T, level])
 
     def saved(self) -> Tree:
         maps = {"for_users": self.for_users, "for_items": self.for_items}
-        return maps | {"center": self.center, "variances": self.variances}
+        return maps | {
+            "center": self.center,
+            "variances": self.variances,
+            "strengths": self.strengths,
+        }
 
     @classmethod
     def restore(cls, record: Record, rank: int) -> "Principal":
         maps = (record.array(name, rank, rank) for name in ("for_users", "for_items"))
-        return cls(
-            record.array("center", rank), next(maps), next(maps), record.array("variances", rank)
-        )
+        center, *sizes = (record.array(name, rank) for name in ("center", "variances", "strengths"))
+        return cls(center, next(maps), next(maps), *sizes)
 
 
-def coordinates(
-    principal: Principal, posterior: VBPCAPosterior, ids: Ids, *, users: bool
-) -> "xr.Dataset":
-    """Return one side in the principal basis. A pair's mean is its biases plus its dot product."""
+def _strengths(posterior: VBPCAPosterior, placed: tuple[Array, Array]) -> Array:
+    """Return each component's variance at a typical edge, over the most that noise would show.
+
+    That is the noise's variance over the root of the product of the degrees at the edge's ends
+    (Baik, Ben Arous and Peche 2005). A vertex's degree over the noise is the precision that its
+    first factor has gained, over the other side's second moment.
+    """
+    strengths = np.ones(placed[0].shape[1])
+    for side, means in zip((posterior.users, posterior.items), placed, strict=True):
+        variance = np.maximum(side.variance[:, 0].astype(float), PINNED_VARIANCE)
+        prior = max(side.prior.variances[0], PINNED_VARIANCE)
+        gained = np.maximum(1 / variance - 1 / prior, PINNED_VARIANCE)
+        shares, second_moment = gained / gained.sum(), (side.mean[:, 0] ** 2 + variance).mean()
+        strengths *= shares @ means**2 * np.sqrt(shares @ gained / second_moment)
+    return strengths
+
+
+def coordinate_sds(
+    principal: Principal, posterior: VBPCAPosterior, draws: Iterable[Draw], level: float | None
+) -> tuple[Array, Array]:
+    """Return how far the draws of the users and of the items lie from the guide's means, as an RMS.
+
+    With the training users' mean bias as `level`, each draw is first freed of its drift.
+    """
+    likelihood, count = posterior.likelihood, 0
+    users = principal.place(posterior.users.mean, likelihood, users=True)
+    items = principal.place(posterior.items.mean, likelihood, users=False)
+    user_squares, item_squares = np.zeros_like(users), np.zeros_like(items)
+    with serial_blas():
+        for draw in draws:
+            basis, shift = principal, np.zeros(users.shape[1])
+            if level is not None:
+                trained = (draw.users if draw.trained is None else draw.trained)[:-1]
+                basis = principal.of_draw(trained, draw.items[:-1], items[:, :-1])
+                shift[-1] = likelihood.scale * (trained[:, -1].mean(dtype=float) - level)
+            user_squares += (
+                basis.place(draw.users[:-1], likelihood, users=True) - shift - users
+            ) ** 2
+            item_squares += (
+                basis.place(draw.items[:-1], likelihood, users=False) + shift - items
+            ) ** 2
+            count += 1
+    return np.sqrt(user_squares / count), np.sqrt(item_squares / count)
+
+
+def labelled(mean: Array, sd: Array, name: str, ids: Ids) -> "xr.Dataset":
+    """Return one side's coordinates, with its `name` as the dimension of its ids."""
     import xarray as xr
 
-    side, likelihood = posterior.users if users else posterior.items, posterior.likelihood
-    rank = len(principal.center)
-    matrix, shift = np.zeros((rank + 1, rank + 1)), np.zeros(rank + 1)
-    matrix[-1, -1] = likelihood.scale
-    if users:
-        matrix[:-1, :-1], shift[:-1] = principal.for_users, -principal.for_users @ principal.center
-    else:
-        matrix[:, :-1] = likelihood.scale * np.vstack([principal.for_items, principal.center])
-        shift[-1] = likelihood.center + likelihood.scale * likelihood.offset
-    mean = side.mean @ matrix.T + shift
-    parts = [(matrix @ side.covariance(rows) * matrix).sum(axis=2) for rows in side.blocks()]
-    sd, name = np.sqrt(np.maximum(np.concatenate(parts), 0)), "user" if users else "item"
+    rank = mean.shape[1] - 1
     both = name, "component"
     arrays = {"mean": (both, mean[:, :-1]), "sd": (both, sd[:, :-1])}
     biases = {"bias": (name, mean[:, -1]), "bias_sd": (name, sd[:, -1])}
@@ -108,9 +176,8 @@ def explained_variance(principal: Principal, posterior: VBPCAPosterior) -> pd.Da
 
 
 def effective_rank(principal: Principal) -> int:
-    # The floor keeps a fit whose components are all dead from counting the least dead.
-    least = max(_EFFECTIVE_SHARE * principal.variances.sum(), 1e-4)
-    return int((principal.variances >= least).sum())
+    large = principal.variances >= _EFFECTIVE_SHARE * principal.variances.sum()
+    return int((large & (principal.strengths > 1)).sum())
 
 
 def completed(

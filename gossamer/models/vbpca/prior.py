@@ -9,7 +9,12 @@ from gossamer.io.archive import Record, Tree
 from gossamer.models.vbpca.posterior import PINNED_VARIANCE, VertexPrior
 
 # On the scale of standardised values and of log odds, these are beyond any real variance.
-_VARIANCE_LIMITS = 1e-8, 1e2
+VARIANCE_LIMITS = 1e-8, 1e2
+
+
+def first_relevance(count: float, gram: Array) -> Array:
+    """Return the relevance at which the features together explain as much as they leave."""
+    return np.asarray(count / (len(gram) * np.diag(gram) + 1))
 
 
 @dataclass
@@ -38,8 +43,7 @@ class SideSummary:
     @classmethod
     def start(cls, count: int, variances: Array, gram: Array) -> "SideSummary":
         features, size = len(gram), len(variances)
-        # Together, the features may at first explain as much as the variance that they leave.
-        relevance = np.tile(count / (features * np.diag(gram)[:, None] + 1), (1, 2))
+        relevance = np.tile(first_relevance(count, gram)[:, None], (1, 2))
         relevance[:, 0] *= features > 1  # the constant alone serves the bias only
         prior = VertexPrior(variances, np.zeros((features, size)), relevance, gram)
         return cls(prior, count, np.zeros((size, size)), np.zeros((features, size)))
@@ -64,7 +68,7 @@ class SideSummary:
 
     def learn_variances(self, learned: Array) -> None:
         """Apply ARD to the coordinates of a mask."""
-        best = np.clip(np.diag(self.regress()) / self.count, *_VARIANCE_LIMITS)
+        best = np.clip(np.diag(self.regress()) / self.count, *VARIANCE_LIMITS)
         self.prior = replace(self.prior, variances=np.where(learned, best, self.prior.variances))
 
     def learn_relevance(self) -> None:
@@ -107,7 +111,7 @@ def whitening(user_squares: Array, item_squares: Array) -> tuple[Array, Array, A
     The latter come as their eigenvalues and a row for each eigenvector, the largest first.
     """
     values, vectors = np.linalg.eigh(user_squares)
-    root = (vectors * np.sqrt(np.maximum(values, _VARIANCE_LIMITS[0]))) @ vectors.T
+    root = (vectors * np.sqrt(np.maximum(values, VARIANCE_LIMITS[0]))) @ vectors.T
     sizes, turn = np.linalg.eigh(root @ item_squares @ root)
     return root, sizes[::-1], turn.T[::-1]
 

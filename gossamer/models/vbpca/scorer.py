@@ -1,7 +1,7 @@
 """VBPCA's answers for coded pairs."""
 
 from dataclasses import astuple, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
 from gossamer.errors import GossamerError
-from gossamer.inference.draws import Draws
+from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Trace
 from gossamer.inference.ranking import Ranking
@@ -19,14 +19,17 @@ from gossamer.models.likelihoods import LIKELIHOODS
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca import ascent
 from gossamer.models.vbpca.alignment import aligned_draws
+from gossamer.models.vbpca.chain import VBPCAChain
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
 from gossamer.models.vbpca.gaussians import Gaussians
-from gossamer.models.vbpca.pca import Principal, effective_rank
+from gossamer.models.vbpca.gibbs import NewUsers
+from gossamer.models.vbpca.pca import Principal, coordinate_sds, effective_rank
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
 from gossamer.serving.posterior import PosteriorScorer
 from gossamer.serving.scorer import ItemCache
-from gossamer.serving.vectors import by_cosine, side_by_side
+from gossamer.serving.uncertainty import every_draw
+from gossamer.serving.vectors import Vectors, by_cosine, side_by_side
 
 # All factors at 0 is a local optimum. A narrow guide at small random means leads SVI away from it.
 _FIRST_MEAN, _FIRST_VARIANCE = 0.3, 1e-3
@@ -40,13 +43,17 @@ def observations(data: Interactions, likelihood: Likelihood) -> Edges:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class VBPCAScorer(PosteriorScorer):
-    """`designs` are the users' and the items'. A fold-in keeps the `principal` basis of its fit."""
+    """`designs` are the users' and the items'. A fold-in keeps the `principal` basis of its fit.
+
+    A chain may have up to `most_rank` components, which is what ARD started with.
+    """
 
     posterior: VBPCAPosterior
     trace: Trace
     exposure: Exposure | None
     designs: tuple[Design, Design]
     principal: Principal
+    most_rank: int
 
     names: ClassVar = "factors", "bias", "f"
 
@@ -59,6 +66,10 @@ class VBPCAScorer(PosteriorScorer):
         return int(self.posterior.items.mean.shape[1] - 1)
 
     @property
+    def sizes(self) -> tuple[int, int]:
+        return len(self.posterior.users.mean), len(self.posterior.items.mean)
+
+    @property
     def starts(self) -> list[tuple[Any, Trace]]:
         return [(self.posterior, self.trace)]
 
@@ -68,15 +79,13 @@ class VBPCAScorer(PosteriorScorer):
 
     def with_starts(self, starts: list[tuple[Any, Trace]]) -> Self:
         ((posterior, trace),) = starts
-        principal = Principal.of(posterior)
-        return replace(
-            self, posterior=posterior, trace=trace, principal=principal, cache=ItemCache()
-        )
+        fitted = replace(self, posterior=posterior, trace=trace, principal=Principal.of(posterior))
+        return replace(fitted, origin=None, hidden=None, cache=ItemCache())
 
     def of_users(self, rows: Array) -> Self:
         whole = self.posterior
         some = replace(whole, users=whole.users.take(rows), weights=whole.weights[rows])
-        return replace(self, posterior=some)
+        return replace(self, posterior=some, seen=None)
 
     def fold(self, seen: Interactions, hidden: Array, table: pd.DataFrame | None = None) -> Self:
         columns = self.exposure.fold_in(seen, hidden) if self.exposure else []
@@ -84,29 +93,31 @@ class VBPCAScorer(PosteriorScorer):
         edges = observations(seen, self.posterior.likelihood)
         users, weights = ascent.fold_in(edges, features, self.posterior)
         posterior = replace(self.posterior, users=users, weights=weights)
-        return replace(self, posterior=posterior, samples=None)
+        return self.folded(seen, hidden, posterior=posterior)
 
     def edgeless_features(self, users: bool, ids: Ids, table: pd.DataFrame | None) -> Array:
         columns = self.exposure.blank(users, len(ids)) if self.exposure else []
         return self.designs[not users].features(columns, ids, table)
 
-    def _side(self, users: bool, rows: Array | slice) -> VBPCASide:
+    def _side(self, users: bool, rows: Array | slice, features: bool = False) -> VBPCASide:
         """Return some vertices, and after them the one that stands for an unknown id."""
         side = self.posterior.users if users else self.posterior.items
         name = "unknown user" if users else "unknown item"
         unknown = self.cache.once(
             name, lambda: self.edgeless_features(users, Ids(np.zeros(1, int)), None)
         )
-        return side.take(rows, features=False).extended(unknown)
+        return side.take(rows, features=features).extended(unknown)
+
+    def _gathered(self, users: bool, codes: Array) -> tuple[VBPCASide, Array]:
+        """Return the vertices that some codes name, and each code's row among them."""
+        used = np.bincount(codes[codes >= 0], minlength=1) > 0
+        return self._side(users, np.flatnonzero(used)), np.append(np.cumsum(used) - 1, -1)[codes]
 
     def guide_moments(self, user: Array, item: Array) -> tuple[Array, Array]:
         def gathered(users: bool, codes: Array) -> tuple[Gaussians, Array]:
-            used = np.bincount(codes[codes >= 0], minlength=1) > 0
-            side = self._side(users, np.flatnonzero(used))
-            rows = np.append(np.cumsum(used) - 1, -1)[codes]
-            return ascent.gaussians(
-                side.mean, side.spread, users=users, diagonal=side.diagonal
-            ), rows
+            side, rows = self._gathered(users, codes)
+            guide = ascent.gaussians(side.mean, side.spread, users=users, diagonal=side.diagonal)
+            return guide, rows
 
         (users, rows), (items, columns) = gathered(True, user), gathered(False, item)
         mean, variance = users.pair_moments(rows, items, columns)
@@ -119,12 +130,45 @@ class VBPCAScorer(PosteriorScorer):
     def predict(self, user: Array, item: Array) -> dict[str, Array]:
         return self.posterior.likelihood.predict(*self.moments(user, item), self._weights[user])
 
-    def score_sd(self, user: Array, item: Array) -> Array:
-        return np.asarray(self.posterior.likelihood.scale * np.sqrt(self.moments(user, item)[1]))
+    def _edges(self) -> Edges:
+        """Return the edges of `seen`, among vertices that include the unknown ones."""
+        assert self.seen is not None
+        return observations(self.seen, self.posterior.likelihood).with_unknown()
 
-    def side_vectors(self, users: bool, rng: np.random.Generator | None) -> Array:
-        side, likelihood = self._side(users, slice(None)), self.posterior.likelihood
-        values = side.mean if rng is None else side.draws(1, rng)[0]
+    def new_chain(self) -> VBPCAChain | None:
+        if not (likelihood := self.posterior.likelihood).conjugate:
+            return None
+        users, items = (self._side(users, slice(None), features=True) for users in (True, False))
+        posterior = VBPCAPosterior(users, items, likelihood, self._weights)
+        return VBPCAChain(posterior, self._edges(), self.most_rank)
+
+    @cached_property
+    def _followed(self) -> tuple[Edges, Array]:
+        return self._edges(), self._side(True, slice(None), features=True).features
+
+    def follower(self, start: Draw, rng: np.random.Generator) -> NewUsers:
+        return NewUsers(*self._followed, start.users, rng)
+
+    def side_vectors(self, users: bool) -> Array:
+        return self._vectors(users, self._side(users, slice(None)).mean)
+
+    def draw_vectors(self, draw: Draw) -> Vectors:
+        return Vectors(self._vectors(True, draw.users), self._vectors(False, draw.items))
+
+    @cached_property
+    def coordinate_sds(self) -> tuple[Array, Array]:
+        """The users' and the items', in the `principal` basis."""
+        return coordinate_sds(self.principal, self.posterior, every_draw(self), self._level)
+
+    @property
+    def _level(self) -> float | None:
+        """The training users' mean bias, unless draws are the guide's and so cannot drift."""
+        if self.samples is None and not self.chain:
+            return None
+        return float((self.origin or self).posterior.users.mean[:, -1].mean(dtype=float))
+
+    def _vectors(self, users: bool, values: Array) -> Array:
+        likelihood = self.posterior.likelihood
         factors, bias, one = values[:, :-1], values[:, -1:], np.ones((len(values), 1))
         if users:
             return side_by_side([factors, bias, one])
@@ -151,13 +195,13 @@ class VBPCAScorer(PosteriorScorer):
     def guide_draws(
         self, users: Array, items: Array, count: int, rng: np.random.Generator
     ) -> Draws:
-        posterior, weights = self.posterior, np.ones((count, len(users)))
-        left = posterior.users.take(users, features=False).draws(count, rng)
-        right = posterior.items.take(items, features=False).draws(count, rng)
-        if posterior.likelihood.weighted:
-            shape, rate = posterior.weights[users].T
+        (left, rows), (right, columns) = self._gathered(True, users), self._gathered(False, items)
+        drawn = left.draws(count, rng)[:, rows], right.draws(count, rng)[:, columns]
+        weights = np.ones((count, len(users)))
+        if self.posterior.likelihood.weighted:
+            shape, rate = self._weights[users].T
             weights = rng.standard_gamma(shape, weights.shape) / rate
-        return Draws(left, right, weights)
+        return Draws(*drawn, weights)
 
     def from_sites(
         self, sites: dict[str, Array], seen: Interactions
@@ -184,7 +228,7 @@ class VBPCAScorer(PosteriorScorer):
         }
 
     @classmethod
-    def restore(cls, record: Record, seen: Interactions, diagonal: bool) -> Self:
+    def restore(cls, record: Record, seen: Interactions, diagonal: bool, most_rank: int) -> Self:
         users = VBPCASide.restore(record.part("users"), seen.n_users, None, diagonal)
         rank, (name, *numbers) = users.mean.shape[1] - 1, record["likelihood"]
         items = VBPCASide.restore(record.part("items"), seen.n_items, rank + 1, diagonal)
@@ -193,6 +237,7 @@ class VBPCAScorer(PosteriorScorer):
         exposure = record["exposure"] and Exposure.restore(record.part("exposure"), seen.n_items)
         width = len(exposure.for_users.typical) if exposure else 0
         principal = record["principal"] and Principal.restore(record.part("principal"), rank)
+        again = partial(cls.restore, diagonal=diagonal, most_rank=most_rank)
         return cls(
             posterior=posterior,
             trace=Trace.restore(record.part("trace")),
@@ -202,5 +247,6 @@ class VBPCAScorer(PosteriorScorer):
                 Design.restore(record.part("items"), width),
             ),
             principal=principal or Principal.of(posterior),
-            **cls.restored_fields(record, seen, rank),
+            most_rank=most_rank,
+            **cls.restored_fields(record, seen, rank, again),
         )

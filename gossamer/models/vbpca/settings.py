@@ -110,9 +110,9 @@ class VBPCA(Settings):
             have covariates and no edges become part of the fit.
         start : VBPCAFit, optional
             An earlier fit to part of the data, whose items are where these start.
-        engine : {"cavi", "svi", "nuts"}
-            The last two take the `options` of `refine` or of `sample`, and a `start` that was
-            fitted to this same data.
+        engine : {"cavi", "gibbs", "svi", "nuts"}
+            The last three take the `options` of the fit's `gibbs`, `refine` or `sample`, and a
+            `start` that was fitted to this same data.
         client : dask.distributed.Client, optional
             Fit on a cluster, with `data` a Dask frame or a folder of Parquet files. It is cut into
             `shards` (by default one for each worker), and read with the options in `reading`.
@@ -167,5 +167,5 @@ class VBPCA(Settings):
         return engines.run(fit, engine, seed, options, cold=True)
 
     def restore(self, seen: Interactions, record: Record) -> VBPCAFit:
-        scorer = VBPCAScorer.restore(record, seen, self.covariance == "diagonal")
+        scorer = VBPCAScorer.restore(record, seen, self.covariance == "diagonal", self.rank)
         return VBPCAFit(self, seen, scorer)

@@ -153,6 +153,8 @@ def train(
         exposure=exposure,
         designs=designs,
         principal=Principal.of(posterior),
+        most_rank=plan.rank,
+        seen=data,
     )
     if all(table is None for table in plan.tables):
         return data, scorer
@@ -180,4 +182,5 @@ def _with_edgeless(
     posterior = VBPCAPosterior(sides[0], sides[1], fitted.likelihood, weights)
     exposure = exposure and replace(exposure, rows=np.append(exposure.rows, -1)[orders[1]])
     scorer = replace(scorer, exposure=exposure).with_starts([(posterior, scorer.trace)])
-    return seen.with_edges(ids[0], ids[1], *edges), scorer
+    seen = seen.with_edges(ids[0], ids[1], *edges)
+    return seen, replace(scorer, seen=seen)

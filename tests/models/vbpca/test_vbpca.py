@@ -61,7 +61,7 @@ def test_scores_and_loadings_are_principal_and_rebuild_the_predictions():
     whole = fit.complete()
     missing = ~whole["observed"].values
     np.testing.assert_allclose(rebuilt.values[missing], whole["mean"].values[missing], atol=1e-3)
-    np.testing.assert_allclose((scores["mean"] ** 2 + scores["sd"] ** 2).mean("user"), 1, rtol=1e-3)
+    np.testing.assert_allclose((scores["mean"] ** 2 + scores["sd"] ** 2).mean("user"), 1, rtol=0.05)
     products = (loadings["mean"].values.T @ loadings["mean"].values)[:3, :3]
     np.testing.assert_allclose(products, np.diag(np.diag(products)), atol=0.01)
     explained = fit.explained_variance

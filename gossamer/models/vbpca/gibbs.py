@@ -1,0 +1,223 @@
+"""Gibbs sampling for VBPCA, hyperparameters included."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtrs
+
+from gossamer.arrays import Array
+from gossamer.inference.draws import Draw
+from gossamer.inference.graph import Edges
+from gossamer.inference.kernels.simd import LANES, padded_zeros
+from gossamer.inference.kernels.variates import Stream, each_with_stream
+from gossamer.models.likelihoods.base import VARIANCE_PRIOR, Likelihood
+from gossamer.models.vbpca import gibbs_kernels as kernels
+from gossamer.models.vbpca.diagonal import across
+from gossamer.models.vbpca.gaussians import layout, prior_precisions
+from gossamer.models.vbpca.posterior import VBPCAPosterior, VertexPrior
+from gossamer.models.vbpca.prior import VARIANCE_LIMITS, first_relevance
+from gossamer.threads import summed
+
+# A draw lands on the far side of its conditional mean (Adler 1981). That leaves the posterior as it
+# is, and shortens the random walk that the two sides otherwise take around each other.
+_RELAXATION = -0.5
+_GROUPS = slice(0, -1), slice(-1, None)  # the factors and the bias, as in `VertexPrior.relevance`
+
+
+class Vertices:
+    """One side's draw, in the layout of `Gaussians.mean`."""
+
+    def __init__(self, values: Array, features: Array, edges: Edges, *, users: bool) -> None:
+        self.features, self.edges, self.users = features, edges, users
+        self.vectors, self.slots, self.one = layout(values, users=users)
+
+    def values(self, prior: VertexPrior) -> Array:
+        """Return the factors and the bias."""
+        return np.asarray(self.vectors.take(self.slots, axis=1) * (prior.variances > 0))
+
+    def draw(
+        self,
+        other: Array,
+        prior: VertexPrior,
+        likelihood: Likelihood,
+        precisions: Array | None,
+        rng: np.random.Generator,
+    ) -> tuple[Array, Array, Array]:
+        """Draw the vertices, given the other side's vectors and the users' noise `precisions`.
+
+        Returns the sums of their squares and of their products with the features, and the
+        `stretch` of `kernels.draw_vertices`.
+        """
+        edges, size, offset = self.edges, len(self.slots), float(likelihood.offset)
+        terms = likelihood.draw_terms(
+            edges.values, lambda: across(edges, self.vectors, other) + np.float32(offset), rng
+        )
+        if precisions is not None:
+            each = np.repeat(precisions, edges.degrees) if self.users else precisions[edges.ends]
+            terms = terms[0] * each, terms[1] * each
+        given = offset, terms, (self.slots.astype(np.uintp), np.uintp(self.one))
+        coefficients, pulls = prior.coefficients.astype(np.float32), prior_precisions(prior)
+
+        def block(rows: slice, stream: Stream) -> tuple[Array, Array, Array]:
+            features, stretch = self.features[rows], np.zeros((size + 1, size))
+            scratch = padded_zeros(size + 2, size + 1), padded_zeros(4, size * size * LANES)
+            state = (features @ coefficients, pulls), _RELAXATION, self.vectors, other, stream
+            where = edges.arrays, rows.start, rows.stop
+            kernels.draw_vertices(*where, *given, *state, scratch, stretch)
+            drawn = self.vectors[rows][:, self.slots]
+            squares = np.einsum("ik,ik->k", drawn, drawn, dtype=float)
+            return squares, (features.T @ drawn).astype(float), stretch
+
+        sums: tuple[Array, Array, Array] = summed(
+            each_with_stream(block, edges.blocks(size * size // 2), rng)
+        )
+        return sums
+
+    def stretch(self, factors: Array) -> None:
+        """Multiply each coordinate by its factor."""
+        whole = np.ones(self.vectors.shape[1], np.float32)
+        whole[self.slots] = factors
+        self.vectors *= whole
+
+
+def draw_stretch(
+    stretch: Array, variances: Array, learned: Array, rng: np.random.Generator
+) -> Array:
+    """Draw a factor for each `learned` coordinate's vertices and prior sd together.
+
+    Given the vertices, a variance is known too well to move far. This step holds their standard
+    scores instead (Yu and Meng 2011). The edges propose, and the variance's prior accepts.
+    """
+    (shape, scale), factors = VARIANCE_PRIOR, np.ones(len(variances))
+    curvature = stretch[:-1] + np.tril(stretch[:-1], -1).T
+    for k in np.flatnonzero(learned & (np.diag(curvature) > 0)):
+        slope, sd = stretch[-1, k] - curvature[k] @ factors, curvature[k, k] ** -0.5
+        new = 1 + sd * (sd * slope + rng.standard_normal())
+        if new > 0 and variances[k] * new**2 < VARIANCE_LIMITS[1]:
+            gain = -(2 * shape + 1) * math.log(new) - scale / variances[k] * (new**-2 - 1)
+            factors[k] = new if gain > -rng.standard_exponential() else 1.0
+    return factors
+
+
+def draw_prior(
+    prior: VertexPrior, squares: Array, crosses: Array, learned: Array, rng: np.random.Generator
+) -> VertexPrior:
+    """Draw the `learned` variances with the coefficients integrated out, and then those."""
+    (shape, scale), count = VARIANCE_PRIOR, prior.gram[0, 0]
+    variances, coefficients = prior.variances.copy(), np.zeros_like(crosses)
+    for relevance, group in zip(prior.relevance.T, _GROUPS, strict=True):
+        if not (variances[group].any() and (relevance.any() or learned[group].any())):
+            continue
+        roots = np.sqrt(relevance)[:, None]
+        factor = dpotrf(np.eye(len(roots)) + roots * prior.gram * roots.T, lower=1)[0]
+        half = dtrtrs(factor, roots * crosses[:, group], lower=1)[0]
+        if learned[group].any():
+            residual = np.maximum(squares[group] - (half**2).sum(axis=0), 0)
+            drawn = (scale + residual / 2) / rng.standard_gamma(shape + count / 2, len(residual))
+            variances[group] = np.minimum(drawn, VARIANCE_LIMITS[1])
+        half += np.sqrt(variances[group]) * rng.standard_normal(half.shape)
+        coefficients[:, group] = roots * dtrtrs(factor, half, lower=1, trans=1)[0]
+    return replace(prior, variances=variances, coefficients=coefficients)
+
+
+def draw_relevance(prior: VertexPrior, rng: np.random.Generator) -> VertexPrior:
+    """Draw the features' relevance, whose prior is a variance's in units of its first value."""
+    (shape, scale), relevance = VARIANCE_PRIOR, prior.relevance.copy()
+    unit = first_relevance(prior.gram[0, 0], prior.gram)
+    for column, group in zip(relevance.T, _GROUPS, strict=True):
+        if column.any() and (variances := prior.variances[group]).any():
+            signal = prior.coefficients[:, group] ** 2 @ (1 / variances)
+            drawn = rng.standard_gamma(shape + len(variances) / 2, len(unit))
+            column[:] = np.minimum((scale * unit + signal / 2) / drawn, unit / scale**2)
+    return replace(prior, relevance=relevance)
+
+
+def _squared_errors(users: Vertices, items: Array, offset: float) -> Array:
+    errors = users.edges.values - np.float32(offset) - across(users.edges, users.vectors, items)
+    return users.edges.row_totals(errors**2)
+
+
+def _precisions(likelihood: Likelihood, weights: Array) -> Array | None:
+    return (weights / likelihood.noise_level).astype(np.float32) if likelihood.quadratic else None
+
+
+class VBPCASampler:
+    """A chain that begins at the means of a posterior.
+
+    Parameters
+    ----------
+    start : VBPCAPosterior
+        Its priors' `gram` must be that of its features.
+    edges : Edges
+        By user, with values on the likelihood's scale.
+    rng : numpy.random.Generator
+    learn : bool
+        Whether the hyperparameters are sampled. The Pyro model holds them.
+    """
+
+    def __init__(
+        self, start: VBPCAPosterior, edges: Edges, rng: np.random.Generator, learn: bool = True
+    ) -> None:
+        self.users = Vertices(start.users.mean, start.users.features, edges, users=True)
+        self.items = Vertices(start.items.mean, start.items.features, edges.flipped, users=False)
+        self.priors = [start.users.prior, start.items.prior]
+        self.likelihood = self.first_likelihood = start.likelihood
+        self.weights, self.rng, self.learn = start.weights[:, 0] / start.weights[:, 1], rng, learn
+
+    def sweep(self) -> None:
+        rng, precisions = self.rng, _precisions(self.likelihood, self.weights)
+        for side, (own, other) in enumerate([(self.users, self.items), (self.items, self.users)]):
+            prior = self.priors[side]
+            squares, crosses, stretch = own.draw(
+                other.vectors, prior, self.likelihood, precisions, rng
+            )
+            # Only the product of the two sides' scales is identified, so the users' stay at 1.
+            learned = self.learn & (prior.variances > 0) & ((prior.groups == 1) | (not own.users))
+            factors = draw_stretch(stretch, prior.variances, learned, rng)
+            own.stretch(factors)
+            prior = replace(prior, variances=prior.variances * factors**2)
+            prior = draw_prior(prior, squares * factors**2, crosses * factors, learned, rng)
+            self.priors[side] = draw_relevance(prior, rng) if self.learn else prior
+        if self.likelihood.quadratic:
+            errors = _squared_errors(self.users, self.items.vectors, self.likelihood.offset)
+            if self.learn:
+                self.likelihood = self.likelihood.draw_noise(errors, self.users.edges.degrees, rng)
+            self.weights = self.likelihood.draw_weights(errors, self.users.edges.degrees, rng)
+
+    def draw(self) -> Draw:
+        (users, items), likelihood = self.priors, self.likelihood
+        hyper = {"item_bias_variance": items.variances[-1]}
+        hyper |= {"user_bias_variance": users.variances[-1]} if users.variances[-1] else {}
+        hyper |= (
+            {"factor_variance": items.variances[:-1].sum()} if items.variances[:-1].size else {}
+        )
+        hyper |= {name: getattr(likelihood, name) for name in likelihood.parameters()}
+        ratio = self.first_likelihood.noise_level / likelihood.noise_level
+        vertices = self.users.values(users), self.items.values(items)
+        return Draw(*vertices, ratio * self.weights, hyper, (users, likelihood, ratio))
+
+
+class NewUsers:
+    """Users who follow a chain's items, and have no effect on them.
+
+    `edges` and `features` have a last row for an unknown user.
+    """
+
+    def __init__(
+        self, edges: Edges, features: Array, start: Array, rng: np.random.Generator
+    ) -> None:
+        edges, self.used = edges.compact()
+        self.users, self.rng = Vertices(start, features, edges, users=True), rng
+        self.weights = np.ones(edges.rows)
+
+    def follow(self, draw: Draw, sweeps: int) -> Draw:
+        (prior, likelihood, ratio), users = draw.given, self.users
+        items = layout(draw.items[self.used], users=False)[0]
+        for _ in range(sweeps):
+            if likelihood.quadratic:
+                errors = _squared_errors(users, items, likelihood.offset)
+                self.weights = likelihood.draw_weights(errors, users.edges.degrees, self.rng)
+            users.draw(items, prior, likelihood, _precisions(likelihood, self.weights), self.rng)
+        weights = ratio * self.weights
+        return replace(draw, users=users.values(prior), weights=weights, trained=draw.users)
