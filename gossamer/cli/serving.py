@@ -14,7 +14,11 @@ from gossamer.errors import GossamerError, NoRowsError, require_choice
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `gossamer fit`.")]
 Length = Annotated[int, typer.Option("-n", help="The length of each list.")]
-History = Annotated[Path | None, typer.Option(metavar="FILE", help="The edges of new users.")]
+History = Annotated[Path | None, typer.Option(metavar="FILE", help="Users' new edges.")]
+Replace = Annotated[
+    bool, typer.Option("--replace", help="Forget what else the users of --history have seen.")
+]
+Labels = Annotated[Path | None, typer.Option(metavar="FILE", help="Items, with a title for each.")]
 
 
 def _with_settings(model: Any, settings: dict[str, Any]) -> Any:
@@ -105,15 +109,25 @@ def fit(
     )
 
 
-def _with_history(fitted: Any, history: Path | None, reading: Reading) -> Any:
+def _with_history(fitted: Any, history: Path | None, replace: bool, reading: Reading) -> Any:
     if history is None:
+        if replace:
+            raise GossamerError("--replace needs a --history file.")
         return fitted
     try:
         edges = common.read(history, {**fitted.reading_options, **reading}, fitted.items)
     except NoRowsError as error:
         common.say(f'{error} The empty history stands for one user, "new".')
         edges = None
-    return fitted.fold_in(edges)
+    return fitted.fold_in(edges, replace=replace)
+
+
+def _titled(table: Any, fitted: Any, labels: Path | None, columns: dict[str, str]) -> Any:
+    if labels is None:
+        return table
+    from gossamer.report.labels import with_titles
+
+    return with_titles(table, labels, fitted.items, fitted.schema, columns)
 
 
 @reads
@@ -122,6 +136,7 @@ def predict(
     pairs: Annotated[Path, typer.Argument(metavar="PAIRS", help="A file of users and items.")],
     *,
     history: History = None,
+    replace: Replace = False,
     output: TableFile = None,
     json: Json = False,
     reading: Reading,
@@ -130,7 +145,7 @@ def predict(
     common.check_table(output, json, model, pairs, history)
     fitted = gs.load(model)
     users, items = gs.io.read_pairs(pairs, fitted.items, **fitted.reading_options | reading)
-    table = _with_history(fitted, history, reading).predict({0: users, 1: items})
+    table = _with_history(fitted, history, replace, reading).predict({0: users, 1: items})
     unknown = (~table["known_user"]).sum(), (~table["known_item"]).sum()
     common.say(
         "{:,} pairs: {:,} with an unknown user, {:,} with an unknown item.".format(
@@ -146,33 +161,53 @@ def recommend(
     users: Annotated[list[str] | None, typer.Argument(help="By default, every user.")] = None,
     *,
     history: History = None,
+    replace: Replace = False,
     n: Length = 10,
     candidates: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The items to choose from, one to a row.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Choose from these items, or pairs of user and item."),
     ] = None,
+    exclude: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Leave out these items, or pairs of user and item."),
+    ] = None,
+    repeats: Annotated[bool | None, typer.Option(help="Whether seen items may be listed.")] = None,
+    by: Annotated[str, typer.Option(help="For ratings and votes: interest or value.")] = "interest",
     explore: Annotated[bool, typer.Option("--explore", help="Rank by a posterior draw.")] = False,
     seed: Seed = 0,
+    labels: Labels = None,
     output: TableFile = None,
     json: Json = False,
     reading: Reading,
 ) -> None:
     """List the best unseen items for known users, or for new ones."""
-    common.check_table(output, json, model, history, candidates)
+    common.check_table(output, json, model, history, candidates, exclude, labels)
     if reading and history is None:
         flag = "--" + next(iter(reading)).replace("_", "-")
         raise GossamerError(f"{flag} describes a --history file. Name users after the model.")
-    fitted = _with_history(gs.load(model), history, reading)
-    table = fitted.recommend(users or None, n, candidates, explore=explore, seed=seed)
-    common.show_table(table, output, json)
+    fitted = _with_history(gs.load(model), history, replace, reading)
+    options = {"exclude": exclude, "repeats": repeats, "by": by, "explore": explore, "seed": seed}
+    table = fitted.recommend(users or None, n, candidates, **options)
+    if unknown := table["user"][~table["known_user"]].nunique():
+        common.say(f"Unknown users, who get the list for a newcomer: {unknown:,}.")
+    common.show_table(_titled(table, fitted, labels, {"item": "title"}), output, json)
 
 
 def similar(
     model: ModelFile,
     items: Annotated[list[str] | None, typer.Argument(help="By default, every item.")] = None,
+    *,
     n: Length = 10,
+    shrinkage: Annotated[
+        float | None, typer.Option(help="Users added to each item; 0 gives the plain cosine.")
+    ] = None,
+    labels: Labels = None,
     output: TableFile = None,
     json: Json = False,
 ) -> None:
     """List the items that are most like others."""
-    common.check_table(output, json, model)
-    common.show_table(gs.load(model).similar_items(items or None, n), output, json)
+    common.check_table(output, json, model, labels)
+    fitted, options = gs.load(model), {} if shrinkage is None else {"shrinkage": shrinkage}
+    table = fitted.similar_items(items or None, n, **options)
+    columns = {"item": "title", "similar_item": "similar_title"}
+    common.show_table(_titled(table, fitted, labels, columns), output, json)

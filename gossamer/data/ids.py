@@ -17,6 +17,8 @@ from gossamer.errors import GossamerError
 # Text that an int64 prints as. "007" and "+7" are not the integer 7.
 _INTEGER = r"^(0|-?[1-9][0-9]{0,18})$"
 _INTEGER_LIMIT = 2**63
+# So few ids of these types are found sooner one by one than by way of a pandas column.
+_FEW, _PLAIN = 200, (str, int, np.int64, np.int32)
 
 
 class Ids:
@@ -80,6 +82,9 @@ class Ids:
 
     def codes(self, column: Any) -> Array:
         """Return the int32 code of each entry of `column`, and -1 for an id that is not here."""
+        few = [column] if isinstance(column, _PLAIN) else column
+        if isinstance(few, list) and len(few) <= _FEW and all(type(one) in _PLAIN for one in few):
+            return np.array([self._code(label) for label in few], np.int32)
         codes, distinct = pd.factorize(as_column(column))
         labels = _canonical(distinct)
         found = np.full(len(labels) + 1, -1, np.int32)  # the last slot serves missing entries
@@ -90,6 +95,16 @@ class Ids:
             found[:-1] = self._index.get_indexer(labels.astype("string").astype(object))
         result: Array = found[codes]
         return result
+
+    def _code(self, label: Any) -> int:
+        if self.values.dtype != np.int64:
+            label = str(label)
+        elif not isinstance(label, str) or re.fullmatch(_INTEGER, label):
+            label = int(label)
+        try:
+            return int(self._index.get_loc(label))
+        except (KeyError, OverflowError):
+            return -1
 
     def integer_count(self) -> int:
         """Return how many of the ids are integers; they come first."""

@@ -51,6 +51,26 @@ def top_of_pairs(
     return result
 
 
+def top_among(
+    score: Callable[[Array, Array], Array], users: Array, offered: Edges, seen: Edges, n: int
+) -> Ranking:
+    """Rank each user's own row of `offered`, by scoring those pairs."""
+    result = Ranking.empty(len(users), min(n, int(offered.degrees.max(initial=0))))
+    if len(offered.ends):
+        values = score(np.repeat(users, offered.degrees), offered.ends).astype(np.float64)
+        given = values, offered.starts, offered.ends, seen.starts, seen.ends
+        kernels.top_of_edges(*given, result.scores, result.codes)
+    return result
+
+
+def reordered(codes: Array, scores: Array, n: int) -> Ranking:
+    """Return the best `n` of each row. Of two equal scores, the lower code is the better."""
+    result, starts = Ranking.empty(len(codes), n), np.arange(len(codes) + 1)
+    given = scores.ravel(), starts * codes.shape[1], codes.ravel(), 0 * starts, codes[:0].ravel()
+    kernels.top_of_edges(*given, result.scores, result.codes)
+    return result
+
+
 class Catalogue:
     """Item vectors arranged for finding the largest dot products.
 
@@ -94,12 +114,13 @@ class Catalogue:
             ceilings = self.high @ np.maximum(some, 0).T
             if some.min() < 0:
                 ceilings += self.low @ np.minimum(some, 0).T
-            some = np.pad(some, ((0, 0), (0, self.width - some.shape[1])))
+            if some.shape[1] < self.width:
+                some = np.pad(some, ((0, 0), (0, self.width - some.shape[1])))
             given = some, self.panels, self.items, ceilings, seen.starts[rows.start :], seen.ends
             scratch = padded_zeros(3, len(some))
             kernels.top_of_panels(*given, result.scores[rows], result.codes[rows], scratch)
 
-        blocks = spans(len(users), int(np.clip(2**22 // len(self.panels), 16, 128)))
+        blocks = spans(len(users), min(max(2**22 // len(self.panels), 16), 128))
         with serial_blas(), task("ranking", -(-len(blocks) // 64)) as advance:
             for group in spans(len(blocks), 64):
                 each(block, blocks[group])

@@ -65,8 +65,12 @@ def read_ids(source: Any, side: Side, known: Ids, **options: Unpack[Options]) ->
     if not isinstance(source, pd.DataFrame | os.PathLike):  # text is one id, and not a path
         return as_column(source)
     with opened_table(source, options, known, with_index=has_own_index(source)) as table:
-        rows = table.load([_id_column(table, side, known, options)])
-        return pd.Series(complete_ids(rows.columns, rows.place, table))
+        return ids_in(table, side, known, options)
+
+
+def ids_in(table: Table, side: Side, known: Ids, options: Options) -> pd.Series:
+    rows = table.load([_id_column(table, side, known, options)])
+    return pd.Series(complete_ids(rows.columns, rows.place, table))
 
 
 def _id_column(table: Table, side: Side | None, known: Ids | None, options: Options) -> int:

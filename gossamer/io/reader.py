@@ -70,10 +70,14 @@ def read_pairs(
     if isinstance(source, list | tuple | pd.DataFrame) and not len(source):
         return pd.Series(name="user", dtype=object), pd.Series(name="item", dtype=object)
     with opened_table(source, options, known) as table:
-        user, item = find_columns(table, options, ("user", "item")).values()
-        rows = table.load([*user, *item])
-        sides = rows.columns[: len(user)], rows.columns[len(user) :]
-        users, items = (complete_ids(columns, rows.place, table) for columns in sides)
+        return pairs_in(table, options)
+
+
+def pairs_in(table: Table, options: Options) -> tuple[pd.Series, pd.Series]:
+    user, item = find_columns(table, options, ("user", "item")).values()
+    rows = table.load([*user, *item])
+    sides = rows.columns[: len(user)], rows.columns[len(user) :]
+    users, items = (complete_ids(columns, rows.place, table) for columns in sides)
     return pd.Series(users, name="user"), pd.Series(items, name="item")
 
 

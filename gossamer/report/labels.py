@@ -14,6 +14,7 @@ from gossamer.data.ids import id_text
 from gossamer.errors import GossamerError
 from gossamer.io import read_attributes
 from gossamer.report.figures import literal
+from gossamer.serving.lookup import matching_codes
 
 _USUAL = "title", "name", "label"
 
@@ -43,6 +44,21 @@ def titles(ids: Ids, labels: Any, codes: Array) -> list[str]:
         wanted = np.isin(known, codes)
         found = dict(zip(known[wanted].tolist(), given[wanted], strict=True))
     return [id_text(found.get(code, ids[code])) for code in codes.tolist()]
+
+
+def with_titles(
+    table: pd.DataFrame, labels: Any, items: Ids, schema: Schema, columns: dict[str, str]
+) -> pd.DataFrame:
+    """Return a table with titles after its `columns` of items, under the names that they map to.
+
+    An item without a title shows its id.
+    """
+    given = read_labels(labels, items, schema)
+    matching_codes(items, given.index, "labelled items")
+    every, table = np.array(titles(items, given, np.arange(len(items))), object), table.copy()
+    for column, name in columns.items():
+        table.insert(list(table).index(column) + 1, name, every[items.codes(table[column])])
+    return table
 
 
 def plot_label(title: str, width: int, *, flush_right: bool = False) -> str:

@@ -3,23 +3,35 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
 from operator import attrgetter
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
+import numpy as np
 import pandas as pd
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, fields_only
 from gossamer.data import Ids, Interactions, Options, Schema
-from gossamer.errors import GossamerError, require_count
+from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.io import read_pairs
 from gossamer.io.archive import write_archive
-from gossamer.serving.lists import ranking_table, recommendations
-from gossamer.serving.lookup import hidden_mask, known_codes, matching_items, read_history, some_of
-from gossamer.serving.scorer import Scorer
+from gossamer.serving import lists
+from gossamer.serving.choices import Choices, choose, met_by
+from gossamer.serving.covariates import read_covariates
+from gossamer.serving.history import hidden_mask, read_history
+from gossamer.serving.interest import ByInterest
+from gossamer.serving.lists import Lists, ranking_table
+from gossamer.serving.lookup import Asked, known_codes, some_of
+from gossamer.serving.scorer import Ranker, Scorer
 from gossamer.serving.storage import saved_edges
+from gossamer.serving.vectors import LabelledVectors, Vectors
 from gossamer.threads import serial_blas
 
 Held_co = TypeVar("Held_co", bound=Scorer, covariant=True)
+Order = Literal["interest", "value"]
+
+SHRINKAGE = 10.0  # users; `experiments.benchmarks.serving` compares others on validation splits
 
 
 def held(path: str) -> Any:
@@ -44,6 +56,8 @@ class Fit(Generic[Held_co]):
     settings: Any
     seen: Interactions
     scorer: Held_co
+
+    __getstate__ = fields_only
 
     @property
     def users(self) -> Ids:
@@ -101,6 +115,9 @@ class Fit(Generic[Held_co]):
         n: int = 10,
         candidates: Any = None,
         *,
+        exclude: Any = None,
+        repeats: bool | None = None,
+        by: Order = "interest",
         explore: bool = False,
         seed: int = 0,
     ) -> pd.DataFrame:
@@ -109,11 +126,18 @@ class Fit(Generic[Held_co]):
         Parameters
         ----------
         users : id or collection of ids, optional
-            All users by default.
+            By default all users, or those of a table of `candidates`. One that the model does not
+            know gets the list for a newcomer.
         n : int
             The length of a list. It is shorter if fewer items are left.
-        candidates : collection of ids, frame or Path, optional
-            The items to choose from. Those that the model does not know are left out.
+        candidates, exclude : collection of ids, table or Path, optional
+            The items to choose from, and those to leave out. Ids hold for all users, and a table
+            of (user, item) pairs for each user their own. Unknown items are never listed.
+        repeats : bool, optional
+            Whether a list may hold items that the user has seen. By default the model decides.
+        by : {"interest", "value"}
+            For ratings and votes, "interest" weighs whether a user would look at an item as well
+            as whether they would like it, and "value" ranks by the predicted value alone.
         explore : bool
             Rank by one draw from the posterior instead of its mean (Thompson sampling).
         seed : int
@@ -122,20 +146,68 @@ class Fit(Generic[Held_co]):
         Returns
         -------
         pandas.DataFrame
-            `user`, `rank` (from 1), `item` and `score`; for a Bayesian model also `sd`, as
-            in `predict`. The fit's `intervals` of this table say how sure its scores are.
+            `user`, `rank` (from 1), `item`, `score` and, last, `known_user`. Lists by interest
+            also have the `mean` of `predict`, and those of a Bayesian model its `sd`.
         """
         require_count("n", n)
-        advice = "Use fold_in, or --history, to recommend for new users."
-        user = known_codes(self.users, users, "user", advice)
-        items = None if candidates is None else matching_items(self.seen, candidates, "candidates")
-        with serial_blas():
-            if (ranker := self.scorer.drawn(seed) if explore else self.scorer) is None:
-                raise GossamerError(f"{type(self.settings).__name__} has no posterior to explore.")
-            return recommendations(self.scorer, ranker, self.seen, user, items, n)
+        asked, choices = choose(self.seen, users, candidates, exclude, self._repeats(repeats))
 
-    def similar_items(self, items: Any = None, n: int = 10) -> pd.DataFrame:
-        """List the `n` nearest other items, by cosine, for some items or for all.
+        def listed(fit: Self, user: Array, choices: Choices) -> Lists:
+            return lists.best(fit.scorer, fit._ranker(by, explore, seed), user, choices, n)
+
+        known = asked.codes >= 0
+        with serial_blas():
+            if known.all():
+                found = listed(self, asked.codes, choices)
+            else:
+                old, new = np.flatnonzero(known), np.flatnonzero(~known)
+                found = listed(self._newcomer, np.zeros(len(new), np.int32), choices.of_users(new))
+                if len(old):
+                    others = listed(self, asked.codes[old], choices.of_users(old))
+                    found = lists.interleaved([found, others], [new, old])
+        return found.table("user", asked, "item", self.items)
+
+    def audience(
+        self, items: Any, n: int = 10, *, repeats: bool | None = None, by: Order = "interest"
+    ) -> pd.DataFrame:
+        """List the `n` users who score each of some items highest, of those who have not seen it.
+
+        `repeats` and `by` are as in `recommend`. The prior answers for an unknown item.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `item`, `rank` (from 1), `user`, `score` and `known_item`.
+        """
+        require_count("n", n)
+        asked = Asked.among(self.items, items, "item")
+        met = met_by(self.seen, asked.codes, self._repeats(repeats))
+        with serial_blas():
+            found = lists.audience(self._ranker(by, False, 0), asked.codes, met, n)
+        return found.table("item", asked, "user", self.users)
+
+    def _repeats(self, wanted: bool | None) -> bool:
+        require_choice("repeats", wanted, (None, True, False))
+        return self.scorer.repeats if wanted is None else wanted
+
+    def _ranker(self, by: Order, explore: bool, seed: int) -> Ranker:
+        require_choice("by", by, ("interest", "value"))
+        if (ranker := self.scorer.drawn(seed) if explore else self.scorer) is None:
+            raise GossamerError(f"{type(self.settings).__name__} has no posterior to explore.")
+        interest = self.scorer.interest() if by == "interest" else None
+        return ranker if interest is None else ByInterest(ranker, *interest)
+
+    @cached_property
+    def _newcomer(self) -> Self:
+        return self.fold_in(None)
+
+    def similar_items(
+        self, items: Any = None, n: int = 10, *, shrinkage: float = SHRINKAGE
+    ) -> pd.DataFrame:
+        """List the `n` nearest other items, for some items or for all.
+
+        The score is a cosine, as if each item had `shrinkage` more users who met nothing else.
+        That keeps out items whose likeness rests on a user or two. With 0, it is the plain cosine.
 
         Returns
         -------
@@ -143,30 +215,68 @@ class Fit(Generic[Held_co]):
             `item`, `rank` (from 1), `similar_item` and `score`.
         """
         require_count("n", n)
+        if not (isinstance(shrinkage, Real) and 0 <= shrinkage < np.inf):
+            raise GossamerError(f"shrinkage must be a number of at least 0, not {shrinkage!r}.")
         item = known_codes(self.items, items, "item", "")
         with serial_blas():
-            ranking = self.scorer.similar(item, min(n, len(self.items)))
+            ranking = self.scorer.similar(item, min(n, len(self.items)), shrinkage)
         if ranking is None:
             raise GossamerError(f"{type(self.settings).__name__} has no notion of similar items.")
         return ranking_table(ranking, "item", self.items[item], "similar_item", self.items)
 
-    def fold_in(self, history: Any, hidden_items: Any = None, *, users: Any = None) -> Self:
-        """Return a fit for new users. The items stay as they are.
+    @property
+    def vectors(self) -> LabelledVectors:
+        """The `users` and `items` as vectors, for an outside index that searches by inner product.
+
+        Their dot product is the `score` of `recommend` with ``by="value"``. A blend gives the
+        vectors of its sparse NMF, which find the candidates for it to rank.
+        """
+        with serial_blas():
+            if (embedding := self.scorer.embedding()) is None:
+                raise GossamerError(f"This {type(self.settings).__name__} fit has no vectors.")
+            looks = getattr(self.scorer.interest(), "looks", None)
+        vectors = LabelledVectors.of(embedding, self.seen)
+        if isinstance(looks, Vectors):
+            return vectors._replace(looks=LabelledVectors.of(looks, self.seen))
+        return vectors
+
+    def fold_in(
+        self,
+        history: Any,
+        hidden_items: Any = None,
+        *,
+        users: Any = None,
+        replace: bool = False,
+        user_covariates: Any = None,
+    ) -> Self:
+        """Return a fit for some new or returning users. The items stay as they are.
 
         Parameters
         ----------
         history : Interactions, frame, list of rows, or path
-            The new users' edges. Those to items that the model does not know are left out.
+            The users' new edges. Those to items that the model does not know are left out.
         hidden_items : collection of ids, optional
             Items that these users were not offered, so that a missing edge says nothing. Any edges
             to them are left out.
         users : collection of ids, optional
-            More new users, who have no history. With neither, there is one, called "new".
+            More users, who have no new edges. With neither, there is one, called "new".
+        replace : bool
+            Forget the edges that this fit has for these users. By default the history adds to
+            them: counts and weights add up, and a new vote or rating takes the old one's place.
+        user_covariates : frame or path, optional
+            Describes the users, as it did in `fit`.
         """
         hidden = hidden_mask(self.seen, hidden_items)
-        seen = read_history(self.seen, history, hidden, users)
+        seen = read_history(self.seen, history, hidden, users, replace)
+        table = read_covariates(user_covariates, "user", seen)
         with serial_blas():
-            return type(self)(self.settings, seen, self.scorer.fold(seen, hidden))
+            return type(self)(self.settings, seen, self._folded(seen, hidden, table))
+
+    def _folded(self, seen: Interactions, hidden: Array, table: pd.DataFrame | None) -> Held_co:
+        """Return the scorer of some users. A model that takes covariates uses their `table`."""
+        if table is not None:
+            raise GossamerError("The model was fitted without user covariates.")
+        return self.scorer.fold(seen, hidden)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to one netCDF file, which `gossamer.load` opens."""

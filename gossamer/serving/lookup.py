@@ -1,20 +1,18 @@
 """Finding the ids that users name among those of a fit."""
 
 import warnings
-from collections.abc import Sized
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions
+from gossamer.data import Ids
 from gossamer.data.ids import as_column
 from gossamer.errors import GossamerError
-from gossamer.inference.inputs import as_interactions
-from gossamer.io import read_ids
-from gossamer.io.formats import is_path
+
+_MANY = 10  # when so many ids are all unknown, they are likelier to be the wrong ids than new ones
 
 
 def some_of(ids: Any) -> str:
@@ -44,53 +42,44 @@ def joined(ids: Ids, more: Any) -> tuple[Ids, Array]:
     return both, codes[: len(ids)]
 
 
-def matching_items(model: Interactions, items: Any, role: str) -> Array:
-    """Return the sorted codes of the known ones among some items, if there is any."""
-    items = read_ids(items, "item", model.items, schema=model.schema)
-    codes = model.items.codes(items)
+def mismatch(ids: Ids, given: Any, role: str) -> str:
+    """Say that none of some ids is known."""
+    return (
+        f"The ids do not match: the model knows none of the {role} ({some_of(given)}). "
+        f"Its own look like {some_of(ids)}."
+    )
+
+
+def matching_codes(ids: Ids, given: Any, role: str) -> Array:
+    """Return the codes of some ids, of which at least one must be known."""
+    codes = ids.codes(given)
     if len(codes) and codes.max() < 0:
-        raise GossamerError(
-            f"The ids do not match: the model knows none of the {role} ({some_of(items)}). "
-            f"Its items look like {some_of(model.items)}."
-        )
-    return np.unique(codes[codes >= 0])
+        raise GossamerError(mismatch(ids, given, role))
+    return codes
 
 
-def hidden_mask(model: Interactions, hidden_items: Any) -> Array:
-    hidden = np.zeros(model.n_items, bool)
-    if hidden_items is not None:
-        hidden[matching_items(model, hidden_items, "hidden items")] = True
-    if hidden.all():
-        raise GossamerError("Every item is hidden, so no history can say anything.")
-    return hidden
+class Asked(NamedTuple):
+    """The distinct ids that a call names, in its order, and their codes, with -1 if unknown."""
 
+    labels: Array
+    codes: Array
 
-def read_history(model: Interactions, source: Any, hidden: Array, extra: Any) -> Interactions:
-    """Return new users' edges over a `model`'s items. The `extra` users have none."""
-    sized = isinstance(source, Sized) and not is_path(source) and not sparse.issparse(source)
-    if source is None or (sized and not len(source)):
-        users = Ids.encode(["new"] if extra is None else extra)[0]
-        none = np.zeros(0, np.int32)
-        return model.with_edges(users, model.items, none, none, none)
-    history = as_interactions(source, model.items, schema=model.schema)
-    if model.kind == "binary":
-        history = history.binary()
-    elif history.kind != model.kind and not (history.implicit and model.implicit):
-        raise GossamerError(
-            f"The model was fitted to {model.kind}, but the history holds {history.kind}. "
-            f'It needs a column of values, read with kind="{model.kind}".'
-        )
-    users, user = history.users, history.user_codes
-    if extra is not None:
-        users, moved = joined(users, extra)
-        user = moved[user]
-    item = model.items.codes(history.items)[history.item_codes]
-    kept = (item >= 0) & ~hidden[item]
-    edges = user[kept], item[kept], history.values[kept]
-    if item.max() < 0:
-        warnings.warn(
-            f"The model knows none of the history's items ({some_of(history.items)}), so it "
-            f"answers from the prior. Its items look like {some_of(model.items)}.",
-            stacklevel=3,
-        )
-    return model.with_edges(users, model.items, *edges)
+    @classmethod
+    def among(cls, ids: Ids, wanted: Any, side: str) -> "Asked":
+        """Find `wanted`, or take all `ids` if that is None."""
+        if wanted is None:
+            return cls(ids.values, np.arange(len(ids), dtype=np.int32))
+        wanted = list(wanted) if isinstance(wanted, Iterator) else wanted
+        codes = ids.codes(wanted)
+        if codes.min(initial=0) >= 0:
+            codes = codes if len(codes) < 2 else pd.unique(codes)
+            return cls(ids[codes], codes)
+        named, places = Ids.encode(wanted, parse_integers=ids.values.dtype == np.int64)
+        if codes.max() < 0 and len(named) >= _MANY:
+            if (named.integer_count() == len(named)) != (ids.integer_count() == len(ids)):
+                raise GossamerError(mismatch(ids, wanted, f"{side}s"))
+            warnings.warn(mismatch(ids, wanted, f"{side}s"), stacklevel=4)
+        firsts = np.sort(np.unique(places, return_index=True)[1])
+        labels = named[places[firsts]]
+        as_text = ids.values.dtype != np.int64
+        return cls(labels.astype(str).astype(object) if as_text else labels, codes[firsts])

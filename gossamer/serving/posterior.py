@@ -149,6 +149,9 @@ class PosteriorScorer(Scorer):
     def vectors(self) -> Vectors:
         return Vectors(self.side_vectors(True), self.item_vectors, self.cache)
 
+    def embedding(self) -> Vectors | None:
+        return self.vectors
+
     @property
     def chain(self) -> Chain | None:
         if self.seen is None:

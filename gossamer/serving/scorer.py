@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -37,6 +37,31 @@ class Ranker(Protocol):
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking: ...
 
 
+class Embedding(Protocol):
+    """Each side's vectors, perhaps padded with zeros. The last serves an unknown id."""
+
+    @property
+    def users(self) -> Array: ...
+
+    @property
+    def items(self) -> Array: ...
+
+
+class Interest(NamedTuple):
+    """What a list of ratings or votes is ordered by: `looks` times `liking`.
+
+    Attributes
+    ----------
+    looks : Ranker
+        Its scores, which are positive, say how likely a user is to meet an item at all.
+    liking : callable
+        Turns the scorer's scores into the chance, from 0 to 1, of a good rating or an upvote.
+    """
+
+    looks: Ranker
+    liking: Callable[[Array], Array]
+
+
 def all_unless(items: Array | None, seen: Edges) -> Array:
     """Return the codes of some candidates, or without any those of all items."""
     return np.arange(seen.columns, dtype=np.int32) if items is None else items
@@ -65,6 +90,11 @@ class Scorer(ABC):
     def saved(self) -> Tree:
         """Return the named arrays and numbers from which `Settings.restore` builds this again."""
 
+    @property
+    def repeats(self) -> bool:
+        """Whether lists hold items that the user has seen, unless the caller says otherwise."""
+        return False
+
     def facts(self) -> dict[str, Any]:
         """Return what the fit chose or learned, for its summary."""
         return {}
@@ -78,11 +108,25 @@ class Scorer(ABC):
         return None
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
-        """Rank the sorted codes `items`, or all items, for each user. `seen` has a row for each."""
+        """Rank the sorted codes `items`, or all items, for each user, who is never unknown.
+
+        `seen` has a row for each entry of `user`, with all that is to stay out of that list.
+        """
         return top_of_pairs(self.score, user, all_unless(items, seen), seen, n)
 
-    def similar(self, item: Array, n: int) -> Ranking | None:
-        """Rank the other items for each item, if the model has a notion of that."""
+    def interest(self) -> Interest | None:
+        """Return what else lists weigh, if scores are values and the model knows who looks."""
+        return None
+
+    def similar(self, item: Array, n: int, shrinkage: float) -> Ranking | None:
+        """Rank the other items for each item, if the model has a notion of that.
+
+        Each item counts as if it had `shrinkage` more users, who met nothing else.
+        """
+        return None
+
+    def embedding(self) -> Embedding | None:
+        """Return vectors whose dot products are the scores, or else find items that score well."""
         return None
 
     def drawn(self, seed: int) -> Ranker | None:

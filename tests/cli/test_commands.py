@@ -97,6 +97,37 @@ def test_candidates_and_an_empty_history_come_from_files(run, tmp_path):
     assert sorted(listed["item"]) == [7, 27]
 
 
+def test_lists_take_exclusions_pairs_and_titles(run, tmp_path):
+    run("fit plays.csv --model nmf --rank 4 -o model.nc")
+    run("recommend model.nc u1 stranger -n 2 -o shown.csv")
+    shown = pd.read_csv("shown.csv")
+    assert shown["known_user"].tolist() == [True, True, False, False]
+    longer = table(run("recommend model.nc u1 stranger -n 4"))
+    following = table(run("recommend model.nc u1 stranger -n 2 --exclude shown.csv"))
+    assert following["item"].tolist() == longer[longer["rank"] > 2]["item"].tolist()
+    assert table(run("recommend model.nc --candidates shown.csv"))["item"].equals(shown["item"])
+
+    first, second = shown["item"][:2]
+    (tmp_path / "titles.csv").write_text(f"item,year,title\n{first},1999,Emma\n")
+    titled = table(run("recommend model.nc u1 -n 2 --labels titles.csv"))
+    assert titled["title"].tolist() == ["Emma", str(second)]
+    similar = table(run(f"similar model.nc {first} {second} -n 99 --labels titles.csv"))
+    assert (similar["title"] == "Emma").equals(similar["item"] == first)
+    assert (similar["similar_title"] == "Emma").equals(similar["similar_item"] == first)
+    (tmp_path / "other.csv").write_text("item,title\nx,Emma\n")
+    assert "ids do not match" in run("similar model.nc --labels other.csv")
+
+
+def test_a_history_adds_to_a_known_users_unless_it_replaces_it(run, tmp_path):
+    run("fit plays.csv --model popularity -o model.nc")
+    before = table(run("recommend model.nc u1 -n 99"))
+    (tmp_path / "more.csv").write_text(f"user,item,plays\nu1,{before['item'][0]},1\n")
+    line = "recommend model.nc --history more.csv -n 99"
+    assert table(run(line))["item"].tolist() == before["item"][1:].tolist()
+    assert len(table(run(f"{line} --replace"))) == len(gs.load("model.nc").items) - 1
+    assert "needs a --history" in run("recommend model.nc --replace")
+
+
 def test_split_writes_either_protocol(run):
     run("split votes.csv -o parts --seed 3")
     split = gs.evaluation.LookupHeldout().split(gs.read("votes.csv"), 3)

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -71,8 +71,6 @@ def test_ids_that_do_not_match_are_named(name):
     fit = fitted(name)[0]
     with pytest.raises(gs.GossamerError, match="ids do not match"):
         fit.predict([(7, "u0")])
-    with pytest.raises(gs.GossamerError, match=r"'nobody'.*fold_in"):
-        fit.recommend(["u0", "nobody"])
     with pytest.raises(gs.GossamerError, match="ids do not match"):
         fit.recommend(candidates=["nothing"])
 
@@ -181,7 +179,7 @@ def test_fold_in_of_a_users_own_history_gives_nearly_their_predictions(name):
         False
     )
     before = fit.predict(pairs)
-    old, new = before["mean"], fit.fold_in(frame).predict(pairs)["mean"]
+    old, new = before["mean"], fit.fold_in(frame, replace=True).predict(pairs)["mean"]
     # User-wise, a returning user finds their old self as the nearest neighbour.
     assert (
         np.sqrt(((new - old) ** 2).mean()) <= (0.6 if name == "knn by user" else 0.15) * old.std()
@@ -244,10 +242,9 @@ def test_bayesian_models_give_uncertainty_and_explore(name):
 @pytest.mark.parametrize("name", ["vbpca ratings", "nmf counts"])
 def test_exploration_draws_from_the_reported_interval(name):
     fit = fitted(name)[0]
-    best = fit.intervals(fit.recommend("u0", 1)).iloc[0]
-    scores = [
-        fit.recommend("u0", 1, [best["item"]], explore=True, seed=s)["score"][0] for s in range(300)
-    ]
+    best = fit.intervals(fit.recommend("u0", 1, by="value")).iloc[0]
+    draw = partial(fit.recommend, "u0", 1, [best["item"]], by="value", explore=True)
+    scores = [draw(seed=seed)["score"][0] for seed in range(300)]
     distance = np.sqrt(np.mean((scores - best["score"]) ** 2))
     assert distance == pytest.approx(best["score_sd"], rel=0.25)
     assert 0.8 < pd.Series(scores).between(best["score_low"], best["score_high"]).mean() < 0.97

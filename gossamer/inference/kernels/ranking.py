@@ -71,6 +71,25 @@ def top_of_rows(
 
 
 @kernel
+def top_of_edges(
+    values: Array,
+    firsts: Array,
+    items: Array,
+    starts: Array,
+    seen: Array,
+    scores: Array,
+    codes: Array,
+) -> None:
+    """Rank each row's own `items`, from `firsts[row]` on, leaving out the `seen` ones and -1."""
+    for row in range(len(scores)):
+        for edge in range(firsts[row], firsts[row + 1]):
+            item = items[edge]
+            if item >= 0 and not _has(seen, starts[row], starts[row + 1], item):
+                offer(scores[row], codes[row], values[edge], item)
+        sort_heap(scores[row], codes[row])
+
+
+@kernel
 def top_of_panels(
     users: Array,
     panels: Array,

@@ -1,6 +1,7 @@
 """Scores that ignore the user, and scores that ignore the data."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -64,9 +65,16 @@ class RandomScorer(Scorer):
         draws = uniforms(keys + item.astype(np.uint64), self.seed, 7)
         return {"mean": self.quantiles[(draws * len(self.quantiles)).astype(int)]}
 
-    def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
+    @cached_property
+    def _order(self) -> Vectors:
         catalogue = self.cache.once("vectors", lambda: self._vectors(False))
-        return Vectors(self._vectors(True), catalogue, self.cache).top(user, items, seen, n)
+        return Vectors(self._vectors(True), catalogue, self.cache)
+
+    def score(self, user: Array, item: Array) -> Array:
+        return self._order.score(user, item)
+
+    def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
+        return self._order.top(user, items, seen, n)
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:
         return replace(self, seen=seen)

@@ -1,18 +1,17 @@
 """A fitted blend."""
 
-from typing import Any, Self
+from typing import Any
 
 import pandas as pd
 
+from gossamer.arrays import Array
+from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.models.blend.scorer import BlendScorer
 from gossamer.models.graph_filter.settings import FilterFit
 from gossamer.models.knn.fit import NeighbourFit, reasons_table
 from gossamer.models.nmf.fit import NMFFit
-from gossamer.serving.covariates import read_covariates
 from gossamer.serving.fit import Fit, held
-from gossamer.serving.lookup import hidden_mask, read_history
-from gossamer.threads import serial_blas
 
 
 class BlendFit(Fit[BlendScorer]):
@@ -58,22 +57,10 @@ class BlendFit(Fit[BlendScorer]):
         """
         return reasons_table(self, user, item, self.items)
 
-    def fold_in(
-        self,
-        history: Any,
-        hidden_items: Any = None,
-        *,
-        users: Any = None,
-        user_covariates: Any = None,
-    ) -> Self:
-        """As `Fit.fold_in`. `user_covariates` describes the new users, as it did in `fit`."""
-        if user_covariates is not None and self.scorer.members.users is None:
-            raise GossamerError("The model was fitted without user covariates.")
-        hidden = hidden_mask(self.seen, hidden_items)
-        seen = read_history(self.seen, history, hidden, users)
-        table = read_covariates(user_covariates, "user", seen)
-        with serial_blas():
-            return type(self)(self.settings, seen, self.scorer.fold(seen, hidden, table))
+    def _folded(self, seen: Interactions, hidden: Array, table: pd.DataFrame | None) -> BlendScorer:
+        if self.scorer.members.users is None:
+            return super()._folded(seen, hidden, table)
+        return self.scorer.fold(seen, hidden, table)
 
     def to_datatree(self, *arguments: Any, **options: Any) -> Any:
         """Return the sparse NMF's posterior for ArviZ; see `NMFFit.to_datatree`."""

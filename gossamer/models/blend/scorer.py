@@ -17,7 +17,9 @@ from gossamer.models.blend.learning import distinct
 from gossamer.models.blend.members import Members
 from gossamer.models.blend.signals import measured, stacked
 from gossamer.progress import task
+from gossamer.serving.choices import rows_of
 from gossamer.serving.scorer import Ranker, Scorer, all_unless
+from gossamer.serving.vectors import Vectors
 from gossamer.threads import each, spans
 
 # The shortlist's length. Lists of up to STORED_LENGTH share one, and so agree on their order.
@@ -90,9 +92,10 @@ class BlendScorer(Scorer):
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
         if self.combination.lead is None:
             return top_of_pairs(self.score, user, all_unless(items, seen), seen, n)
-        usual = items is None and np.array_equal(seen.degrees, self.members.user_degrees[user])
-        if self.lists is not None and usual and n <= STORED_LENGTH:
-            return Ranking(self.lists.codes[user, :n], self.lists.scores[user, :n])
+        if self.lists is not None and items is None and n <= STORED_LENGTH:
+            history = rows_of(self.members.seen.matrix, user)
+            if all(map(np.array_equal, seen.arrays[:2], history.arrays[:2])):
+                return Ranking(self.lists.codes[user, :n], self.lists.scores[user, :n])
         depth = min(_SHORTLIST_PER_PLACE * max(n, STORED_LENGTH), seen.columns)
         result, blocks = Ranking.empty(len(user), n), spans(len(user), BLOCK_NUMBERS // 4 // depth)
         with task("ranking", len(blocks)) as advance:
@@ -137,8 +140,13 @@ class BlendScorer(Scorer):
         places, falls = nearest[order], log_odds[-1] - log_odds[order]
         return history.indices[places], cosines[places], history.data[places], falls
 
-    def similar(self, item: Array, n: int) -> Ranking:
-        return self.members.knn.similar(item, n)
+    def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:
+        return self.members.knn.similar(item, n, shrinkage)
+
+    def embedding(self) -> Vectors:
+        nmf = self.members.nmf
+        vectors = nmf.scorer.vectors
+        return Vectors(vectors.users[nmf.user_rows], vectors.items[nmf.item_rows])
 
     def drawn(self, seed: int) -> Self:
         return replace(self, lists=None, draw=self.members.nmf.scorer.drawn(seed))

@@ -179,8 +179,9 @@ class FilterScorer(Scorer):
                 advance()
         return result
 
-    def similar(self, item: Array, n: int) -> Ranking:
+    def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:
         def directions() -> Array:
             return np.asarray(self._vectors * np.sqrt(self._response.gains[1]))
 
-        return by_cosine(directions, self.cache.once("similar", ItemCache), item, n)
+        cache = self.cache.once("similar", ItemCache)
+        return by_cosine(directions, lambda: self.train.item_degrees, cache, item, n, shrinkage)

@@ -60,8 +60,13 @@ class NeighbourScorer(Scorer):
         name = f"cosine {self.damping}"
         return self.cache.once(name, lambda: self._cosine(self._train.flipped, self._train))
 
-    def similar(self, item: Array, n: int) -> Ranking:
-        return self._item_cosine.nearest(item, n, same=True)
+    def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:
+        kept = self.cache.get("shrunk cosine")
+        if kept is None or kept[0] != (self.damping, shrinkage):
+            shrunk = replace(self._item_cosine, shrinkage=shrinkage)
+            kept = self.cache["shrunk cosine"] = (self.damping, shrinkage), shrunk
+        cosine: Cosine = kept[1]
+        return cosine.nearest(item, n, same=True)
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:
         return replace(self, seen=seen)

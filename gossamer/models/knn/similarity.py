@@ -91,11 +91,14 @@ class Cosine:
         For each vertex of the other side, its candidates.
     weights : ndarray
         How much each vertex of the other side counts in the inner product.
+    shrinkage : float
+        Each query and candidate counts as if it had this many more typical edges, shared with none.
     """
 
     queries: Edges
     index: Edges
     weights: Array
+    shrinkage: float = 0.0
 
     @cached_property
     def _product(self) -> Product:
@@ -105,13 +108,17 @@ class Cosine:
     @cached_property
     def _norms(self) -> Array:
         squares = self.queries.values.astype(float) * self._product.queries.values
-        return np.sqrt(np.maximum(self.queries.row_totals(squares), 1e-300))
+        return np.sqrt(np.maximum(self.queries.row_totals(squares) + self._added(squares), 1e-300))
 
     @cached_property
     def _squares(self) -> Array:
         index = self.index
         squares = index.values.astype(float) ** 2 * np.repeat(self.weights, index.degrees)
-        return np.maximum(np.bincount(index.ends, squares, index.columns), 1e-300)
+        totals = np.bincount(index.ends, squares, index.columns)
+        return np.maximum(totals + self._added(squares), 1e-300)
+
+    def _added(self, squares: Array) -> float:
+        return self.shrinkage and self.shrinkage * float(squares.mean())
 
     def nearest(self, rows: Array, n: int, *, same: bool) -> Ranking:
         """Return the most similar candidates of positive cosine.

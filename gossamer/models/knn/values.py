@@ -2,14 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.inference.graph import Edges
+from gossamer.models.knn.implicit import ImplicitScorer
 from gossamer.models.knn.scorer import NeighbourScorer
 from gossamer.models.knn.similarity import Cosine
+from gossamer.serving.interest import liking
+from gossamer.serving.scorer import Interest, ItemCache
+
+# Middling settings. Those of the values do not carry over, and a search would slow every fit.
+_LOOKS: dict[str, Any] = {"k": 100, "alpha": 1.0, "damping": 0.5, "popularity": 0.25}
 
 
 def _means(edges: Edges, default: float) -> Array:
@@ -102,6 +109,24 @@ class ValueScorer(NeighbourScorer):
         if isinstance(self.k, tuple):
             columns |= {f"mean_{k}": mean for k, mean in zip(self._ks, means, strict=True)}
         return columns
+
+    @cached_property
+    def _interest(self) -> Interest:
+        """Who looks at what is k-NN again, on the same edges without their values."""
+        train = self.cache.once("met", self.train.binary)
+        seen = train if self.seen is self.train else self.seen.binary()
+        cache = self.cache.once("looks", ItemCache)
+        looks = ImplicitScorer(train=train, seen=seen, by_item=True, cache=cache, **_LOOKS)
+        if self.seen.kind == "votes":
+            return Interest(looks, lambda means: (1 + means) / 2)
+        values = self._train.values
+        usual = self.cache.once(
+            "usual", lambda: (values.mean(dtype=float), values.std(dtype=float))
+        )
+        return Interest(looks, partial(liking, *usual))
+
+    def interest(self) -> Interest:
+        return self._interest
 
     @property
     def _voted_at_all(self) -> Array:

@@ -137,8 +137,12 @@ class NMFScorer(PosteriorScorer):
     def predict(self, user: Array, item: Array) -> dict[str, Array]:
         return self.likelihood.predict(*self.moments(user, item))
 
-    def similar(self, item: Array, n: int) -> Ranking:
-        return by_cosine(lambda: self.item_vectors[:-1], self.cache, item, n)
+    def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:
+        def degrees() -> Array:
+            train = (self.origin or self).seen
+            return self.posterior.items.events if train is None else train.item_degrees
+
+        return by_cosine(lambda: self.item_vectors[:-1], degrees, self.cache, item, n, shrinkage)
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:
         edges = self._edges(seen)

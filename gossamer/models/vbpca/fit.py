@@ -1,19 +1,17 @@
 """A fitted VBPCA."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.errors import GossamerError, require_choice
+from gossamer.data import Interactions
+from gossamer.errors import require_choice
 from gossamer.models.vbpca import pca
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving.bayesian import BayesianFit
-from gossamer.serving.covariates import read_covariates
 from gossamer.serving.fit import held
-from gossamer.serving.lookup import hidden_mask, read_history
-from gossamer.threads import serial_blas
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -103,19 +101,11 @@ class VBPCAFit(BayesianFit[VBPCAScorer]):
         """
         return pca.completed(self.seen, self.scorer.predict)
 
-    def fold_in(
-        self,
-        history: Any,
-        hidden_items: Any = None,
-        *,
-        users: Any = None,
-        user_covariates: Any = None,
-    ) -> Self:
-        """As `Fit.fold_in`. `user_covariates` describes the new users, as it did in `fit`."""
-        if user_covariates is not None and self.designs[0].covariates is None:
-            raise GossamerError("The model was fitted without user covariates.")
-        hidden = hidden_mask(self.seen, hidden_items)
-        seen = read_history(self.seen, history, hidden, users)
-        table = read_covariates(user_covariates, "user", seen)
-        with serial_blas():
-            return type(self)(self.settings, seen, self.scorer.fold(seen, hidden, table))
+    def _folded(self, seen: Interactions, hidden: Array, table: pd.DataFrame | None) -> VBPCAScorer:
+        if self.designs[0].covariates is None:
+            return super()._folded(seen, hidden, table)
+        # A returning user keeps their covariates, unless the table has a row for them.
+        earlier = self.users.codes(seen.users)
+        if table is not None:
+            earlier[np.isin(np.arange(seen.n_users), seen.users.codes(table.index))] = -1
+        return self.scorer.fold(seen, hidden, table, earlier)

@@ -24,10 +24,11 @@ from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
 from gossamer.models.vbpca.gaussians import Gaussians
 from gossamer.models.vbpca.gibbs import NewUsers
+from gossamer.models.vbpca.looks import interest, item_degrees
 from gossamer.models.vbpca.pca import Principal, coordinate_sds, effective_rank
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
 from gossamer.serving.posterior import PosteriorScorer
-from gossamer.serving.scorer import ItemCache
+from gossamer.serving.scorer import Interest, ItemCache
 from gossamer.serving.uncertainty import every_draw
 from gossamer.serving.vectors import Vectors, by_cosine, side_by_side
 
@@ -87,9 +88,21 @@ class VBPCAScorer(PosteriorScorer):
         some = replace(whole, users=whole.users.take(rows), weights=whole.weights[rows])
         return replace(self, posterior=some, seen=None)
 
-    def fold(self, seen: Interactions, hidden: Array, table: pd.DataFrame | None = None) -> Self:
+    def fold(
+        self,
+        seen: Interactions,
+        hidden: Array,
+        table: pd.DataFrame | None = None,
+        earlier: Array | None = None,
+    ) -> Self:
+        """`earlier` has the codes under which users keep their covariates, or -1."""
         columns = self.exposure.fold_in(seen, hidden) if self.exposure else []
         features = self.designs[0].features(columns, seen.users, table)
+        if earlier is not None and (covariates := self.designs[0].covariates):
+            given = slice(-covariates.width, None)
+            features[earlier >= 0, given] = self.posterior.users.features[
+                earlier[earlier >= 0], given
+            ]
         edges = observations(seen, self.posterior.likelihood)
         users, weights = ascent.fold_in(edges, features, self.posterior)
         posterior = replace(self.posterior, users=users, weights=weights)
@@ -175,10 +188,21 @@ class VBPCAScorer(PosteriorScorer):
         level = likelihood.center + likelihood.scale * (likelihood.offset + bias)
         return side_by_side([likelihood.scale * factors, likelihood.scale * one, level])
 
-    def similar(self, item: Array, n: int) -> Ranking:
+    @cached_property
+    def _interest(self) -> Interest | None:
+        return self.exposure and interest(
+            self.exposure, self.designs[0], self.posterior, self.cache
+        )
+
+    def interest(self) -> Interest | None:
+        return self._interest
+
+    def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:
         if not self.rank:
             raise GossamerError("ARD dropped every component, so no item is nearer than another.")
-        return by_cosine(lambda: self.posterior.items.mean[:, :-1], self.cache, item, n)
+        items = self.posterior.items
+        degrees = partial(item_degrees, items, self.designs[1], self.exposure is not None)
+        return by_cosine(lambda: items.mean[:, :-1], degrees, self.cache, item, n, shrinkage)
 
     def scrambled(self, seen: Interactions, rng: np.random.Generator) -> VBPCAPosterior:
         def side(old: VBPCASide) -> VBPCASide:

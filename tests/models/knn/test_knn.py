@@ -73,7 +73,7 @@ def test_implicit_scores_equal_brute_force(seed, damping, density, by_user):
 def test_similar_items_equal_brute_force(seed, n):
     met = np.nan_to_num(table_of(seed, [1.0], 0.2))
     data = gs.Interactions.from_frame(np.argwhere(met).tolist(), kind="binary")
-    found, products = gs.ItemKNN(5, 1, 0, 0).fit(data).similar_items(n=n), met.T @ met
+    found, products = gs.ItemKNN(5, 1, 0, 0).fit(data).similar_items(n=n, shrinkage=0), met.T @ met
     for item, row in enumerate(products):
         others = [j for j in np.flatnonzero(row) if j != item]
         best = sorted(others, key=lambda j: (-Fraction(int(row[j]) ** 2, int(products[j, j])), j))[

@@ -1,0 +1,138 @@
+"""The edges that a fold-in learns from."""
+
+import warnings
+from collections.abc import Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from gossamer.arrays import Array
+from gossamer.data import Ids, Interactions
+from gossamer.data.tables.cells import LONGEST_ID
+from gossamer.data.tables.repeats import merge
+from gossamer.errors import GossamerError
+from gossamer.inference.inputs import as_interactions
+from gossamer.io import read_ids
+from gossamer.io.formats import is_path
+from gossamer.serving.lookup import joined, matching_codes, some_of
+
+_MOST_PLAIN_ROWS = 2000  # beyond this, reading a table is as quick as looking at each row
+_LARGEST_PLAIN = 2**31  # of an id or a value that needs no check of its size
+
+
+class _Rows(NamedTuple):
+    """Edges in any order. An item's code is the model's, and -1 if it has none."""
+
+    users: Ids
+    user: Array
+    item: Array
+    value: Array
+
+
+def hidden_mask(model: Interactions, hidden_items: Any) -> Array:
+    hidden = np.zeros(model.n_items, bool)
+    if hidden_items is not None:
+        items = read_ids(hidden_items, "item", model.items, schema=model.schema)
+        codes = matching_codes(model.items, items, "hidden items")
+        hidden[codes[codes >= 0]] = True
+        if hidden.all():
+            raise GossamerError("Every item is hidden, so no history can say anything.")
+    return hidden
+
+
+def read_history(
+    model: Interactions, source: Any, hidden: Array, extra: Any, forget: bool
+) -> Interactions:
+    """Return some users' edges over a `model`'s items. The `extra` users have no new ones.
+
+    Users whom the model knows keep the edges that they have in it, unless it is to `forget` them.
+    """
+    sized = isinstance(source, Sized) and not is_path(source) and not sparse.issparse(source)
+    if source is None or (sized and not len(source)):
+        none = np.zeros(0, np.int32)
+        rows = _Rows(Ids.encode(["new"] if extra is None else extra)[0], none, none, np.zeros(0))
+        forget |= extra is None  # this "new" is nobody that the model may know by that name
+    else:
+        rows = _plain_rows(model, source) or _read_rows(model, source)
+        if extra is not None:
+            users, moved = joined(rows.users, extra)
+            rows = rows._replace(users=users, user=moved[rows.user])
+    users, user, item, value = rows if forget else _after_earlier(model, rows)
+    kept, shape = (item >= 0) & ~hidden[item], (len(users), model.n_items)
+    matrix, _ = merge(user[kept], item[kept], value[kept], shape, model.implicit, None)
+    if model.kind == "binary":
+        matrix.data[:] = 1
+    return Interactions(users, model.items, matrix, model.kind, schema=model.schema)
+
+
+def _after_earlier(model: Interactions, rows: _Rows) -> _Rows:
+    """Put the users' edges in the model first, so that a pair's new value wins."""
+    codes = model.users.codes(list(rows.users) if len(rows.users) == 1 else rows.users)
+    if codes.max(initial=-1) < 0:
+        return rows
+    returning = np.flatnonzero(codes >= 0)
+    earlier = model.matrix[codes[returning]]
+    edges = np.repeat(returning, np.diff(earlier.indptr)), earlier.indices, earlier.data
+    return _Rows(rows.users, *map(np.concatenate, zip(edges, rows[1:], strict=True)))
+
+
+def _read_rows(model: Interactions, source: Any) -> _Rows:
+    history = as_interactions(source, model.items, schema=model.schema)
+    if model.kind == "binary":
+        history = history.binary()
+    elif history.kind != model.kind and not (history.implicit and model.implicit):
+        raise GossamerError(
+            f"The model was fitted to {model.kind}, but the history holds {history.kind}. "
+            f'It needs a column of values, read with kind="{model.kind}".'
+        )
+    codes = model.items.codes(history.items)
+    if codes.max() < 0:
+        warnings.warn(
+            f"The model knows none of the history's items ({some_of(history.items)}), so it learns "
+            f"nothing from them. Its items look like {some_of(model.items)}.",
+            stacklevel=4,
+        )
+    return _Rows(history.users, history.user_codes, codes[history.item_codes], history.values)
+
+
+def _plain_rows(model: Interactions, source: Any) -> _Rows | None:
+    """Take one user's rows as they are, if no rule of reading could give them another meaning.
+
+    A server folds in one user at a time, and reading a table would take most of that time.
+    """
+    columns, schema = _plain_columns(model, source), model.schema
+    if columns is None or schema.layout != "edges" or schema.codes or schema.weights:
+        return None
+    users, items, *values = columns
+    label, amounts = users[0], values[0] if values else [1] * len(users)
+    if isinstance(label, str):
+        plain_user = 0 < len(label.encode(errors="replace")) <= LONGEST_ID
+    else:
+        plain_user = type(label) in (int, np.int64) and abs(label) < _LARGEST_PLAIN
+    numbers = not schema.missing and set(map(type, amounts)) <= {int, float, np.int64, np.float64}
+    if not (plain_user and numbers and (values or model.implicit)) or len(set(users)) > 1:
+        return None
+    value, item = np.array(amounts, float), model.items.codes(items)
+    sizes = np.abs(value) if model.kind == "votes" else value
+    largest = 1 if model.kind in ("votes", "binary") else _LARGEST_PLAIN
+    whole = model.kind in ("ratings", "weights") or (value == value.round()).all()
+    if not (whole and item.min() >= 0 and sizes.min() > 0 and sizes.max() <= largest):
+        return None
+    ids = Ids(np.array([label], object if isinstance(label, str) else np.int64))
+    return _Rows(ids, np.zeros(len(item), np.int32), item, value)
+
+
+def _plain_columns(model: Interactions, source: Any) -> list[list[Any]] | None:
+    """Return the users, the items and any values of a few rows, if their order is beyond doubt."""
+    if not isinstance(source, list | pd.DataFrame) or len(source) > _MOST_PLAIN_ROWS:
+        return None
+    if isinstance(source, list):
+        alike = {tuple} == set(map(type, source)) and set(map(len, source)) in ({2}, {3})
+        return [list(column) for column in zip(*source, strict=True)] if alike else None
+    named = model.schema.columns if model.schema.named else {}
+    usual = [named.get(role, role) for role in ("user", "item", "value")]
+    if source.columns.tolist() not in (usual, usual[:2]) or source.index.names != [None]:
+        return None
+    return [column.tolist() for _, column in source.items()]
