@@ -14,8 +14,11 @@ from gossamer.inference.kernels.edges import row_dots, row_sums
 Moments = tuple[Array, Array]
 """Vertices' padded first and second moments, or sums of those."""
 
-VARIANCE_PRIOR = 0.5, 0.005
-"""The inverse gamma shape and scale of each variance that a chain samples.
+InverseGamma = tuple[float, float]
+"""A shape and a scale."""
+
+VARIANCE_PRIOR: InverseGamma = 0.5, 0.005
+"""The prior of each variance that a chain samples.
 
 The heavy tail lets a component be as strong as the data says. The scale is on that of log odds and
 standardised values: at ten times as much, spare components make intervals too wide.
@@ -153,12 +156,14 @@ class Likelihood(ABC):
         """The variance of the noise at a weight of 1."""
         return 1.0
 
-    def draw_noise(self, errors: Array, degrees: Array, rng: np.random.Generator) -> Self:
-        """Draw the `parameters`, given each user's sum of squared errors."""
+    def draw_noise(
+        self, errors: Array, degrees: Array, law: InverseGamma, rng: np.random.Generator
+    ) -> Self:
+        """Draw the `parameters`, given each user's sum of squared errors and the noise's `law`."""
         return self
 
     def draw_weights(self, errors: Array, degrees: Array, rng: np.random.Generator) -> Array:
-        """Draw the users' noise weights, given the same."""
+        """Draw the users' noise weights, given their sums of squared errors."""
         if not self.weighted:
             return np.ones(len(degrees))
         rates = self.weight_shape + errors / (2 * self.noise_level)

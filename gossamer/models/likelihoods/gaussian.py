@@ -13,7 +13,7 @@ from gossamer.inference.chains import METROPOLIS_STEP, metropolis
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.edges import TILE
 from gossamer.models.likelihoods import kernels
-from gossamer.models.likelihoods.base import VARIANCE_PRIOR, Likelihood, Moments, ValueSummary
+from gossamer.models.likelihoods.base import InverseGamma, Likelihood, Moments, ValueSummary
 
 INTERVAL = 0.9
 # At first half of the variance is noise, and users' levels differ by about half.
@@ -87,9 +87,11 @@ class Gaussian(Likelihood):
         """As in the base class, at a precision of 1."""
         return np.ones_like(values), values
 
-    def draw_noise(self, errors: Array, degrees: Array, rng: np.random.Generator) -> Self:
+    def draw_noise(
+        self, errors: Array, degrees: Array, law: InverseGamma, rng: np.random.Generator
+    ) -> Self:
         """The weights are integrated out, and their shape is uniform in its logarithm."""
-        (prior_shape, prior_scale), count, halves = VARIANCE_PRIOR, degrees.sum(), degrees / 2
+        (prior_shape, prior_scale), count, halves = law, degrees.sum(), degrees / 2
         if not self.weighted:
             noise = (prior_scale + errors.sum() / 2) / rng.standard_gamma(prior_shape + count / 2)
             return replace(self, noise=max(float(noise), _LEAST_NOISE))

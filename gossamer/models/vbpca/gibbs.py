@@ -11,7 +11,7 @@ from gossamer.inference.draws import Draw
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import LANES, padded_zeros
 from gossamer.inference.kernels.variates import Stream, each_with_stream
-from gossamer.models.likelihoods.base import VARIANCE_PRIOR, Likelihood
+from gossamer.models.likelihoods.base import VARIANCE_PRIOR, InverseGamma, Likelihood
 from gossamer.models.vbpca import gibbs_kernels as kernels
 from gossamer.models.vbpca.diagonal import across
 from gossamer.models.vbpca.gaussians import layout, prior_precisions
@@ -22,6 +22,7 @@ from gossamer.threads import summed
 # A draw lands on the far side of its conditional mean (Adler 1981). That leaves the posterior as it
 # is, and shortens the random walk that the two sides otherwise take around each other.
 _RELAXATION = -0.5
+_MOST_RELEVANCE = 1e4  # times the first value; beyond it, a regression's matrix is near singular
 _GROUPS = slice(0, -1), slice(-1, None)  # the factors and the bias, as in `VertexPrior.relevance`
 
 
@@ -82,14 +83,14 @@ class Vertices:
 
 
 def draw_stretch(
-    stretch: Array, variances: Array, learned: Array, rng: np.random.Generator
+    stretch: Array, variances: Array, learned: Array, law: InverseGamma, rng: np.random.Generator
 ) -> Array:
     """Draw a factor for each `learned` coordinate's vertices and prior sd together.
 
     Given the vertices, a variance is known too well to move far. This step holds their standard
     scores instead (Yu and Meng 2011). The edges propose, and the variance's prior accepts.
     """
-    (shape, scale), factors = VARIANCE_PRIOR, np.ones(len(variances))
+    (shape, scale), factors = law, np.ones(len(variances))
     curvature = stretch[:-1] + np.tril(stretch[:-1], -1).T
     for k in np.flatnonzero(learned & (np.diag(curvature) > 0)):
         slope, sd = stretch[-1, k] - curvature[k] @ factors, curvature[k, k] ** -0.5
@@ -101,10 +102,15 @@ def draw_stretch(
 
 
 def draw_prior(
-    prior: VertexPrior, squares: Array, crosses: Array, learned: Array, rng: np.random.Generator
+    prior: VertexPrior,
+    squares: Array,
+    crosses: Array,
+    learned: Array,
+    law: InverseGamma,
+    rng: np.random.Generator,
 ) -> VertexPrior:
     """Draw the `learned` variances with the coefficients integrated out, and then those."""
-    (shape, scale), count = VARIANCE_PRIOR, prior.gram[0, 0]
+    (shape, scale), count = law, prior.gram[0, 0]
     variances, coefficients = prior.variances.copy(), np.zeros_like(crosses)
     for relevance, group in zip(prior.relevance.T, _GROUPS, strict=True):
         if not (variances[group].any() and (relevance.any() or learned[group].any())):
@@ -121,15 +127,15 @@ def draw_prior(
     return replace(prior, variances=variances, coefficients=coefficients)
 
 
-def draw_relevance(prior: VertexPrior, rng: np.random.Generator) -> VertexPrior:
+def draw_relevance(prior: VertexPrior, law: InverseGamma, rng: np.random.Generator) -> VertexPrior:
     """Draw the features' relevance, whose prior is a variance's in units of its first value."""
-    (shape, scale), relevance = VARIANCE_PRIOR, prior.relevance.copy()
+    (shape, scale), relevance = law, prior.relevance.copy()
     unit = first_relevance(prior.gram[0, 0], prior.gram)
     for column, group in zip(relevance.T, _GROUPS, strict=True):
         if column.any() and (variances := prior.variances[group]).any():
             signal = prior.coefficients[:, group] ** 2 @ (1 / variances)
             drawn = rng.standard_gamma(shape + len(variances) / 2, len(unit))
-            column[:] = np.minimum((scale * unit + signal / 2) / drawn, unit / scale**2)
+            column[:] = np.minimum((scale * unit + signal / 2) / drawn, _MOST_RELEVANCE * unit)
     return replace(prior, relevance=relevance)
 
 
@@ -154,19 +160,28 @@ class VBPCASampler:
     rng : numpy.random.Generator
     learn : bool
         Whether the hyperparameters are sampled. The Pyro model holds them.
+    law : (float, float)
+        The prior of each variance, if they are.
     """
 
     def __init__(
-        self, start: VBPCAPosterior, edges: Edges, rng: np.random.Generator, learn: bool = True
+        self,
+        start: VBPCAPosterior,
+        edges: Edges,
+        rng: np.random.Generator,
+        learn: bool = True,
+        law: InverseGamma = VARIANCE_PRIOR,
     ) -> None:
         self.users = Vertices(start.users.mean, start.users.features, edges, users=True)
         self.items = Vertices(start.items.mean, start.items.features, edges.flipped, users=False)
         self.priors = [start.users.prior, start.items.prior]
         self.likelihood = self.first_likelihood = start.likelihood
-        self.weights, self.rng, self.learn = start.weights[:, 0] / start.weights[:, 1], rng, learn
+        self.weights = start.weights[:, 0] / start.weights[:, 1]
+        self.rng, self.learn, self.law = rng, learn, law
 
     def sweep(self) -> None:
-        rng, precisions = self.rng, _precisions(self.likelihood, self.weights)
+        rng, law, degrees = self.rng, self.law, self.users.edges.degrees
+        precisions = _precisions(self.likelihood, self.weights)
         for side, (own, other) in enumerate([(self.users, self.items), (self.items, self.users)]):
             prior = self.priors[side]
             squares, crosses, stretch = own.draw(
@@ -174,16 +189,16 @@ class VBPCASampler:
             )
             # Only the product of the two sides' scales is identified, so the users' stay at 1.
             learned = self.learn & (prior.variances > 0) & ((prior.groups == 1) | (not own.users))
-            factors = draw_stretch(stretch, prior.variances, learned, rng)
+            factors = draw_stretch(stretch, prior.variances, learned, law, rng)
             own.stretch(factors)
             prior = replace(prior, variances=prior.variances * factors**2)
-            prior = draw_prior(prior, squares * factors**2, crosses * factors, learned, rng)
-            self.priors[side] = draw_relevance(prior, rng) if self.learn else prior
+            prior = draw_prior(prior, squares * factors**2, crosses * factors, learned, law, rng)
+            self.priors[side] = draw_relevance(prior, law, rng) if self.learn else prior
         if self.likelihood.quadratic:
             errors = _squared_errors(self.users, self.items.vectors, self.likelihood.offset)
             if self.learn:
-                self.likelihood = self.likelihood.draw_noise(errors, self.users.edges.degrees, rng)
-            self.weights = self.likelihood.draw_weights(errors, self.users.edges.degrees, rng)
+                self.likelihood = self.likelihood.draw_noise(errors, degrees, law, rng)
+            self.weights = self.likelihood.draw_weights(errors, degrees, rng)
 
     def draw(self) -> Draw:
         (users, items), likelihood = self.priors, self.likelihood
