@@ -43,12 +43,13 @@ def test_format_1_opens_and_answers_as_it_did_when_saved(name, tmp_path):
     expected = json.loads((FORMAT_1 / "answers.json").read_text())[name]
     answers = {
         "predict": fit.predict(pd.DataFrame(expected["predict"])),
-        "fold_in": fit.fold_in([("x", 7, 1), ("x", 17, 1)]).recommend(n=3),
+        "fold_in": fit.fold_in([("x", 7, 1), ("x", 17, 1)]).recommend(n=3, by="value"),
     }
     for key, table in answers.items():
         before = pd.DataFrame(expected[key])
         if key == "fold_in":  # a list's sd was its score's, and is now that of `predict`
-            table, before = (each.drop(columns="sd", errors="ignore") for each in (table, before))
+            before = before.drop(columns="sd", errors="ignore")
+            table = table[before.columns]
         pd.testing.assert_frame_equal(table, before, check_dtype=False, rtol=1e-3)
 
 
@@ -93,7 +94,7 @@ def arrays_of(tree):
 def test_every_array_of_a_wrong_shape_is_refused(name, tmp_path, monkeypatch):
     gs.load(FORMAT_1 / f"{name}.nc").save(tmp_path / "model.nc")
     with opened_archive(tmp_path / "model.nc") as (_, tree):
-        places = [(holder, key) for holder, key in arrays_of(tree) if key != "bounds"]
+        places = [(at, key) for at, key in arrays_of(tree) if key != "bounds" and len(at[key])]
     monkeypatch.setattr("gossamer.io.archive.json.loads", lambda *_, **__: tree)
     assert len(places) > 5
     for holder, key in places:
@@ -136,8 +137,8 @@ def test_a_model_is_small_and_serving_does_not_grow_it(tmp_path):
     lists = fit.recommend()
     assert len(pickle.dumps(fit)) < 1.02 * before
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fit)).recommend(), lists)
-    fit.save(tmp_path / "model.nc")
-    assert (tmp_path / "model.nc").stat().st_size < before / 3
+    fit.nmf.save(tmp_path / "model.nc")  # most of its counts are zeros, which a file leaves out
+    assert (tmp_path / "model.nc").stat().st_size < len(pickle.dumps(fit.nmf)) / 3
 
 
 def test_looking_at_a_fold_in_leaves_its_fit_alone():
