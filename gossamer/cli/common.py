@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gossamer.errors import GossamerError
+from gossamer.errors import GossamerError, require_choice
 from gossamer.progress import show_progress
 
 if TYPE_CHECKING:
@@ -29,14 +29,15 @@ TableFile = Annotated[
     Path | None,
     typer.Option("-o", "--output", metavar="FILE", help="A .csv, .tsv, .jsonl or .parquet file."),
 ]
-Protocol = Annotated[str, typer.Option(help="lookup-heldout or per-user.")]
+Protocol = Annotated[str, typer.Option(help="lookup-heldout, per-user or time.")]
+Horizon = Annotated[str | None, typer.Option(help="How far ahead to score by time, such as 14d.")]
 Reading = dict[str, Any]
 
 _READING = {
     "user": "The column of users: its name, or its position from 0.",
     "item": "The column of items.",
     "value": "The column of values.",
-    "time": "The column that says which repeated vote is the latest.",
+    "time": "The column of times.",
     "kind": "votes, ratings, counts, weights or binary.",
     "layout": "edges, wide (users in rows) or lists (a user and their items on a line).",
     "zero": "What a vote of 0 means: pass or down.",
@@ -94,6 +95,16 @@ def reads(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
     return run
+
+
+def protocol(name: str, horizon: str | None, p: float | None = None) -> Any:
+    from gossamer.data.splits import PROTOCOLS, ByTime
+
+    require_choice("--protocol", name, list(PROTOCOLS))
+    if (p if name == ByTime.name else horizon) is not None:
+        raise GossamerError("--horizon goes with --protocol time, and --p with the others.")
+    rule: Any = PROTOCOLS[name]
+    return rule(*(setting for setting in (horizon, p) if setting is not None))
 
 
 def say(text: object) -> None:

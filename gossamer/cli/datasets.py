@@ -8,7 +8,7 @@ import typer
 
 import gossamer as gs
 from gossamer.cli import common
-from gossamer.cli.common import DataFile, Json, Protocol, Reading, Seed, reads
+from gossamer.cli.common import DataFile, Horizon, Json, Protocol, Reading, Seed, reads
 from gossamer.errors import GossamerError, require_choice
 
 _PARTS = "train", "lookup", "heldout", "candidates", "test"
@@ -60,6 +60,7 @@ def split(
     p: Annotated[
         float | None, typer.Option("--p", help="The share for training: 0.8, or 0.9 per user.")
     ] = None,
+    horizon: Horizon = None,
     min_user_degree: Annotated[int, typer.Option(help="First cut to this core.")] = 1,
     min_item_degree: Annotated[int, typer.Option(help="The same for items.")] = 1,
     thin: Annotated[float, typer.Option(help="Keep this share of the training edges.")] = 1.0,
@@ -68,22 +69,23 @@ def split(
     json: Json = False,
     reading: Reading,
 ) -> None:
-    """Write the parts of either protocol as files."""
+    """Write the parts of a protocol as files."""
     import pandas as pd
 
     from gossamer.data import sampling, splits
     from gossamer.io.atomic import writing
-    from gossamer.io.writer import write_into
+    from gossamer.io.writer import plain_frame, write_into
 
-    require_choice("--protocol", protocol, list(splits.PROTOCOLS))
     require_choice("--format", suffix, _FORMATS)
-    rule = splits.PROTOCOLS[protocol]() if p is None else splits.PROTOCOLS[protocol](p)
+    rule = common.protocol(protocol, horizon, p)
     by_users = isinstance(rule, splits.LookupHeldout)
     names = ["train", "lookup", "heldout", "candidates"] if by_users else ["train", "heldout"]
     paths = _part_paths(output, names, suffix, file)
     data = sampling.k_core(common.read(file, reading), min_user_degree, min_item_degree)
     made = rule.split(data, seed).thinned(thin, seed)
     parts = {name: getattr(made, name) for name in names}
+    if made.cutoff is not None:
+        parts = {name: plain_frame(one, one.events.to_frame()) for name, one in parts.items()}
     if made.candidates is not None:
         parts["candidates"] = pd.DataFrame({"item": made.candidates.values})
     with ExitStack() as stack:  # no part replaces an earlier one until all are written

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from gossamer.arrays import Array, fields_only
 from gossamer.data import summary
+from gossamer.data.events import Events
 from gossamer.data.ids import Ids
 from gossamer.data.schema import IMPLICIT_KINDS, Kind, Options, Reading, Schema, check_options
 from gossamer.data.tables import names
@@ -41,6 +42,8 @@ class Interactions:
         derived or simulated has none.
     schema : Schema
         How the source was read. Derived data keeps it.
+    events : Events or None
+        Every row with its time, if the source had a column of dates.
     """
 
     users: Ids
@@ -49,6 +52,7 @@ class Interactions:
     kind: Kind
     reading: Reading | None = None
     schema: Schema = _NO_SCHEMA
+    events: Events | None = None
 
     __getstate__ = fields_only
 
@@ -139,7 +143,27 @@ class Interactions:
         starts = np.append(0, np.cumsum(degrees)).astype(self.matrix.indptr.dtype)
         shape = (len(users), len(items))
         matrix = sparse.csr_array((self.values[edges], item, starts), shape=shape)
-        return Interactions(users, items, matrix, self.kind, schema=self.schema)
+        events = self.events
+        if events is not None and not edges.all():
+            events = events.take(np.append(edges, False)[self.event_edges])
+        return Interactions(users, items, matrix, self.kind, None, self.schema, events)
+
+    def edge_positions(self, user: Array, item: Array) -> Array:
+        """Return where each coded pair is among the edges, or -1. A code of -1 has no edge."""
+        wanted = user.astype(np.int64) * self.n_items + item
+        edges = np.append(self.user_codes.astype(np.int64) * self.n_items + self.item_codes, -1)
+        found = np.searchsorted(edges[:-1], wanted)
+        return np.where((edges[found] == wanted) & (item >= 0) & (user >= 0), found, -1)
+
+    @cached_property
+    def event_edges(self) -> Array:
+        """Each event's edge, or -1 if a return has cancelled that."""
+        assert self.events is not None
+        user = self.users.codes(self.events.users)[self.events.user]
+        return self.edge_positions(user, self.items.codes(self.events.items)[self.events.item])
+
+    def without_times(self) -> "Interactions":
+        return self if self.events is None else replace(self, events=None)
 
     def with_edges(
         self, users: Ids, items: Ids, user: Array, item: Array, value: Array
@@ -160,7 +184,10 @@ class Interactions:
             return self
         parts = (np.ones(len(self)), self.matrix.indices, self.matrix.indptr)
         matrix = sparse.csr_array(parts, shape=self.matrix.shape)
-        return Interactions(self.users, self.items, matrix, "binary", schema=self.schema)
+        events = self.events
+        if events is not None and not self.implicit:  # an amount stays, as it may be returned
+            events = replace(events, value=np.ones(len(events.time), np.int8))
+        return Interactions(self.users, self.items, matrix, "binary", None, self.schema, events)
 
     def transpose(self) -> "Interactions":
         """Swap the roles of users and items."""
@@ -169,7 +196,8 @@ class Interactions:
         swapped = {other.get(role, role): name for role, name in self.schema.columns.items()}
         columns = {role: name for role, name in swapped.items() if name not in ("user", "item")}
         schema = replace(self.schema, layout="edges", columns=columns)
-        return Interactions(self.items, self.users, self.matrix.T.tocsr(), self.kind, None, schema)
+        matrix, events = self.matrix.T.tocsr(), self.events and self.events.transpose()
+        return Interactions(self.items, self.users, matrix, self.kind, None, schema, events)
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row for each edge, with the columns user, item and value."""

@@ -1,15 +1,18 @@
-"""The two evaluation protocols."""
+"""The evaluation protocols."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import ClassVar
 
 import numpy as np
 
-from gossamer.arrays import Array
+from gossamer.data import periods
+from gossamer.data.events import as_seconds, in_words
 from gossamer.data.ids import Ids
 from gossamer.data.interactions import Interactions
 from gossamer.data.sampling import chosen_items, chosen_users, edge_uniforms, thin
-from gossamer.errors import GossamerError
+from gossamer.errors import GossamerError, require_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,25 +28,29 @@ class Split:
         What may be known of the test users, if they are not in `train`.
     candidates : Ids or None
         The items that are hidden during fold-in, and ranked afterwards. None ranks all items.
+    cutoff : float or None
+        In a split by time, when `train` ends, in seconds since 1970.
     """
 
     train: Interactions
     heldout: Interactions
     lookup: Interactions | None = None
     candidates: Ids | None = None
+    cutoff: float | None = None
 
     def thinned(self, p: float, seed: int = 0) -> "Split":
         """Keep each training edge with probability `p`."""
         train, candidates = thin(self.train, p, seed), self.candidates
         if candidates is not None:
             candidates = Ids(candidates[train.items.codes(candidates) >= 0])
-        return Split(train, self.heldout, self.lookup, candidates)
+        return replace(self, train=train, candidates=candidates)
 
     def scorable(self) -> tuple[Interactions, dict[str, int]]:
         """Return the heldout edges that can be scored, and counts of what cannot.
 
         Under the per-user protocol, votes and ratings of unknown users or items are scored from
-        the prior, as the paper does; their number is among the counts.
+        the prior, as the paper does; their number is among the counts. By time, an item that is
+        new after the cutoff counts as a miss, and a new user has no list to score.
         """
         heldout = self.heldout.without_passes()
         history = self.train if self.lookup is None else self.lookup
@@ -53,6 +60,16 @@ class Split:
         item_known = self.train.items.codes(heldout.items) >= 0
         user, item = user_known[heldout.user_codes], item_known[heldout.item_codes]
         counts = {"passes": len(self.heldout) - len(heldout)}
+        if self.cutoff is not None:
+            counts |= {
+                "new_users": int((~user_known).sum()),
+                "edges_of_new_users": int((~user).sum()),
+            }
+            counts |= {
+                "new_items": int((~item_known).sum()),
+                "edges_to_new_items": int((~item).sum()),
+            }
+            return heldout.select(user) if heldout.implicit else heldout, counts
         if self.lookup is None and not heldout.implicit:
             return heldout, counts | {"edges_scored_from_the_prior": int((~(user & item)).sum())}
         scored = heldout.select(user & item)
@@ -64,14 +81,6 @@ class Split:
             "users_without_heldout_edges": len(informed) - scored.n_users,
         }
         return scored, counts
-
-
-def edge_positions(data: Interactions, user: Array, item: Array) -> Array:
-    """Return where each coded pair is among the edges, or -1. An item of -1 has no edge."""
-    wanted = user.astype(np.int64) * data.n_items + item
-    edges = data.user_codes.astype(np.int64) * data.n_items + data.item_codes
-    found = np.minimum(np.searchsorted(edges, wanted), len(edges) - 1)
-    return np.where((edges[found] == wanted) & (item >= 0), found, -1)
 
 
 def _require_fraction(name: str, value: float) -> None:
@@ -95,6 +104,7 @@ class LookupHeldout:
         _require_fraction("p", self.p)
 
     def split(self, data: Interactions, seed: int = 0) -> Split:
+        data = data.without_times()  # what is held out is no later than the rest
         trained = chosen_users(data.users, self.p, seed)[data.user_codes]
         visible = chosen_items(data.items, self.p, seed)[data.item_codes]
         train = data.select(trained)
@@ -117,6 +127,7 @@ class PerUser:
         _require_fraction("p", self.p)
 
     def split(self, data: Interactions, seed: int = 0) -> Split:
+        data = data.without_times()
         eligible = (data.values != 0) | (data.kind != "votes")
         user = data.user_codes
         draws = np.where(eligible, edge_uniforms(data, seed, 3), 1.0)
@@ -128,6 +139,44 @@ class PerUser:
         return Split(data.select(~held), data.select(held))
 
 
-PROTOCOLS: dict[str, type[LookupHeldout | PerUser]] = {
-    protocol.name: protocol for protocol in (LookupHeldout, PerUser)
+@dataclass(frozen=True)
+class ByTime:
+    """Train on all that came before a cutoff, and score what happened in the `horizon` after it.
+
+    The log's last `folds` periods each serve in turn. The default horizon is 14 days, or a tenth
+    of a log that is shorter than 140.
+    """
+
+    horizon: str | timedelta | None = None
+    folds: int = 3
+    name: ClassVar[str] = "time"
+
+    def __post_init__(self) -> None:
+        require_count("folds", self.folds)
+        as_seconds(self.horizon or "1d")
+
+    def splits(self, data: Interactions) -> Iterator[Split]:
+        """Yield the folds, the earliest first."""
+        for back in range(self.folds, 0, -1):
+            yield self._fold(data, back)
+
+    def split(self, data: Interactions, seed: int = 0) -> Split:
+        """Return the last fold. Nothing in it is random."""
+        return self._fold(data, 1)
+
+    def _fold(self, data: Interactions, back: int) -> Split:
+        first, last = periods.span(data)
+        length = as_seconds(self.horizon) if self.horizon else periods.usual_horizon(last - first)
+        cutoff = last - back * length
+        if cutoff < first or not length:
+            raise GossamerError(
+                f"The log covers {in_words(last - first)}, which leaves nothing before its last "
+                f"{back} period{'s' * (back > 1)} of {in_words(length)}. Shorten the horizon."
+            )
+        heldout = periods.between(data, cutoff, np.inf if back == 1 else cutoff + length)
+        return Split(periods.between(data, -np.inf, cutoff), heldout, cutoff=cutoff)
+
+
+PROTOCOLS: dict[str, type[LookupHeldout | PerUser | ByTime]] = {
+    protocol.name: protocol for protocol in (LookupHeldout, PerUser, ByTime)
 }

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
+from gossamer.data.events import as_dates
 from gossamer.data.schema import Reading
 
 
@@ -22,8 +23,18 @@ def summarize(data: Any) -> dict[str, Any]:
         "values": _values(data),
         "user_degrees": _degrees(data.user_degrees),
         "item_degrees": _degrees(data.item_degrees),
+        "period": data.events and _period(data),
         "reading": data.reading and asdict(data.reading) | {"notes": list(data.reading.notes)},
     }
+
+
+def _period(data: Any) -> list[str]:
+    times = data.events.time
+    return (
+        [date.isoformat() for date in as_dates([times.min(), times.max()])]
+        if len(times)
+        else ["", ""]
+    )
 
 
 def _values(data: Any) -> dict[str, Any]:
@@ -63,7 +74,8 @@ def describe(data: Any) -> str:
     what = {"binary": "binary interaction", "weights": "weighted interaction"}.get(data.kind)
     what = what or data.kind[:-1]
     sizes = f"by {_some(data.n_users, 'user')} on {_some(data.n_items, 'item')}"
-    line = f"{_some(len(data), what)}{detail} {sizes}."
+    period = ", from {:.10} to {:.10}".format(*_period(data)) if data.events else ""
+    line = f"{_some(len(data), what)}{detail} {sizes}{period}."
     return f"{line}\n{_how_read(data.reading)}" if data.reading else line
 
 

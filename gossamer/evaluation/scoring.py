@@ -9,7 +9,6 @@ import pandas as pd
 from gossamer import metrics
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
-from gossamer.data.splits import edge_positions
 from gossamer.errors import GossamerError
 
 
@@ -101,7 +100,7 @@ def score_lists(
     valid = (user >= 0) & (places >= 0) & (places < n)
     if not valid.all() or output.duplicated(["user", "item"]).any():
         raise GossamerError(f"recommend must list distinct items for the users, ranked 1 to {n}.")
-    edges = edge_positions(heldout, user, item)
+    edges = heldout.edge_positions(user, item)
     hits, listed = np.zeros((heldout.n_users, n), bool), np.zeros(len(heldout))
     hits[user, places], listed[edges[edges >= 0]] = edges >= 0, 1
     by_user = {

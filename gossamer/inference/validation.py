@@ -10,7 +10,7 @@ from gossamer import metrics
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
 from gossamer.data.sampling import id_keys, sample_users, uniforms
-from gossamer.data.splits import LookupHeldout, edge_positions
+from gossamer.data.splits import LookupHeldout
 from gossamer.inference.graph import Edges
 from gossamer.progress import task
 
@@ -78,7 +78,7 @@ class Validation:
 
     def hits(self, codes: Array) -> Array:
         """Return whether each listed item, shape (users, n), is heldout for its user."""
-        return edge_positions(self.heldout, np.arange(len(codes))[:, None], codes) >= 0
+        return self.heldout.edge_positions(np.arange(len(codes))[:, None], codes) >= 0
 
     def ndcg(self, hits: Array) -> float:
         return float(metrics.ndcg(hits, self.heldout.user_degrees).mean())

@@ -75,7 +75,7 @@ def write_into(file: BinaryIO, table: pd.DataFrame | Interactions, path: FilePat
 
 
 def _as_table(table: pd.DataFrame | Interactions) -> pa.Table:
-    frame = _edge_frame(table) if isinstance(table, Interactions) else table
+    frame = plain_frame(table, table.to_frame()) if isinstance(table, Interactions) else table
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
     return pa.table(
@@ -93,11 +93,11 @@ def _print(blocks: Iterator[bytes]) -> None:
     sys.stdout.buffer.flush()
 
 
-def _edge_frame(data: Interactions) -> pd.DataFrame:
-    frame = data.to_frame()
+def plain_frame(data: Interactions, frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a frame of some data's edges or events, with its values as they read back."""
     values = frame.pop("value").to_numpy()
     if data.kind == "binary":
-        return frame
+        return frame if values.min(initial=1) > 0 else frame.assign(quantity=values)
     # Numbers could be taken for the owner's codes, and a 0 for a downvote. Words cannot.
     ambiguous = data.schema.codes or data.schema.zero == "down" or values.min(initial=1) == 0
     if data.kind == "votes" and ambiguous:
@@ -105,7 +105,8 @@ def _edge_frame(data: Interactions) -> pd.DataFrame:
     elif data.kind in ("votes", "counts"):
         values = values.astype(np.int64)
     # Ratings of only 0 and 1, or -1 and 1, are taken for votes; no heading can prevent that.
-    return frame.assign(**{_VALUE_NAMES[data.kind]: values})
+    returns = data.kind == "counts" and values.min(initial=1) < 0
+    return frame.assign(**{"quantity" if returns else _VALUE_NAMES[data.kind]: values})
 
 
 def _delimited(table: pa.Table, sep: str) -> Iterator[bytes]:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from gossamer import metrics
 from gossamer.arrays import Array
-from gossamer.data.splits import Split, edge_positions
+from gossamer.data.splits import Split
 from gossamer.errors import GossamerError
 from gossamer.estimators import NMFFit
 from gossamer.evaluation import Evaluation
@@ -140,4 +140,4 @@ def _hidden_pairs(fit: NMFFit, split: Split, seed: int) -> tuple[Array, Array]:
     user, item = np.indices((len(users), len(items))).reshape(2, -1)
     chance = folded.predict({"user": users[user], "item": items[item]})["probability"]
     rows, columns = heldout.users.codes(users)[user], heldout.items.codes(items)[item]
-    return (rows >= 0) & (edge_positions(heldout, rows, columns) >= 0), chance.to_numpy(float)
+    return (rows >= 0) & (heldout.edge_positions(rows, columns) >= 0), chance.to_numpy(float)

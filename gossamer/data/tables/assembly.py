@@ -8,6 +8,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from gossamer.arrays import Array
+from gossamer.data.events import Events
 from gossamer.data.ids import Ids
 from gossamer.data.schema import IMPLICIT_KINDS, Kind, Options, Reading, Schema, remembered
 from gossamer.data.tables import cells, names, repeats, times
@@ -28,6 +29,7 @@ class Assembled(NamedTuple):
     kind: Kind
     reading: Reading
     schema: Schema
+    events: Events | None
 
 
 def assemble(edges: RawEdges, options: Options, origin: Table | str, path: str | None) -> Assembled:
@@ -42,13 +44,14 @@ def assemble(edges: RawEdges, options: Options, origin: Table | str, path: str |
     pa.default_memory_pool().release_unused()  # what held the text can now hold the matrix
     rows: Any = slice(None) if kept.all() else np.flatnonzero(kept)
     implicit, usual = schema.kind in IMPLICIT_KINDS, remembered(options, "time_format")
+    timed, shape = edges.time is not None, (len(edges.users), len(edges.items))
+    with located(edges.place):
+        read = times.read_times(edges.time, options.get("time_format"), usual) if timed else None
 
     def order(some: Array) -> list[Array]:
         with located(edges.place):
-            among_all = np.flatnonzero(kept)[some]
-            return times.time_readings(edges.time, among_all, options.get("time_format"), usual)
+            return times.orders(read, edges.time, np.flatnonzero(kept)[some]) if read else []
 
-    timed, shape = edges.time is not None, (len(edges.users), len(edges.items))
     with located(lambda row: edges.place(np.flatnonzero(kept)[row])):
         used = edges.user[rows], edges.item[rows], value[rows]
         matrix, cancelled = repeats.merge(*used, shape, implicit, order if timed else None)
@@ -59,14 +62,19 @@ def assemble(edges: RawEdges, options: Options, origin: Table | str, path: str |
         raise NoRowsError(f"there are no rows{f' to use ({reasons})' if reasons else ''}.")
     users, items = edges.users, edges.items
     if not edges.matrix and (set_aside or edges.layout == "lists"):
-        users, items, matrix = _in_use(users, items, matrix, bool(table and table.from_file))
+        users, items, matrix = ids_in_use(users, items, matrix, bool(table and table.from_file))
     for side, ids in (("user", users), ("item", items)):
         if oddity := cells.oddity(ids.last(1000)):
             edges.notes.append(f"{side} ids {oddity}")
     rule = "added up" if implicit else "the latest wins" if timed else "the last row wins"
     if schema.kind == "binary":
         matrix.data[:], rule = 1, "kept once"
-    form = options.get("time_format") or (times.day_month_format(edges.time) if timed else None)
+    events, seconds = None, times.in_seconds(read, rows) if read else None
+    if isinstance(seconds, str):
+        edges.notes.append(f"the time only orders repeats, as {seconds}")
+    elif seconds is not None:
+        events = Events(edges.users, edges.items, used[0], used[1], seconds, used[2])
+    form = read.form if read and len(read.readings) == 1 else None
     schema = replace(schema, layout=edges.layout, time_format=form or usual)
     if edges.layout == "wide" and not table:
         schema = replace(schema, header=tuple(map(str, items)), named=True)
@@ -83,7 +91,7 @@ def assemble(edges: RawEdges, options: Options, origin: Table | str, path: str |
         set_aside=set_aside,
         notes=tuple(edges.notes),
     )
-    return Assembled(users, items, matrix, schema.kind, reading, schema)
+    return Assembled(users, items, matrix, schema.kind, reading, schema, events)
 
 
 def _joined(name: str | tuple[str, ...]) -> str:
@@ -147,7 +155,7 @@ def _values(edges: RawEdges, kept: Array, options: Options) -> tuple[Array, Sche
     return gather(values, codes), schema
 
 
-def _in_use(
+def ids_in_use(
     users: Ids, items: Ids, matrix: sparse.csr_array, parse_integers: bool
 ) -> tuple[Ids, Ids, sparse.csr_array]:
     """Drop the ids that only rows set aside had."""

@@ -1,7 +1,8 @@
-"""Putting the cells of a time column in order."""
+"""Reading the cells of a time column."""
 
-import re
 import warnings
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,53 +16,87 @@ from gossamer.data.schema import spelled
 from gossamer.data.tables import cells
 from gossamer.data.tables.table import SAMPLE_ROWS, RowError, shown
 
-
-def day_month_format(column: pa.ChunkedArray) -> str | None:
-    """Return the format of dates such as 01/02/2020, if some of them show which comes first."""
-    if not is_text(column) or not re.match(r"\s*\d\d?[/.-]\d\d?[/.-]", column[0].as_py() or ""):
-        return None
-    spread = column.take(np.linspace(0, len(column) - 1, SAMPLE_ROWS).astype(int))
-    text = _time_text(spread.combine_chunks()).dropna()
-    forms = [form for form in _date_formats(text) if _dates(text, form).notna().all()]
-    return forms[0] if len({form.index("%d") == 0 for form in forms if "%d" in form}) == 1 else None
+_NUMBER = r"[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?"
+# In seconds since 1970, the years 1973 to 5138. Finer units are each a thousand times as large.
+_LEAST_EPOCH, _MOST_EPOCH = 1e8, 1e11
 
 
-def time_readings(
-    column: pa.ChunkedArray, rows: Array, form: str | None, usual: str | None
-) -> list[Array]:
-    """Return numbers that order the times of some rows; a missing time is the earliest.
+class Times(NamedTuple):
+    """Each way to read a column, as numbers in the order of time, with NaN for a blank.
 
-    There are two readings if all the dates can be read with either the day or the month first,
-    and neither the given `form` nor the `usual` one settles it.
+    There are two `readings` if all dates can have either the day or the month first. `form` is
+    that of the one reading of dates, and `unread` marks the rows that are not like the others.
     """
-    labels, codes = cells.distinct(column.take(rows))
-    if not is_text(labels):
-        ranks = np.asarray(pc.rank(labels, tiebreaker="dense"), np.int64)
-        return [np.where(labels.is_null(nan_is_null=True), 0, ranks)[codes]]
-    text = _time_text(labels)
-    if form is None and text.dropna().str.fullmatch(r"[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?").all():
-        numbers = pd.to_numeric(text.str.replace(",", "."), dtype_backend="numpy_nullable")
-        return [numbers.rank(method="dense").fillna(0).to_numpy(float)[codes]]
+
+    readings: list[Array]
+    form: str | None = None
+    unread: Array | None = None
+
+
+def read_times(column: pa.ChunkedArray, form: str | None, usual: str | None) -> Times:
+    """Read times by the given `form`, else by the `usual` one if that serves, else as they look."""
+    if is_text(column) and form is None:
+        for kind in (pa.int64(), pa.timestamp("us")):
+            with suppress(pa.ArrowInvalid):  # the usual forms need none of the work below
+                column[:SAMPLE_ROWS].cast(kind)
+                column = column.cast(kind)
+                break
+    if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
+        micro = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+        return Times([micro.to_numpy() / 1e6], "ISO8601")
+    if form is None and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        return Times([column.to_numpy()])
+    labels, codes = cells.distinct(column)
+    text = _time_text(labels.cast(pa.string()))
+    if form is None and text.dropna().str.fullmatch(_NUMBER).all():
+        return Times([pd.to_numeric(text.str.replace(",", ".")).to_numpy()[codes]])
     if form is None and usual and _dates(text.dropna(), usual).notna().all():
         form = usual
-    forms = [form] if form else _date_formats(text.dropna())
-    readings = {form: _dates(text, form) for form in forms}
-    unread = {form: dates.isna() & text.notna() for form, dates in readings.items()}
-    forms = [form for form in forms if not unread[form].any()]
-    if not forms:
-        first = int(min(unread.values(), key=lambda failed: failed.sum()).argmax())
+    some = text.dropna().iloc[:: 1 + len(text) // SAMPLE_ROWS]
+    forms = [form] if form else _best({one: _dates(some, one) for one in _date_formats(some)})
+    dates = {one: _dates(text, one) for one in forms}
+    forms = _best(dates)  # a 13th day anywhere in the column settles it
+    seconds = [
+        (dates[one] - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy() for one in forms
+    ]
+    agreed = all(np.array_equal(seconds[0], other, equal_nan=True) for other in seconds)
+    readings = [one[codes] for one in (seconds[:1] if agreed else seconds)]
+    unread = (np.isnan(seconds[0]) & text.notna().to_numpy())[codes]
+    return Times(readings, forms[0], unread if unread.any() else None)
+
+
+def _best(dates: dict[str, pd.Series]) -> list[str]:
+    """Return the formats that read the most dates."""
+    most = max(one.count() for one in dates.values())
+    forms = [form for form, one in dates.items() if one.count() == most]
+    return ["ISO8601"] if "ISO8601" in forms else forms
+
+
+def orders(times: Times, column: pa.ChunkedArray, rows: Array) -> list[Array]:
+    """Return the readings of some rows whose order matters. A blank is the earliest."""
+    if times.unread is not None and (wrong := rows[times.unread[rows]]).size:
         raise RowError(
-            f"the time {shown(text[first])} is needed to order a repeated pair, and is not a date "
-            f"like the others. Correct it, or give the format with {spelled('time_format')}.",
-            rows[np.argmax(codes == first)],
+            f"the time {shown(column[wrong.min()])} is needed to order a repeated pair, and is not "
+            f"a date like the others. Correct it, or give the format with {spelled('time_format')}.",
+            wrong.min(),
         )
-    if "ISO8601" in forms:
-        forms = ["ISO8601"]
-    elif len(forms) > 1:  # a 13th day anywhere in the column settles it
-        everything = _time_text(cells.distinct(column)[0]).dropna()
-        read = {form: _dates(everything, form).count() for form in forms}
-        forms = [form for form in forms if read[form] == max(read.values())]
-    return [readings[form].rank(method="dense").fillna(0).to_numpy()[codes] for form in forms]
+    return [np.nan_to_num(reading[rows], nan=-np.inf) for reading in times.readings]
+
+
+def in_seconds(times: Times, rows: Array | slice) -> Array | str:
+    """Return some rows' seconds since 1970 or, if there are no such dates, the reason."""
+    if len(times.readings) > 1 or (times.unread is not None and times.unread[rows].any()):
+        fault = "put the day or the month first" if times.unread is None else "differ in form"
+        return f"its dates may {fault}; see {spelled('time_format')}"
+    seconds = times.readings[0][rows].astype(float)
+    if np.isnan(seconds).all():
+        return "it is empty"
+    if times.form is None:
+        typical = float(np.nanmedian(seconds[:: 1 + len(seconds) // SAMPLE_ROWS]))
+        if not _LEAST_EPOCH <= typical < 1e9 * _MOST_EPOCH:
+            return f"its numbers are no times since 1970; see {spelled('time_format')}"
+        seconds /= 1000.0 ** np.floor(np.log10(typical / _LEAST_EPOCH) / 3)
+    return np.nan_to_num(seconds, copy=False, nan=np.nanmin(seconds))
 
 
 def _time_text(labels: pa.Array) -> pd.Series:

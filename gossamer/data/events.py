@@ -1,0 +1,70 @@
+"""When things happened: the rows of a log, with their repeats."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gossamer.arrays import Array
+from gossamer.data.ids import Ids
+from gossamer.errors import GossamerError
+
+DAY = 86_400.0
+_UNITS = {"h": DAY / 24, "d": DAY, "w": 7 * DAY, "y": 365.25 * DAY}
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """A log's rows, in its order. It has returns and overruled votes, which its edges do not show.
+
+    Attributes
+    ----------
+    user, item : ndarray, shape (n_events,)
+        Codes into `users` and `items`.
+    time : ndarray, shape (n_events,)
+        Seconds since 1970, in UTC.
+    value : ndarray, shape (n_events,)
+    """
+
+    users: Ids
+    items: Ids
+    user: Array
+    item: Array
+    time: Array
+    value: Array
+
+    def take(self, rows: Array) -> "Events":
+        columns = self.user[rows], self.item[rows], self.time[rows], self.value[rows]
+        return Events(self.users, self.items, *columns)
+
+    def transpose(self) -> "Events":
+        return replace(self, users=self.items, items=self.users, user=self.item, item=self.user)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return one row for each event, with the columns user, item, value and time."""
+        ids = {"user": self.users[self.user], "item": self.items[self.item]}
+        return pd.DataFrame(ids | {"value": self.value.astype(float), "time": as_dates(self.time)})
+
+
+def as_dates(seconds: Any) -> Any:
+    return pd.to_datetime(np.round(np.multiply(seconds, 1e6)).astype(np.int64), unit="us")
+
+
+def as_seconds(period: str | timedelta) -> float:
+    """Return the length of a period such as "36h", "14d", "4w" or "1y"."""
+    if isinstance(period, timedelta):
+        seconds = period.total_seconds()
+    else:
+        found = re.fullmatch(r"(\d+\.?\d*) ?([hdwy])[a-z]*", str(period).strip().lower())
+        seconds = float(found[1]) * _UNITS[found[2]] if found else 0.0
+    if seconds <= 0:
+        raise GossamerError(f'A period is such as "36h", "14d" or "4w", not {period!r}.')
+    return seconds
+
+
+def in_words(seconds: float) -> str:
+    count, unit = (seconds / DAY, "day") if seconds >= DAY else (24 * seconds / DAY, "hour")
+    return f"{count:,.3g} {unit}{'s' * (count != 1)}" if count < 1000 else f"{count:,.0f} days"
