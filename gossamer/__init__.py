@@ -18,6 +18,8 @@ _HOMES = {
     "Random": "estimators",
     "Popularity": "estimators",
     "ItemMean": "estimators",
+    "Trending": "estimators",
+    "Repeat": "estimators",
     "load": "estimators",
     "Checkpoint": "inference.checkpoint",
     "write_recommendations": "serving.bulk",

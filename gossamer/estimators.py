@@ -7,6 +7,7 @@ from gossamer.data.schema import IMPLICIT_KINDS, VALUED_KINDS
 from gossamer.errors import GossamerError
 from gossamer.io.archive import Record, opened_archive
 from gossamer.io.atomic import FilePath
+from gossamer.models.baselines.recent import Repeat, Trending
 from gossamer.models.baselines.settings import AlwaysUp, ItemMean, Popularity, Random
 from gossamer.models.blend.fit import BlendFit
 from gossamer.models.blend.settings import Blend
@@ -40,6 +41,8 @@ __all__ = [
     "NeighbourFit",
     "Popularity",
     "Random",
+    "Repeat",
+    "Trending",
     "SparseNMF",
     "VBPCAFit",
     "load",
@@ -50,12 +53,14 @@ __all__ = [
 class Entry:
     """A model's default `settings`, and the `kinds` of data on which it is compared.
 
-    `gossamer fit` takes the first entry that is the `default` for the kind of its data.
+    `gossamer fit` takes the first entry that is the `default` for the kind of its data. An entry
+    that is `timed` is compared only on data with times.
     """
 
     settings: Settings
     kinds: tuple[str, ...]
     default: bool = field(default=False, kw_only=True)
+    timed: bool = field(default=False, kw_only=True)
     suffix: str = field(default="", kw_only=True)
 
     @property
@@ -70,6 +75,8 @@ MODELS = [
     Entry(ItemKNN.tuned(), VALUED_KINDS, suffix=" tuned"),
     Entry(GraphFilter(), IMPLICIT_KINDS),
     Entry(Blend(), IMPLICIT_KINDS, default=True),
+    Entry(Trending(), IMPLICIT_KINDS, timed=True),
+    Entry(Repeat(), IMPLICIT_KINDS, timed=True),
     Entry(Popularity(), IMPLICIT_KINDS),
     Entry(ItemMean(), VALUED_KINDS),
     Entry(AlwaysUp(), ("votes",)),

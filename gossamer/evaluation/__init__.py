@@ -2,7 +2,7 @@
 
 from gossamer import metrics
 from gossamer.data.sampling import k_core, sample_items, sample_users, thin
-from gossamer.data.splits import LookupHeldout, PerUser, Split
+from gossamer.data.splits import ByTime, LookupHeldout, PerUser, Split
 from gossamer.evaluation.checks import degree_check, heldout_degree_check
 from gossamer.evaluation.comparing import Comparison, compare, comparison, default_models
 from gossamer.evaluation.job import Evaluation, evaluate
@@ -12,6 +12,7 @@ from gossamer.evaluation.upvotes import upvote_check
 from gossamer.models.ggp.forecast import forecast
 
 __all__ = [
+    "ByTime",
     "Comparison",
     "Evaluation",
     "LookupHeldout",

@@ -1,7 +1,7 @@
 """Comparing models on one split."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
@@ -12,27 +12,29 @@ import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
+from gossamer.data.events import as_dates
 from gossamer.data.schema import VALUED_KINDS
-from gossamer.data.splits import PROTOCOLS, LookupHeldout, PerUser, Split
+from gossamer.data.splits import PROTOCOLS, ByTime, LookupHeldout, PerUser, Split
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.estimators import MODELS, Fit
-from gossamer.evaluation.scoring import Model, Scores, score_lists, score_values, standard_error
+from gossamer.evaluation.scoring import Model, Scores, pooled, score_lists, score_values, standard_error
 from gossamer.inference.inputs import as_interactions
 from gossamer.metrics import METRICS
 from gossamer.progress import task
 from gossamer.serving.scorer import ItemCache
 
 Models = Mapping[str, Model] | Sequence[Model] | None
-Protocol = str | LookupHeldout | PerUser | Split | None
+Protocol = str | LookupHeldout | PerUser | ByTime | Split | None
 
 
 class TooLittleDataError(GossamerError):
     """A split leaves nothing to fit, or nothing to score."""
 
 
-def default_models(kind: str) -> dict[str, Model]:
-    """Return the models that suit a kind of data, and its baselines."""
-    return {entry.label: entry.settings for entry in MODELS if kind in entry.kinds}
+def default_models(kind: str, timed: bool = False) -> dict[str, Model]:
+    """Return the models that suit a kind of data, and its baselines; with times, also theirs."""
+    suited = (entry for entry in MODELS if kind in entry.kinds and (timed or not entry.timed))
+    return {entry.label: entry.settings for entry in suited}
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,10 @@ class Comparison:
         The length of the ranked lists.
     results : dict of Result
     fit_seconds : float
-        Of all the fits, with one that two models share counted once.
+        Of all the fits.
+    folds : tuple of Comparison
+        By time, one for each period. The scores are their means, and the split, the fits and
+        `by_degree` are the last one's.
     """
 
     protocol: str
@@ -71,6 +76,14 @@ class Comparison:
     n: int
     results: dict[str, Result]
     fit_seconds: float
+    folds: tuple["Comparison", ...] = ()
+
+    @property
+    def by_period(self) -> pd.DataFrame:
+        """By time, each model's `metric` in each period, which is named by its cutoff."""
+        timed = [fold for fold in self.folds if fold.split.cutoff is not None]
+        cutoffs = pd.Index(as_dates([fold.split.cutoff for fold in timed]), name="cutoff")
+        return pd.DataFrame([fold.table[self.metric] for fold in timed], cutoffs, self.table.index)
 
     @property
     def metric(self) -> str:
@@ -143,10 +156,24 @@ class Comparison:
             f"Protocol {self.protocol}: fitted on {len(self.split.train):,} edges, and scored on "
             f"{len(heldout):,} edges of {heldout.n_users:,} users."
         )
+        if self.split.cutoff is not None:
+            return self._describe_periods()
         if cold := counts.pop("edges_scored_from_the_prior", 0):
             text += f" {cold:,} of them have a user or item that train lacks."
         causes = "; ".join(f"{key.replace('_', ' ')}: {count:,}" for key, count in counts.items())
         return f"{text}\nNot scored: {causes or 'nothing'}."
+
+    def _describe_periods(self) -> str:
+        cutoffs, counts = self.by_period.index, self.unscored
+        scored = sum(len(fold.heldout) for fold in self.folds)
+        lists = "have no list to score", "count as misses"
+        users, items = lists if self.heldout.implicit else ("are scored from the prior",) * 2
+        return (
+            f"Protocol {self.protocol}: fitted on all before {' or '.join(cutoffs.strftime('%F'))}, "
+            f"and scored on {scored:,} edges of the period after.\n"
+            f"{counts['new_users']:,} new users, with {counts['edges_of_new_users']:,} edges, {users}. "
+            f"{counts['new_items']:,} new items, with {counts['edges_to_new_items']:,} edges, {items}."
+        )
 
     def __repr__(self) -> str:
         return f"{self.describe()}\n{self.table.round(4)}"
@@ -165,9 +192,10 @@ def _degree_bins(degrees: Array) -> Array:
     return np.asarray((np.frexp(degrees)[1] + 1) // 2)
 
 
-def _named(models: Models, kind: str) -> dict[str, Model]:
+def _named(models: Models, train: Interactions) -> dict[str, Model]:
+    kind = train.kind
     if models is None:
-        return default_models(kind)
+        return default_models(kind, train.events is not None)
     if not isinstance(models, Mapping):
         listed = list(models) if isinstance(models, Sequence) else [models]
         kinds = [type(model).__name__ for model in listed]
@@ -187,14 +215,15 @@ def _named(models: Models, kind: str) -> dict[str, Model]:
     return dict(models)
 
 
-def _split(data: Any, protocol: Protocol, seed: int) -> tuple[str, Split]:
-    given = data if isinstance(data, Split) else protocol
+def _splits(data: Any, protocol: Protocol, seed: int) -> tuple[str, Iterable[Split]]:
+    given = data if isinstance(data, Split) else protocol or LookupHeldout.name
     if isinstance(given, Split):
-        return "given split", given
-    if given is None or isinstance(given, str):
-        require_choice("protocol", given or LookupHeldout.name, list(PROTOCOLS))
-        given = PROTOCOLS[given or LookupHeldout.name]()
-    return given.name, given.split(as_interactions(data), seed)
+        return "given split", [given]
+    if isinstance(given, str):
+        require_choice("protocol", given, list(PROTOCOLS))
+        given = PROTOCOLS[given]()
+    data = as_interactions(data)
+    return given.name, given.splits(data) if isinstance(given, ByTime) else [given.split(data, seed)]
 
 
 def comparison(
@@ -202,9 +231,40 @@ def comparison(
 ) -> Comparison:
     """Do as `compare`, and keep the fits, their predictions and the scores by degree too."""
     require_count("n", n)
-    name, split = _split(data, protocol, seed)
+    name, splits = _splits(data, protocol, seed)
+    folds: list[Comparison] = []
+    for split in splits:
+        try:
+            fold = _compared(name, split, models, seed, n)
+        except TooLittleDataError as error:  # a quiet period, unless all are
+            obstacle = error
+            continue
+        folds = [*map(_without_fits, folds), fold]
+    if not folds:
+        raise obstacle
+    return _pooled(folds)
+
+
+def _without_fits(fold: Comparison) -> Comparison:
+    return replace(fold, results={name: replace(one, fit=None) for name, one in fold.results.items()})
+
+
+def _pooled(folds: list[Comparison]) -> Comparison:
+    """Return the last fold, with the mean scores and the summed seconds and counts of all."""
+    results, users = {}, [fold.heldout.users for fold in folds]
+    for name, last in folds[-1].results.items():
+        all_folds = [fold.results[name] for fold in folds]
+        fitting, scoring = np.sum([(one.fit_seconds, one.score_seconds) for one in all_folds], axis=0)
+        scores = pooled([one.scores for one in all_folds], users) if len(folds) > 1 else last.scores
+        results[name] = Result(last.fit, scores, float(fitting), float(scoring))
+    unscored = {key: sum(fold.unscored[key] for fold in folds) for key in folds[-1].unscored}
+    seconds = sum(fold.fit_seconds for fold in folds)
+    return replace(folds[-1], results=results, unscored=unscored, fit_seconds=seconds, folds=tuple(folds))
+
+
+def _compared(name: str, split: Split, models: Models, seed: int, n: int) -> Comparison:
     train, (heldout, unscored) = split.train, split.scorable()
-    named = _named(models, train.kind)
+    named = _named(models, train)
     if not len(heldout) or not len(train.without_passes()):
         other = ' Try the protocol "per-user".' if name == LookupHeldout.name else ""
         raise TooLittleDataError(
@@ -247,7 +307,7 @@ def compare(
     data : Interactions, or a Split
     models : dict or list of models, optional
         By default, those that suit the data, and the baselines. See `Model` for one of your own.
-    protocol : {"lookup-heldout", "per-user"}, LookupHeldout or PerUser, optional
+    protocol : {"lookup-heldout", "per-user", "time"}, LookupHeldout, PerUser or ByTime, optional
         By default "lookup-heldout".
     seed : int
         Of the split and of the fits.

@@ -1,6 +1,6 @@
 """Scoring one fitted model on heldout edges."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -45,6 +45,17 @@ class Scores:
     influences: dict[str, Array]
     losses: Array
     output: pd.DataFrame
+
+
+def pooled(folds: list[Scores], users: list[Ids]) -> Scores:
+    """Return the last fold with the mean scores. A user of several folds is still one unit."""
+    codes = Ids.encode([user for ids in users for user in ids])[1]
+    values = pd.DataFrame([fold.values for fold in folds]).mean().to_dict()
+    influences = {
+        name: np.bincount(codes, np.concatenate([one.influences[name] for one in folds])) / len(folds)
+        for name in folds[-1].influences
+    }
+    return replace(folds[-1], values=values, influences=influences)
 
 
 def standard_error(influence: Array) -> float:

@@ -77,7 +77,7 @@ def orders(times: Times, column: pa.ChunkedArray, rows: Array) -> list[Array]:
     if times.unread is not None and (wrong := rows[times.unread[rows]]).size:
         raise RowError(
             f"the time {shown(column[wrong.min()])} is needed to order a repeated pair, and is not "
-            f"a date like the others. Correct it, or give the format with {spelled('time_format')}.",
+            f"a date like the others. Correct it, or give {spelled('time_format')}.",
             wrong.min(),
         )
     return [np.nan_to_num(reading[rows], nan=-np.inf) for reading in times.readings]
@@ -96,7 +96,7 @@ def in_seconds(times: Times, rows: Array | slice) -> Array | str:
         if not _LEAST_EPOCH <= typical < 1e9 * _MOST_EPOCH:
             return f"its numbers are no times since 1970; see {spelled('time_format')}"
         seconds /= 1000.0 ** np.floor(np.log10(typical / _LEAST_EPOCH) / 3)
-    return np.nan_to_num(seconds, copy=False, nan=np.nanmin(seconds))
+    return np.where(np.isnan(seconds), np.nanmin(seconds), seconds)
 
 
 def _time_text(labels: pa.Array) -> pd.Series:

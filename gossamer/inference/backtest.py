@@ -1,0 +1,106 @@
+"""Choosing settings on the last periods of the training data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.data import Ids, Interactions, periods
+from gossamer.data.sampling import id_keys, uniforms
+from gossamer.inference.graph import Edges
+from gossamer.inference.validation import Validation
+from gossamer.io.archive import Record, Tree
+
+_MOST_USERS = 3000  # of a period: more would cost time and change no choice
+_STREAM = 9
+
+
+@dataclass(frozen=True, eq=False)
+class Period(Validation):
+    """What the known `users` did after `now`. `lookup` holds their rows of `train`.
+
+    `active` marks every user of `train` who came back, of whom `users` are some. If the log has
+    `repeats`, a user's own items may be listed.
+    """
+
+    users: Array
+    active: Array
+    now: float
+    repeats: bool
+
+    def question(self) -> tuple[Array, Array, Edges]:
+        seen = self.lookup.select(np.full(len(self.lookup), not self.repeats), keep_ids=True)
+        return self.users, np.arange(self.train.n_items, dtype=np.int32), Edges.of(seen.matrix)
+
+
+def last_periods(data: Interactions, length: float, count: int, repeats: bool) -> Iterator[Period]:
+    """Yield up to `count` periods in which a known user came back, the latest first."""
+    last = periods.span(data)[1]
+    for now in last - length * np.arange(1, count + 1):
+        train, later = periods.between(data, -np.inf, now), periods.between(data, now, now + length)
+        user, item = train.users.codes(later.users), train.items.codes(later.items)
+        active = np.isin(np.arange(train.n_users), user)
+        if not active.any():
+            continue
+        draws = uniforms(id_keys(train.users), 0, _STREAM)
+        users = np.flatnonzero(active & (draws < _MOST_USERS / active.sum())).astype(np.int32)
+        ids = Ids(train.users[users])
+        row, item = ids.codes(later.users)[later.user_codes], item[later.item_codes]
+        kept = (row >= 0) & (item >= 0)
+        heldout = train.with_edges(ids, train.items, row[kept], item[kept], later.values[kept])
+        lookup = Interactions(ids, train.items, train.matrix[users], train.kind)
+        hidden = np.zeros(train.n_items, bool)
+        yield Period(train, lookup, heldout, hidden, users, active, float(now), repeats)
+
+
+@dataclass(frozen=True, eq=False)
+class Recency:
+    """Each edge's visits as of `now`, when one that is a half-life old counts a half.
+
+    Attributes
+    ----------
+    half_lives : ndarray, shape (k,)
+    counts : ndarray, shape (k, edges)
+    age : ndarray, shape (edges,)
+        The seconds since the last visit.
+    """
+
+    now: float
+    half_lives: Array
+    counts: Array
+    age: Array
+
+    @classmethod
+    def of(cls, data: Interactions, now: float, half_lives: Array) -> Self:
+        nothing = np.zeros((len(half_lives), len(data)), np.float32), np.full(len(data), np.inf)
+        return cls(now, half_lives, *nothing).over(data, data)
+
+    def over(self, before: Interactions, seen: Interactions) -> Self:
+        """Return the visits of `seen`, given that these are those of `before`, over the same items.
+
+        Visits after `now` add to a known edge. So does an edge without a time, which is of `now`.
+        """
+        user = before.users.codes(seen.users)[seen.user_codes]
+        known = before.edge_positions(user, seen.item_codes)
+        counts, age = np.pad(self.counts, ((0, 0), (0, 1)))[:, known], np.append(self.age, np.inf)[known]
+        if seen.events is not None:
+            edge, time = periods.Visits.of(seen)
+            past, since = time <= self.now, np.maximum(self.now - time, 0)
+            for row, half_life in zip(counts, self.half_lives, strict=True):
+                earlier = np.bincount(edge[past], np.exp2(-since[past] / half_life), len(seen))
+                row[:] = np.maximum(row, earlier) + np.bincount(edge[~past], minlength=len(seen))
+            np.minimum.at(age, edge, since)
+        undated = np.isinf(age)
+        counts[:, undated], age[undated] = 1, 0
+        return type(self)(self.now, self.half_lives, counts, age)
+
+    def saved(self) -> Tree:
+        return {"now": self.now, "half_lives": self.half_lives, "counts": self.counts, "age": self.age}
+
+    @classmethod
+    def restore(cls, record: Record, edges: int) -> Self:
+        half_lives = record.array("half_lives", None)
+        counts = record.array("counts", len(half_lives), edges)
+        return cls(float(record["now"]), half_lives, counts, record.array("age", edges))

@@ -1,0 +1,128 @@
+"""Baselines for a log with times: what is popular now, and what each user had before."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.data import Interactions, periods
+from gossamer.data.events import as_seconds, in_words
+from gossamer.inference.backtest import Recency, last_periods
+from gossamer.inference.graph import Edges
+from gossamer.inference.inputs import training_data
+from gossamer.inference.ranking import Ranking, together, top_among
+from gossamer.inference.validation import LIST_LENGTH
+from gossamer.io.archive import Record, Tree
+from gossamer.models.baselines.scorer import ItemScorer
+from gossamer.serving.fit import Fit
+from gossamer.serving.scorer import Scorer
+from gossamer.serving.settings import Settings
+
+_HALF_LIVES = 4.0 ** np.arange(-2, 4)  # in periods ahead: for 14 days, from a day to 2.5 years
+_TRENDING = 0.25  # the half-life of the items that fill up a short list of repeats
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class RecentScorer(Scorer):
+    """An item scores its share of the recent visits. With `own`, a user's items score 1 more.
+
+    Those are ordered by the user's own recent visits, which are added to that.
+    """
+
+    seen: Interactions
+    recency: Recency
+    trend: ItemScorer
+    own: bool
+    repeating: bool
+
+    @property
+    def repeats(self) -> bool:
+        return self.own or self.repeating
+
+    def facts(self) -> dict[str, Any]:
+        return {"half_life": in_words(self.recency.half_lives[0]), "repeats": self.repeats}
+
+    def predict(self, user: Array, item: Array) -> dict[str, Array]:
+        if not self.own:
+            return self.trend.predict(user, item)
+        edge = self.seen.edge_positions(user, item)
+        return {"mean": np.where(edge >= 0, self._own_scores[edge], self.trend.scores[item])}
+
+    @cached_property
+    def _own_scores(self) -> Array:
+        return np.append(1 + self.recency.counts[0].astype(float), 0)
+
+    def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
+        popular = self.trend.top(user, items, seen, n)
+        if not self.own:
+            return popular
+        offered = together(self.seen.matrix[user], [popular], items)
+        return top_among(self.score, user, offered, seen, n)
+
+    def fold(self, seen: Interactions, hidden: Array) -> Self:
+        return replace(self, seen=seen, recency=self.recency.over(self.seen, seen))
+
+    def saved(self) -> Tree:
+        trend = {"scores": self.trend.scores, "repeating": self.repeating}
+        return trend | {"recency": self.recency.saved()}
+
+
+@dataclass(frozen=True, repr=False)
+class Trending(Settings):
+    """Score an item by its share of the recent events.
+
+    Parameters
+    ----------
+    half_life : str or timedelta, optional
+        Such as "2d". By default, the one that would have served the log's last period best.
+    """
+
+    half_life: str | timedelta | None = None
+
+    name: ClassVar = "trending"
+    _own: ClassVar = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.half_life, timedelta):  # as text, which a saved file can hold
+            object.__setattr__(self, "half_life", f"{as_seconds(self.half_life) / 3600:f}h")
+        as_seconds(self.half_life or "1d")
+
+    def fit(self, data: Any, seed: int = 0) -> Fit[RecentScorer]:
+        data = training_data(data, seed)
+        first, now = periods.span(data)
+        ahead, repeating = periods.usual_horizon(now - first) or 1.0, periods.Visits.of(data).repeating
+        half_life = as_seconds(self.half_life) if self.half_life else ahead
+        for period in last_periods(data, ahead, int(not self.half_life), repeating or self._own):
+            scorers = (self._scorer(period.train, period.now, h * ahead, ahead) for h in _HALF_LIVES)
+            lists = (one.top(*period.question(), LIST_LENGTH).codes for one in scorers)
+            half_life = ahead * _HALF_LIVES[np.argmax([period.ndcg(period.hits(c)) for c in lists])]
+        return Fit(self, data, replace(self._scorer(data, now, half_life, ahead), repeating=repeating))
+
+    def _scorer(self, data: Interactions, now: float, half_life: float, ahead: float) -> RecentScorer:
+        recency = Recency.of(data, now, np.array([half_life, _TRENDING * ahead]))
+        visits = np.bincount(data.item_codes, recency.counts[int(self._own)], data.n_items + 1)
+        trend = ItemScorer(scores=visits / max(visits.sum(), 1e-300))
+        return RecentScorer(seen=data, recency=recency, trend=trend, own=self._own, repeating=False)
+
+    def restore(self, seen: Interactions, record: Record) -> Fit[RecentScorer]:
+        scorer = RecentScorer(
+            seen=seen,
+            recency=Recency.restore(record.part("recency"), len(seen)),
+            trend=ItemScorer(scores=record.array("scores", seen.n_items + 1)),
+            own=self._own,
+            repeating=bool(record["repeating"]),
+        )
+        return Fit(self, seen, scorer)
+
+
+class Repeat(Trending):
+    """List a user's own items, by how often and how lately they had them, and then trending ones.
+
+    Its `half_life` is as for `Trending`.
+    """
+
+    name: ClassVar = "repeat"
+    _own: ClassVar = True
