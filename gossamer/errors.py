@@ -12,6 +12,10 @@ class NoRowsError(GossamerError):
     """A file or a table without a single row. As a history, that is no error."""
 
 
+class TooLittleDataError(GossamerError):
+    """A split leaves nothing to fit, or nothing to score."""
+
+
 class ConvergenceWarning(UserWarning):
     """A fit used up its sweeps before it converged."""
 

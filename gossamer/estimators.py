@@ -42,8 +42,8 @@ __all__ = [
     "Popularity",
     "Random",
     "Repeat",
-    "Trending",
     "SparseNMF",
+    "Trending",
     "VBPCAFit",
     "load",
 ]

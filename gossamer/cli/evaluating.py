@@ -7,7 +7,7 @@ import typer
 
 import gossamer as gs
 from gossamer.cli import common
-from gossamer.cli.common import DataFile, Json, Protocol, Reading, Seed, reads
+from gossamer.cli.common import DataFile, Horizon, Json, Protocol, Reading, Seed, reads
 
 if TYPE_CHECKING:
     from gossamer.report import Report
@@ -21,6 +21,7 @@ Length = Annotated[int, typer.Option("-n", help="The length of the ranked lists.
 _RESULTS = (
     "results.json",
     "scores.csv",
+    "scores_by_time.csv",
     "scores_by_degree.csv",
     "degree_check.nc",
     "degree_check.png",
@@ -49,6 +50,7 @@ def evaluate(
     file: DataFile,
     *,
     protocol: Protocol = "lookup-heldout",
+    horizon: Horizon = None,
     n: Length = 20,
     seed: Seed = 0,
     output: Folder = None,
@@ -59,7 +61,9 @@ def evaluate(
     _prepare(output, file)
     data = common.read(file, reading)
     with common.announcing():
-        result = gs.evaluation.evaluate(data, protocol=protocol, seed=seed, n=n)
+        result = gs.evaluation.evaluate(
+            data, protocol=common.protocol(protocol, horizon), seed=seed, n=n
+        )
     common.show(common.as_json(result.to_dict()) if json else f"\n{result!r}")
     if output:
         result.save(output)
@@ -84,6 +88,7 @@ def report(
     ] = None,
     title: Annotated[str | None, typer.Option(help="By default, the file's name.")] = None,
     protocol: Protocol = "lookup-heldout",
+    horizon: Horizon = None,
     n: Length = 20,
     seed: Seed = 0,
     json: Json = False,
@@ -95,7 +100,12 @@ def report(
     data = common.read(file, reading)
     with common.announcing():
         result = gs.report.report(
-            data, labels=labels, title=title or file.name, protocol=protocol, seed=seed, n=n
+            data,
+            labels=labels,
+            title=title or file.name,
+            protocol=common.protocol(protocol, horizon),
+            seed=seed,
+            n=n,
         )
     common.show(common.as_json(result.to_dict()) if json else f"\n{result!r}\n")
     _write(result, output, save)

@@ -13,6 +13,7 @@ from gossamer.data.ids import Ids
 from gossamer.errors import GossamerError
 
 DAY = 86_400.0
+LATEST = 7e9  # a time in 2191, which stands for "now" wherever a log has ended before it
 _UNITS = {"h": DAY / 24, "d": DAY, "w": 7 * DAY, "y": 365.25 * DAY}
 
 
@@ -65,6 +66,12 @@ def as_seconds(period: str | timedelta) -> float:
     return seconds
 
 
+def as_text(period: str | timedelta | None) -> str | None:
+    """Check a period, and return it in a form that a saved file can hold."""
+    seconds = None if period is None else as_seconds(period)
+    return f"{(seconds or 0) / _UNITS['h']:f}h" if isinstance(period, timedelta) else period
+
+
 def in_words(seconds: float) -> str:
     count, unit = (seconds / DAY, "day") if seconds >= DAY else (24 * seconds / DAY, "hour")
-    return f"{count:,.3g} {unit}{'s' * (count != 1)}" if count < 1000 else f"{count:,.0f} days"
+    return f"{count:,.3g} {unit}{'s' * bool(count != 1)}" if count < 1000 else f"{count:,.0f} days"

@@ -67,12 +67,11 @@ class Visits(NamedTuple):
         return cls(edge[fresh], time[fresh])
 
     @property
+    def repeats(self) -> Array:
+        """Whether each visit is to an edge that had one before."""
+        return np.asarray(np.diff(self.edge, prepend=-1) == 0)
+
+    @property
     def repeating(self) -> bool:
         """Whether people come back to the same items."""
-        return bool(
-            len(self.edge) and (np.diff(self.edge, prepend=-1) == 0).mean() >= _REPEATING_SHARE
-        )
-
-    def decayed(self, now: float, half_life: float, edges: int) -> Array:
-        """Return each edge's visits, of which one that is a `half_life` old counts a half."""
-        return np.bincount(self.edge, np.exp2(np.minimum(self.time - now, 0) / half_life), edges)
+        return bool(len(self.edge) and self.repeats.mean() >= _REPEATING_SHARE)

@@ -12,7 +12,7 @@ from gossamer.data.events import as_seconds, in_words
 from gossamer.data.ids import Ids
 from gossamer.data.interactions import Interactions
 from gossamer.data.sampling import chosen_items, chosen_users, edge_uniforms, thin
-from gossamer.errors import GossamerError, require_count
+from gossamer.errors import GossamerError, TooLittleDataError, require_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +169,7 @@ class ByTime:
         length = as_seconds(self.horizon) if self.horizon else periods.usual_horizon(last - first)
         cutoff = last - back * length
         if cutoff < first or not length:
-            raise GossamerError(
+            raise TooLittleDataError(
                 f"The log covers {in_words(last - first)}, which leaves nothing before its last "
                 f"{back} period{'s' * (back > 1)} of {in_words(length)}. Shorten the horizon."
             )

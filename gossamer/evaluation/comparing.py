@@ -15,9 +15,16 @@ from gossamer.data import Interactions
 from gossamer.data.events import as_dates
 from gossamer.data.schema import VALUED_KINDS
 from gossamer.data.splits import PROTOCOLS, ByTime, LookupHeldout, PerUser, Split
-from gossamer.errors import GossamerError, require_choice, require_count
+from gossamer.errors import GossamerError, TooLittleDataError, require_choice, require_count
 from gossamer.estimators import MODELS, Fit
-from gossamer.evaluation.scoring import Model, Scores, pooled, score_lists, score_values, standard_error
+from gossamer.evaluation.scoring import (
+    Model,
+    Scores,
+    pooled,
+    score_lists,
+    score_values,
+    standard_error,
+)
 from gossamer.inference.inputs import as_interactions
 from gossamer.metrics import METRICS
 from gossamer.progress import task
@@ -25,10 +32,6 @@ from gossamer.serving.scorer import ItemCache
 
 Models = Mapping[str, Model] | Sequence[Model] | None
 Protocol = str | LookupHeldout | PerUser | ByTime | Split | None
-
-
-class TooLittleDataError(GossamerError):
-    """A split leaves nothing to fit, or nothing to score."""
 
 
 def default_models(kind: str, timed: bool = False) -> dict[str, Model]:
@@ -168,11 +171,12 @@ class Comparison:
         scored = sum(len(fold.heldout) for fold in self.folds)
         lists = "have no list to score", "count as misses"
         users, items = lists if self.heldout.implicit else ("are scored from the prior",) * 2
+        dates = " or ".join(cutoffs.strftime("%F"))
         return (
-            f"Protocol {self.protocol}: fitted on all before {' or '.join(cutoffs.strftime('%F'))}, "
-            f"and scored on {scored:,} edges of the period after.\n"
-            f"{counts['new_users']:,} new users, with {counts['edges_of_new_users']:,} edges, {users}. "
-            f"{counts['new_items']:,} new items, with {counts['edges_to_new_items']:,} edges, {items}."
+            f"Protocol {self.protocol}: fitted on all before {dates}, and scored on {scored:,} "
+            f"edges of the period after.\n{counts['new_users']:,} new users, with "
+            f"{counts['edges_of_new_users']:,} edges, {users}. {counts['new_items']:,} new items, "
+            f"with {counts['edges_to_new_items']:,} edges, {items}."
         )
 
     def __repr__(self) -> str:
@@ -223,7 +227,9 @@ def _splits(data: Any, protocol: Protocol, seed: int) -> tuple[str, Iterable[Spl
         require_choice("protocol", given, list(PROTOCOLS))
         given = PROTOCOLS[given]()
     data = as_interactions(data)
-    return given.name, given.splits(data) if isinstance(given, ByTime) else [given.split(data, seed)]
+    if isinstance(given, ByTime):
+        return given.name, given.splits(data)
+    return given.name, [given.split(data, seed)]
 
 
 def comparison(
@@ -246,7 +252,9 @@ def comparison(
 
 
 def _without_fits(fold: Comparison) -> Comparison:
-    return replace(fold, results={name: replace(one, fit=None) for name, one in fold.results.items()})
+    return replace(
+        fold, results={name: replace(one, fit=None) for name, one in fold.results.items()}
+    )
 
 
 def _pooled(folds: list[Comparison]) -> Comparison:
@@ -254,12 +262,16 @@ def _pooled(folds: list[Comparison]) -> Comparison:
     results, users = {}, [fold.heldout.users for fold in folds]
     for name, last in folds[-1].results.items():
         all_folds = [fold.results[name] for fold in folds]
-        fitting, scoring = np.sum([(one.fit_seconds, one.score_seconds) for one in all_folds], axis=0)
+        fitting, scoring = np.sum(
+            [(one.fit_seconds, one.score_seconds) for one in all_folds], axis=0
+        )
         scores = pooled([one.scores for one in all_folds], users) if len(folds) > 1 else last.scores
         results[name] = Result(last.fit, scores, float(fitting), float(scoring))
     unscored = {key: sum(fold.unscored[key] for fold in folds) for key in folds[-1].unscored}
     seconds = sum(fold.fit_seconds for fold in folds)
-    return replace(folds[-1], results=results, unscored=unscored, fit_seconds=seconds, folds=tuple(folds))
+    return replace(
+        folds[-1], results=results, unscored=unscored, fit_seconds=seconds, folds=tuple(folds)
+    )
 
 
 def _compared(name: str, split: Split, models: Models, seed: int, n: int) -> Comparison:

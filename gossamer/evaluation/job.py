@@ -4,6 +4,8 @@ import io
 import json
 import os
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,15 +14,16 @@ import numpy as np
 import pandas as pd
 
 from gossamer.data import Interactions
-from gossamer.errors import GossamerError
+from gossamer.data.splits import ByTime, LookupHeldout, PerUser
+from gossamer.errors import GossamerError, TooLittleDataError
 from gossamer.estimators import NMFFit, SparseNMF
+from gossamer.evaluation import verdicts
 from gossamer.evaluation.checks import degree_check
 from gossamer.evaluation.checks_result import DegreeCheck
 from gossamer.evaluation.comparing import Comparison, Models, Protocol, comparison, paragraphs
 from gossamer.inference.inputs import as_interactions
 from gossamer.io import write_table
 from gossamer.io.atomic import make_folder, write_bytes
-from gossamer.metrics import METRICS
 from gossamer.progress import task
 
 
@@ -56,6 +59,8 @@ class Evaluation:
         The check's result, or why there is none.
     fit_seconds : float
         The time that went into fitting the models and `graph`.
+    by_time : Comparison or None
+        For data with times, the same models on what happened next.
     """
 
     data: Interactions
@@ -64,68 +69,68 @@ class Evaluation:
     check: DegreeCheck | None
     verdict: str
     fit_seconds: float
+    by_time: Comparison | None = None
 
     @property
     def metric_label(self) -> str:
         """The main metric as people read it, such as "NDCG@20"."""
-        return METRICS[self.comparison.metric].heading.format(n=self.comparison.n)
+        return verdicts.metric_label(self.comparison)
 
     def scores(self) -> pd.DataFrame:
         """Return the scores as text, with the columns that people read."""
-        table, metric = self.comparison.table, self.comparison.metric
-        text = table.map(lambda value: "-" if np.isnan(value) else f"{value:.4f}")
-        shown = text[[name for name in METRICS if name in table]]
-        shown.insert(1, "s.e.", text[f"{metric}_se"])
-        seconds = (table["fit_seconds"] + table["score_seconds"]).map("{:.1f}".format)
-        headings = {name: one.heading.format(n=self.comparison.n) for name, one in METRICS.items()}
-        return shown.assign(seconds=seconds).rename(columns=headings)
+        return verdicts.score_table(self.comparison)
 
     def winner(self) -> str:
         """Say which model is best, and whether its lead is more than noise."""
-        table = self.comparison.table
-        if len(table) < 2:
-            return ""
-        first, second = table.index[:2]
-        gap, error = abs(table["difference"].iloc[1]), table["difference_se"].iloc[1]
-        label = self.metric_label
-        noise = "" if np.isnan(error) else f" (paired s.e. {error:.4f})"
-        if gap > 2 * error:
-            return f"{first} is best: {gap:.4f} ahead of {second} in {label}{noise}."
-        return f"{first} and {second} cannot be told apart: {gap:.4f} in {label}{noise}."
+        return verdicts.advice(self.by_time) if self.by_time else verdicts.winner(self.comparison)
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything but the fits, ready for JSON."""
-        compared = self.comparison
         return {
             "data": self.data.summary(),
-            "protocol": compared.protocol,
-            "scored": {"edges": len(compared.heldout), "users": compared.heldout.n_users},
-            "unscored": compared.unscored,
-            "metric": compared.metric,
-            "list_length": compared.n if self.data.implicit else None,
-            "scores": records(compared.table.reset_index()),
-            "by_degree": records(compared.by_degree),
+            **_as_dict(self.comparison),
+            "by_time": self.by_time and _as_dict(self.by_time),
             "degree_check": self.check.to_dict() if self.check else {"verdict": self.verdict},
         }
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write `results.json`, `scores.csv`, `scores_by_degree.csv` and `degree_check.nc`."""
+        """Write `results.json`, the tables of scores, and `degree_check.nc`."""
         folder = make_folder(folder)
         write_json(self.to_dict(), folder / "results.json")
         write_table(self.comparison.table, folder / "scores.csv")
         write_table(self.comparison.by_degree, folder / "scores_by_degree.csv")
+        if self.by_time:
+            write_table(self.by_time.table, folder / "scores_by_time.csv")
         if self.check:
             write_tree(self.check.datatree, folder / "degree_check.nc")
 
+    def _tables(self) -> Iterator[tuple[str, pd.DataFrame]]:
+        for compared in filter(None, (self.comparison, self.by_time)):
+            question = f"{verdicts.QUESTIONS[compared.protocol]}\n" if self.by_time else ""
+            yield question + compared.describe(), verdicts.score_table(compared).rename_axis(None)
+
     def _repr_html_(self) -> str:
-        table = self.scores().rename_axis(None).to_html(border=0)
-        findings = paragraphs(f"{self.winner()}\n{self.verdict}")
-        return f"{paragraphs(self.comparison.describe())}{table}{findings}"
+        tables = "".join(
+            paragraphs(text) + table.to_html(border=0) for text, table in self._tables()
+        )
+        return tables + paragraphs(f"{self.winner()}\n{self.verdict}")
 
     def __repr__(self) -> str:
-        table = self.scores().rename_axis(None).to_string()
-        parts = self.comparison.describe(), table, f"{self.winner()}\n{self.verdict}".strip()
-        return "\n\n".join(parts)
+        tables = [f"{text}\n\n{table.to_string()}" for text, table in self._tables()]
+        return "\n\n".join([*tables, f"{self.winner()}\n{self.verdict}".strip()])
+
+
+def _as_dict(compared: Comparison) -> dict[str, Any]:
+    periods = compared.by_period.rename(index=lambda cutoff: cutoff.isoformat()).reset_index()
+    return {
+        "protocol": compared.protocol,
+        "scored": {"edges": len(compared.heldout), "users": compared.heldout.n_users},
+        "unscored": compared.unscored,
+        "metric": compared.metric,
+        "list_length": compared.n if compared.heldout.implicit else None,
+        "scores": records(compared.table.reset_index()),
+        "by_degree": records(compared.by_degree),
+    } | ({"by_period": records(periods)} if len(periods) else {})
 
 
 def graph_model(data: Interactions) -> SparseNMF:
@@ -137,9 +142,16 @@ def graph_model(data: Interactions) -> SparseNMF:
 def evaluate(
     data: Any, models: Models = None, protocol: Protocol = None, seed: int = 0, n: int = 20
 ) -> Evaluation:
-    """Run `compare`, whose arguments these are, and the sparse NMF's predictive degree check."""
+    """Run `compare`, whose arguments these are, and the sparse NMF's predictive degree check.
+
+    Data with times is compared by time too.
+    """
     data = as_interactions(data)
     compared = comparison(data, models, protocol, seed, n)
+    by_time = None
+    if data.events is not None and compared.protocol in (LookupHeldout.name, PerUser.name):
+        with suppress(TooLittleDataError), task("by time"):  # the log may be too short for it
+            by_time = comparison(data, models, ByTime(), seed, n)
     fits = [result.fit for result in compared.results.values() if isinstance(result.fit, NMFFit)]
     with task("degree check"):
         train, began = compared.split.train, time.perf_counter()
@@ -147,9 +159,11 @@ def evaluate(
         weighted = train.kind == "weights"
         edges = train.binary() if weighted else train
         graph = fits[0] if fits and not weighted else graph_model(train).fit(edges, seed)
-        seconds = compared.fit_seconds + time.perf_counter() - began
+        seconds = time.perf_counter() - began + sum(c.fit_seconds for c in (compared, by_time) if c)
         try:
             check = degree_check(graph, seed=seed)
         except GossamerError as error:
-            return Evaluation(data, compared, graph, None, f"No degree check: {error}", seconds)
-    return Evaluation(data, compared, graph, check, check.verdict, seconds)
+            check, verdict = None, f"No degree check: {error}"
+    return Evaluation(
+        data, compared, graph, check, check.verdict if check else verdict, seconds, by_time
+    )

@@ -52,7 +52,8 @@ def pooled(folds: list[Scores], users: list[Ids]) -> Scores:
     codes = Ids.encode([user for ids in users for user in ids])[1]
     values = pd.DataFrame([fold.values for fold in folds]).mean().to_dict()
     influences = {
-        name: np.bincount(codes, np.concatenate([one.influences[name] for one in folds])) / len(folds)
+        name: np.bincount(codes, np.concatenate([one.influences[name] for one in folds]))
+        / len(folds)
         for name in folds[-1].influences
     }
     return replace(folds[-1], values=values, influences=influences)

@@ -1,7 +1,7 @@
 """Choosing settings on the last periods of the training data."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -84,7 +84,10 @@ class Recency:
         """
         user = before.users.codes(seen.users)[seen.user_codes]
         known = before.edge_positions(user, seen.item_codes)
-        counts, age = np.pad(self.counts, ((0, 0), (0, 1)))[:, known], np.append(self.age, np.inf)[known]
+        counts, age = (
+            np.pad(self.counts, ((0, 0), (0, 1)))[:, known],
+            np.append(self.age, np.inf)[known],
+        )
         if seen.events is not None:
             edge, time = periods.Visits.of(seen)
             past, since = time <= self.now, np.maximum(self.now - time, 0)
@@ -96,8 +99,16 @@ class Recency:
         counts[:, undated], age[undated] = 1, 0
         return type(self)(self.now, self.half_lives, counts, age)
 
+    def take(self, edges: Array) -> Self:
+        return replace(self, counts=self.counts[:, edges], age=self.age[edges])
+
     def saved(self) -> Tree:
-        return {"now": self.now, "half_lives": self.half_lives, "counts": self.counts, "age": self.age}
+        return {
+            "now": self.now,
+            "half_lives": self.half_lives,
+            "counts": self.counts,
+            "age": self.age,
+        }
 
     @classmethod
     def restore(cls, record: Record, edges: int) -> Self:

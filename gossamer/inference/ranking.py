@@ -1,6 +1,6 @@
 """Each user's best items, exactly, without a users x items array."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -55,12 +55,25 @@ def top_among(
     score: Callable[[Array, Array], Array], users: Array, offered: Edges, seen: Edges, n: int
 ) -> Ranking:
     """Rank each user's own row of `offered`, by scoring those pairs."""
-    result = Ranking.empty(len(users), min(n, int(offered.degrees.max(initial=0))))
+    result = Ranking.empty(len(users), n)
     if len(offered.ends):
         values = score(np.repeat(users, offered.degrees), offered.ends).astype(np.float64)
         given = values, offered.starts, offered.ends, seen.starts, seen.ends
         kernels.top_of_edges(*given, result.scores, result.codes)
     return result
+
+
+def together(rows: sparse.csr_array, lists: Sequence[Ranking], items: Array | None) -> Edges:
+    """Return each row's entries and its listed codes, once each, and only those among `items`."""
+    codes = np.hstack([ranking.codes for ranking in lists])
+    starts = np.append(0, np.cumsum((codes >= 0).sum(axis=1)))
+    listed = sparse.csr_array((np.ones(starts[-1]), codes[codes >= 0], starts), rows.shape)
+    both = listed + sparse.csr_array((np.ones(rows.nnz), rows.indices, rows.indptr), rows.shape)
+    if items is not None:
+        both.data = np.isin(both.indices, items) * both.data
+        both.eliminate_zeros()
+    both.sum_duplicates()
+    return Edges.of(both)
 
 
 def reordered(codes: Array, scores: Array, n: int) -> Ranking:

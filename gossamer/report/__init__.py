@@ -9,6 +9,7 @@ from gossamer.report.score_plots import (
     plot_edge_reliability,
     plot_scores,
     plot_scores_by_degree,
+    plot_scores_by_period,
     plot_spread,
 )
 from gossamer.report.vote_plots import plot_upvote_check
@@ -27,6 +28,7 @@ __all__ = [
     "plot_reliability",
     "plot_scores",
     "plot_scores_by_degree",
+    "plot_scores_by_period",
     "plot_spread",
     "plot_upvote_check",
     "plot_values",

@@ -6,10 +6,15 @@ import numpy as np
 
 from gossamer.errors import GossamerError
 from gossamer.estimators import NMFFit, VBPCAFit
-from gossamer.evaluation import Evaluation
+from gossamer.evaluation import Comparison, Evaluation, verdicts
 from gossamer.report.component_plots import component_items, draw_components
 from gossamer.report.model_plots import plot_map, plot_relevance
-from gossamer.report.score_plots import FEW_EDGES, plot_scores, plot_scores_by_degree
+from gossamer.report.score_plots import (
+    FEW_EDGES,
+    plot_scores,
+    plot_scores_by_degree,
+    plot_scores_by_period,
+)
 from gossamer.report.section import Section
 
 _PLOTTED = 4
@@ -18,6 +23,10 @@ _BASELINES = {
     "ItemMean": "says each item's mean",
     "Popularity": "lists the most popular items",
     "Random": "guesses",
+}
+_TIMED = {
+    "Trending": "lists what is popular of late",
+    "Repeat": "lists a user's own items again",
 }
 _MODELS = {
     "VBPCA": "is a Bayesian factor model of the values",
@@ -68,7 +77,9 @@ def best(section: Section, evaluation: Evaluation) -> None:
     section.notes.append(" ".join(compared.describe().splitlines()))
     require_variety(evaluation, heldout=True)
     if len(compared.heldout) >= FEW_EDGES:
-        section.sentences += filter(None, [evaluation.winner(), _level(evaluation)])
+        section.sentences += filter(None, [verdicts.winner(compared), _level(evaluation)])
+        if evaluation.by_time:
+            section.sentences.insert(0, "This ignores time: the next answer is the one to act on.")
     else:
         other = ' Try the protocol "per-user".' * (compared.split.lookup is not None)
         section.sentences.append(
@@ -84,6 +95,19 @@ def best(section: Section, evaluation: Evaluation) -> None:
             plot_scores_by_degree(compared),
             "The best models' scores, by how much was known of the user and of the item.",
         )
+
+
+def over_time(section: Section, by_time: Comparison) -> None:
+    section.table = verdicts.score_table(by_time)
+    section.sentences.append(verdicts.advice(by_time))
+    glossary = [f"{name} {what}" for name, what in _TIMED.items() if name in by_time.results]
+    section.notes += [
+        *(["; ".join(glossary) + "."] if glossary else []),
+        *by_time.describe().splitlines(),
+    ]
+    section.show(
+        plot_scores_by_period(by_time), "Each model's score in the period after each cutoff."
+    )
 
 
 def _level(evaluation: Evaluation) -> str:

@@ -14,10 +14,10 @@ import numpy as np
 
 from gossamer import __version__
 from gossamer.data import Interactions
-from gossamer.errors import GossamerError
+from gossamer.errors import GossamerError, TooLittleDataError
 from gossamer.estimators import VBPCAFit
 from gossamer.evaluation import Evaluation, evaluate, forecast, sparsity, upvote_check
-from gossamer.evaluation.comparing import Models, Protocol, TooLittleDataError
+from gossamer.evaluation.comparing import Models, Protocol
 from gossamer.evaluation.job import write_json, write_tree
 from gossamer.inference.inputs import as_interactions
 from gossamer.io.atomic import make_folder, write_bytes
@@ -198,6 +198,9 @@ def _answer(
         graph_sections.sparseness(section, data, found["sparsity"])
     with asking("Which model predicts best, and for whom?", "A ranking of the models") as section:
         model_sections.best(section, evaluation())
+    if result.evaluation and (by_time := result.evaluation.by_time):
+        with asking("Which model foresees what happens next?", "The scores by time") as section:
+            model_sections.over_time(section, by_time)
     with asking("Can the probabilities be trusted?", "The calibration") as section:
         trust.probabilities(section, evaluation(), seed)
         fit = model_sections.main_fit(evaluation())[1]

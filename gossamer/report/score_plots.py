@@ -1,5 +1,6 @@
 """Plots of a comparison of models, and of whether their uncertainty holds."""
 
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -32,6 +33,19 @@ def plot_scores(comparison: Comparison) -> "Figure":
     panel.set_xlim(0, 1.22 * (scores + reach).max() or 1)
     panel.invert_yaxis()
     panel.grid(False, axis="y")
+    return figure
+
+
+def plot_scores_by_period(comparison: Comparison) -> "Figure":
+    """Plot each model's main score in each period of a comparison by time."""
+    table = comparison.by_period.drop(columns="Random", errors="ignore")
+    figure, (panel,) = new_figure()
+    cutoffs = table.index.astype(str).str[: 10 if table.index.normalize().is_unique else 16]
+    for (name, scores), colour in zip(table.items(), cycle(COLOURS)):
+        panel.plot(cutoffs, scores, "o-", color=colour, label=literal(name, 20))
+    panel.set(xlabel="cutoff", ylabel=_AXES.get(comparison.metric, f"NDCG@{comparison.n}"))
+    panel.margins(x=0.15)
+    figure.legend(frameon=False, fontsize="small", loc="outside upper center", ncols=3)
     return figure
 
 

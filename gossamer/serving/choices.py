@@ -63,6 +63,7 @@ class Choices:
     def best(self, ranker: Ranker, user: Array, n: int) -> Ranking:
         """Return the top `n` of each of the users, whose codes are `user`."""
         if self.offered is not None:
+            n = min(n, int(self.offered.degrees.max(initial=0)))
             return top_among(ranker.score, user, self.offered, self.left_out, n)
         n = min(n, self.left_out.columns if self.items is None else len(self.items))
         if not n or not len(user):

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from datetime import timedelta
+from functools import cached_property, partial
 from numbers import Real
 from operator import attrgetter
 from typing import Any, Generic, Literal, Self, TypeVar
@@ -13,6 +14,7 @@ import pandas as pd
 
 from gossamer.arrays import Array, fields_only
 from gossamer.data import Ids, Interactions, Options, Schema
+from gossamer.data.events import as_seconds
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.io import read_pairs
 from gossamer.io.archive import write_archive
@@ -77,12 +79,15 @@ class Fit(Generic[Held_co]):
         """What a vote of 0 meant in the training data, and so means in a history."""
         return self.schema.zero
 
-    def predict(self, pairs: Any) -> pd.DataFrame:
+    def predict(self, pairs: Any, *, horizon: str | timedelta | None = None) -> pd.DataFrame:
         """Predict the values of (user, item) pairs.
 
         Parameters
         ----------
         pairs : frame, list of (user, item), Interactions or path
+        horizon : str or timedelta, optional
+            Such as "14d". For a blend of a log with times, give only the `probability` of an event
+            in so long after the log's end, and the chance that the user is `active` at all.
 
         Returns
         -------
@@ -91,6 +96,8 @@ class Fit(Generic[Held_co]):
             them, `sd`, `probability` (of an upvote, or of any event) and a 90% interval from `low`
             to `high`; then `known_user` and `known_item`. The prior answers for an unknown id.
         """
+        if horizon is not None:
+            return self._by_pair(pairs, partial(self.scorer.chances, horizon=as_seconds(horizon)))
         return self._by_pair(pairs, self.scorer.predict)
 
     def _by_pair(

@@ -124,6 +124,7 @@ def _knn(fit: Any) -> Tree:
 def _blend(fit: Any) -> Tree:
     members = {"nmf": _nmf(fit.nmf), "knn": _knn(fit.knn)}
     absent = dict.fromkeys(("filter", "users", "items", "combination", "lists"))
+    absent |= {"time": None, "outlook": None, "learned_on": 0}
     geometric = {"weight": fit.weight, "smoothing": fit.cushion}
     return members | absent | {"geometric": geometric, "hidden": np.zeros(0, int)}
 

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
+from gossamer.data.events import LATEST, Events
 from gossamer.data.tables.cells import LONGEST_ID
 from gossamer.data.tables.repeats import merge
 from gossamer.errors import GossamerError
@@ -29,6 +30,7 @@ class _Rows(NamedTuple):
     user: Array
     item: Array
     value: Array
+    events: Events | None = None
 
 
 def hidden_mask(model: Interactions, hidden_items: Any) -> Array:
@@ -59,12 +61,21 @@ def read_history(
         if extra is not None:
             users, moved = joined(rows.users, extra)
             rows = rows._replace(users=users, user=moved[rows.user])
-    users, user, item, value = rows if forget else _after_earlier(model, rows)
+    users, user, item, value, _ = rows if forget else _after_earlier(model, rows)
     kept, shape = (item >= 0) & ~hidden[item], (len(users), model.n_items)
     matrix, _ = merge(user[kept], item[kept], value[kept], shape, model.implicit, None)
     if model.kind == "binary":
         matrix.data[:] = 1
-    return Interactions(users, model.items, matrix, model.kind, schema=model.schema)
+    events = (rows.events or _undated(model, rows)) if model.schema.columns.get("time") else None
+    return Interactions(users, model.items, matrix, model.kind, None, model.schema, events)
+
+
+def _undated(model: Interactions, rows: _Rows) -> Events:
+    """Rows without times have only just happened."""
+    events = Events(
+        rows.users, model.items, rows.user, rows.item, np.full(len(rows.user), LATEST), rows.value
+    )
+    return events.take(rows.item >= 0)
 
 
 def _after_earlier(model: Interactions, rows: _Rows) -> _Rows:
@@ -75,7 +86,8 @@ def _after_earlier(model: Interactions, rows: _Rows) -> _Rows:
     returning = np.flatnonzero(codes >= 0)
     earlier = model.matrix[codes[returning]]
     edges = np.repeat(returning, np.diff(earlier.indptr)), earlier.indices, earlier.data
-    return _Rows(rows.users, *map(np.concatenate, zip(edges, rows[1:], strict=True)))
+    user, item, value = map(np.concatenate, zip(edges, rows[1:4], strict=True))
+    return _Rows(rows.users, user, item, value)
 
 
 def _read_rows(model: Interactions, source: Any) -> _Rows:
@@ -94,7 +106,8 @@ def _read_rows(model: Interactions, source: Any) -> _Rows:
             f"nothing from them. Its items look like {some_of(model.items)}.",
             stacklevel=4,
         )
-    return _Rows(history.users, history.user_codes, codes[history.item_codes], history.values)
+    edges = history.user_codes, codes[history.item_codes], history.values
+    return _Rows(history.users, *edges, history.events)
 
 
 def _plain_rows(model: Interactions, source: Any) -> _Rows | None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gossamer.arrays import Array, fields_only
 from gossamer.data import Interactions
+from gossamer.errors import GossamerError
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, top_of_pairs
 from gossamer.io.archive import Tree
@@ -102,6 +103,13 @@ class Scorer(ABC):
     def score(self, user: Array, item: Array) -> Array:
         """Return what lists are ordered by."""
         return self.predict(user, item)["mean"]
+
+    def chances(self, user: Array, item: Array, horizon: float) -> dict[str, Array]:
+        """Return the columns of `predict` that speak of the next `horizon` seconds."""
+        raise GossamerError(
+            "A horizon needs a Blend of clicks or purchases, fitted to a log with times that "
+            "helped to foresee its last periods. Such a fit's summary has a horizon."
+        )
 
     def sd(self, user: Array, item: Array) -> Array | None:
         """Return the `sd` of `predict`, if lists are to show it."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions, periods
-from gossamer.data.events import as_seconds, in_words
+from gossamer.data.events import as_seconds, as_text, in_words
 from gossamer.inference.backtest import Recency, last_periods
 from gossamer.inference.graph import Edges
 from gossamer.inference.inputs import training_data
@@ -86,22 +86,29 @@ class Trending(Settings):
     _own: ClassVar = False
 
     def __post_init__(self) -> None:
-        if isinstance(self.half_life, timedelta):  # as text, which a saved file can hold
-            object.__setattr__(self, "half_life", f"{as_seconds(self.half_life) / 3600:f}h")
-        as_seconds(self.half_life or "1d")
+        object.__setattr__(self, "half_life", as_text(self.half_life))
 
     def fit(self, data: Any, seed: int = 0) -> Fit[RecentScorer]:
         data = training_data(data, seed)
         first, now = periods.span(data)
-        ahead, repeating = periods.usual_horizon(now - first) or 1.0, periods.Visits.of(data).repeating
+        ahead, repeating = (
+            periods.usual_horizon(now - first) or 1.0,
+            periods.Visits.of(data).repeating,
+        )
         half_life = as_seconds(self.half_life) if self.half_life else ahead
         for period in last_periods(data, ahead, int(not self.half_life), repeating or self._own):
-            scorers = (self._scorer(period.train, period.now, h * ahead, ahead) for h in _HALF_LIVES)
+            scorers = (
+                self._scorer(period.train, period.now, h * ahead, ahead) for h in _HALF_LIVES
+            )
             lists = (one.top(*period.question(), LIST_LENGTH).codes for one in scorers)
             half_life = ahead * _HALF_LIVES[np.argmax([period.ndcg(period.hits(c)) for c in lists])]
-        return Fit(self, data, replace(self._scorer(data, now, half_life, ahead), repeating=repeating))
+        return Fit(
+            self, data, replace(self._scorer(data, now, half_life, ahead), repeating=repeating)
+        )
 
-    def _scorer(self, data: Interactions, now: float, half_life: float, ahead: float) -> RecentScorer:
+    def _scorer(
+        self, data: Interactions, now: float, half_life: float, ahead: float
+    ) -> RecentScorer:
         recency = Recency.of(data, now, np.array([half_life, _TRENDING * ahead]))
         visits = np.bincount(data.item_codes, recency.counts[int(self._own)], data.n_items + 1)
         trend = ItemScorer(scores=visits / max(visits.sum(), 1e-300))

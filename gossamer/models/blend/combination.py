@@ -35,6 +35,14 @@ class Combination:
         network = Network.plain(np.array([_LEAST_RATE, smoothing / knn_unit]), powers, bias)
         return cls(("nmf.score", "knn.score"), network, None)
 
+    @classmethod
+    def of_time(cls, visits_per_user: float) -> Self:
+        """Return the plain mixture of `Timeline.score`, for a log too small to learn from."""
+        bias = float(np.log(_LEAST_RATE * visits_per_user))
+        return cls(
+            ("time.score",), Network.plain(np.array([_LEAST_RATE]), np.ones(1), bias), "time"
+        )
+
     @cached_property
     def sources(self) -> list[str]:
         return list(dict.fromkeys(map(source_of, self.signals)))

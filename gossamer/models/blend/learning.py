@@ -44,12 +44,13 @@ class Examples:
     def of(cls, members: Members, check: Validation, seed: int) -> "Examples":
         """Ask `members`, who have folded in the lookup edges, about the hidden items."""
         user, items, seen = check.question()
+        lead = "time" if members.time else _LEAD
         lists = {
-            name: member.top(user, items, seen, _SHORTLIST if name == _LEAD else LIST_LENGTH).codes
+            name: member.top(user, items, seen, _SHORTLIST if name == lead else LIST_LENGTH).codes
             for name, member in members.rankers.items()
         }
         extra = np.random.default_rng(seed).choice(items, (len(user), _RANDOM_ITEMS))
-        codes = distinct(np.hstack([lists[_LEAD], extra]))
+        codes = distinct(np.hstack([lists[lead], extra]))
 
         def measure(part: slice) -> Signals:
             rows, places = np.nonzero(codes[part] >= 0)
@@ -114,10 +115,13 @@ class Examples:
             np.take_along_axis(self.hits, self.best_places(scores), 1), self.relevant
         )
 
-    def ahead(self, scores: Array, others: Array) -> bool:
-        """Return whether one NDCG is above another by more than a standard error, over users."""
+    def combination(self, names: Sequence[str], lead: str, seed: int) -> Combination:
+        return Combination(tuple(names), self.trained(names, self.filled, _FINAL, seed), lead)
+
+    def ahead(self, scores: Array, others: Array, errors: float = 1) -> bool:
+        """Return whether one NDCG is above another by so many standard `errors`, over users."""
         gains = np.bincount(self._users, scores - others)
-        return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
+        return bool(gains.mean() > errors * gains.std() / np.sqrt(len(gains)))
 
 
 def distinct(codes: Array) -> Array:
@@ -131,27 +135,33 @@ def _joined(parts: Sequence[dict[str, Array]]) -> dict[str, Array]:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def learned(parts: Iterable[Examples], seed: int) -> Combination | None:
-    """Return the cheapest combination that held-out users cannot tell from the best.
-
-    Return None if there are too few of them.
-    """
+def pooled(parts: Iterable[Examples]) -> Examples | None:
+    """Return all the examples as one, or None if they are too few to learn from."""
     parts = list(parts)
-    if sum(part.hits.any(axis=1).sum() for part in parts) < _LEAST_HITS:
-        return None
-    examples = Examples.joined(parts)
+    enough = sum(part.hits.any(axis=1).sum() for part in parts) >= _LEAST_HITS
+    return Examples.joined(parts) if enough else None
+
+
+def learned(examples: Examples, seed: int) -> Combination:
+    """Return the cheapest combination that held-out users cannot tell from the best."""
+    names, scores = cheapest(examples, list(SOURCES)[1:], seed)
+    best = max(examples.members, key=lambda name: examples.members[name].mean())
+    if not examples.ahead(scores, examples.members[best]):
+        return _alone(examples, best, seed)
+    return examples.combination(names, _LEAD, seed)
+
+
+def cheapest(examples: Examples, optional: Sequence[str], seed: int) -> tuple[list[str], Array]:
+    """Drop each `optional` source that adds nothing. Return the signals left, and their NDCGs."""
     names = list(examples.signals)
     full = scores = examples.cross_validated(names, seed)
-    for source in list(SOURCES)[1:]:
+    for source in optional:
         fewer = [name for name in names if source_of(name) != source]
         if fewer != names and not examples.ahead(
             full, trial := examples.cross_validated(fewer, seed)
         ):
             names, scores = fewer, trial
-    best = max(examples.members, key=lambda name: examples.members[name].mean())
-    if not examples.ahead(scores, examples.members[best]):
-        return _alone(examples, best, seed)
-    return Combination(tuple(names), examples.trained(names, examples.filled, _FINAL, seed), _LEAD)
+    return names, scores
 
 
 def _alone(examples: Examples, member: str, seed: int) -> Combination:

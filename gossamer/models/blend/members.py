@@ -11,6 +11,7 @@ from gossamer.data import Ids, Interactions
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking
 from gossamer.models.blend.covariates import Described
+from gossamer.models.blend.timeline import Timeline
 from gossamer.models.graph_filter.scorer import FilterScorer
 from gossamer.models.knn.implicit import ImplicitScorer
 from gossamer.models.likelihoods.events import weighted_history
@@ -94,6 +95,7 @@ class Members:
     users: Described | None = None
     items: Described | None = None
     audiences: Array | None = None  # the items' profiles, by the covariates of their users
+    time: Timeline | None = None
     cache: ItemCache = field(default_factory=ItemCache)
 
     __getstate__ = fields_only
@@ -109,7 +111,19 @@ class Members:
     @property
     def rankers(self) -> dict[str, Ranker]:
         members: dict[str, Any] = {"knn": self.knn, "filter": self.filter, "nmf": self.nmf}
+        members["time"] = self.time
         return {name: member for name, member in members.items() if member is not None}
+
+    @property
+    def chosen(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The settings that validation chose for k-NN and for the filter."""
+        return (
+            {name: getattr(self.knn, name) for name in ("k", "alpha", "damping", "popularity")},
+            {name: getattr(self.filter, name) for name in ("ridge", "popularity")},
+        )
+
+    def users_of(self, part: Interactions) -> Described | None:
+        return self.users and self.users.taken(self.seen.users.codes(part.users))
 
     def described(self, users: Described | None, items: Described | None) -> Self:
         """Add the covariates of the training users and of the items."""
@@ -124,6 +138,7 @@ class Members:
             knn=self.knn.fold(seen, hidden),
             filter=self.filter and self.filter.fold(seen, hidden),
             users=users,
+            time=self.time and self.time.fold(seen),
         )
 
     @cached_property
@@ -166,8 +181,9 @@ class Members:
         def lift(lifts: Vectors | None) -> Array | float:
             return 1.0 if lifts is None else np.maximum(lifts.score(user, item), _LEAST_LIFT)
 
-        shares, degrees = self.item_shares, self.user_degrees[user]
-        usual_degree = self.cache.once("degree", shares.sum)
+        shares = self.item_shares if self.time is None else self.time.item_shares
+        degrees = self.user_degrees[user]
+        usual_degree = self.cache.once("degree", self.item_shares.sum)
         usual_share = self.cache.once("share", lambda: np.median(shares[shares > 0]))
         activity = np.where(degrees > 0, degrees / usual_degree, lift(self.user_lifts))
         share = np.where(shares[item] > 0, shares[item], usual_share * lift(self.item_lifts))

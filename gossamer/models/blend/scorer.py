@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions
+from gossamer.data import Ids, Interactions, periods
+from gossamer.data.events import as_dates, in_words
 from gossamer.inference.graph import BLOCK_NUMBERS, Edges
 from gossamer.inference.ranking import Ranking, top_of_pairs
 from gossamer.inference.validation import HIDDEN_SHARE
@@ -15,7 +16,9 @@ from gossamer.io.archive import Tree
 from gossamer.models.blend.combination import Combination
 from gossamer.models.blend.learning import distinct
 from gossamer.models.blend.members import Members
+from gossamer.models.blend.outlook import Outlook
 from gossamer.models.blend.signals import measured, stacked
+from gossamer.models.blend.timeline import Timeline
 from gossamer.progress import task
 from gossamer.serving.choices import rows_of
 from gossamer.serving.scorer import Ranker, Scorer, all_unless
@@ -34,6 +37,8 @@ class BlendScorer(Scorer):
 
     `hidden` masks the items that were so, in a fold-in. `lists` holds every user's best items, if
     the fit kept them. `draw` is a draw from the NMF's posterior, in the scorer that explores.
+    With times there is an `outlook`, and a score is the odds that the user meets the item in the
+    next period, should they come back in it.
     """
 
     members: Members
@@ -41,10 +46,23 @@ class BlendScorer(Scorer):
     hidden: Array
     lists: Ranking | None = None
     draw: Ranker | None = None
+    outlook: Outlook | None = None
+    learned_on: int = 0  # edges
+
+    @property
+    def repeats(self) -> bool:
+        return self.members.time is not None and self.members.time.repeat_share > 0
 
     def facts(self) -> dict[str, Any]:
-        signals = ", ".join(self.combination.sources)
-        return {"signals": signals, "converged": self.members.nmf.fitted.converged}
+        facts: dict[str, Any] = {"signals": ", ".join(self.combination.sources)}
+        if (time := self.members.time) is not None:
+            now = as_dates(time.recency.now).strftime("%F %R")
+            facts |= {"as_of": now, "horizon": in_words(time.ahead), "repeats": self.repeats}
+        return facts | {"converged": self.members.nmf.fitted.converged}
+
+    def left_out(self, user: Array) -> Edges:
+        """Return what stays out of the users' lists by default."""
+        return rows_of(self.members.seen.matrix, np.full(len(user), -1) if self.repeats else user)
 
     def _odds(self, user: Array, item: Array) -> Array:
         """Score pairs of which none comes twice, and each user's are together."""
@@ -81,9 +99,27 @@ class BlendScorer(Scorer):
         columns = nmf.scorer.predict(*nmf.coded(user, item)) | {"score": odds}
         if self.combination.lead is None:
             return columns
+        if self.outlook is not None:
+            return columns | self._chances(user, odds, None)
         # An item that was on offer and not taken is one that fell in the hidden share, or none.
         odds = odds * np.where(self.hidden[item] & (item >= 0), 1, HIDDEN_SHARE)
         return columns | {"probability": odds / (1 + odds)}
+
+    def chances(self, user: Array, item: Array, horizon: float) -> dict[str, Array]:
+        if self.outlook is None:
+            return super().chances(user, item, horizon)
+        return self._chances(user, self.score(user, item), horizon)
+
+    def _chances(self, user: Array, odds: Array, horizon: float | None) -> dict[str, Array]:
+        time, outlook = self.members.time, self.outlook
+        assert time is not None
+        assert outlook is not None
+        # Nothing says when someone without a history will come, so they are taken to be here.
+        active, known = np.ones(len(user)), self.members.user_degrees[user] > 0
+        active[known] = outlook.active(time.user_traits[:, user[known]])
+        chances = {"probability": active * odds / (1 + odds), "active": active}
+        length = horizon / time.ahead if horizon else 1
+        return {name: outlook.within(chance, length) for name, chance in chances.items()}
 
     def sd(self, user: Array, item: Array) -> Array | None:
         """Only a geometric mean gives one: learned lists seldom ask the NMF at all."""
@@ -93,7 +129,7 @@ class BlendScorer(Scorer):
         if self.combination.lead is None:
             return top_of_pairs(self.score, user, all_unless(items, seen), seen, n)
         if self.lists is not None and items is None and n <= STORED_LENGTH:
-            history = rows_of(self.members.seen.matrix, user)
+            history = self.left_out(user)
             if all(map(np.array_equal, seen.arrays[:2], history.arrays[:2])):
                 return Ranking(self.lists.codes[user, :n], self.lists.scores[user, :n])
         depth = min(_SHORTLIST_PER_PLACE * max(n, STORED_LENGTH), seen.columns)
@@ -117,11 +153,21 @@ class BlendScorer(Scorer):
         order = np.arange(len(user))[:, None], np.argsort(-scores, axis=1, kind="stable")
         return Ranking(codes[order], scores[order])
 
+    def continued(self, members: Members) -> Self:
+        """Return the same combination of members that were fitted to more data."""
+        if (time := self.members.time) is not None:
+            now = periods.span(members.seen)[1]
+            members = replace(
+                members, time=Timeline.of(members.seen, now, time.ahead, self.repeats)
+            )
+        hidden = np.zeros(members.seen.n_items, bool)
+        return replace(self, members=members, hidden=hidden, lists=None)
+
     def with_lists(self) -> Self:
         """Keep every user's list, so that asking for one is a look-up."""
-        seen = Edges.of(self.members.seen.matrix)
-        length, users = min(STORED_LENGTH, seen.columns), np.arange(seen.rows, dtype=np.int32)
-        return replace(self, lists=self.top(users, None, seen, length))
+        seen = self.members.seen
+        length, users = min(STORED_LENGTH, seen.n_items), np.arange(seen.n_users, dtype=np.int32)
+        return replace(self, lists=self.top(users, None, self.left_out(users), length))
 
     def reasons(self, user: Array, item: Array) -> tuple[Array, Array, Array, Array]:
         """Return the columns of `BlendFit.explain`, with the neighbours as codes."""
@@ -134,7 +180,11 @@ class BlendScorer(Scorer):
         ids = Ids(np.arange(len(nearest) + 1))
         edges = seen.with_edges(ids, seen.items, rows, history.indices[kept], history.data[kept])
         described = members.users and members.users.taken(np.repeat(user, len(ids)))
-        stand_ins = replace(self, members=members.fold(edges, self.hidden, described), lists=None)
+        folded = replace(members, time=None).fold(edges, self.hidden, described)
+        if members.time is not None:
+            recency = members.time.recency.take(seen.matrix.indptr[user] + kept)
+            folded = replace(folded, time=replace(members.time, seen=edges, recency=recency))
+        stand_ins = replace(self, members=folded, lists=None)
         log_odds = np.log(stand_ins.score(ids.values, np.repeat(item, len(ids))))
         order = np.argsort(log_odds[:-1], kind="stable")
         places, falls = nearest[order], log_odds[-1] - log_odds[order]
@@ -153,12 +203,10 @@ class BlendScorer(Scorer):
 
     def fold(self, seen: Interactions, hidden: Array, table: pd.DataFrame | None = None) -> Self:
         """As `Scorer.fold`. A known user whom the covariates' `table` lacks keeps their own."""
-        if (users := self.members.users) is not None:
-            users = users.taken(self.members.seen.users.codes(seen.users))
-            if table is not None:
-                given = users.encoded(table, seen.users)
-                features = np.where(given.any(axis=1, keepdims=True), given, users.features)
-                users = replace(users, features=features)
+        if (users := self.members.users_of(seen)) is not None and table is not None:
+            given = users.encoded(table, seen.users)
+            features = np.where(given.any(axis=1, keepdims=True), given, users.features)
+            users = replace(users, features=features)
         members = self.members.fold(seen, hidden, users)
         return replace(self, members=members, hidden=hidden, lists=None)
 
@@ -169,7 +217,9 @@ class BlendScorer(Scorer):
             "filter": members.filter,
         }
         parts |= {"users": members.users, "items": members.items, "combination": self.combination}
+        parts |= {"time": members.time, "outlook": self.outlook}
         return {name: part and part.saved() for name, part in parts.items()} | {
+            "learned_on": self.learned_on,
             "audiences": members.audiences,
             "hidden": np.flatnonzero(self.hidden),
             "lists": self.lists and self.lists._asdict(),

@@ -2,24 +2,30 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from gossamer.data import Interactions
-from gossamer.errors import GossamerError
+from gossamer.data import Interactions, periods
+from gossamer.data.events import as_seconds, as_text
+from gossamer.errors import GossamerError, require_choice
 from gossamer.inference.inputs import training_data
 from gossamer.inference.ranking import Ranking
 from gossamer.inference.source import Source
 from gossamer.inference.validation import folds
 from gossamer.io.archive import Record
+from gossamer.models.blend.backtest import Refit, backtested
 from gossamer.models.blend.combination import Combination
 from gossamer.models.blend.covariates import Described
 from gossamer.models.blend.fit import BlendFit
-from gossamer.models.blend.learning import Examples, learned
+from gossamer.models.blend.learning import Examples, learned, pooled
 from gossamer.models.blend.members import Factors, Members
+from gossamer.models.blend.outlook import Outlook
 from gossamer.models.blend.scorer import STORED_LENGTH, BlendScorer
+from gossamer.models.blend.timeline import Timeline
 from gossamer.models.graph_filter.settings import GraphFilter
 from gossamer.models.knn.settings import ItemKNN
 from gossamer.models.nmf.fit import NMFFit
@@ -34,6 +40,7 @@ from gossamer.threads import serial_blas
 # Beside the other members, a larger NMF than this added nothing on validation splits.
 _NMF_RANK, _NMF_STARTS = 64, 2
 _UNVALIDATED = {"weight": 0.5, "smoothing": 0.01}
+_MOST_GROWTH = 1.5
 _MOST_EDGES_WITH_LISTS = 2_000_000  # beyond it, listing for all users takes longer than the fit
 
 
@@ -51,15 +58,24 @@ class Blend(Settings):
         Unless they are given, its rank is at most 64 and its starts at most 2.
     knn : ItemKNN
     filter : GraphFilter
+    time : bool
+        Whether to use a log's times. The blend then learns to foresee the next period, from what
+        is popular now, each user's latest items and, where people come back to them, their own.
+    horizon : str or timedelta, optional
+        The length of that period: by default 14 days, or a tenth of a shorter log.
     """
 
     nmf: SparseNMF = field(default_factory=SparseNMF)
     knn: ItemKNN = field(default_factory=ItemKNN)
     filter: GraphFilter = field(default_factory=GraphFilter)
+    time: bool = True
+    horizon: str | timedelta | None = None
 
     name: ClassVar = "blend"
 
     def __post_init__(self) -> None:
+        require_choice("time", self.time, (True, False))
+        object.__setattr__(self, "horizon", as_text(self.horizon))
         members = self.nmf, self.knn, self.filter
         if not all(map(isinstance, members, (SparseNMF, ItemKNN, GraphFilter))):
             raise GossamerError(
@@ -85,10 +101,14 @@ class Blend(Settings):
         user_covariates, item_covariates : frame or path, optional
             A table with an id in each row, and numbers or categories. Ids that have covariates and
             no edges become part of the fit, so that a new item can be listed.
-        start, checkpoint : optional
-            They serve the sparse NMF; see `SparseNMF.fit`.
+        start : BlendFit or NMFFit, optional
+            An earlier fit to part of the data, from which the sparse NMF goes on. What a blend
+            learned is kept as well, until the edges have grown by half since it learned that.
+        checkpoint : optional
+            It serves the sparse NMF; see `SparseNMF.fit`.
         """
         data, settings = training_data(data, seed), self.nmf
+        data = data if self.time else data.without_times()
         users = read_covariates(user_covariates, "user", data)
         items = read_covariates(item_covariates, "item", data)
         if start is None:
@@ -99,14 +119,28 @@ class Blend(Settings):
             )
         earlier = start.nmf if isinstance(start, BlendFit) else start
         nmf = settings.fit(data, seed, start=earlier, checkpoint=checkpoint)
-        return self._around(nmf, seed, users, items)
+        return self._around(nmf, seed, users, items, self._kept(start, data, users, items))
 
     def around(self, nmf: NMFFit, seed: int = 0) -> BlendFit:
         """Return the blend of a sparse NMF that is fitted already, on the same data."""
-        return self._around(nmf, seed, None, None)
+        return self._around(nmf, seed, None, None, None)
+
+    def _kept(self, start: Any, data: Interactions, users: Any, items: Any) -> BlendScorer | None:
+        """Return the scorer of an earlier blend, if what it learned still holds for `data`."""
+        if not isinstance(start, BlendFit) or start.settings != self:
+            return None
+        earlier, members = start.scorer, start.scorer.members
+        alike = (users is None, items is None) == (members.users is None, members.items is None)
+        alike &= members.time is None or data.events is not None
+        return earlier if alike and len(data) <= _MOST_GROWTH * earlier.learned_on else None
 
     def _around(
-        self, nmf: NMFFit, seed: int, users: pd.DataFrame | None, items: pd.DataFrame | None
+        self,
+        nmf: NMFFit,
+        seed: int,
+        users: pd.DataFrame | None,
+        items: pd.DataFrame | None,
+        earlier: BlendScorer | None,
     ) -> BlendFit:
         data = nmf.seen if nmf.seen.implicit else nmf.seen.binary()
         seen = _widened(data, users, items)
@@ -119,17 +153,38 @@ class Blend(Settings):
                 if items is None
                 else Described.learn(items, seen.items, seen.item_degrees, "item"),
             )
-            chosen = self.knn.validated(data, seed), self.filter.validated(data, seed)
+            if earlier is None:
+                chosen = self.knn.validated(data, seed), self.filter.validated(data, seed)
+            else:
+                chosen = earlier.members.chosen
             members = self._members(nmf.scorer, seen, chosen, seed).described(*described)
-            combination = learned(self._examples(nmf, members, data, chosen, seed), seed)
-            scorer = BlendScorer(
-                members=members,
-                combination=combination
-                or Combination.geometric(**_UNVALIDATED, knn_unit=members.knn.unit),
-                hidden=np.zeros(seen.n_items, bool),
-            )
-            stored = combination is not None and len(seen) <= _MOST_EDGES_WITH_LISTS
+            if earlier is None:
+                refitted = partial(self._refitted, nmf, members, seed)
+                scorer = self._learned(members, data, refitted, seed)
+            else:
+                scorer = earlier.continued(members)
+            stored = scorer.combination.lead is not None and len(seen) <= _MOST_EDGES_WITH_LISTS
             return BlendFit(self, seen, scorer.with_lists() if stored else scorer)
+
+    def _learned(
+        self, members: Members, data: Interactions, refitted: Refit, seed: int
+    ) -> BlendScorer:
+        if self.time and data.events is not None:
+            first, last = periods.span(data)
+            ahead = as_seconds(
+                self.horizon or timedelta(seconds=periods.usual_horizon(last - first) or 1)
+            )
+            if scorer := backtested(members, refitted, ahead, seed):
+                return replace(scorer, learned_on=len(data))
+        examples = pooled(_examples(members, data, refitted, seed))
+        combination = examples and learned(examples, seed)
+        return BlendScorer(
+            members=members,
+            combination=combination
+            or Combination.geometric(**_UNVALIDATED, knn_unit=members.knn.unit),
+            hidden=np.zeros(members.seen.n_items, bool),
+            learned_on=len(data) if combination else 0,
+        )
 
     def _members(self, nmf: NMFScorer, train: Interactions, chosen: Any, seed: int) -> Members:
         knn: Any = self.knn.scorer(train, train, chosen[0])
@@ -137,11 +192,9 @@ class Blend(Settings):
             Factors.of(nmf, train, train), knn, self.filter.scorer(train, chosen[1], seed)
         )
 
-    def _examples(
-        self, nmf: NMFFit, whole: Members, data: Interactions, chosen: Any, seed: int
-    ) -> Iterator[Examples]:
-        """Refit the members without some users, and ask them about those users."""
-        # The same settings, but none of the parameters: those have seen the validation users.
+    def _refitted(self, nmf: NMFFit, whole: Members, seed: int, train: Interactions) -> Members:
+        """Fit the members to part of the data."""
+        # The same settings, but none of the parameters: those have seen the rest.
         users, items = nmf.posterior.users.prior, nmf.posterior.items.prior
         settings = replace(
             self.nmf,
@@ -153,17 +206,10 @@ class Blend(Settings):
             shape_items=items.shape,
             likelihood="binary" if nmf.binary else "counts",
         )
-
-        def users_of(part: Interactions) -> Described | None:
-            return whole.users and whole.users.taken(whole.seen.users.codes(part.users))
-
-        for train, checks in folds(data, seed):
-            members = self._members(settings.solve(Source.local(train), seed), train, chosen, seed)
-            described = whole.items and whole.items.taken(whole.seen.items.codes(train.items))
-            members = members.described(users_of(train), described)
-            for check in checks:
-                folded = members.fold(check.lookup, check.hidden, users_of(check.lookup))
-                yield Examples.of(folded, check, seed)
+        scorer = settings.solve(Source.local(train), seed)
+        items = whole.items and whole.items.taken(whole.seen.items.codes(train.items))
+        members = self._members(scorer, train, whole.chosen, seed)
+        return members.described(whole.users_of(train), items)
 
     def restore(self, seen: Interactions, record: Record) -> BlendFit:
         knn: Any = self.knn.restore(seen, record.part("knn")).scorer
@@ -179,6 +225,7 @@ class Blend(Settings):
             record.array("audiences", seen.n_items + 1, users.vectors().shape[1])
             if users
             else None,
+            record["time"] and Timeline.restore(record.part("time"), seen),
         )
         hidden = np.isin(np.arange(seen.n_items), record.array("hidden", None, kinds="i"))
         lists, shape = record.part("lists"), (seen.n_users, min(STORED_LENGTH, seen.n_items))
@@ -188,10 +235,21 @@ class Blend(Settings):
             if record["combination"]
             else Combination.geometric(**record["geometric"], knn_unit=knn.unit),
             hidden=hidden,
+            outlook=record["outlook"] and Outlook.restore(record.part("outlook")),
+            learned_on=record["learned_on"],
             lists=record["lists"]
             and Ranking(lists.array("codes", *shape, kinds="i"), lists.array("scores", *shape)),
         )
         return BlendFit(self, seen, scorer)
+
+
+def _examples(whole: Members, data: Interactions, refitted: Refit, seed: int) -> Iterator[Examples]:
+    """Refit the members without some users, and ask them about those users."""
+    for train, checks in folds(data, seed):
+        members = refitted(train)
+        for check in checks:
+            folded = members.fold(check.lookup, check.hidden, whole.users_of(check.lookup))
+            yield Examples.of(folded, check, seed)
 
 
 def _widened(
@@ -203,4 +261,4 @@ def _widened(
     user_ids, user = joined(data.users, [] if users is None else users.index)
     item_ids, item = joined(data.items, [] if items is None else items.index)
     edges = user[data.user_codes], item[data.item_codes], data.values
-    return data.with_edges(user_ids, item_ids, *edges)
+    return replace(data.with_edges(user_ids, item_ids, *edges), events=data.events)

@@ -30,6 +30,10 @@ def _knn(members: Members, user: Array, item: Array) -> Signals:
     return members.knn.signals(user, item)
 
 
+def _time(members: Members, user: Array, item: Array) -> Signals:
+    return members.time.signals(user, item) if members.time else {}
+
+
 def _covariates(members: Members, user: Array, item: Array) -> Signals:
     lifts = {"user": members.user_lifts, "item": members.item_lifts}
     return {side: lift.score(user, item) for side, lift in lifts.items() if lift}
@@ -42,6 +46,7 @@ SOURCES: dict[str, Callable[[Members, Array, Array], Signals]] = {
     "filter": _filter,
     "knn": _knn,
     "covariates": _covariates,
+    "time": _time,
 }
 
 

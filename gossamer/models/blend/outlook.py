@@ -1,0 +1,75 @@
+"""From a blend's odds, which assume that the user comes back, to the chance within any period."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import expit
+
+from gossamer.arrays import Array
+from gossamer.io.archive import Record, Tree
+from gossamer.models.blend import network
+from gossamer.models.blend.network import Network
+from gossamer.models.blend.timeline import USER_TRAITS
+
+_UNITS, _STEPS = 8, 500  # of the network that says who comes back
+_MULTIPLES = np.geomspace(1e-3, 1e3, 241)  # the multiples of a hazard among which one is sought
+_PRIOR_HITS = 5.0  # these many hits say that the hazard is constant, which steadies a small log
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """Who comes back within a period, and how chances grow with the time allowed.
+
+    Attributes
+    ----------
+    activity : Network
+        The log odds that a user has any event in the next period, from `Timeline.user_traits`.
+    lengths, hazards : ndarray
+        Over a length, in periods, a pair's cumulative hazard is this many times that of one period.
+    """
+
+    activity: Network
+    lengths: Array
+    hazards: Array
+
+    @classmethod
+    def of(cls, traits: Sequence[Array], active: Sequence[Array], seed: int) -> Self:
+        """Learn from the users of some periods. The hazard is constant until it is `measured`."""
+        signals = np.hstack(traits)
+        cushions = np.maximum(signals.mean(axis=1), 1e-3) / 10
+        fitted = network.train(signals, cushions, np.concatenate(active), _UNITS, _STEPS, seed)
+        return cls(fitted, np.ones(1), np.ones(1))
+
+    def measured(self, chances: Array, waits: Array, lengths: Array) -> Self:
+        """Fit the hazards to pairs with these `chances` in one period, first met after `waits`."""
+        expected = np.array([(1 - (1 - chances) ** multiple).sum() for multiple in _MULTIPLES])
+
+        def multiple(length: float) -> float:
+            hits = np.count_nonzero(waits <= length) + _PRIOR_HITS * length
+            return float(np.interp(hits, expected + _PRIOR_HITS * _MULTIPLES, _MULTIPLES))
+
+        hazards = np.array([multiple(length) for length in lengths]) / multiple(1)
+        return type(self)(self.activity, lengths, hazards)
+
+    def active(self, traits: Array) -> Array:
+        return np.asarray(expit(self.activity.log_odds(traits)))
+
+    def within(self, chances: Array, length: float) -> Array:
+        """Turn chances in one period into those in `length` periods."""
+        known = np.log(self.lengths), np.log(self.hazards)
+        # Below the measured lengths the hazard is constant. Above them, it goes on as it ended.
+        slope = np.diff(known[1])[-1] / np.diff(known[0])[-1] if len(self.lengths) > 1 else 1.0
+        below, above = min(np.log(length) - known[0][0], 0), max(np.log(length) - known[0][-1], 0)
+        multiple = np.exp(np.interp(np.log(length), *known) + below + min(slope, 1) * above)
+        return np.asarray(1 - (1 - chances) ** multiple)
+
+    def saved(self) -> Tree:
+        return {"activity": vars(self.activity), "lengths": self.lengths, "hazards": self.hazards}
+
+    @classmethod
+    def restore(cls, record: Record) -> Self:
+        lengths = record.array("lengths", None)
+        activity = Network.restore(record.part("activity"), USER_TRAITS)
+        return cls(activity, lengths, record.array("hazards", len(lengths)))

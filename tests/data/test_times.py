@@ -1,0 +1,93 @@
+"""A log keeps its times, and a split by time lets nothing through from after its cutoff."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gossamer as gs
+from gossamer.data import periods
+from gossamer.evaluation import ByTime, LookupHeldout, PerUser, k_core
+
+START, DAY = 1_600_000_000, 86_400
+MOMENTS = pd.to_datetime(["2020-09-13 12:00", "2021-02-01 08:30"])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        MOMENTS.strftime("%F %T"),
+        MOMENTS.strftime("%d/%m/%Y %H:%M"),
+        MOMENTS.strftime("%m/%d/%y %I:%M %p"),
+        MOMENTS.tz_localize("UTC").tz_convert("Etc/GMT-2").strftime("%FT%T%z"),
+        *(MOMENTS.as_unit(unit).asi8 for unit in ("s", "ms", "us", "ns")),
+        MOMENTS.as_unit("s").asi8 * 1.0,
+    ],
+)
+def test_times_in_any_usual_form(read_text, cells):
+    frame = pd.DataFrame({"user": "a", "item": "x", "time": cells})
+    for data in (read_text(frame.to_csv(index=False)), gs.Interactions.from_frame(frame)):
+        assert data.events.to_frame()["time"].tolist() == MOMENTS.tolist()
+        assert "from 2020-09-13 to 2021-02-01" in data.describe()
+
+
+@pytest.mark.parametrize(
+    ("cells", "form"),
+    [(["01/02/2020", "03/04/2020"], "%d/%m/%Y"), (["20200201", "20200403"], "%Y%m%d")],
+)
+def test_times_that_need_a_format_say_so(read_text, cells, form):
+    content = "user,item,date\n" + "".join(f"a,x,{cell}\n" for cell in cells)
+    with pytest.raises(gs.GossamerError, match="--time-format"):
+        ByTime().split(read_text(content))
+    dates = read_text(content, time_format=form).events.to_frame()["time"]
+    assert dates.dt.strftime("%F").tolist() == ["2020-02-01", "2020-04-03"]
+
+
+small = st.integers(0, 3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [("ratings", "rating"), ("counts", "qty"), ("binary", "qty")]
+)
+@given(rows=st.lists(st.tuples(small, small, st.integers(-2, 5), st.integers(0, 20))))
+def test_each_part_is_what_its_own_rows_give(edges, kind, name, rows):
+    frame = pd.DataFrame(
+        [(9, 9, 1, 0), *rows, (9, 8, 1, 20)], columns=["user", "item", name, "day"]
+    )
+    frame["time"] = START + DAY * frame.pop("day")
+    options = {"kind": kind, "missing": []}
+    split = ByTime("7d").split(gs.Interactions.from_frame(frame, **options))
+    later = frame["time"] > split.cutoff
+    assert split.cutoff == START + 13 * DAY
+    for part, own in ((split.train, frame[~later]), (split.heldout, frame[later])):
+        alone = gs.Interactions.from_frame(own, **options)
+        assert edges(part) == edges(alone)
+        assert (list(part.users), list(part.items)) == (list(alone.users), list(alone.items))
+
+
+def test_times_follow_cores_and_stay_out_of_random_splits():
+    rows = [
+        ("a", "x", 0),
+        ("a", "x", 5),
+        ("a", "y", 1),
+        ("b", "x", 2),
+        ("b", "y", 3),
+        ("c", "z", 9),
+    ]
+    frame = pd.DataFrame(rows, columns=["user", "item", "time"]).eval("time = @START + @DAY * time")
+    data = gs.Interactions.from_frame(frame)
+    assert periods.span(k_core(data, 2)) == (START, START + 5 * DAY)
+    assert periods.Visits.of(data.transpose()).repeats.sum() == 1
+    assert [rule().split(data).train.events for rule in (LookupHeldout, PerUser)] == [None, None]
+    assert gs.Interactions.from_frame(frame, time=False).events is None
+    assert np.array_equal(data.binary().events.time, data.events.time)
+
+
+@pytest.mark.parametrize(("horizon", "message"), [("soon", "A period is"), ("1y", "Shorten")])
+def test_a_wrong_horizon(horizon, message):
+    data = gs.Interactions.from_frame(
+        {"user": [1, 1], "item": [1, 2], "time": [START, START + DAY]}
+    )
+    with pytest.raises(gs.GossamerError, match=message):
+        ByTime(horizon).split(data)

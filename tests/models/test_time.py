@@ -1,0 +1,126 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import gossamer as gs
+from gossamer.data.events import DAY
+from gossamer.evaluation import ByTime
+
+START = 1_700_000_000
+QUICK = gs.Blend(gs.SparseNMF(rank=4, starts=1, shape_users=1, shape_items=1))
+
+
+def fashions(days=150, users=500, items=300, rows=15_000, seed=0):
+    """Each item is in fashion for some weeks, and each user keeps to the odd or the even ones."""
+    rng = np.random.default_rng(seed)
+    day, user = rng.uniform(0, days, rows), rng.integers(users, size=rows)
+    item = (day / days * items / 2 - rng.exponential(25, rows)).astype(int) * 2 + user % 2
+    log = pd.DataFrame({"user": user, "item": item, "time": START + (day * DAY).astype(int)})
+    return log[item >= 0].sort_values("time").drop_duplicates(["user", "item"])
+
+
+def shop(days=150, users=400, items=200, rows=12_000, seed=0):
+    """Most purchases are of five favourites. Some users come far more often than others."""
+    rng = np.random.default_rng(seed)
+    rates = rng.gamma(1, size=users)
+    user = rng.choice(users, rows, p=rates / rates.sum())
+    favourite = rng.integers(items, size=(users, 5))[user, rng.integers(5, size=rows)]
+    item = np.where(rng.random(rows) < 0.7, favourite, rng.integers(items, size=rows))
+    time = START + rng.integers(days * DAY, size=rows)
+    return pd.DataFrame({"user": user, "item": item, "time": time})
+
+
+def before(log, day):
+    return log[log.time <= START + day * DAY]
+
+
+@pytest.fixture(scope="module")
+def shop_fit():
+    return QUICK.fit(before(shop(days=200, rows=16_000), 150))
+
+
+def test_time_makes_better_lists_of_what_comes_next():
+    models = {"timed": QUICK, "static": QUICK.set_params(time=False), "trend": gs.Trending()}
+    ndcg = gs.evaluation.compare(fashions(), models, ByTime(folds=1))["ndcg"]
+    assert ndcg["timed"] > 1.15 * max(ndcg["static"], ndcg["trend"])
+
+
+def test_times_that_say_nothing_leave_the_lists_as_they_were():
+    log = gs.simulate.graphex(size_users=60, size_items=60, seed=1).to_frame()[["user", "item"]]
+    times = START + np.random.default_rng(0).integers(300 * DAY, size=len(log))
+    fit = QUICK.fit(log.assign(time=times))
+    pd.testing.assert_frame_equal(fit.recommend(), QUICK.fit(log).recommend())
+    with pytest.raises(gs.GossamerError, match="log with times"):
+        fit.predict(log[:3], horizon="7d")
+
+
+def test_nothing_after_the_cutoff_reaches_a_fit():
+    log, protocol = shop(rows=3000), ByTime("14d", folds=1)
+    late = log.time > log.time.max() - 14 * DAY
+    changed = log.assign(item=np.where(late, log.item + 1000, log.item))
+    changed["user"] = np.where(late, changed.user + 7, changed.user)
+    one, other = (protocol.split(gs.Interactions.from_frame(x)).train for x in (log, changed))
+    for model in (QUICK, gs.Trending(), gs.Repeat()):
+        pd.testing.assert_frame_equal(model.fit(one).recommend(), model.fit(other).recommend())
+
+
+def test_a_shop_gets_repeats_unless_told_otherwise(shop_fit):
+    bought = shop_fit.seen.to_frame()[["user", "item"]]
+    assert shop_fit.summary()["repeats"]
+    assert len(shop_fit.recommend(n=1).merge(bought)) > 0.7 * len(shop_fit.users)
+    assert shop_fit.recommend(repeats=False).merge(bought).empty
+    assert not gs.Trending().fit(fashions()).summary()["repeats"]
+
+
+@pytest.mark.parametrize("days", [5, 14, 40])
+def test_chances_within_a_horizon_are_calibrated(shop_fit, days):
+    log = before(shop(days=200, rows=16_000), 150 + days)
+    met = log[log.time > START + 150 * DAY][["user", "item"]].drop_duplicates().assign(met=1)
+    table = shop_fit.predict(shop_fit.recommend()[["user", "item"]], horizon=f"{days}d")
+    table = table.merge(met, how="left").fillna({"met": 0})
+    halves = table.groupby(table.probability > table.probability.quantile(0.75))
+    assert np.allclose(halves.probability.mean(), halves.met.mean(), rtol=0.25)
+    assert (table.probability <= table.active).all()
+
+
+def test_a_timed_blend_saves_folds_in_and_explains(shop_fit, tmp_path):
+    shop_fit.save(tmp_path / "model.nc")
+    loaded, user = gs.load(tmp_path / "model.nc"), shop_fit.users[3]
+    pairs = shop_fit.recommend(user, 30)[["user", "item"]]
+    for ask in (
+        lambda fit: fit.predict(pairs, horizon="30d"),
+        lambda fit: fit.fold_in([("new", 5), (user, 5)]).recommend(n=25),
+        lambda fit: fit.explain(user, pairs.item[0]),
+        lambda fit: fit.recommend("unknown"),
+    ):
+        pd.testing.assert_frame_equal(ask(loaded), ask(shop_fit))
+    same = loaded.fold_in(None, users=[user]).recommend(user, 30)
+    assert same.item.tolist() == pairs.item.tolist()
+    last = [(user, pairs.item.iloc[-1])]
+    assert loaded.fold_in(last).predict(last).score[0] > loaded.predict(last).score[0]
+
+
+def test_a_refit_keeps_what_was_learned_until_the_log_has_grown(shop_fit):
+    log = shop(days=200, rows=16_000)
+    later = QUICK.fit(before(log, 155), start=shop_fit)
+    assert later.scorer.combination is shop_fit.scorer.combination
+    assert later.summary()["as_of"] > shop_fit.summary()["as_of"]
+    early = QUICK.fit(before(log, 50))
+    assert QUICK.fit(log, start=early).scorer.combination is not early.scorer.combination
+
+
+def test_the_baselines_count_faded_visits():
+    days = [0, 0, 0, 8, 9, 10, 10]
+    log = pd.DataFrame({"user": list("abcaabd"), "item": list("xxxyyzy")})
+    log["time"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")
+    scores = gs.Trending("1d").fit(log).predict([("d", item) for item in "xyz"])["mean"]
+    visits = np.array([3 / 1024, 1 / 4 + 1 / 2 + 1, 1])
+    assert np.allclose(scores, visits / visits.sum())
+    assert gs.Repeat("1d").fit(log).recommend("b").item.tolist() == list("zxy")
+
+
+@pytest.mark.parametrize("rows", [1, 5, 60])
+def test_a_tiny_log_gives_lists(rows):
+    log = shop(users=3, items=8, rows=rows)
+    for model in (QUICK, gs.Trending(), gs.Repeat()):
+        assert np.isfinite(model.fit(log).recommend(repeats=True).score).all()
