@@ -1,6 +1,6 @@
 """The table of models, which the command line, `compare`, the report and `load` all read."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gossamer.data.schema import IMPLICIT_KINDS, VALUED_KINDS
@@ -92,14 +92,38 @@ def by_name() -> dict[str, Settings]:
     return named
 
 
-def load(path: FilePath) -> Any:
-    """Open a fit that `Fit.save` wrote. It predicts exactly as it did."""
+def load(path: FilePath, model: Any = None) -> Any:
+    """Open a fit that `Fit.save` wrote. It predicts exactly as it did.
+
+    Parameters
+    ----------
+    path : path
+    model : type, optional
+        For a fit of a Pyro model of your own, what you gave to `fit.model`. A file holds no code.
+    """
     with opened_archive(path) as (version, tree):
         record = Record(migrated(tree) if version == 1 else tree)
-        if (model := by_name().get(record["model"])) is None:
+        if (default := by_name().get(record["model"])) is None:
             raise GossamerError(
                 f"{path} holds a model called {record['model']!r}, which is not in "
                 "gossamer.estimators.MODELS. Import the code that adds it, and load it again."
             )
-        settings = model.set_params(**record["settings"])
-        return settings.restore(restored_edges(record.part("seen")), record.part("scorer"))
+        settings = default.set_params(**record["settings"])
+
+        def restore(part: Record) -> Any:
+            return settings.restore(restored_edges(part.part("seen")), part.part("scorer"))
+
+        if (own := record["scorer"].get("own")) is None:
+            if model is not None:
+                raise GossamerError(f"{path} holds a stock model, so leave out model=.")
+            return restore(record)
+        if model is None:
+            raise GossamerError(
+                f"{path} holds a fit of your own Pyro model {own['class']}, but none of its code. "
+                f"Open it in Python with gossamer.load(path, model={own['class']})."
+            )
+        from gossamer.serving.refining import restored
+
+        fit = restore(record)
+        training = restore(Record(own["training"])) if own["training"] else fit
+        return replace(fit, scorer=restored(fit, training, model, Record(own)))

@@ -6,10 +6,11 @@ Blocks never depend on the number of threads, so neither do results.
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -25,6 +26,7 @@ class _State:
         self.pool = ThreadPoolExecutor(1024, thread_name_prefix="gossamer")  # started on demand
         self.local = threading.local()
         self.lock = threading.Lock()
+        self.pyro = threading.RLock()
         self.blas_holders = 0
         self.blas_limit: Any = None
 
@@ -54,6 +56,13 @@ def set_threads(count: int | None) -> None:
     import pyarrow
 
     pyarrow.set_cpu_count(thread_count())  # the file reader's threads
+    if "torch" in sys.modules:  # otherwise `refine` and `sample` tell it, once it is loaded
+        sys.modules["torch"].set_num_threads(thread_count())
+
+
+def pyro_lock() -> AbstractContextManager[bool]:
+    """Return the lock by which threads take turns: Pyro's handlers and torch's seed are global."""
+    return _state.pyro
 
 
 def thread_count() -> int:

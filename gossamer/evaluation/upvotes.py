@@ -10,6 +10,7 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.estimators import VBPCAFit
+from gossamer.serving.replicates import Selection
 from gossamer.threads import serial_blas
 
 if TYPE_CHECKING:
@@ -188,7 +189,6 @@ def _replicates(
     fit: VBPCAFit, user: Array, item: Array, count: int, rng: np.random.Generator
 ) -> Array:
     """Return whether each pair is an upvote in each replicate, shape (count, pairs)."""
-    (users, user), (items, item) = (np.unique(codes, return_inverse=True) for codes in (user, item))
-    draws = fit.scorer.draws(users, items, count, rng)
-    terms = fit.scorer.terms(draws, user, item)
-    return np.asarray(fit.scorer.observation.draw(terms, draws.weights[:, user], rng) > 0)
+    nobody, votes = user[:0], np.ones(len(user))
+    chosen = Selection(nobody, nobody, user, item, votes, votes > 0)
+    return np.asarray(fit.scorer.replicates(chosen, count, rng).values > 0)

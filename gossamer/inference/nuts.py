@@ -1,6 +1,5 @@
 """Pyro's No-U-Turn sampler on a model whose hyperparameters are held fixed."""
 
-from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +10,7 @@ from pyro.infer.autoguide import init_to_value
 
 from gossamer.arrays import Array
 from gossamer.errors import require_count
-from gossamer.inference.pyro_modules import EdgeModel, Guide, array
-from gossamer.inference.svi import running
+from gossamer.inference.pyro_modules import EdgeModel, Guide, array, running
 from gossamer.progress import task
 
 
@@ -31,13 +29,10 @@ class Chains:
 
 
 def sample(
-    model: EdgeModel, guide: Guide, plan: Chains, seed: int, device: str, traced: bool
+    model: EdgeModel, guide: Guide, plan: Chains, seed: int, device: str
 ) -> tuple[dict[str, Array], Array]:
-    """Return each site's draws, chain after chain, and a mask of divergences (chains, draws).
-
-    A `traced` model is twice as fast, but must not branch on its sites' values.
-    """
-    model = deepcopy(model).requires_grad_(False)
+    """Return each site's draws, chain after chain, and a mask of divergences (chains, draws)."""
+    model = model.copy().requires_grad_(False)
     runs, diverging = [], np.zeros((plan.chains, plan.draws), np.int8)
     total = plan.chains * (plan.warmup + plan.draws)
     with running(seed, device, model, guide), task("draw", total) as advance:
@@ -47,9 +42,6 @@ def sample(
             values = {name: first.nodes[name]["value"] for name in first.stochastic_nodes}
             kernel = NUTS(
                 model,
-                max_plate_nesting=1,
-                jit_compile=traced,
-                ignore_jit_warnings=True,
                 max_tree_depth=plan.max_tree_depth,
                 init_strategy=init_to_value(values=values),
             )

@@ -3,7 +3,8 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias, cast
+from copy import deepcopy
+from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 import pyro
@@ -14,7 +15,9 @@ from torch.distributions import constraints
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
-from gossamer.errors import GossamerError
+from gossamer.errors import GossamerError, require_count
+from gossamer.inference.draws import Draw
+from gossamer.threads import pyro_lock, serial_blas, thread_count
 
 Pairs: TypeAlias = tuple[Any, Any]
 """The codes of some pairs' users, and of their items."""
@@ -39,16 +42,60 @@ def rows_of(values: Tensor, rows: Tensor | None) -> Tensor:
     return values if rows is None else values.index_select(0, rows)
 
 
+@contextmanager
+def running(seed: int, device: str, *modules: Any) -> Iterator[torch.device]:
+    """Take this thread's turn with Pyro, move modules to a device, and seed torch.
+
+    The caller's random state is left as it was.
+    """
+    require_count("seed", seed, least=0)
+    try:
+        place = torch.zeros(1, dtype=torch.float64, device=device).device
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        cause = str(error).splitlines()[0]
+        raise GossamerError(f"torch cannot use device={device!r}: {cause}") from error
+    gpus = [place] if place.type == "cuda" else []
+    with pyro_lock(), torch.random.fork_rng(gpus), serial_blas():
+        if torch.get_num_threads() > thread_count():  # torch was loaded after they were set
+            torch.set_num_threads(thread_count())
+        for module in modules:
+            if isinstance(module, torch.nn.Module):
+                module.to(place)
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.default_generators[place.index].manual_seed(seed)
+        with pyro.validation_enabled(False), pyro.settings.context(module_local_params=True):
+            yield place
+
+
 class LocalModule(PyroModule):
-    """A `PyroModule` whose parameters are its own, and never enter the global parameter store."""
+    """A `PyroModule` whose parameters are its own, and never enter the global parameter store.
+
+    Attributes
+    ----------
+    adopted : dict
+        For each name in a `pyro.param` statement that `refine` found, the attribute that holds it.
+    """
 
     def __init__(self, name: str = "") -> None:
-        with pyro.settings.context(module_local_params=True):
+        with pyro_lock(), pyro.settings.context(module_local_params=True):
             super().__init__(name)
+        self.adopted: dict[str, str] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with pyro.settings.context(module_local_params=True):
-            return super().__call__(*args, **kwargs)
+        # Entered after the setting, the context would swap the global store out and in again,
+        # which detaches the parameters of an autoguide from it.
+        with pyro_lock(), self._pyro_context, pyro.settings.context(module_local_params=True):
+            if not self.adopted:
+                return super().__call__(*args, **kwargs)
+            values = {name: getattr(self, attribute) for name, attribute in self.adopted.items()}
+            with pyro.poutine.substitute(data=values):
+                return super().__call__(*args, **kwargs)
+
+    def copy(self) -> Self:
+        """Return a copy on the CPU, which further training leaves alone."""
+        with pyro_lock():
+            return deepcopy(self).cpu()
 
     def hold(self, **constants: Any) -> None:
         """Keep arrays as tensors that follow the module from one device to another."""
@@ -65,12 +112,36 @@ class EdgeModel(LocalModule):
     ``model(pairs=(user, item))`` observes nothing, and draws the site "value" for those pairs.
     """
 
+    owners: ClassVar[dict[str, str]]
+    """For each of the stock model's latent sites, "user" or "item" if it has a row for each."""
+
     def __init__(self, data: Interactions, values: Array) -> None:
         super().__init__("model")
+        self.trained = False
+        self._observe(data, tensor(values))
+
+    def _observe(self, data: Interactions, values: Tensor) -> None:
         self.n_users, self.n_items = data.n_users, data.n_items
         self.register_buffer("edge_user", torch.tensor(data.user_codes, dtype=torch.int64))
         self.register_buffer("edge_item", torch.tensor(data.item_codes, dtype=torch.int64))
-        self.hold(edge_value=values)
+        self.register_buffer("edge_value", values)
+
+    def for_users(self, posterior: Any, data: Interactions, values: Array) -> Self:
+        """Return a copy that models the users of a fold-in, and observes `values` on its edges."""
+        model = self.copy()
+        model._observe(data, tensor(values).to(self.edge_value))
+        return model
+
+    @abstractmethod
+    def sites(self, draw: Draw, posterior: Any) -> dict[str, Array]:
+        """Return the values of the stock latent sites in a draw of the known vertices."""
+
+    def check(self, nodes: dict[str, Any]) -> None:
+        """Refuse a change that this model cannot bear, given a trace that draws some pairs."""
+
+    def hide(self, sites: dict[str, Tensor], hidden: Array) -> dict[str, Tensor]:
+        """Return sites under which users pay nothing for missing the items of a mask."""
+        return sites
 
     @property
     def pairs(self) -> tuple[Tensor, Tensor]:
@@ -112,6 +183,16 @@ class Guide(LocalModule):
 
     def __init__(self) -> None:
         super().__init__("guide")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        with pyro_lock():
+            super().__call__(*args, **kwargs)
+            if "new_sites" in self._modules:  # which `refine` adds, if a model has any
+                self.new_sites(*args, **kwargs)
+
+    @abstractmethod
+    def draw_users(self, users: Tensor | None = None) -> Any:
+        """Sample the users' sites alone."""
 
     @abstractmethod
     def settled(self) -> list[Tensor]:

@@ -1,20 +1,20 @@
 """Pyro's stochastic variational inference, with a stopping rule."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyro
 import torch
-from pyro.infer import TraceMeanField_ELBO
+from pyro.infer import Trace_ELBO, TraceMeanField_ELBO
+from torch import Tensor
 
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.loop import Trace
-from gossamer.inference.pyro_modules import EdgeModel, Guide
-from gossamer.limits import cores
+from gossamer.inference.pyro_modules import EdgeModel, Guide, running
+from gossamer.inference.sites import NewSites, parameters_of
 from gossamer.progress import task
-from gossamer.threads import serial_blas
 
 _WINDOW, _SETTLE_EVERY = 30, 5
 # A sweep of coordinate ascent does about as much as this many steps.
@@ -23,6 +23,8 @@ _SLOWDOWN, _SLOWDOWNS = 0.3, 3
 # Adam remembers the size of a gradient for this many passes over the users. With more, the huge
 # first ones stall the later steps; with fewer, it clips the rare large ones, which biases the fit.
 _MEMORY = 100
+# A fold-in's learning rates. They add up to about 10, which is how far a user can move.
+_FOLD_RATES = np.geomspace(0.15, 0.002, 300)
 
 
 @dataclass(frozen=True)
@@ -44,27 +46,6 @@ class Steps:
             raise GossamerError(f"learning_rate must be above 0, not {self.learning_rate!r}.")
 
 
-@contextmanager
-def running(seed: int, device: str, *modules: torch.nn.Module) -> Iterator[torch.device]:
-    """Move modules to a device, and seed torch without disturbing the caller's random state."""
-    require_count("seed", seed, least=0)
-    try:
-        place = torch.zeros(1, dtype=torch.float64, device=device).device
-    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
-        cause = str(error).splitlines()[0]
-        raise GossamerError(f"torch cannot use device={device!r}: {cause}") from error
-    if torch.get_num_threads() > cores():  # torch takes no notice of a container's quota
-        torch.set_num_threads(cores())
-    for module in modules:
-        module.to(place)
-    with torch.random.fork_rng([place] if place.type == "cuda" else []), serial_blas():
-        torch.default_generator.manual_seed(seed)
-        if place.type == "cuda":
-            torch.cuda.default_generators[place.index].manual_seed(seed)
-        with pyro.validation_enabled(False):
-            yield place
-
-
 def window_of_batches(users: int, count: int) -> list[torch.Tensor | None]:
     """Return the batches between two looks at the bound, when `count` of them hold all users.
 
@@ -76,7 +57,22 @@ def window_of_batches(users: int, count: int) -> list[torch.Tensor | None]:
     return [batch for batches in passes for batch in batches]
 
 
-def optimise(model: EdgeModel, guide: Guide, steps: Steps, seed: int, device: str) -> Trace:
+def _loss(elbo: Any, step: int, *program: Any) -> Tensor:
+    loss: Tensor = elbo.differentiable_loss(*program)
+    if not torch.isfinite(loss):
+        raise GossamerError(f"The ELBO is not finite at step {step}. Lower learning_rate.")
+    return loss
+
+
+def _moving(guide: Any) -> list[Tensor]:
+    """Return the parameters of a guide that take gradient steps."""
+    if not isinstance(guide, Guide):
+        return parameters_of(guide)
+    settled = {id(parameter) for parameter in guide.settled()}
+    return [p for p in guide.parameters() if p.requires_grad and id(p) not in settled]
+
+
+def optimise(model: EdgeModel, guide: Any, steps: Steps, seed: int, device: str) -> Trace:
     """Train a model and a guide in place. The trace has the mean ELBO of each window of steps.
 
     When two windows gain less than `tol` for each edge and sweep's worth of steps, the learning
@@ -85,30 +81,29 @@ def optimise(model: EdgeModel, guide: Guide, steps: Steps, seed: int, device: st
     bounds: list[float] = []
     taken = levelled = since = 0
     batches = -(-model.n_users // (steps.batch_size or model.n_users))
+    if not (mean_field := isinstance(guide, Guide)) and batches > 1:
+        raise GossamerError("batch_size needs a guide from fit.guide().")
     with running(seed, device, model, guide) as place, task("step") as advance:
-        settled = {id(parameter) for parameter in guide.settled()}
-        own = [p for p in guide.parameters() if p.requires_grad and id(p) not in settled]
-        free = own + [p for p in model.parameters() if p.requires_grad]
+        own = _moving(guide)
+        # An autoguide may hold the model, and with it the model's parameters.
+        learned = {id(p): p for p in model.parameters() if p.requires_grad}
+        own = [p for p in own if id(p) not in learned]
+        free = [*own, *learned.values()]
         adam = torch.optim.Adam(
             free, steps.learning_rate, (0.9, 1 - 1 / (_MEMORY * batches)), fused=True
         )
-        elbo = TraceMeanField_ELBO(max_plate_nesting=1)
+        elbo = TraceMeanField_ELBO() if mean_field else Trace_ELBO()
         while taken < steps.max_steps and not (steps.tol and levelled > _SLOWDOWNS):
             window = window_of_batches(model.n_users, batches)[: steps.max_steps - taken]
             total = 0.0
             for users in window:
-                loss = elbo.differentiable_loss(
-                    model, guide, users if users is None else users.to(place)
-                )
-                if not torch.isfinite(loss):
-                    raise GossamerError(
-                        f"The ELBO is not finite at step {taken + 1}. Lower learning_rate."
-                    )
+                batch = () if users is None else (users.to(place),)
+                loss = _loss(elbo, taken + 1, model, guide, *batch)
                 adam.zero_grad()
                 loss.backward(inputs=own if taken < steps.held_steps else free)
                 adam.step()
                 taken, total = taken + 1, total - loss.item()
-                if taken % _SETTLE_EVERY == 0:
+                if mean_field and taken % _SETTLE_EVERY == 0:
                     guide.settle(model)
                 advance()
             bounds.append(total / len(window))
@@ -118,5 +113,34 @@ def optimise(model: EdgeModel, guide: Guide, steps: Steps, seed: int, device: st
             if since > 2 and (bounds[-1] - bounds[-3]) / 2 < least:
                 levelled, since = levelled + 1, 0
                 adam.param_groups[0]["lr"] *= _SLOWDOWN if levelled <= _SLOWDOWNS else 1
-        guide.settle(model)
+        if mean_field:
+            guide.settle(model)
+    model.trained = True
     return Trace(np.array(bounds), taken, bool(steps.tol) and levelled > _SLOWDOWNS)
+
+
+def fold_in(model: EdgeModel, guide: Guide, given: Callable[[], dict[str, Tensor]]) -> NewSites:
+    """Train a guide's users in place. Each call of `given` draws all that is not theirs.
+
+    Returns the guide of their further sites. A user without edges stays as the guide has them.
+    """
+    with running(0, "cpu"), task("step", len(_FOLD_RATES)) as advance:
+        further = NewSites(pyro.condition(model, given()), model, guide.draw_users)
+        stock, edgeless = _moving(guide), model.edge_user.bincount(minlength=model.n_users) == 0
+        free = [*stock, *further.parameters()]
+        adam, elbo = torch.optim.Adam(free, betas=(0.9, 1 - 1 / _MEMORY)), TraceMeanField_ELBO()
+
+        def users() -> None:
+            guide.draw_users()
+            further()
+
+        for step, rate in enumerate(_FOLD_RATES, 1):
+            adam.zero_grad()
+            _loss(elbo, step, pyro.condition(model, given()), users).backward(inputs=free)
+            for parameter in stock:
+                if parameter.grad is not None:  # the items' have none
+                    parameter.grad[edgeless] = 0
+            adam.param_groups[0]["lr"] = rate
+            adam.step()
+            advance()
+    return further

@@ -1,6 +1,5 @@
 """What a fit with a posterior adds: Pyro objects, other engines, and a tree for ArviZ."""
 
-import warnings
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -8,8 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.errors import ConvergenceWarning, require_count
-from gossamer.inference.chains import mixing
+from gossamer.errors import require_count
 from gossamer.serving import sampling, uncertainty
 from gossamer.serving.fit import Fit, held
 from gossamer.serving.posterior import PosteriorScorer
@@ -18,9 +16,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
 Posterior_co = TypeVar("Posterior_co", bound=PosteriorScorer, covariant=True)
-
-# The usual sign, beside R-hat, that NUTS has not mixed.
-_MOST_DIVERGING = 0.01
 
 
 class BayesianFit(Fit[Posterior_co]):
@@ -53,7 +48,15 @@ class BayesianFit(Fit[Posterior_co]):
         return self.scorer.starts[self.scorer.best_start][1].bounds
 
     def model(self, kind: Any = None) -> Any:
-        """Return a new Pyro model of this fit's data, with its hyperparameters."""
+        """Return a new Pyro model of this fit's data, with its hyperparameters.
+
+        It is a `gossamer.models.VBPCAModel` or `NMFModel`, or an instance of your subclass `kind`.
+        A fit of your own model gives a copy of that.
+        """
+        own = getattr(self.scorer, "own", None)
+        return own.model.copy() if own and kind is None else self._model(kind)
+
+    def _model(self, kind: Any) -> Any:
         raise NotImplementedError
 
     def guide(self) -> Any:
@@ -135,7 +138,8 @@ class BayesianFit(Fit[Posterior_co]):
         Parameters
         ----------
         model, guide : optional
-            From `model` and `guide`, and perhaps changed. They are trained in place.
+            From `model` and `guide`, and perhaps changed. They are trained in place, and a new
+            latent site gets a guide. Any other Pyro guide of the model serves too.
         seed : int
         learning_rate : float
             Adam's first. It falls whenever the bound levels off.
@@ -150,19 +154,14 @@ class BayesianFit(Fit[Posterior_co]):
         Returns
         -------
         fit
-            The refined posterior. It predicts and folds in by the package's own likelihood and
-            prior; for a changed likelihood, use `pyro.infer.Predictive` on the model and guide.
+            The refined posterior. If the model is a changed one, it answers by that model.
         """
-        from gossamer.inference import svi
+        from gossamer.inference.svi import Steps
+        from gossamer.serving.refining import refine
 
-        model, guide = model or self.model(), guide or self.guide()
-        steps = svi.Steps(learning_rate, max_steps, batch_size, held_steps, self.settings.tol)
-        trace = svi.optimise(model, guide, steps, seed, device)
-        if self.settings.tol and not trace.converged:
-            message = f"SVI had not converged after {trace.sweeps} steps. Raise max_steps."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        scorer = self.scorer.with_starts([(guide.posterior(model), trace)])
-        return type(self)(self.settings, self.seen, replace(scorer, engine="svi", samples=None))
+        steps = Steps(learning_rate, max_steps, batch_size, held_steps, self.settings.tol)
+        program = model or self.model(), guide or self.guide()
+        return replace(self, scorer=refine(self, *program, steps, seed, device))
 
     def sample(
         self,
@@ -178,28 +177,13 @@ class BayesianFit(Fit[Posterior_co]):
         """Sample the posterior with NUTS, given this fit's hyperparameters. For small data.
 
         Each of the `chains` starts at a draw from the guide, and keeps `draws` after `warmup`.
-        `model` is as in `refine`.
+        `model` is as in `refine`, which is run first if it has new parameters that are untrained.
         """
-        from gossamer.inference import nuts
+        from gossamer.inference.nuts import Chains
+        from gossamer.serving.refining import sample
 
-        plan = nuts.Chains(draws, warmup, chains, max_tree_depth)
-        programs = model or self.model(), self.guide()
-        sites, diverging = nuts.sample(*programs, plan, seed, device, traced=model is None)
-        seen, scorer = self.seen, self.scorer
-        samples, posterior = scorer.from_sites(sites, seen)
-        samples = replace(samples, diverging=diverging, chains=chains)
-        r_hat = mixing(sampling.edge_scores(scorer, seen, samples))[0].max()
-        mixed = bool(r_hat < sampling.MOST_R_HAT and diverging.mean() < _MOST_DIVERGING)
-        if not mixed:
-            warnings.warn(
-                f"NUTS has not mixed: R-hat of the predictions reaches {r_hat:.2f}, and "
-                f"{diverging.sum()} transitions diverged. Raise warmup, draws or max_tree_depth.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-        trace = replace(scorer.starts[scorer.best_start][1], converged=mixed)
-        scorer = scorer.with_starts([(posterior, trace)])
-        return type(self)(self.settings, self.seen, replace(scorer, engine="nuts", samples=samples))
+        plan = Chains(draws, warmup, chains, max_tree_depth)
+        return replace(self, scorer=sample(self, model or self.model(), plan, seed, device))
 
     def to_datatree(
         self,
@@ -207,8 +191,9 @@ class BayesianFit(Fit[Posterior_co]):
         items: Any = None,
         *,
         draws: int = 200,
-        max_observations: int = 100_000,
+        max_observations: int = 20_000,
         seed: int = 0,
+        brief: bool = False,
     ) -> "xr.DataTree":
         """Return the posterior as a tree that ArviZ opens, with ids as coordinates.
 
@@ -216,11 +201,14 @@ class BayesianFit(Fit[Posterior_co]):
         ----------
         users, items : id or collection of ids, optional
             The vertices to include. If only one side is named, the other is those that it met.
+            Of a side that is not named, a uniform sample is kept if its draws would pass 250 MB.
         draws : int
             In all, from two Gibbs chains. A fit by Gibbs or NUTS gives its own chains instead.
         max_observations : int
             If these vertices have more observations, a uniform sample of them is included.
         seed : int
+        brief : bool
+            Keep only 20 numbers in `posterior`, which is what a trace or a forest plot can show.
 
         Returns
         -------
@@ -233,4 +221,4 @@ class BayesianFit(Fit[Posterior_co]):
         require_count("draws", draws)
         require_count("max_observations", max_observations)
         require_count("seed", seed, least=0)
-        return datatree(self.scorer, self.seen, users, items, draws, max_observations, seed)
+        return datatree(self.scorer, self.seen, users, items, draws, max_observations, seed, brief)

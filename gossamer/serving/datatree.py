@@ -11,9 +11,15 @@ from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.inference.loop import Trace
 from gossamer.serving.lookup import known_codes
+from gossamer.serving.old_arviz import accept_trees
 from gossamer.serving.posterior import Observation, PosteriorScorer
+from gossamer.serving.replicates import Replicates, Selection
+from gossamer.threads import serial_blas
 
 _SAMPLE = ("chain", "draw")
+_VERTEX_BYTES = 250_000_000  # with the default number of pairs, a tree then stays under 500 MB
+# ArviZ draws at most 40 panels, and some of its plots take two for each number.
+_BRIEF_NUMBERS, _BRIEF_ENTRIES = 20, 3
 _ONE_CHAIN = (
     "Independent draws from one start's guide. They are no Markov chain, so R-hat and effective "
     "sample sizes say nothing about this fit."
@@ -32,25 +38,46 @@ def _selection(seen: Interactions, users: Any, items: Any) -> tuple[Array, Array
     return rows, columns
 
 
-def _observations(
+def _pairs(
     likelihood: Observation,
     seen: Interactions,
     rows: Array,
     columns: Array,
     most: int,
     rng: np.random.Generator,
-) -> tuple[Array, Array, Array, int]:
-    """Return observations' places among `rows` and `columns`, their values, and how many exist."""
+) -> tuple[Selection, int]:
+    """Return up to `most` of the observations among some vertices, and how many exist."""
     data = seen if likelihood.observes_all_pairs else seen.without_passes(keep_ids=True)
     block = data.matrix[rows][:, columns].tocoo()
     total = len(rows) * len(columns) if likelihood.observes_all_pairs else block.nnz
     chosen = np.sort(rng.choice(total, most, replace=False)) if total > most else np.arange(total)
-    if not likelihood.observes_all_pairs:
+    if likelihood.observes_all_pairs:
+        user, item = np.divmod(chosen, len(columns))
+        present = np.isin(chosen, block.row.astype(np.int64) * len(columns) + block.col)
+        values = block.tocsr()[user, item]
+    else:
         user, item, values = block.row[chosen], block.col[chosen], block.data[chosen]
-        return user, item, likelihood.observed(values, np.ones(len(values), bool)), total
-    user, item = np.divmod(chosen, len(columns))
-    present = np.isin(chosen, block.row.astype(np.int64) * len(columns) + block.col)
-    return user, item, likelihood.observed(block.tocsr()[user, item], present), total
+        present = np.ones(len(values), bool)
+    return Selection(rows, columns, rows[user], columns[item], values, present), total
+
+
+def _some(codes: Array, most: int, rng: np.random.Generator) -> Array:
+    if len(codes) <= most:
+        return codes
+    return codes[np.sort(rng.choice(len(codes), max(most, 1), replace=False))]
+
+
+def _bounded(
+    chosen: Selection, named: tuple[bool, bool], room: int, rng: np.random.Generator
+) -> Selection:
+    """Keep a uniform sample of `room` vertices, apart from those of a side that was `named`."""
+    sides = chosen.users, chosen.items
+    # Each side has half of the room, and what the other leaves of its own.
+    users, items = (
+        own if whole else _some(own, room - min(len(other), room // 2), rng)
+        for own, other, whole in zip(sides, sides[::-1], named, strict=True)
+    )
+    return chosen._replace(users=users, items=items)
 
 
 def _history(traces: list[Trace]) -> xr.Dataset:
@@ -58,6 +85,38 @@ def _history(traces: list[Trace]) -> xr.Dataset:
     for row, trace in zip(bounds, traces, strict=True):
         row[: len(trace.bounds)] = trace.bounds
     return xr.Dataset({"bound": (("start", "step"), bounds)})
+
+
+def _posterior(
+    scorer: PosteriorScorer, drawn: Replicates
+) -> dict[str, tuple[tuple[str, ...], Array]]:
+    """Return each variable's own axes, and its draws."""
+    draws, (first, last, term) = drawn.draws, scorer.names
+    variables: dict[str, tuple[tuple[str, ...], Array]]
+    variables = {name: ((), values) for name, values in draws.hyper.items()} | drawn.sites
+    variables[term] = ("pair",), drawn.terms
+    for side, vectors in (("user", draws.users), ("item", draws.items)):
+        variables[f"{side}_{last}"] = (side,), vectors[..., -1]
+        variables[f"{side}_{first}"] = (side, "component"), vectors[..., :-1]
+    if (draws.weights != 1).any():
+        variables["user_weight"] = ("user",), draws.weights
+    # ArviZ cannot plot what the model lacks, such as factors at rank 0, or a user bias.
+    return {name: (axes, values) for name, (axes, values) in variables.items() if values.any()}
+
+
+def _brief(posterior: xr.Dataset) -> xr.Dataset:
+    """Keep as few numbers as ArviZ's plots will show: a few of each variable but the factors."""
+    some = {
+        axis: np.unique(np.linspace(0, length - 1, _BRIEF_ENTRIES).astype(int))
+        for axis, length in posterior.drop_dims("component").sizes.items()
+        if axis not in _SAMPLE
+    }
+    posterior, kept, room = posterior.drop_dims("component").isel(some), [], _BRIEF_NUMBERS
+    for name, values in posterior.items():
+        if (size := values[0, 0].size) <= room:
+            kept.append(name)
+            room -= size
+    return posterior[kept]
 
 
 def datatree(
@@ -68,47 +127,50 @@ def datatree(
     count: int,
     most: int,
     seed: int,
+    brief: bool,
 ) -> xr.DataTree:
     """Do the work of `BayesianFit.to_datatree`."""
-    rng, likelihood = np.random.default_rng(seed), scorer.observation
-    rows, columns = _selection(seen, users, items)
+    rng, samples = np.random.default_rng(seed), scorer.samples
     # Chosen first, so that two fits to the same data get the same ones, and can be compared.
-    user, item, observed, total = _observations(likelihood, seen, rows, columns, most, rng)
-    draws = scorer.draws(rows, columns, count, rng)
-    terms, weights = scorer.terms(draws, user, item), draws.weights[:, user]
-    shape = draws.shape
+    chosen, total = _pairs(scorer.observation, seen, *_selection(seen, users, items), most, rng)
+    width = (scorer.chain.rank if samples is None and scorer.chain else scorer.rank) + 2
+    room = _VERTEX_BYTES // (4 * width * (count if samples is None else len(samples.users)))
+    named = users is not None, items is not None
+    chosen = _bounded(chosen, named, 2 * _BRIEF_ENTRIES if brief else room, rng)
+    with serial_blas():
+        drawn = scorer.replicates(chosen, count, rng)
+    shape = drawn.draws.shape
     sample = {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])}
-    pairs = {
-        "pair": np.arange(len(user)),
-        "pair_user": ("pair", seen.users[rows[user]]),
-        "pair_item": ("pair", seen.items[columns[item]]),
+    pair_user, pair_item = seen.users[chosen.user], seen.items[chosen.item]
+    pairs: dict[str, Any] = {
+        "pair": np.arange(len(chosen.user)),
+        "pair_user": ("pair", pair_user),
+        "pair_item": ("pair", pair_item),
     }
 
-    def drawn(values: Array, *axes: str) -> tuple[tuple[str, ...], Array]:
+    def by_chain(axes: tuple[str, ...], values: Array) -> tuple[tuple[str, ...], Array]:
         return (*_SAMPLE, *axes), values.reshape(*shape, *values.shape[1:])
 
     def by_pair(values: Array) -> xr.Dataset:
-        return xr.Dataset({"value": drawn(values, "pair")}, sample | pairs)
+        return xr.Dataset({"value": by_chain(("pair",), values)}, sample | pairs)
 
-    first, last, term = scorer.names
-    variables = {term: drawn(terms, "pair")}
-    for side, vectors in (("user", draws.users), ("item", draws.items)):
-        variables[f"{side}_{first}"] = drawn(vectors[..., :-1], side, "component")
-        variables[f"{side}_{last}"] = drawn(vectors[..., -1], side)
-    variables |= {name: drawn(values) for name, values in draws.hyper.items()}
-    if (draws.weights != 1).any():
-        variables["user_weight"] = drawn(draws.weights, "user")
-    labels = {"user": seen.users[rows], "item": seen.items[columns]}
-    labels["component"] = np.arange(draws.users.shape[2] - 1)
+    variables = {name: by_chain(*parts) for name, parts in _posterior(scorer, drawn).items()}
+    labels = {"user": seen.users[chosen.users], "item": seen.items[chosen.items]}
+    labels["component"] = np.arange(drawn.draws.users.shape[2] - 1)
     facts = {"inference_library": "gossamer", "inference_library_version": __version__}
-    facts |= {"engine": scorer.engine} | ({"note": _ONE_CHAIN} if not draws.chains else {})
+    facts |= {"engine": scorer.engine} | ({} if drawn.draws.chains else {"note": _ONE_CHAIN})
+    # arviz_stats.summary fails on a second coordinate of `pair`, so here each is its own axis.
+    labels |= {"pair": pairs["pair"], "pair_user": pair_user, "pair_item": pair_item}
+    posterior = xr.Dataset(variables, sample | labels, facts)
+    observed = {"value": ("pair", drawn.observed)}
     groups = {
-        "posterior": xr.Dataset(variables, sample | pairs | labels, facts),
-        "posterior_predictive": by_pair(likelihood.draw(terms, weights, rng)),
-        "log_likelihood": by_pair(likelihood.log_probability(terms, weights, observed)),
-        "observed_data": xr.Dataset({"value": ("pair", observed)}, pairs, {"sampled_from": total}),
+        "posterior": _brief(posterior) if brief else posterior,
+        "posterior_predictive": by_pair(drawn.values),
+        "log_likelihood": by_pair(drawn.log_likelihood),
+        "observed_data": xr.Dataset(observed, pairs, {"sampled_from": total}),
         "history": _history([trace for _, trace in scorer.starts]),
     }
-    if draws.diverging is not None:
-        groups["sample_stats"] = xr.Dataset({"diverging": (_SAMPLE, draws.diverging > 0)}, sample)
+    if samples is not None and samples.diverging is not None:
+        groups["sample_stats"] = xr.Dataset({"diverging": (_SAMPLE, samples.diverging > 0)}, sample)
+    accept_trees()
     return xr.DataTree.from_dict(groups)

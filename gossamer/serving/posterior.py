@@ -1,7 +1,7 @@
 """The scorer of a model with a posterior: a guide, and perhaps a chain's draws."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self
@@ -15,16 +15,25 @@ from gossamer.inference.chains import Chain, Follower
 from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Trace
-from gossamer.inference.ranking import Ranking
+from gossamer.inference.ranking import Ranking, reordered
 from gossamer.io.archive import Record, Tree
 from gossamer.serving import uncertainty
-from gossamer.serving.scorer import Scorer
+from gossamer.serving.replicates import Replicates, Selection, collected
+from gossamer.serving.scorer import Ranker, Scorer
 from gossamer.serving.storage import restored_edges, saved_edges
 from gossamer.serving.vectors import Vectors
 from gossamer.threads import spans
 
 _PAIRS_AT_ONCE = 1 << 14  # times the draws, these terms take a few tens of megabytes
 _SHORTLIST = 100  # items beyond a list's length that the guide proposes, and `samples` then score
+
+
+def rescored(shortlist: Ranking, ranker: Ranker, user: Array, n: int) -> Ranking:
+    """Return the best `n` of each user's listed items by another ranker's scores."""
+    codes, scores = shortlist
+    rows, places = np.nonzero(codes >= 0)
+    scores[rows, places] = ranker.score(user[rows], codes[rows, places])
+    return reordered(codes, scores, n)
 
 
 class Observation(Protocol):
@@ -90,6 +99,10 @@ class PosteriorScorer(Scorer):
 
     @abstractmethod
     def with_starts(self, starts: list[tuple[Any, Trace]]) -> Self: ...
+
+    @abstractmethod
+    def with_users(self, posterior: Any) -> Self:
+        """Return a fold-in of one start with the users of `posterior` in the place of its own."""
 
     @abstractmethod
     def of_users(self, rows: Array) -> Self:
@@ -166,13 +179,32 @@ class PosteriorScorer(Scorer):
         mask = hidden if hidden.any() else None
         return replace(self, samples=None, seen=seen, origin=origin, hidden=mask, **changes)
 
-    def draws(self, users: Array, items: Array, count: int, rng: np.random.Generator) -> Draws:
-        return uncertainty.some_draws(self, users, items, count, rng)
+    def draws(self, users: Array, items: Array, count: int) -> Draws:
+        """Return the vertices with these codes, in the draws of `uncertainty.stream`."""
+        draws, length, chains = uncertainty.stream(self, count)
+        return Draws.of(draws, users, items, length, chains)
 
     def terms(self, draws: Draws, user: Array, item: Array) -> Array:
         """Return `pair_terms` of every draw, shape (draws, pairs)."""
         both = zip(draws.users, draws.items, strict=True)
         return np.stack([self.pair_terms(left[user], right[item]) for left, right in both])
+
+    def drawn_scores(self, user: Array, item: Array) -> Iterator[Array]:
+        """Yield the pairs' scores in each draw from the posterior."""
+        return (self.draw_vectors(draw).score(user, item) for draw in uncertainty.every_draw(self))
+
+    def replicates(self, chosen: Selection, count: int, rng: np.random.Generator) -> Replicates:
+        """Draw some vertices `count` times, and the values of some pairs."""
+        likelihood = self.observation
+        observed = likelihood.observed(chosen.values, chosen.present)
+
+        def of_pairs(_: int, draw: Draw) -> tuple[Array, Array, Array]:
+            terms = self.pair_terms(draw.users[chosen.user], draw.items[chosen.item])
+            given = terms, draw.weights[chosen.user]
+            return terms, likelihood.draw(*given, rng), likelihood.log_probability(*given, observed)
+
+        drawn = collected(uncertainty.stream(self, count), chosen, of_pairs)
+        return Replicates(*drawn, observed, {})
 
     def moments(self, user: Array, item: Array) -> tuple[Array, Array]:
         """Return the mean and the variance of the pairs' terms."""
@@ -197,11 +229,7 @@ class PosteriorScorer(Scorer):
         if self.samples is None:
             return self.vectors.top(user, items, seen, n)
         depth = min(n + _SHORTLIST, seen.columns if items is None else len(items))
-        codes, scores = self.vectors.top(user, items, seen, depth)
-        rows, places = np.nonzero(codes >= 0)
-        scores[rows, places] = self.score(user[rows], codes[rows, places])
-        best = np.argsort(-scores, axis=1, kind="stable")[:, :n]
-        return Ranking(np.take_along_axis(codes, best, 1), np.take_along_axis(scores, best, 1))
+        return rescored(self.vectors.top(user, items, seen, depth), self, user, n)
 
     def drawn(self, seed: int) -> Vectors:
         require_count("seed", seed, least=0)

@@ -91,7 +91,7 @@ def diagnostics(scorer: PosteriorScorer, seen: Interactions) -> pd.DataFrame:
     user, item = _checked_edges(seen)
     count = scorer.chain.plan().count if scorer.samples is None and scorer.chain else 0
     with serial_blas():
-        draws = scorer.draws(user, item, count, np.random.default_rng(0))
+        draws = scorer.draws(user, item, count)
     scores = _scores(scorer, draws, np.arange(len(user)), np.arange(len(item)))
     values = np.dstack([*(row.reshape(draws.shape) for row in draws.hyper.values()), scores])
     r_hat, ess = mixing(values)

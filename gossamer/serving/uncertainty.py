@@ -15,14 +15,14 @@ from gossamer.arrays import Array
 from gossamer.inference.chains import Chain, Follower, Plan
 from gossamer.inference.draws import Draw, Draws
 from gossamer.memory import require_memory
+from gossamer.serving.replicates import Stream
 from gossamer.threads import spans
 
 if TYPE_CHECKING:
     from gossamer.serving.posterior import PosteriorScorer
 
 _ENDS = 0.05, 0.95
-_BYTES_PER_DRAWN_NUMBER = 24  # the draw, its noise and the copy in a tree
-_GUIDE_BATCHES, _GUIDE_BATCH = 10, 20  # a batch of draws shares its Cholesky factors
+GUIDE_DRAWS, _GUIDE_BATCH = 200, 20  # a batch of draws shares its Cholesky factors
 # Sweeps for users to forget a start that has nothing to do with a draw, and one close to it.
 _COLD_SWEEPS, _WARM_SWEEPS = 30, 3
 _PAIRS_AT_ONCE = 1 << 14
@@ -63,16 +63,19 @@ def _from_guide(scorer: "PosteriorScorer", count: int, rng: np.random.Generator)
     return map(Draw, draws.users, draws.items, draws.weights)
 
 
-def every_draw(scorer: "PosteriorScorer") -> Iterator[Draw]:
-    """Yield draws of all vertices, one at a time. They are the same at every call."""
+def every_draw(scorer: "PosteriorScorer", count: int = GUIDE_DRAWS) -> Iterator[Draw]:
+    """Yield draws of all vertices, one at a time. They are the same at every call.
+
+    `count` says how many, if they come from the guide.
+    """
     rng = np.random.default_rng(0)
     if (samples := scorer.samples) is not None:
         yield from _from_samples(scorer, samples, np.arange(len(samples.users)), rng)
     elif chain := scorer.chain:
         yield from _from_chain(scorer, chain, chain.plan())
     else:
-        for _ in range(_GUIDE_BATCHES):
-            yield from _from_guide(scorer, _GUIDE_BATCH, rng)
+        for batch in spans(count, _GUIDE_BATCH):
+            yield from _from_guide(scorer, batch.stop - batch.start, rng)
 
 
 def one_draw(scorer: "PosteriorScorer", rng: np.random.Generator) -> Draw:
@@ -87,30 +90,26 @@ def one_draw(scorer: "PosteriorScorer", rng: np.random.Generator) -> Draw:
     return follower.follow(draw, _WARM_SWEEPS)
 
 
-def some_draws(
-    scorer: "PosteriorScorer", users: Array, items: Array, count: int, rng: np.random.Generator
-) -> Draws:
-    """Return `count` draws of some vertices, rounded up to whole chains, or else all `samples`."""
-    if scorer.samples is not None:
-        return scorer.samples.take(users, items)
-    require_memory(
-        _BYTES_PER_DRAWN_NUMBER * count * (len(users) + len(items)) * (scorer.rank + 1.0),
-        f"Taking {count} draws of {len(users):,} users and {len(items):,} items",
-        "Select some users or items, or take fewer draws.",
-    )
+def stream(scorer: "PosteriorScorer", count: int) -> Stream:
+    """Return `count` aligned draws, rounded up to whole chains, or else all `samples`."""
+    if (samples := scorer.samples) is not None:
+        draws = (
+            replace(draw, hyper={name: values[number] for name, values in samples.hyper.items()})
+            for number, draw in enumerate(every_draw(scorer))
+        )
+        return Stream(draws, len(samples.users), samples.chains)
     if not (chain := scorer.chain):
-        return scorer.guide_draws(users, items, count, rng)
+        return Stream(every_draw(scorer, count), count, 0)
     plan = chain.plan(count)
-    aligned = map(chain.aligned, _from_chain(scorer, chain, plan))
-    return Draws.of(aligned, users, items, plan.count, plan.chains)
+    return Stream(map(chain.aligned, _from_chain(scorer, chain, plan)), plan.count, plan.chains)
 
 
 def score_intervals(scorer: "PosteriorScorer", user: Array, item: Array) -> dict[str, Array]:
     """Return the columns of `BayesianFit.intervals`."""
     score, drawn = scorer.score(user, item), []
-    for draw in every_draw(scorer):
+    for scores in scorer.drawn_scores(user, item):
         require_memory(8 * len(user), f"The draws of {len(user):,} pairs", "Ask for fewer at once.")
-        drawn.append(scorer.draw_vectors(draw).score(user, item).astype(np.float32))
+        drawn.append(scores.astype(np.float32))
     sd, low, high = np.empty((3, len(user)))
     for part in spans(len(user), _PAIRS_AT_ONCE):
         some = np.array([row[part] for row in drawn])

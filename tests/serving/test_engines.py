@@ -72,7 +72,7 @@ def test_nuts_predicts_from_its_chains(kind):
     tree = fit.to_datatree()
     drawn = tree["posterior"]["rate" if kind == "counts" else "f"]
     assert drawn.shape[:2] == tree["sample_stats"]["diverging"].shape == (2, 20)
-    pairs = pd.DataFrame({"user": drawn["pair_user"], "item": drawn["pair_item"]})
+    pairs = pd.DataFrame({side: tree["posterior"][f"pair_{side}"] for side in ("user", "item")})
     mean = fit.scorer.observation.as_score(drawn.mean(["chain", "draw"]).values)
     np.testing.assert_allclose(fit.predict(pairs)["mean"], mean, rtol=1e-5)
 

@@ -37,8 +37,7 @@ class NMFFit(BayesianFit[NMFScorer]):
     binary = held("likelihood.binary")
     burst = held("likelihood.burst")
 
-    def model(self, kind: Any = None) -> Any:
-        """Return a new `gossamer.models.NMFModel` of this data, or one of the subclass `kind`."""
+    def _model(self, kind: Any) -> Any:
         from gossamer.models.nmf.model import NMFModel
 
         if not (self.seen.user_degrees.all() and self.seen.item_degrees.all()):

@@ -38,7 +38,7 @@ class GammaGuide(LocalModule):
         # Halfway from sigma to the one event that every vertex has. Nearer to sigma, noisy steps
         # reach popularities that underflow, and never come back.
         self.floor = max((1 + side.prior.sigma) / 2, 0.0)
-        excess = side.counts * np.maximum(1 - self.floor / side.events, 1e-3)[:, None]
+        excess = side.counts * np.maximum(1 - self.floor / (side.events + 1e-12), 1e-3)[:, None]
         self.excess = parameter(np.maximum(excess, 1e-12), constraints.positive)
         self.popularity = parameter(side.popularity, constraints.positive)
         self.other_mass = parameter(side.other_mass, constraints.positive)
@@ -112,9 +112,12 @@ class NMFGuide(Guide):
                     for left, right in zip(_log_masses(*people), _log_masses(*items), strict=True)
                 )
                 divergence = _allocation_divergence(
-                    drawn, expected, None if model.likelihood.binary else value
+                    drawn, expected, None if model.binary else value
                 )
                 pyro.factor("allocation", divergence, has_rsample=True)
+
+    def draw_users(self, users: Tensor | None = None) -> None:
+        self.users(users)
 
     def settled(self) -> list[Tensor]:
         return [side.other_mass_unconstrained for side in (self.users, self.items)]

@@ -1,14 +1,18 @@
 """The sparse NMF as a Pyro model."""
 
+from typing import Any, ClassVar, Self
+
+import numpy as np
 import pyro
+import torch
 from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor
 
+from gossamer.arrays import Array
 from gossamer.data import Interactions
-from gossamer.inference.pyro_modules import (
-    EdgeModel,
-    Pairs,
-)
+from gossamer.errors import GossamerError
+from gossamer.inference.draws import Draw
+from gossamer.inference.pyro_modules import EdgeModel, Pairs
 from gossamer.models.ggp.model import GGPVertices
 from gossamer.models.likelihoods.poisson import Poisson, Presence
 from gossamer.models.nmf.posterior import NMFPosterior
@@ -41,6 +45,13 @@ class NMFModel(EdgeModel):
         Whether only the presence of events is observed.
     """
 
+    owners: ClassVar = {
+        "user_popularity": "user",
+        "user_affinity": "user",
+        "item_popularity": "item",
+        "item_affinity": "item",
+    }
+
     def __init__(self, posterior: NMFPosterior, data: Interactions, binary: bool) -> None:
         likelihood = Presence() if binary else Poisson()
         super().__init__(data, likelihood.events(data.values))
@@ -51,7 +62,8 @@ class NMFModel(EdgeModel):
 
     def distribution(self, rate: Tensor) -> TorchDistributionMixin:
         """Return the distribution of the pairs' values."""
-        values: TorchDistributionMixin = self.likelihood.distribution(rate)
+        likelihood = Presence() if self.binary else Poisson()
+        values: TorchDistributionMixin = likelihood.distribution(rate)
         return values
 
     def forward(self, users: Tensor | None = None, pairs: Pairs | None = None) -> Tensor:
@@ -65,3 +77,32 @@ class NMFModel(EdgeModel):
                 pyro.factor("not_silent", rate)
             drawn: Tensor = pyro.sample("value", self.distribution(rate), obs=value)
         return drawn
+
+    def for_users(self, posterior: NMFPosterior, data: Interactions, values: Array) -> Self:
+        model = super().for_users(posterior, data, values)
+        model.users.count = data.n_users
+        return model
+
+    def sites(self, draw: Draw, posterior: NMFPosterior) -> dict[str, Array]:
+        users, items = (
+            np.maximum(side, LEAST_RATE, dtype=float) for side in (draw.users, draw.items)
+        )
+        return {
+            "user_popularity": users[:, -1],
+            "user_affinity": users[:, :-1],
+            "item_popularity": items[:, -1],
+            "item_affinity": items[:, :-1],
+        }
+
+    def check(self, nodes: dict[str, Any]) -> None:
+        drawn = nodes["value"]
+        silence = drawn["fn"].log_prob(torch.zeros_like(drawn["value"]))
+        if not torch.allclose(silence, -nodes["rate"]["value"], rtol=1e-3, atol=1e-6):
+            raise GossamerError(
+                "This likelihood does not give 0 the chance exp(-rate). The pairs without an edge "
+                "are summed by that rule, so the fit would be wrong."
+            )
+
+    def hide(self, sites: dict[str, Tensor], hidden: Array) -> dict[str, Tensor]:
+        popularity = sites["item_popularity"].masked_fill(torch.tensor(hidden), LEAST_RATE)
+        return sites | {"item_popularity": popularity}

@@ -70,6 +70,9 @@ class NMFScorer(PosteriorScorer):
         fitted = replace(self, posteriors=posteriors, traces=traces)
         return replace(fitted, origin=None, hidden=None, cache=ItemCache())
 
+    def with_users(self, posterior: NMFPosterior) -> Self:
+        return replace(self, posteriors=(replace(posterior, items=self.posterior.items),))
+
     def of_users(self, rows: Array) -> Self:
         starts = tuple(replace(start, users=start.users.take(rows)) for start in self.posteriors)
         return replace(self, posteriors=starts, seen=None)

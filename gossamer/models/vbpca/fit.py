@@ -38,8 +38,7 @@ class VBPCAFit(BayesianFit[VBPCAScorer]):
         likelihood = self.posterior.likelihood
         return getattr(likelihood, "low", -np.inf), getattr(likelihood, "high", np.inf)
 
-    def model(self, kind: Any = None) -> Any:
-        """Return a new `gossamer.models.VBPCAModel` of this data, or one of the subclass `kind`."""
+    def _model(self, kind: Any) -> Any:
         from gossamer.models.vbpca.model import VBPCAModel
 
         return (kind or VBPCAModel)(self.posterior, self.seen)

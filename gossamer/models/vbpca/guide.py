@@ -128,6 +128,13 @@ class VBPCAGuide(Guide):
     def forward(self, users: Tensor | None = None, pairs: Pairs | None = None) -> None:
         self.users(users)
         self.items()
+        self._draw_weights(users)
+
+    def draw_users(self, users: Tensor | None = None) -> None:
+        self.users(users)
+        self._draw_weights(users)
+
+    def _draw_weights(self, users: Tensor | None) -> None:
         if self.weighted:
             with pyro.plate("user_noise", len(self.users.features), subsample=users, dim=-1):
                 pyro.sample("user_weight", dist.Gamma(*rows_of(self.weights, users).T))

@@ -1,6 +1,7 @@
 """VBPCA as a Pyro model."""
 
 from dataclasses import replace
+from typing import ClassVar, Self
 
 import numpy as np
 import pyro
@@ -10,7 +11,9 @@ from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor
 from torch.distributions import constraints, register_kl
 
+from gossamer.arrays import Array
 from gossamer.data import Interactions
+from gossamer.inference.draws import Draw
 from gossamer.inference.pyro_modules import (
     EdgeModel,
     LocalModule,
@@ -114,6 +117,14 @@ class VBPCAModel(EdgeModel):
     data : Interactions
     """
 
+    owners: ClassVar = {
+        "user_coefficients": "all",
+        "item_coefficients": "all",
+        "user_vector": "user",
+        "user_weight": "user",
+        "item_vector": "item",
+    }
+
     def __init__(self, posterior: VBPCAPosterior, data: Interactions) -> None:
         valued, first = data.without_passes(keep_ids=True), posterior.likelihood
         super().__init__(valued, first.observed(valued.values, np.ones(len(valued), bool)))
@@ -140,6 +151,20 @@ class VBPCAModel(EdgeModel):
             weight = 1.0 if weights is None else weights.index_select(-1, user)
             drawn: Tensor = pyro.sample("value", self.distribution(f, weight), obs=value)
         return drawn
+
+    def for_users(self, posterior: VBPCAPosterior, data: Interactions, values: Array) -> Self:
+        model = super().for_users(posterior, data, values)
+        model.users.hold(features=posterior.users.features)
+        return model
+
+    def sites(self, draw: Draw, posterior: VBPCAPosterior) -> dict[str, Array]:
+        return {
+            "user_coefficients": posterior.users.prior.coefficients.T,
+            "item_coefficients": posterior.items.prior.coefficients.T,
+            "user_vector": draw.users,
+            "user_weight": draw.weights,
+            "item_vector": draw.items,
+        }
 
     def learned_likelihood(self) -> Likelihood:
         """Return the likelihood with the present values of its parameters."""

@@ -83,6 +83,9 @@ class VBPCAScorer(PosteriorScorer):
         fitted = replace(self, posterior=posterior, trace=trace, principal=Principal.of(posterior))
         return replace(fitted, origin=None, hidden=None, cache=ItemCache())
 
+    def with_users(self, posterior: VBPCAPosterior) -> Self:
+        return replace(self, posterior=replace(posterior, items=self.posterior.items))
+
     def of_users(self, rows: Array) -> Self:
         whole = self.posterior
         some = replace(whole, users=whole.users.take(rows), weights=whole.weights[rows])

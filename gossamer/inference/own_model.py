@@ -1,0 +1,115 @@
+"""A user's changed Pyro model after training, and running it at a draw from its posterior."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyro
+import torch
+from torch import Tensor
+
+from gossamer.arrays import Array
+from gossamer.data import Interactions
+from gossamer.errors import GossamerError
+from gossamer.inference.draws import Draw
+from gossamer.inference.pyro_modules import EdgeModel, tensor
+from gossamer.inference.sites import nodes_of
+from gossamer.inference.values import Coding
+from gossamer.io.archive import Record, Tree
+
+
+@dataclass(frozen=True, eq=False)
+class OwnModel:
+    """A changed model, and what the stock posterior does not hold of its own.
+
+    Attributes
+    ----------
+    model : EdgeModel
+    coding : Coding
+    owners : dict
+        For each latent site, "user", "item" or "edge" if it has an entry for each, or else "all".
+    kept : dict of ndarray, shape (draws, ...)
+        Draws of the new sites, and after NUTS of the stock ones too. A site without any is drawn
+        from its prior.
+    tied : list of str
+        The model's arrays that fit only the training users, and so rule out a fold-in.
+    """
+
+    model: EdgeModel
+    coding: Coding
+    owners: dict[str, str]
+    kept: dict[str, Array]
+    tied: list[str]
+
+    @property
+    def new(self) -> dict[str, Array]:
+        """The draws of the sites that the stock model lacks."""
+        return {name: draws for name, draws in self.kept.items() if name not in self.model.owners}
+
+    def sites(
+        self, draw: Draw, posterior: Any, number: int | None, unknown: tuple[str, ...] = ()
+    ) -> dict[str, Tensor]:
+        """Return all sites in the draw with this `number`; for None, the new ones' means.
+
+        On the sides that are `unknown`, "user" or "item", every vertex is the unknown one.
+        """
+        rows = {
+            side: np.full(len(vertices) - 1, -1) if side in unknown else slice(-1)
+            for side, vertices in (("user", draw.users), ("item", draw.items))
+        }
+        known = Draw(draw.users[rows["user"]], draw.items[rows["item"]], draw.weights[rows["user"]])
+        values = self.model.sites(known, posterior)
+        # A chain's own draws of the stock sites drift away from the basis of the other vertices.
+        for name, draws in (self.new if unknown or number is None else self.kept).items():
+            if self.owners[name] not in unknown:
+                values[name] = draws.mean(axis=0) if number is None else draws[number % len(draws)]
+        return {name: tensor(value) for name, value in values.items()}
+
+    def run(self, sites: dict[str, Tensor], user: Array, item: Array) -> dict[str, Any]:
+        """Return the trace in which the model draws some pairs' values, given its latent sites."""
+        return nodes_of(pyro.condition(self.model, sites), pairs=(user, item))
+
+    def of(self, *whose: str) -> set[str]:
+        """Return the names of the sites that have one of these owners."""
+        return {name for name, owner in self.owners.items() if owner in whose}
+
+    def for_users(self, posterior: Any, seen: Interactions) -> EdgeModel:
+        """Return the model of a fold-in's users."""
+        edges = seen.without_passes(keep_ids=True)
+        return self.model.for_users(posterior, edges, self.coding.encode(edges.values))
+
+    def _state(self) -> dict[str, Tensor]:
+        state = self.model.state_dict()
+        return {
+            name: state[name] for name in state.keys() - {"edge_user", "edge_item", "edge_value"}
+        }
+
+    def saved(self) -> Tree:
+        state = sorted(self._state().items())
+        return {
+            "class": type(self.model).__name__,
+            "state": [{"name": name, "values": each.double().numpy()} for name, each in state],
+            "kept": [{"name": name, "values": draws} for name, draws in self.kept.items()],
+            "owners": self.owners,
+            "tied": self.tied,
+        }
+
+    @classmethod
+    def restore(cls, record: Record, model: EdgeModel, coding: Coding) -> "OwnModel":
+        """Put the saved numbers into a model that the user's class has just made."""
+        state, kept = (
+            {part["name"]: np.asarray(part["values"], float) for part in record.parts(name)}
+            for name in ("state", "kept")
+        )
+        own = cls(model, coding, dict(record["owners"]), kept, list(record["tied"]))
+        shapes = {name: tuple(values.shape) for name, values in own._state().items()}
+        if differing := shapes.items() ^ {name: each.shape for name, each in state.items()}.items():
+            raise GossamerError(
+                f"{type(model).__name__} is not the {record['class']} that was saved: they differ "
+                f"in {', '.join(sorted({name for name, _ in differing}))}."
+            )
+        model.load_state_dict(
+            {n: torch.tensor(values) for n, values in state.items()}, strict=False
+        )
+        model.trained = True
+        return own

@@ -1,0 +1,276 @@
+"""The scorer of a Pyro model of the user's own. Every answer comes from running that model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice, repeat
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy.special import ndtr
+
+from gossamer.arrays import Array
+from gossamer.data import Interactions
+from gossamer.errors import GossamerError, require_count
+from gossamer.inference import svi
+from gossamer.inference.draws import Draw
+from gossamer.inference.graph import Edges
+from gossamer.inference.own_model import OwnModel
+from gossamer.inference.pyro_modules import array, running, tensor
+from gossamer.inference.ranking import Ranking, top_of_pairs
+from gossamer.inference.sites import draws_of
+from gossamer.io.archive import Tree
+from gossamer.serving.posterior import PosteriorScorer, rescored
+from gossamer.serving.replicates import Replicates, Selection, collected
+from gossamer.serving.scorer import Interest, Scorer, all_unless
+from gossamer.serving.storage import saved_edges
+from gossamer.serving.uncertainty import GUIDE_DRAWS, every_draw, stream
+from gossamer.threads import spans
+
+_PAIRS_AT_ONCE = 1 << 15
+_SHORTLIST = 20  # items beyond a list's length that the mean proposes, and the draws then score
+_ENDS, _VALUES_PER_DRAW = (0.05, 0.95), 5
+_KEPT_BYTES = 2**28
+_SIGNATURE_PAIRS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class _OneDraw:
+    """Ranks by the expected values at one draw. Its `number` is None for the mean of all draws."""
+
+    scorer: "OwnScorer"
+    draw: Draw
+    number: int | None
+
+    def traces(self, user: Array, item: Array) -> Iterator[tuple[Array, dict[str, Any]]]:
+        """Yield the places of some of the pairs, and the model's trace of them."""
+        own, (n_users, n_items) = self.scorer.own, self.scorer.sizes
+        groups = (user < 0) + 2 * (item < 0)
+        for group in np.flatnonzero(np.bincount(groups)):
+            unknown = ((), ("user",), ("item",), ("user", "item"))[group]
+            sites = own.sites(self.draw, self.scorer.posterior, self.number, unknown)
+            members = np.flatnonzero(groups == group)
+            for places in (members[part] for part in spans(len(members), _PAIRS_AT_ONCE)):
+                # An unknown id takes another vertex's place in each draw, to get none's traits.
+                rows = np.where(user[places] < 0, (self.number or 0) % n_users, user[places])
+                columns = np.where(item[places] < 0, (self.number or 0) % n_items, item[places])
+                yield places, own.run(sites, rows, columns)
+
+    def moments(self, user: Array, item: Array) -> Array:
+        result = np.empty((2, len(user)))
+        with running(self.number or 0, "cpu"):
+            for places, nodes in self.traces(user, item):
+                result[:, places] = self.scorer.own.coding.moments(nodes["value"])
+        return result
+
+    def score(self, user: Array, item: Array) -> Array:
+        return np.asarray(self.moments(user, item)[0])
+
+    def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
+        return top_of_pairs(self.score, user, all_unless(items, seen), seen, n)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class OwnScorer(Scorer):
+    """A pair's score is its expected value.
+
+    Attributes
+    ----------
+    stock : PosteriorScorer
+        The posterior of the stock sites. What a fit shows of those, such as `rank`, is read there.
+    own : OwnModel
+    kind : str
+        Of the data.
+    guide : callable
+        Makes the stock Pyro guide of a posterior.
+    training : (Interactions, PosteriorScorer)
+        What the model was made from. A fit that is `folded` in saves it, to make the model again.
+    """
+
+    stock: PosteriorScorer
+    own: OwnModel
+    kind: str
+    guide: Any
+    training: tuple[Interactions, PosteriorScorer]
+    folded: bool = False
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "stock" or name.startswith("__"):  # as pickle asks, before there are fields
+            raise AttributeError(name)
+        return getattr(self.stock, name)
+
+    def facts(self) -> dict[str, Any]:
+        return {"pyro_model": type(self.own.model).__name__} | self.stock.facts()
+
+    def with_starts(self, starts: list[Any]) -> Self:
+        return replace(self, stock=self.stock.with_starts(starts))
+
+    def similar(self, *args: Any, **kwargs: Any) -> Ranking | None:
+        return self.stock.similar(*args, **kwargs)
+
+    def interest(self) -> Interest | None:
+        interest = self.stock.interest()
+        if interest and self.kind == "votes":
+            return interest._replace(liking=lambda mean: (mean.clip(-1, 1) + 1) / 2)
+        return interest
+
+    @cached_property
+    def _kept_draws(self) -> list[Draw] | None:
+        size = 4 * GUIDE_DRAWS * sum(self.sizes) * (self.rank + 2)
+        return list(every_draw(self.stock)) if size < _KEPT_BYTES else None
+
+    def _draws(self) -> Iterator[_OneDraw]:
+        for number, draw in enumerate(self._kept_draws or every_draw(self.stock)):
+            yield _OneDraw(self, draw, number)
+
+    @cached_property
+    def _mean_draw(self) -> _OneDraw:
+        count, totals = 0, [0.0, 0.0, 0.0]
+        for count, one in enumerate(self._draws(), 1):  # noqa: B007
+            parts = one.draw.users, one.draw.items, one.draw.weights
+            totals = [total + part.astype(float) for total, part in zip(totals, parts, strict=True)]
+        users, items, weights = (np.asarray(total) / count for total in totals)
+        return _OneDraw(self, Draw(users, items, weights), None)
+
+    def _summary(self, user: Array, item: Array, full: bool) -> dict[str, Array]:
+        """Return the values' `mean` and `sd`; if `full`, their interval or an edge's chance too."""
+        coding, drawn = self.own.coding, []
+        means, terms, variance, chance = [], [], np.zeros(len(user)), np.zeros(len(user))
+        interval = full and not coding.events and self.kind != "votes"
+        for one in self._draws():
+            mean, values = np.empty(len(user)), np.empty((_VALUES_PER_DRAW, len(user)), np.float32)
+            with running(one.number or 0, "cpu"):
+                for places, nodes in one.traces(user, item):
+                    mean[places], spread = coding.moments(site := nodes["value"])
+                    variance[places] += spread
+                    if full and coding.events:
+                        chance[places] += coding.any_event(site)
+                    if interval:
+                        values[:, places] = coding.decode(array(site["fn"].sample([len(values)])))
+            drawn += [values] if interval else []
+            means.append(mean)
+            terms.append(self.pair_terms(one.draw.users[user], one.draw.items[item]))
+        mean = _steadied(np.array(means), np.array(terms), self.moments(user, item)[0])
+        columns = {"mean": mean, "sd": np.sqrt(variance / len(means) + np.var(means, axis=0))}
+        if interval:
+            low, high = np.quantile(np.concatenate(drawn), _ENDS, axis=0).astype(float)
+            columns |= {"low": low, "high": high}
+        return columns | ({"probability": chance / len(means)} if coding.events else {})
+
+    def _summaries(self, user: Array, item: Array, full: bool) -> dict[str, Array]:
+        blocks = spans(len(user), _PAIRS_AT_ONCE) or [slice(0)]
+        parts = [self._summary(user[block], item[block], full) for block in blocks]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def predict(self, user: Array, item: Array) -> dict[str, Array]:
+        columns = self._summaries(user, item, full=True)
+        if self.kind == "votes" and not self.own.coding.events:
+            mean, sd = columns["mean"], columns["sd"]
+            # A model that reads votes as numbers predicts their sign.
+            chance = ndtr(mean / sd) if self.own.coding.literal else (mean + 1) / 2
+            return columns | {"mean": mean.clip(-1, 1), "probability": chance}
+        limits = (
+            getattr(self.observation, "low", -np.inf),
+            getattr(self.observation, "high", np.inf),
+        )
+        return {
+            name: values.clip(*limits) if name in ("mean", "low", "high") else values
+            for name, values in columns.items()
+        }
+
+    def score(self, user: Array, item: Array) -> Array:
+        return self._summaries(user, item, full=False)["mean"]
+
+    def sd(self, user: Array, item: Array) -> Array:
+        return self._summaries(user, item, full=False)["sd"]
+
+    def drawn_scores(self, user: Array, item: Array) -> Iterator[Array]:
+        return (one.score(user, item) for one in self._draws())
+
+    def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
+        depth = min(2 * n + _SHORTLIST, len(all_unless(items, seen)))
+        return rescored(self._mean_draw.top(user, items, seen, depth), self, user, n)
+
+    def drawn(self, seed: int) -> _OneDraw:
+        require_count("seed", seed, least=0)
+        count = GUIDE_DRAWS if self.samples is None else len(self.samples.users)
+        return next(islice(self._draws(), int(np.random.default_rng(seed).integers(count)), None))
+
+    def replicates(self, chosen: Selection, count: int, rng: np.random.Generator) -> Replicates:
+        observed = self.own.coding.encode(chosen.values) * chosen.present
+        given = tensor(observed).to(self.own.model.edge_value)
+
+        def of_pairs(number: int, draw: Draw) -> Array:
+            rows = np.empty((3, len(observed)))
+            with running(int(rng.integers(2**31)), "cpu"):
+                for places, nodes in _OneDraw(self, draw, number).traces(chosen.user, chosen.item):
+                    term, site = nodes[self.names[2]]["value"], nodes["value"]
+                    parts = term, site["value"], site["fn"].log_prob(given[places])
+                    rows[:, places] = [array(part) for part in parts]
+            return rows
+
+        draws = stream(self.stock, count)
+        sites = dict(self._labelled(name, draws.length, chosen) for name in self.own.new)
+        return Replicates(*collected(draws, chosen, of_pairs), observed, sites)
+
+    def _labelled(self, name: str, count: int, chosen: Selection) -> tuple[str, Any]:
+        """Return a new site's plain name, and the names of its axes with its selected draws."""
+        draws, side, label = self.own.kept[name], self.own.owners[name], name.removeprefix("model.")
+        draws = draws[np.arange(count) % len(draws)]
+        axes = [f"{label}_dim_{at}" for at in range(draws.ndim - 1)]
+        if side != "all":
+            at = draws.shape[1:].index(self.sizes[side == "item"])
+            axes[at] = side
+            draws = draws.take(chosen.items if side == "item" else chosen.users, axis=at + 1)
+        return label, (tuple(axes), draws)
+
+    def fold(self, seen: Interactions, hidden: Array, *covariates: Any) -> Self:
+        if self.own.tied:
+            raise GossamerError(
+                f"This model cannot take new users: it holds {', '.join(self.own.tied)} for each "
+                "user or edge of its training data. What differs by user must be a latent site."
+            )
+        stock, own = self.stock.fold(seen, hidden, *covariates), self.own
+        posterior = stock.starts[0][0]
+        model = own.for_users(posterior, seen)
+        kept = {name: draws for name, draws in own.new.items() if own.owners[name] != "user"}
+        own = replace(own, model=model, kept=kept)
+        folded = replace(self, stock=stock, own=own, folded=True)
+        if not len(model.edge_user):
+            return folded
+        guide = self.guide(posterior)
+        draws = (one for _ in repeat(None) for one in folded._draws())
+
+        def given() -> dict[str, torch.Tensor]:
+            one = next(draws)
+            sites = model.hide(own.sites(one.draw, posterior, one.number), hidden)
+            return {name: sites[name] for name in sites.keys() - own.of("user")}
+
+        further = svi.fold_in(model, guide, given)
+        with running(0, "cpu"):
+            kept = kept | draws_of(further, GUIDE_DRAWS, own.of("user"))
+        stock = stock.with_users(guide.posterior(model))
+        return replace(folded, stock=stock, own=replace(own, kept=kept))
+
+    def signature(self) -> Array:
+        """Return a few answers, by which a loaded model is known for the one that was saved."""
+        user, item = (np.linspace(0, n - 1, _SIGNATURE_PAIRS).astype(int) for n in self.sizes)
+        return _OneDraw(self, next(every_draw(self.stock)), 0).moments(user, item)
+
+    def saved(self) -> Tree:
+        seen, stock = self.training
+        training = {"seen": saved_edges(seen), "scorer": stock.saved()} if self.folded else None
+        own = self.own.saved() | {"signature": self.signature(), "training": training}
+        return self.stock.saved() | {"own": own}
+
+
+def _steadied(means: Array, terms: Array, exact: Array) -> Array:
+    """Average the draws' `means`, without the noise that shows in the average of their `terms`.
+
+    The `exact` mean of those is known, so they serve as a control variate.
+    """
+    errors = terms - terms.mean(axis=0, dtype=float)
+    slope = (errors * means).mean(axis=0) / (np.square(errors).mean(axis=0) + 1e-300)
+    mean = means.mean(axis=0) + slope * (exact - terms.mean(axis=0, dtype=float))
+    return np.asarray(mean.clip(means.min(axis=0), means.max(axis=0)))

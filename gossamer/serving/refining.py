@@ -1,0 +1,169 @@
+"""Handing a fit to Pyro's SVI or NUTS, and turning what they give into a scorer."""
+
+import warnings
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.errors import ConvergenceWarning, GossamerError
+from gossamer.inference import nuts, sites, svi
+from gossamer.inference.chains import mixing
+from gossamer.inference.loop import Trace
+from gossamer.inference.own_model import OwnModel
+from gossamer.inference.pyro_modules import EdgeModel, Guide, array, running
+from gossamer.inference.values import Coding
+from gossamer.io.archive import Record
+from gossamer.serving import sampling
+from gossamer.serving.own import OwnScorer
+from gossamer.serving.posterior import PosteriorScorer
+from gossamer.serving.uncertainty import GUIDE_DRAWS
+
+if TYPE_CHECKING:
+    from gossamer.serving.bayesian import BayesianFit
+
+# The usual sign, beside R-hat, that NUTS has not mixed.
+_MOST_DIVERGING = 0.01
+
+
+def _stock(fit: "BayesianFit[Any]") -> PosteriorScorer:
+    scorer: PosteriorScorer = fit.scorer.stock if isinstance(fit.scorer, OwnScorer) else fit.scorer
+    return scorer
+
+
+def _prepared(fit: "BayesianFit[Any]", model: Any) -> OwnModel | None:
+    """Check a model before any training, and describe it if it is not the stock one."""
+    if not isinstance(model, EdgeModel):
+        raise GossamerError("model must come from fit.model(), which also takes your subclass.")
+    stock = fit._model(None)
+    if not all(map(np.array_equal, map(array, model.pairs), map(array, stock.pairs))):
+        raise GossamerError("The model was made from a fit to other data.")
+    if not sites.is_changed(model, stock):
+        return None
+    edges = fit.seen.without_passes(keep_ids=True)
+    coding = Coding.of(edges, array(model.edge_value), fit.scorer.observation.observes_all_pairs)
+    with running(0, "cpu", model):
+        sites.adopt_parameters(model)
+        nodes = sites.nodes_of(model, pairs=model.pairs)
+        if absent := {"value", fit.scorer.names[2]} - nodes.keys():
+            raise GossamerError(f"The model must keep the site {absent.pop()!r}.")
+        model.check(nodes)
+        latent = sites.latent(sites.nodes_of(model))
+    owners = {name: sites.owner(site, model) for name, site in latent.items()} | model.owners
+    return OwnModel(model, coding, owners, {}, sites.tied_to_users(model, stock))
+
+
+def _completed(fit: "BayesianFit[Any]", model: EdgeModel, guide: Guide, seed: int) -> None:
+    """Let a guide cover all of a changed model's latent sites."""
+    start = fit.scorer.own.new if isinstance(fit.scorer, OwnScorer) else None
+    with running(seed, "cpu", guide):
+        sites.adopt_parameters(guide)
+        if "new_sites" not in dict(guide.named_children()):
+            guide.new_sites = sites.NewSites(model, model, guide, start)
+
+
+def _scorer(
+    fit: "BayesianFit[Any]", stock: PosteriorScorer, own: OwnModel | None, drawn: dict[str, Array]
+) -> Any:
+    if own is None:
+        return stock
+    kept = {name: draws for name, draws in drawn.items() if own.owners[name] != "edge"}
+    own = replace(own, model=own.model.copy(), kept=kept)
+    stock = replace(stock, seen=None)  # the stock model's chain knows nothing of this one
+    guide = type(fit.guide())
+    return OwnScorer(
+        stock=stock, own=own, kind=fit.seen.kind, guide=guide, training=(fit.seen, stock)
+    )
+
+
+def _matched(
+    fit: "BayesianFit[Any]", model: EdgeModel, drawn: dict[str, Array], trace: Trace
+) -> PosteriorScorer:
+    """Return the scorer that holds draws of all sites, under the model's hyperparameters."""
+    scorer = _stock(fit).with_starts([(fit.guide().posterior(model), trace)])
+    samples, posterior = scorer.from_sites(drawn, fit.seen)
+    new = drawn.keys() - model.owners.keys()
+    numbers = {n.removeprefix("model."): drawn[n] for n in sorted(new) if drawn[n].ndim == 1}
+    return replace(
+        scorer.with_starts([(posterior, trace)]), samples=replace(samples, hyper=numbers)
+    )
+
+
+def refine(
+    fit: "BayesianFit[Any]", model: Any, guide: Any, steps: svi.Steps, seed: int, device: str
+) -> Any:
+    """Do the work of `BayesianFit.refine`, and return the scorer."""
+    own, drawn = _prepared(fit, model), {}
+    if isinstance(guide, Guide) and (own or type(guide) is not type(fit.guide())):
+        _completed(fit, model, guide, seed)
+    trace = svi.optimise(model, guide, steps, seed, device)
+    if steps.tol and not trace.converged:
+        message = f"SVI had not converged after {trace.sweeps} steps. Raise max_steps."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    if not isinstance(guide, Guide):
+        with running(seed, device):
+            drawn = sites.draws_of(guide, GUIDE_DRAWS, (own or model).owners)
+        return _scorer(fit, replace(_matched(fit, model, drawn, trace), engine="svi"), own, drawn)
+    if own and (new := own.of("user", "item", "all") - model.owners.keys()):
+        with running(seed, device):
+            drawn = sites.draws_of(guide, GUIDE_DRAWS, new)
+    stock = _stock(fit).with_starts([(guide.posterior(model), trace)])
+    return _scorer(fit, replace(stock, engine="svi", samples=None), own, drawn)
+
+
+def sample(fit: "BayesianFit[Any]", model: Any, plan: nuts.Chains, seed: int, device: str) -> Any:
+    """Do the work of `BayesianFit.sample`, and return the scorer."""
+    own = _prepared(fit, model)
+    added = dict(model.named_parameters()).keys() - dict(fit._model(None).named_parameters())
+    if added and not model.trained:  # NUTS would hold them at their first values
+        fit = fit.refine(model, seed=seed, device=device)
+    guide = fit.guide()
+    if own:
+        _completed(fit, model, guide, seed)
+    drawn, diverging = nuts.sample(model, guide, plan, seed, device)
+    scorer = _matched(fit, model, drawn, fit.scorer.starts[fit.scorer.best_start][1])
+    assert scorer.samples is not None
+    samples = replace(scorer.samples, diverging=diverging, chains=plan.chains)
+    r_hat = mixing(sampling.edge_scores(scorer, fit.seen, samples))[0].max()
+    if not (mixed := bool(r_hat < sampling.MOST_R_HAT and diverging.mean() < _MOST_DIVERGING)):
+        warnings.warn(
+            f"NUTS has not mixed: R-hat of the predictions reaches {r_hat:.2f}, and "
+            f"{diverging.sum()} transitions diverged. Raise warmup, draws or max_tree_depth.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    ((posterior, trace),) = scorer.starts
+    scorer = scorer.with_starts([(posterior, replace(trace, converged=mixed))])
+    return _scorer(fit, replace(scorer, engine="nuts", samples=samples), own, drawn)
+
+
+def restored(
+    fit: "BayesianFit[Any]", training: "BayesianFit[Any]", kind: Any, record: Record
+) -> Any:
+    """Return the scorer of a saved own model, given the stock `fit` that the file also holds.
+
+    `training` is that fit too, or for a fold-in the one that it came from.
+    """
+    try:
+        own = _prepared(training, training.model(kind))
+    except (TypeError, AttributeError) as error:  # these would be taken for damage to the file
+        raise GossamerError(f"model={kind!r} could not be made from this fit: {error}") from error
+    wrong = GossamerError(
+        f"model={getattr(kind, '__name__', kind)} does not predict as the {record['class']} that "
+        "was saved. Give the class that the fit was made with."
+    )
+    if own is None:
+        raise wrong
+    model = own.model if fit is training else own.for_users(fit.posterior, fit.seen)
+    scorer = OwnScorer(
+        stock=fit.scorer,
+        own=OwnModel.restore(record, model, own.coding),
+        kind=fit.seen.kind,
+        guide=type(fit.guide()),
+        training=(training.seen, training.scorer),
+        folded=fit is not training,
+    )
+    if not np.allclose(scorer.signature(), record["signature"], rtol=1e-3, atol=1e-6):
+        raise wrong
+    return scorer
