@@ -37,3 +37,13 @@ def planted(size, per_vertex, rank, noise=0.5, seed=0):
     values = (scores[user] * loadings[item]).sum(axis=1) + rng.normal(0, noise, len(user))
     frame = pd.DataFrame({"user": user, "item": item, "value": values})
     return gs.Interactions.from_frame(frame, kind="ratings"), scores @ loadings[:50].T
+
+
+def unsteady_graph():
+    """Return a graph whose rare items have one sigma and whose common items have another."""
+    parts = [
+        gs.simulate.graphex(-1, sigma, 1000, size, kind="binary", tau_items=tau).to_frame()
+        for sigma, size, tau in ((0.7, 5, 1), (-0.5, 20_000, 300))
+    ]
+    parts[1]["item"] += parts[0]["item"].max() + 1
+    return gs.Interactions.from_frame(pd.concat(parts)[["user", "item"]], kind="binary")

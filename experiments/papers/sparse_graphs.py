@@ -1,5 +1,8 @@
 """Measure the sparsity test, the held-out degree check and the forecast against known truth."""
 
+from functools import partial
+from itertools import product
+
 import numpy as np
 import pandas as pd
 from scipy.stats import binom
@@ -7,11 +10,11 @@ from scipy.stats import binom
 import gossamer as gs
 from experiments.harness import Experiment
 from experiments.papers.graph_studies import DENSE_SIGMA, FILES, graph, heldout_checks
-from gossamer.evaluation import forecast, sample_users, sparsity
+from gossamer.evaluation import forecast, sample_items, sample_users, sparsity
 
 # The size that gives about 400,000 edges at each sigma.
 SIZES = {-0.5: 700, -0.2: 540, 0.05: 440, 0.2: 380, 0.5: 285, 0.8: 220}
-GROWTH = 5
+GROWTHS = 5, 30
 
 
 def sigma_rows(sigma, size, seed):
@@ -54,12 +57,20 @@ def sigmas(run):
     run.table("coverage", sides.groupby("kind")["covered"].agg(["size", "mean"]).reset_index())
 
 
+def sigma_in_samples(data, side, share):
+    """Return a side's mean sigma in five p-samples of the other side."""
+    sample = sample_items if side == "users" else sample_users
+    return np.mean([getattr(sparsity(sample(data, share, seed)), side).sigma for seed in range(5)])
+
+
 def verdicts(run):
     def rows(name):
-        result = sparsity(graph(name, run.quick, run.seed)).to_dict()
-        keys = "sigma", "low", "high", "verdict", "filtered"
+        data = graph(name, run.quick, run.seed)
+        keys, result = ("sigma", "low", "high", "drift", "verdict", "filtered"), sparsity(data)
         return [
-            {"data": name, "side": side} | {key: result[side][key] for key in keys}
+            {"data": name, "side": side}
+            | {key: getattr(getattr(result, side), key) for key in keys}
+            | {"in_a_tenth": sigma_in_samples(data, side, 0.5 if run.quick else 0.1)}
             for side in ("users", "items")
         ]
 
@@ -91,28 +102,34 @@ def good_toulmin(degrees, growth):
 
 
 def forecasts(run):
-    def row(name, seed):
+    def row(name, growth, seed):
         data = graph(name, run.quick, run.seed)
-        sample = sample_users(data, 1 / GROWTH, seed)
-        items = forecast(sample, GROWTH, seed=seed).items
+        sample = sample_users(data, 1 / growth, seed)
+        items = forecast(sample, growth, seed=seed).items
         others = {
-            "without_backtest": forecast(sample, GROWTH, backtest=False).items.mean,
-            "dense": forecast(sample, GROWTH, sigma_items=DENSE_SIGMA, backtest=False).items.mean,
-            "good_toulmin": good_toulmin(sample.item_degrees, GROWTH),
+            "without_backtest": forecast(sample, growth, backtest=False).items.mean,
+            "dense": forecast(sample, growth, sigma_items=DENSE_SIGMA, backtest=False).items.mean,
+            "good_toulmin": good_toulmin(sample.item_degrees, growth),
         }
         errors = {k: abs(x / data.n_items - 1) for k, x in ({"error": items.mean} | others).items()}
         covered = items.low <= data.n_items <= items.high
         half_width = (items.high - items.low) / 2 / data.n_items
-        return {"data": name, **errors, "half_width": half_width, "covered": covered}
+        return {
+            "data": name,
+            "growth": growth,
+            **errors,
+            "half_width": half_width,
+            "covered": covered,
+        }
 
     names = ["simulated sparse"] + ([] if run.quick else [n for n in FILES if n != "gowalla"])
     seeds = range(5 * run.seed, 5 * run.seed + (1 if run.quick else 5))
     rows = [
-        run.step(["forecast", name, seed], lambda name=name, seed=seed: row(name, seed))
-        for name in names
-        for seed in seeds
+        run.step(["forecast", *case], partial(row, *case))
+        for case in product(names, GROWTHS[:1] if run.quick else GROWTHS, seeds)
     ]
-    run.table("forecast", pd.DataFrame(rows).groupby("data", sort=False).mean().reset_index())
+    means = pd.DataFrame(rows).groupby(["data", "growth"], sort=False).mean()
+    run.table("forecast", means.reset_index())
 
 
 PARTS = {"sigma": sigmas, "verdicts": verdicts, "heldout": heldout, "forecast": forecasts}

@@ -14,7 +14,7 @@ from gossamer.inference.inputs import training_data
 from gossamer.inference.shards import Local
 from gossamer.models.ggp.bursts import bursty
 from gossamer.models.ggp.degree_filters import FEW_VERTICES, filtering, filters
-from gossamer.models.ggp.degree_law import likelihood_of
+from gossamer.models.ggp.degree_law import SIGMA_RANGE, DegreeLaw, likelihood_of
 from gossamer.models.ggp.degrees import Histogram
 
 Verdict = Literal["sparse", "dense", "undecided"]
@@ -35,6 +35,9 @@ class SideSparsity:
         The verdict's grounds, in plain words.
     filtered : bool
         Whether this side was cut or capped by degree. If so, `sigma` describes the filter.
+    drift : float
+        How far sigma moves beyond chance in p-samples of the other side, where the model says that
+        it stays. Each end of the interval has been moved out by this much.
     """
 
     sigma: float
@@ -43,6 +46,7 @@ class SideSparsity:
     verdict: Verdict
     reason: str
     filtered: bool = False
+    drift: float = 0.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,7 +107,8 @@ class Sparsity:
 def sparsity(data: Any, *, level: float = 0.9) -> Sparsity:
     """Test whether the users, and the items, are sparse in the graphex sense.
 
-    Sigma is fitted to each side's degree histogram. Nothing is random.
+    Sigma is fitted to each side's degree histogram, and again to the histograms that p-samples
+    are expected to have. Where those disagree, the interval is wider. Nothing is random.
 
     Parameters
     ----------
@@ -127,7 +132,7 @@ def sparsity(data: Any, *, level: float = 0.9) -> Sparsity:
     sides = []
     for own, other in ((0, 1), (1, 0)):
         law = likelihood_of(totals[own], totals[other], not counted).fit()
-        side = _judged(*law.interval(ndtri(0.5 + level / 2)), names[own], names[other])
+        side = _judged(law, level, names[own], names[other])
         if found[own]:
             reason = f"The data was filtered: {found[own]}. That hides the evidence."
             side = replace(side, verdict="undecided", reason=reason, filtered=True)
@@ -153,11 +158,16 @@ def _left(degrees: Histogram) -> Array:
     return np.asarray((1 - (1 - _SHARES[:, None]) ** degrees.events) @ degrees.vertices)
 
 
-def _judged(sigma: float, low: float, high: float, own: str, other: str) -> SideSparsity:
+def _judged(law: DegreeLaw, level: float, own: str, other: str) -> SideSparsity:
+    (sigma, low, high), drift = law.interval(ndtri(0.5 + level / 2)), law.drift()
+    # A sigma that moves as the data shrinks may move the other way as it grows.
+    low, high = np.clip([low - drift.size, high + drift.size], *SIGMA_RANGE).tolist()
+    verdict: Verdict
     if low > 0:
-        reason = f"New {own}s keep appearing as {other}s are added."
-        return SideSparsity(sigma, low, high, "sparse", reason)
-    if high < 0:
-        reason = f"The number of {own}s levels off as {other}s are added."
-        return SideSparsity(sigma, low, high, "dense", reason)
-    return SideSparsity(sigma, low, high, "undecided", "The interval includes 0.")
+        verdict, reason = "sparse", f"New {own}s keep appearing as {other}s are added."
+    elif high < 0:
+        verdict, reason = "dense", f"The number of {own}s levels off as {other}s are added."
+    else:
+        verdict, reason = "undecided", "The interval includes 0."
+    reason = f"{reason} {drift.remark(other)}".rstrip()
+    return SideSparsity(sigma, low, high, verdict, reason, drift=drift.size)

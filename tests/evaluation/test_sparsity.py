@@ -8,6 +8,7 @@ from gossamer.data.sampling import k_core, sample_users, thin
 from gossamer.evaluation.sparsity_verdict import sparsity
 from gossamer.models.ggp.degree_filters import filtering
 from gossamer.models.ggp.degrees import Histogram
+from tests.builders import unsteady_graph
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +35,21 @@ def test_intervals_cover_sigma_about_as_often_as_they_claim():
     ]
     covered = [side.low < 0.3 < side.high for one in results for side in (one.users, one.items)]
     assert 0.55 <= np.mean(covered) <= 0.92
+
+
+def test_the_interval_holds_the_sigmas_of_p_samples_of_a_graph_that_breaks_the_law():
+    data = unsteady_graph()
+    items = sparsity(data).items
+    sampled = np.mean([sparsity(sample_users(data, 0.1, seed)).items.sigma for seed in range(3)])
+    assert not items.low + items.drift < sampled < items.high - items.drift
+    assert items.low < sampled < items.high
+    assert "Sigma moves" in items.reason
+
+
+def test_a_graph_that_follows_the_law_has_no_drift(graph):
+    result = sparsity(graph)
+    assert max(result.users.drift, result.items.drift) < 0.02
+    assert "Sigma moves" not in str(result)
 
 
 @pytest.mark.parametrize("mean_rate", [0.002, 0.05, 1])

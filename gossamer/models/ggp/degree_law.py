@@ -5,9 +5,9 @@ expected degree, of the process's intensity times a fixed table of Poisson chanc
 does not grow with the data.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -24,6 +24,11 @@ SIGMA_RANGE = (-5.0, 0.97)
 # The saturation curve's form is approximate, which in simulations moves sigma by over half a
 # standard error.
 _SATURATION_DOUBT = 1.15
+_NO_VERTEX = 1e-3  # a bin that is expected to hold fewer is empty
+# The p-samples that sigma is fitted to again. In smaller ones, the priors begin to decide it.
+_SHARES = 0.5, 0.25, 0.1
+_BY_CHANCE = 1.645  # standard errors that a p-sample's sigma may move while the law holds
+_NOTABLE_DRIFT = 0.05
 
 
 @cache
@@ -88,6 +93,19 @@ class DegreeLikelihood:
             columns.append((np.log(2), 1.2, np.log(0.1), np.log(most)))
         return np.array(columns).T
 
+    @property
+    def start(self) -> Array:
+        return np.asarray(self._prior[0])
+
+    def sampled(self, share: float) -> "DegreeLikelihood":
+        """Return the likelihood of the histogram that a p-sample of the other side should leave."""
+        starts = self.grid[0]
+        vertices = self.histogram.thinned(share, starts)
+        filled = vertices > _NO_VERTEX
+        saturation = self.saturation and self.saturation * share
+        histogram = Histogram(starts[filled], vertices[filled])
+        return replace(self, histogram=histogram, saturation=saturation)
+
     def intensity(self, point: Array) -> Array:
         """Return the vertices at each node, up to a constant factor."""
         sigma, log_rates, log_slope = point[0], self.grid[1], 0.0
@@ -133,10 +151,27 @@ class DegreeLikelihood:
 
     def fit(self, sigma: float | None = None, start: Array | None = None) -> "DegreeLaw":
         """Fit every parameter, or all but `sigma`."""
-        point, result = self.maximise(self._prior[0] if start is None else start, sigma)
+        point, result = self.maximise(self.start if start is None else start, sigma)
         misfit = result.fun[: len(self.observed)]
         freedom = max(int(np.count_nonzero(self.observed)) - len(result.x), 3)
         return DegreeLaw(self, point, max(float(misfit @ misfit) / freedom, 1.0))
+
+
+class Drift(NamedTuple):
+    """On a `share` of the other side the estimate is `sigma`, which is `size` beyond chance."""
+
+    size: float
+    share: float
+    sigma: float
+
+    def remark(self, other: str) -> str:
+        """Return a sentence on a notable drift. `other` is "user" or "item"."""
+        if self.size < _NOTABLE_DRIFT:
+            return ""
+        return (
+            f"Sigma moves to {self.sigma:.2f} in samples of {self.share:.0%} of the {other}s, "
+            "which the model does not explain, so the interval is wider."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,6 +197,18 @@ class DegreeLaw:
         _, nodes, chances = self.likelihood.grid
         weights = self.likelihood.intensity(self.point)
         return np.exp(nodes), weights * self.likelihood.observed.sum() / (weights @ chances).sum()
+
+    def drift(self) -> Drift:
+        """Return the greatest move of sigma under p-sampling. If the law holds, there is none."""
+        drifts = []
+        for share in _SHARES:
+            sampled = self.likelihood.sampled(share)
+            point, free = sampled.maximise(sampled.start, None)
+            # The likelihood ratio gives the move's square in standard errors.
+            square = 2 * (sampled.maximise(point, self.sigma)[1].cost - free.cost)
+            beyond = np.sqrt(1 - _BY_CHANCE**2 / max(square, _BY_CHANCE**2))
+            drifts.append(Drift(float(beyond * abs(point[0] - self.sigma)), share, float(point[0])))
+        return max(drifts)
 
     def interval(self, z: float) -> tuple[float, float, float]:
         """Return sigma, and its profile interval at `z` standard errors, given `dispersion`."""

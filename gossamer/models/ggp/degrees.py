@@ -31,6 +31,12 @@ class Histogram(NamedTuple):
         bins = np.searchsorted(starts[1:], self.events, "right")
         return np.bincount(bins, self.vertices, len(starts))
 
+    def thinned(self, share: float, starts: Array) -> Array:
+        """Return what `binned` is expected to give, if only a `share` of the events is kept."""
+        spare = self.events[:, None] - starts + 1
+        at_least = betainc(starts, np.maximum(spare, 1), share) * (spare > 0)
+        return np.asarray(self.vertices @ between(at_least))
+
 
 def log2_starts(most: float) -> Array:
     """Return the first degrees of the bins 1, 2-3, 4-7, ... that reach `most`."""

@@ -10,17 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import betainc, stdtrit
+from scipy.special import stdtrit
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.inputs import training_data
 from gossamer.models.ggp.degree_filters import filters
-from gossamer.models.ggp.degree_law import DegreeLaw, likelihood_of
+from gossamer.models.ggp.degree_law import DegreeLaw, Drift, likelihood_of
 from gossamer.models.ggp.degrees import (
     Histogram,
-    between,
     gamma_poisson_bins,
     log2_starts,
     poisson_bins,
@@ -34,6 +33,7 @@ _BACKTESTS, _LEAST_SAMPLE, _LEAST_SHARE = 16, 30, 0.1
 _LEAST_GROWTH, _MOST_GROWTH = 0.01, 1000.0
 _Z = float(stdtrit(_BACKTESTS - 1, 0.95))
 _CURVE_POINTS, _RESOLVED_DEGREE = 25, 64
+_STEADY = Drift(size=0.0, share=1.0, sigma=0.0)
 
 
 def forecast(
@@ -62,7 +62,8 @@ def forecast(
         Learned by default. A negative one gives the dense model.
     backtest : bool
         Forecast the data at hand from p-samples of it. Their errors correct the forecast, and set
-        its intervals. Without this, the intervals hold only the noise of counting.
+        its intervals, which also allow for a sigma that moves as the data grows. Without this, the
+        intervals hold only the noise of counting.
     """
     if isinstance(source, Fit):
         fixed, source = source.settings.get_params(), source.seen
@@ -118,18 +119,18 @@ def forecast(
         users.degrees(item_growth, final["users"].mean),
         items.degrees(user_growth, final["items"].mean),
         pd.DataFrame(curve),
-        _caution(data),
+        _caution(data, users, items),
     )
 
 
-def _caution(data: Interactions) -> str | None:
-    found = filters(data).values()
-    if not any(found):
-        return None
-    return (
-        f"The data was filtered: {'; '.join(filter(None, found))}. "
-        "What the filter removed is left out of the forecast too."
-    )
+def _caution(data: Interactions, users: "_Side", items: "_Side") -> str | None:
+    if found := list(filter(None, filters(data).values())):
+        return (
+            f"The data was filtered: {'; '.join(found)}. "
+            "What the filter removed is left out of the forecast too."
+        )
+    remarks = {"Users": users.drift.remark("item"), "Items": items.drift.remark("user")}
+    return " ".join(f"{name}: {remark}" for name, remark in remarks.items() if remark) or None
 
 
 def _estimate(now: int, mean: float, log_variance: float, least: float, most: float) -> Estimate:
@@ -161,11 +162,14 @@ class _Side:
     law : DegreeLaw
     bias, variance : float
         Of the log of the forecast, for each unit of `_distance` that the other side grows.
+    drift : Drift
+        Of a learned sigma, if the other side grows.
     """
 
     law: DegreeLaw
     bias: float = 0.0
     variance: float = 0.0
+    drift: Drift = _STEADY
 
     @classmethod
     def of(
@@ -194,13 +198,26 @@ class _Side:
         # The samples are smaller than the data: they scatter more, and only part of their bias
         # carries over. So half of it is corrected, and all of it counts as doubt.
         span = _distance(1 / share)
-        return cls(law, float(bias / 2 / span), float((scatter * share**0.5 + bias**2) / span**2))
+        variance = (scatter * share**0.5 + bias**2) / span**2
+        drift = law.drift() if sigma is None else _STEADY
+        return cls(law, float(bias / 2 / span), float(variance), drift)
+
+    def _drift_error(self, other: float) -> float:
+        """Return the error in the log of the forecast, if sigma drifts with each tenfold growth.
+
+        Vertices grow to the power sigma, or not at all while it is below 0. Its steady drift makes
+        an error that grows as the square of the log of the growth, and so outruns the back-tests'.
+        """
+        size, sigma, log = self.drift.size, self.law.sigma, np.log(max(other, 1))
+        moves = size * np.linspace(0, log, _CURVE_POINTS) / -np.log(_LEAST_SHARE)
+        return float(log * np.mean(np.maximum(sigma + moves, 0) - max(sigma, 0)))
 
     def estimate(self, own: float, other: float) -> Estimate:
         """Forecast the vertices when this side grows by `own`, and the other by `other`."""
         now, span = int(self.law.likelihood.histogram.vertices.sum()), _distance(other)
         mean = _expected(self.law, other) * np.exp(-self.bias * span)
-        variance = self.variance * span**2 + abs(mean - now) / mean**2 + abs(1 - 1 / own) / now
+        variance = self.variance * span**2 + (self._drift_error(other) / _Z) ** 2
+        variance += abs(mean - now) / mean**2 + abs(1 - 1 / own) / now
         least, most = now if min(own, other) >= 1 else 0, now if max(own, other) <= 1 else np.inf
         return _estimate(now, own * mean, variance, least, most)
 
@@ -215,8 +232,7 @@ class _Side:
         degrees, vertices = histogram
         starts = log2_starts(degrees.max() * max(other, 1))
         if other <= 1:
-            spare = degrees[:, None] - starts + 1
-            future = vertices @ between(betainc(starts, np.maximum(spare, 1), other) * (spare > 0))
+            future = histogram.thinned(other, starts)
         else:
             means, intensity = self.law.vertices()
             chances = gamma_poisson_bins(*self._posterior(other - 1), starts, degrees)

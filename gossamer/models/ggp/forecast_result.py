@@ -31,7 +31,7 @@ class Forecast:
         The way there: `user_growth`, `item_growth`, `count` ("users", "items" or "edges"), `mean`,
         `low` and `high`.
     caution : str or None
-        What to know if the data was filtered by degree.
+        What to know if the data was filtered by degree, or if sigma moves under p-sampling.
     """
 
     user_growth: float

@@ -5,8 +5,10 @@ import pytest
 
 import gossamer as gs
 from gossamer.data.sampling import k_core, sample_items, sample_users
+from gossamer.models.ggp.degree_law import DegreeLaw, Drift
 from gossamer.models.ggp.degrees import Histogram, distance
 from gossamer.models.ggp.forecast import forecast
+from tests.builders import unsteady_graph
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +79,16 @@ def test_a_fit_forecasts_as_its_data_and_keeps_a_fixed_sigma():
     assert dense.items.mean < 0.9 * learned.items.mean
     assert json.loads(json.dumps(learned.to_dict(), allow_nan=False))["caution"] is None
     assert "20 times the users" in str(learned)
+
+
+def test_a_sigma_that_drifts_widens_far_forecasts_and_draws_a_caution(monkeypatch):
+    data = unsteady_graph()
+    result = forecast(data, 1000)
+    assert "Items: Sigma moves" in result.caution
+    monkeypatch.setattr(DegreeLaw, "drift", lambda law: Drift(0.0, 1.0, law.sigma))
+    steady = forecast(data, 1000)
+    assert (steady.caution, steady.items.mean) == (None, result.items.mean)
+    assert result.items.high > 1.1 * steady.items.high
 
 
 def test_filtered_data_draws_a_caution(graph):
