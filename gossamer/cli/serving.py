@@ -137,15 +137,23 @@ def predict(
     *,
     history: History = None,
     replace: Replace = False,
+    horizon: Annotated[
+        str | None, typer.Option(help="Such as 14d: give the chance of an event in that time.")
+    ] = None,
     output: TableFile = None,
     json: Json = False,
     reading: Reading,
 ) -> None:
     """Predict the values of pairs."""
+    from gossamer.data.events import as_dates
+    from gossamer.io.reader import read_timed_pairs
+
     common.check_table(output, json, model, pairs, history)
     fitted = gs.load(model)
-    users, items = gs.io.read_pairs(pairs, fitted.items, **fitted.reading_options | reading)
-    table = _with_history(fitted, history, replace, reading).predict({0: users, 1: items})
+    options = fitted.reading_options | reading
+    users, items, time = read_timed_pairs(pairs, fitted.items, fitted.scorer.timed, **options)
+    asked = {"user": users, "item": items} | ({} if time is None else {"time": as_dates(time)})
+    table = _with_history(fitted, history, replace, reading).predict(asked, horizon=horizon)
     unknown = (~table["known_user"]).sum(), (~table["known_item"]).sum()
     common.say(
         "{:,} pairs: {:,} with an unknown user, {:,} with an unknown item.".format(

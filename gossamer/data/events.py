@@ -51,7 +51,11 @@ class Events:
 
 
 def as_dates(seconds: Any) -> Any:
-    return pd.to_datetime(np.round(np.multiply(seconds, 1e6)).astype(np.int64), unit="us")
+    return pd.to_datetime(np.round(np.multiply(seconds, 1e6)), unit="us")
+
+
+def as_date(seconds: float) -> str:
+    return str(as_dates(seconds).strftime("%Y-%m-%d %H:%M"))
 
 
 def as_seconds(period: str | timedelta) -> float:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from gossamer.arrays import Array, fields_only
 from gossamer.data import summary
-from gossamer.data.events import Events
+from gossamer.data.events import Events, as_dates
 from gossamer.data.ids import Ids
 from gossamer.data.schema import IMPLICIT_KINDS, Kind, Options, Reading, Schema, check_options
 from gossamer.data.tables import names
@@ -161,6 +161,19 @@ class Interactions:
         assert self.events is not None
         user = self.users.codes(self.events.users)[self.events.user]
         return self.edge_positions(user, self.items.codes(self.events.items)[self.events.item])
+
+    @property
+    def edge_times(self) -> Array:
+        """The time of each edge's last event."""
+        assert self.events is not None
+        times = np.full(len(self) + 1, -np.inf)
+        np.maximum.at(times, self.event_edges, self.events.time)
+        return times[:-1]
+
+    def pairs(self) -> pd.DataFrame:
+        """Return each edge's user and item and, if there are times, that of its last event."""
+        pairs = self.to_frame()[["user", "item"]]
+        return pairs if self.events is None else pairs.assign(time=as_dates(self.edge_times))
 
     def without_times(self) -> "Interactions":
         return self if self.events is None else replace(self, events=None)

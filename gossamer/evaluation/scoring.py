@@ -18,6 +18,7 @@ class Model(Protocol):
     `fit` returns an object that has, as `gossamer.estimators.Fit` describes them:
 
     - `predict(pairs)` for votes and ratings, with a column `mean` and maybe `probability`;
+      by time, `pairs` has a column `time` too;
     - `recommend(users, n, candidates)` for counts and binary data, with `user`, `rank` and `item`;
     - `fold_in(history, hidden_items)` under the lookup/heldout protocol.
     """
@@ -71,7 +72,7 @@ def _influence(terms: Array, users: Array) -> Array:
 
 def score_values(fit: Any, heldout: Interactions) -> Scores:
     """Score predicted votes or ratings."""
-    output = fit.predict(heldout.to_frame()[["user", "item"]])
+    output = fit.predict(heldout.pairs())
     truth, users = heldout.values, heldout.user_codes
     if "mean" not in output or len(output) != len(truth) or output["mean"].isna().any():
         raise GossamerError("predict must return a column `mean`, with a number for every pair.")

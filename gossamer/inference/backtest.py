@@ -15,6 +15,8 @@ from gossamer.io.archive import Record, Tree
 
 _MOST_USERS = 3000  # of a period: more would cost time and change no choice
 _STREAM = 9
+HALF_LIVES = 4.0 ** np.arange(-2, 4)  # in periods ahead: for 14 days, from a day to 2.5 years
+_USUAL_SHARE = 0.3  # of an item's popularity stays with it, whatever the fashion
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,28 @@ def last_periods(data: Interactions, length: float, count: int, repeats: bool) -
         lookup = Interactions(ids, train.items, train.matrix[users], train.kind)
         hidden = np.zeros(train.n_items, bool)
         yield Period(train, lookup, heldout, hidden, users, active, float(now), repeats)
+
+
+def trend(item: Array, age: Array, count: int) -> Array:
+    """Return how many times its usual share of the edges each item has of late.
+
+    The half-life is the one that would have foreseen the items of the last period best.
+    """
+    ahead = periods.usual_horizon(age.max()) or 1.0
+    last = age < ahead
+
+    def shares(edges: Array, half_life: float) -> Array:
+        weights = np.exp2((age[edges].min(initial=age.max()) - age[edges]) / half_life)
+        faded, plain = (
+            np.bincount(item[edges], weights, count),
+            np.bincount(item[edges], None, count),
+        )
+        recent, usual = faded / max(faded.sum(), 1e-30), (plain + 0.5) / (plain + 0.5).sum()
+        return np.asarray((1 - _USUAL_SHARE) * recent + _USUAL_SHARE * usual)
+
+    ladder = [np.inf, *ahead * HALF_LIVES]
+    best = max(ladder, key=lambda half_life: np.log(shares(~last, half_life)[item[last]]).sum())
+    return np.asarray(shares(age >= 0, best) / shares(age >= 0, np.inf))
 
 
 @dataclass(frozen=True, eq=False)

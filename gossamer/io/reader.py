@@ -3,16 +3,19 @@
 import os
 from typing import Any, Unpack
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
-from gossamer.data.schema import Options, check_options
+from gossamer.data.schema import Options, check_options, remembered
+from gossamer.data.tables import times
 from gossamer.data.tables.assembly import assemble
 from gossamer.data.tables.columns import find_columns
 from gossamer.data.tables.layouts import joint_ids, table_edges
 from gossamer.data.tables.matrices import matrix_edges
-from gossamer.data.tables.table import Place, Table
+from gossamer.data.tables.table import Place, Table, located
 from gossamer.errors import GossamerError
 from gossamer.io.formats import MatrixFile, is_path, opened, opened_table
 
@@ -64,13 +67,36 @@ def read_pairs(
     The `source` is a path, a frame, a dict of columns, a list of (user, item), or Interactions.
     The other arguments are those of `read`. Any column of values is ignored.
     """
+    return read_timed_pairs(source, known, False, **options)[:2]
+
+
+def read_timed_pairs(
+    source: Any, known: Ids | None, timed: bool, **options: Unpack[Options]
+) -> tuple[pd.Series, pd.Series, Array | None]:
+    """Do as `read_pairs` and, if `timed`, give any times in seconds since 1970, or NaN."""
     check_options(options)
     if isinstance(source, Interactions):
-        source, options = source.to_frame(), {}
+        source, options = source.pairs(), {}
     if isinstance(source, list | tuple | pd.DataFrame) and not len(source):
-        return pd.Series(name="user", dtype=object), pd.Series(name="item", dtype=object)
+        return pd.Series(name="user", dtype=object), pd.Series(name="item", dtype=object), None
     with opened_table(source, options, known) as table:
-        return pairs_in(table, options)
+        users, items = pairs_in(table, options)
+        return users, items, _times_in(table, options) if timed else None
+
+
+def _times_in(table: Table, options: Options) -> Array | None:
+    if not (positions := find_columns(table, options, ("user", "item", "time")).get("time")):
+        return None
+    rows = table.load(positions)
+    with located(rows.place):
+        forms = options.get("time_format"), remembered(options, "time_format")
+        read = times.read_times(times.joined(rows.columns), *forms)
+    blank = np.isnan(read.readings[0])
+    if blank.all() and read.unread is None:
+        return None
+    if isinstance(seconds := times.in_seconds(read, slice(None)), str):
+        raise GossamerError(f"the column of times cannot be used, as {seconds}.")
+    return np.where(blank, np.nan, seconds)
 
 
 def pairs_in(table: Table, options: Options) -> tuple[pd.Series, pd.Series]:

@@ -16,8 +16,8 @@ from gossamer.arrays import Array, fields_only
 from gossamer.data import Ids, Interactions, Options, Schema
 from gossamer.data.events import as_seconds
 from gossamer.errors import GossamerError, require_choice, require_count
-from gossamer.io import read_pairs
 from gossamer.io.archive import write_archive
+from gossamer.io.reader import read_pairs, read_timed_pairs
 from gossamer.serving import lists
 from gossamer.serving.choices import Choices, choose, met_by
 from gossamer.serving.covariates import read_covariates
@@ -31,6 +31,7 @@ from gossamer.serving.vectors import LabelledVectors, Vectors
 from gossamer.threads import serial_blas
 
 Held_co = TypeVar("Held_co", bound=Scorer, covariant=True)
+Answer = Callable[[Array, Array], dict[str, Array]]
 Order = Literal["interest", "value"]
 
 SHRINKAGE = 10.0  # users; `experiments.benchmarks.serving` compares others on validation splits
@@ -85,6 +86,7 @@ class Fit(Generic[Held_co]):
         Parameters
         ----------
         pairs : frame, list of (user, item), Interactions or path
+            If the model's biases drift, it uses a column of times. Without one, it is now.
         horizon : str or timedelta, optional
             Such as "14d". For a blend of a log with times, give only the `probability` of an event
             in so long after the log's end, and the chance that the user is `active` at all.
@@ -98,12 +100,15 @@ class Fit(Generic[Held_co]):
         """
         if horizon is not None:
             return self._by_pair(pairs, partial(self.scorer.chances, horizon=as_seconds(horizon)))
-        return self._by_pair(pairs, self.scorer.predict)
+        users, items, time = read_timed_pairs(
+            pairs, self.items, self.scorer.timed, schema=self.schema
+        )
+        return self._table(users, items, partial(self.scorer.predict_at, time=time))
 
-    def _by_pair(
-        self, pairs: Any, answer: Callable[[Array, Array], dict[str, Array]]
-    ) -> pd.DataFrame:
-        users, items = read_pairs(pairs, self.items, schema=self.schema)
+    def _by_pair(self, pairs: Any, answer: Answer) -> pd.DataFrame:
+        return self._table(*read_pairs(pairs, self.items, schema=self.schema), answer)
+
+    def _table(self, users: pd.Series, items: pd.Series, answer: Answer) -> pd.DataFrame:
         user, item = self.users.codes(users), self.items.codes(items)
         if len(user) and max(user.max(), item.max()) < 0:
             raise GossamerError(

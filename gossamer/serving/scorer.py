@@ -104,6 +104,15 @@ class Scorer(ABC):
         """Return what lists are ordered by."""
         return self.predict(user, item)["mean"]
 
+    @property
+    def timed(self) -> bool:
+        """Whether a pair's time bears on `predict_at`."""
+        return False
+
+    def predict_at(self, user: Array, item: Array, time: Array | None) -> dict[str, Array]:
+        """Do as `predict`, at times in seconds since 1970. NaN and None are the log's end."""
+        return self.predict(user, item)
+
     def chances(self, user: Array, item: Array, horizon: float) -> dict[str, Array]:
         """Return the columns of `predict` that speak of the next `horizon` seconds."""
         raise GossamerError(

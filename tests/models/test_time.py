@@ -124,3 +124,54 @@ def test_a_tiny_log_gives_lists(rows):
     log = shop(users=3, items=8, rows=rows)
     for model in (QUICK, gs.Trending(), gs.Repeat()):
         assert np.isfinite(model.fit(log).recommend(repeats=True).score).all()
+
+
+def moods(kind, rows=20_000, seed=0):
+    """Each user's level moves from one month to the next. Few come often, and those rate low."""
+    rng = np.random.default_rng(seed)
+    rates = rng.gamma(0.5, size=900)
+    user, item = rng.choice(900, rows, p=rates / rates.sum()), rng.integers(400, size=rows)
+    day = rng.uniform(rng.uniform(-150, 150, 900).clip(0)[user], 165)
+    level = np.cumsum(rng.normal(0, 0.8, (900, 6)), axis=1)[user, (day // 30).astype(int)]
+    value = level - 0.4 * np.log(rates[user]) + rng.normal(size=400)[item] + rng.normal(size=rows)
+    value = value.round(2) if kind == "ratings" else np.sign(value)
+    log = pd.DataFrame({"user": user, "item": item, "value": value})
+    log["time"] = pd.to_datetime(START + day * DAY, unit="s").round("s")
+    return log.drop_duplicates(["user", "item"])
+
+
+@pytest.mark.parametrize("kind", ["ratings", "votes"])
+def test_drifting_biases_predict_better_within_the_log_and_after_it(kind):
+    log = moods(kind)
+    later, hidden = log.time > log.time.max() - pd.Timedelta("14d"), log.index % 10 == 0
+    train = gs.Interactions.from_frame(log[~later & ~hidden], kind=kind)
+    timed, static = (gs.VBPCA(rank=2, time=time).fit(train) for time in (True, False))
+    for test in (log[later], log[~later & hidden]):
+        errors = [fit.predict(test)["mean"] - test.value.to_numpy() for fit in (timed, static)]
+        assert (errors[0] ** 2).mean() < 0.99 * (errors[1] ** 2).mean()
+
+
+def test_pairs_without_times_are_now_however_they_are_given(tmp_path):
+    log = moods("ratings", 6000)
+    fit, pairs = gs.VBPCA(rank=2).fit(log), log[:20].drop(columns="value")
+    fit.save(tmp_path / "model.nc")
+    pairs.to_csv(tmp_path / "pairs.csv", index=False)
+    then, now = fit.predict(pairs), fit.predict(pairs[["user", "item"]])
+    assert not np.allclose(then["mean"], now["mean"])
+    loaded = gs.load(tmp_path / "model.nc")
+    pd.testing.assert_frame_equal(loaded.predict(tmp_path / "pairs.csv"), then)
+    pd.testing.assert_frame_equal(fit.predict(pairs.assign(time=log.time.max())), now)
+    mixed = fit.predict(pairs.assign(time=pairs.time.where(np.arange(20) < 10)))
+    assert np.allclose(mixed["mean"], np.append(then["mean"][:10], now["mean"][10:]))
+    listed = loaded.fold_in([(log.user[0], 3, 9.0)]).recommend(by="value")
+    folded = fit.fold_in([(log.user[0], 3, 9.0)])
+    assert np.allclose(listed.score, folded.predict(listed[["user", "item"]])["mean"], atol=1e-4)
+    with pytest.raises(gs.GossamerError, match="times"):
+        fit.predict(pairs.assign(time=np.arange(20)))
+
+
+def test_lists_of_ratings_follow_what_is_watched_now():
+    log = fashions(rows=6000)
+    log = log.assign(rating=np.random.default_rng(0).integers(1, 6, len(log)))
+    timed, static = (gs.VBPCA(rank=2, time=on).fit(log).recommend().item for on in (True, False))
+    assert timed.median() > log.item[-300:].quantile(0.25) > static.median()

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from gossamer.arrays import Array
 from gossamer.data.ids import Ids
 from gossamer.data.schema import Layout, Options, spelled
-from gossamer.data.tables import cells, names
+from gossamer.data.tables import cells, names, times
 from gossamer.data.tables.columns import OTHER_LAYOUTS, Found, find_columns, named
 from gossamer.data.tables.edges import RawEdges
 from gossamer.data.tables.exports import known_export
@@ -69,7 +69,7 @@ def _edge_list(table: Table, options: Options) -> RawEdges:
     for label in filter(extra.get, extra):
         edges.value = _with_flag(edges.value, loaded[label][0], label)
     if time := loaded.get("time"):
-        edges.time = time[0] if len(time) == 1 else pc.binary_join_element_wise(*time, " ")
+        edges.time = times.joined(time)
     for role, positions in found.items():
         used = tuple(table.names[at] for at in positions)
         edges.columns[role] = used if len(used) > 1 else used[0]

@@ -33,6 +33,11 @@ class Times(NamedTuple):
     unread: Array | None = None
 
 
+def joined(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """Return one column of times, or a column of dates with one of the times of day."""
+    return columns[0] if len(columns) == 1 else pc.binary_join_element_wise(*columns, " ")
+
+
 def read_times(column: pa.ChunkedArray, form: str | None, usual: str | None) -> Times:
     """Read times by the given `form`, else by the `usual` one if that serves, else as they look."""
     if is_text(column) and form is None:

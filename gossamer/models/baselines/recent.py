@@ -10,7 +10,7 @@ import numpy as np
 from gossamer.arrays import Array
 from gossamer.data import Interactions, periods
 from gossamer.data.events import as_seconds, as_text, in_words
-from gossamer.inference.backtest import Recency, last_periods
+from gossamer.inference.backtest import HALF_LIVES, Recency, last_periods
 from gossamer.inference.graph import Edges
 from gossamer.inference.inputs import training_data
 from gossamer.inference.ranking import Ranking, together, top_among
@@ -21,7 +21,6 @@ from gossamer.serving.fit import Fit
 from gossamer.serving.scorer import Scorer
 from gossamer.serving.settings import Settings
 
-_HALF_LIVES = 4.0 ** np.arange(-2, 4)  # in periods ahead: for 14 days, from a day to 2.5 years
 _TRENDING = 0.25  # the half-life of the items that fill up a short list of repeats
 
 
@@ -97,11 +96,9 @@ class Trending(Settings):
         )
         half_life = as_seconds(self.half_life) if self.half_life else ahead
         for period in last_periods(data, ahead, int(not self.half_life), repeating or self._own):
-            scorers = (
-                self._scorer(period.train, period.now, h * ahead, ahead) for h in _HALF_LIVES
-            )
+            scorers = (self._scorer(period.train, period.now, h * ahead, ahead) for h in HALF_LIVES)
             lists = (one.top(*period.question(), LIST_LENGTH).codes for one in scorers)
-            half_life = ahead * _HALF_LIVES[np.argmax([period.ndcg(period.hits(c)) for c in lists])]
+            half_life = ahead * HALF_LIVES[np.argmax([period.ndcg(period.hits(c)) for c in lists])]
         return Fit(
             self, data, replace(self._scorer(data, now, half_life, ahead), repeating=repeating)
         )

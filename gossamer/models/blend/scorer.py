@@ -8,7 +8,7 @@ import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions, periods
-from gossamer.data.events import as_dates, in_words
+from gossamer.data.events import as_date, in_words
 from gossamer.inference.graph import BLOCK_NUMBERS, Edges
 from gossamer.inference.ranking import Ranking, top_of_pairs
 from gossamer.inference.validation import HIDDEN_SHARE
@@ -56,7 +56,7 @@ class BlendScorer(Scorer):
     def facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = {"signals": ", ".join(self.combination.sources)}
         if (time := self.members.time) is not None:
-            now = as_dates(time.recency.now).strftime("%F %R")
+            now = as_date(time.recency.now)
             facts |= {"as_of": now, "horizon": in_words(time.ahead), "repeats": self.repeats}
         return facts | {"converged": self.members.nmf.fitted.converged}
 

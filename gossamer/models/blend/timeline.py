@@ -8,7 +8,7 @@ import numpy as np
 
 from gossamer.arrays import Array, fields_only
 from gossamer.data import Interactions, periods
-from gossamer.inference.backtest import Recency
+from gossamer.inference.backtest import HALF_LIVES, Recency
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, together, top_among
 from gossamer.io.archive import Record, Tree
@@ -16,10 +16,9 @@ from gossamer.models.knn.similarity import Cosine, Product
 from gossamer.serving.scorer import ItemCache
 from gossamer.serving.vectors import Vectors, side_by_side
 
-# In periods ahead: for 14 days, from a day to two and a half years. The blend learns their weights.
-_HALF_LIVES = np.array([1 / 14, 1 / 4, 1, 4, 16, 64])
-_SHORT, _MEDIUM, _LONG = 1, 3, 4  # which of them serve where there is room for only one or two
-USER_TRAITS = len(_HALF_LIVES) + 2
+# Of the half-lives, those that serve where there is room for only one or two.
+_SHORT, _MEDIUM, _LONG = 1, 3, 4
+USER_TRAITS = len(HALF_LIVES) + 2
 _NEIGHBOURS = 50
 # An item with few visits is given this many of the usual kind, when its share of repeats is taken.
 _PRIOR_VISITS = 10
@@ -58,7 +57,7 @@ class Timeline:
 
     @classmethod
     def of(cls, train: Interactions, now: float, ahead: float, repeats: bool) -> Self:
-        recency, visits = Recency.of(train, now, ahead * _HALF_LIVES), periods.Visits.of(train)
+        recency, visits = Recency.of(train, now, ahead * HALF_LIVES), periods.Visits.of(train)
         item, count = train.item_codes, train.n_items
         totals = np.array([np.bincount(item, row, count) for row in recency.counts])
         first, last = np.zeros(count), np.full(count, now - visits.time.min(initial=now))
@@ -178,7 +177,7 @@ class Timeline:
         )
         table = Edges(starts, ends, record.array("cosines", len(ends)), seen.n_items)
         table.matrix().check_format(full_check=True)  # kernels trust these indices
-        traits = record.array("traits", len(_HALF_LIVES) + 3, seen.n_items)
+        traits = record.array("traits", len(HALF_LIVES) + 3, seen.n_items)
         recency = Recency.restore(record.part("recency"), len(seen))
         numbers = {name: record[name] for name in _NUMBERS}
         return cls(seen, recency, traits=traits, neighbours=table, **numbers)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
+from gossamer.data.events import as_date
 from gossamer.errors import GossamerError
 from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
@@ -20,6 +21,7 @@ from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca import ascent
 from gossamer.models.vbpca.alignment import aligned_draws
 from gossamer.models.vbpca.chain import VBPCAChain
+from gossamer.models.vbpca.drift import Drift
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
 from gossamer.models.vbpca.gaussians import Gaussians
@@ -55,6 +57,7 @@ class VBPCAScorer(PosteriorScorer):
     designs: tuple[Design, Design]
     principal: Principal
     most_rank: int
+    drift: Drift | None = None
 
     names: ClassVar = "factors", "bias", "f"
 
@@ -75,7 +78,11 @@ class VBPCAScorer(PosteriorScorer):
         return [(self.posterior, self.trace)]
 
     def facts(self) -> dict[str, Any]:
-        ranks = {"rank": self.rank, "effective_rank": effective_rank(self.principal)}
+        ranks: dict[str, Any] = {
+            "rank": self.rank,
+            "effective_rank": effective_rank(self.principal),
+        }
+        ranks |= {"as_of": as_date(self.drift.recency.now)} if self.drift else {}
         return ranks | {"converged": self.converged}
 
     def with_starts(self, starts: list[tuple[Any, Trace]]) -> Self:
@@ -89,7 +96,7 @@ class VBPCAScorer(PosteriorScorer):
     def of_users(self, rows: Array) -> Self:
         whole = self.posterior
         some = replace(whole, users=whole.users.take(rows), weights=whole.weights[rows])
-        return replace(self, posterior=some, seen=None)
+        return replace(self, posterior=some, seen=None, drift=None)
 
     def fold(
         self,
@@ -109,7 +116,8 @@ class VBPCAScorer(PosteriorScorer):
         edges = observations(seen, self.posterior.likelihood)
         users, weights = ascent.fold_in(edges, features, self.posterior)
         posterior = replace(self.posterior, users=users, weights=weights)
-        return self.folded(seen, hidden, posterior=posterior)
+        folded = self.folded(seen, hidden, posterior=posterior)
+        return replace(folded, drift=self.drift and self.drift.fold(folded, seen))
 
     def edgeless_features(self, users: bool, ids: Ids, table: pd.DataFrame | None) -> Array:
         columns = self.exposure.blank(users, len(ids)) if self.exposure else []
@@ -144,7 +152,17 @@ class VBPCAScorer(PosteriorScorer):
         return self.posterior.weights_with_prior()
 
     def predict(self, user: Array, item: Array) -> dict[str, Array]:
-        return self.posterior.likelihood.predict(*self.moments(user, item), self._weights[user])
+        return self.predict_at(user, item, None)
+
+    @property
+    def timed(self) -> bool:
+        return self.drift is not None
+
+    def predict_at(self, user: Array, item: Array, time: Array | None) -> dict[str, Array]:
+        mean, variance = self.moments(user, item)
+        if self.drift is not None:
+            mean = mean + self.drift.shift(user, item, time)
+        return self.posterior.likelihood.predict(mean, variance, self._weights[user])
 
     def _edges(self) -> Edges:
         """Return the edges of `seen`, among vertices that include the unknown ones."""
@@ -186,6 +204,8 @@ class VBPCAScorer(PosteriorScorer):
     def _vectors(self, users: bool, values: Array) -> Array:
         likelihood = self.posterior.likelihood
         factors, bias, one = values[:, :-1], values[:, -1:], np.ones((len(values), 1))
+        if self.drift is not None:
+            bias = bias + self.drift.present[not users][:, None]
         if users:
             return side_by_side([factors, bias, one])
         level = likelihood.center + likelihood.scale * (likelihood.offset + bias)
@@ -194,7 +214,7 @@ class VBPCAScorer(PosteriorScorer):
     @cached_property
     def _interest(self) -> Interest | None:
         return self.exposure and interest(
-            self.exposure, self.designs[0], self.posterior, self.cache
+            self.exposure, self.designs[0], self.posterior, self.drift, self.cache
         )
 
     def interest(self) -> Interest | None:
@@ -251,6 +271,7 @@ class VBPCAScorer(PosteriorScorer):
             "weights": posterior.weights,
             "trace": self.trace.saved(),
             "exposure": self.exposure and self.exposure.saved(),
+            "drift": self.drift and self.drift.saved(),
             "principal": self.principal.saved(),
         }
 
@@ -275,5 +296,6 @@ class VBPCAScorer(PosteriorScorer):
             ),
             principal=principal or Principal.of(posterior),
             most_rank=most_rank,
+            drift=record["drift"] and Drift.restore(record.part("drift"), seen),
             **cls.restored_fields(record, seen, rank, again),
         )

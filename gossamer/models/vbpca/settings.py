@@ -19,11 +19,16 @@ from gossamer.inference.source import Placement, Source
 from gossamer.io.archive import Record
 from gossamer.models.likelihoods import LIKELIHOODS
 from gossamer.models.vbpca import training
+from gossamer.models.vbpca.drift import Drift, learned_weights
 from gossamer.models.vbpca.fit import VBPCAFit
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving import engines
 from gossamer.serving.covariates import read_covariates
+from gossamer.serving.scorer import ItemCache
 from gossamer.serving.settings import Settings
+
+# The fit from whose errors a drift is learned. A full one gives the same in three times as long.
+_PILOT_RANK, _PILOT_TOL = 3, 2e-3
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,6 +54,8 @@ class VBPCA(Settings):
         Stop when a sweep raises the bound by less than this for each edge; 0 never stops early.
     stopping : {"bound", "rmse"}
         "rmse" stops instead when 50 sweeps change the training error by under 0.0001 or 0.1%.
+    time : bool
+        Whether to use a log's times. Biases then drift, and predictions are for a given time.
     """
 
     rank: int = 14
@@ -60,6 +67,7 @@ class VBPCA(Settings):
     max_sweeps: int = 500
     tol: float = 1.5e-4
     stopping: Literal["bound", "rmse"] = "bound"
+    time: bool = True
 
     name: ClassVar = "vbpca"
 
@@ -70,6 +78,7 @@ class VBPCA(Settings):
         require_choice("covariance", self.covariance, ("full", "diagonal"))
         require_choice("exposure", self.exposure, (True, False))
         require_choice("user_bias", self.user_bias, (True, False))
+        require_choice("time", self.time, (True, False))
         require_choice("noise", self.noise, ("user", "shared"))
         require_choice("stopping", self.stopping, ("bound", "rmse"))
         if self.stopping == "rmse" and not (
@@ -80,7 +89,7 @@ class VBPCA(Settings):
     @classmethod
     def paper(cls, rank: int = 14, **changes: Any) -> "VBPCA":
         """Return the model of Klapuri et al.: Gaussian, item biases only, and their stopping."""
-        plain = cls(rank, "gaussian", exposure=False, user_bias=False, noise="shared")
+        plain = cls(rank, "gaussian", exposure=False, user_bias=False, noise="shared", time=False)
         return replace(plain, **{"max_sweeps": 1000, "stopping": "rmse", **changes})
 
     def fit(
@@ -158,7 +167,11 @@ class VBPCA(Settings):
             if start is not None:
                 codes = start.items.codes(source.data.items)
                 earlier = start.posterior.items.mean[codes] * (codes >= 0)[:, None]
-            return VBPCAFit(self, *training.train(plan, source, seed, earlier))
+            seen, scorer = training.train(plan, source, seed, earlier)
+            if self.time and client is None and engine != "svi" and source.data.events is not None:
+                seen = replace(seen, events=source.data.events)
+                scorer = _with_drift(scorer, seen, plan, start, seed)
+            return VBPCAFit(self, seen, scorer)
 
         identity = self, given, start and start.bounds[-1]
         fit = placement.run(train, data, seed, identity, keep_empty=True)
@@ -169,3 +182,20 @@ class VBPCA(Settings):
     def restore(self, seen: Interactions, record: Record) -> VBPCAFit:
         scorer = VBPCAScorer.restore(record, seen, self.covariance == "diagonal", self.rank)
         return VBPCAFit(self, seen, scorer)
+
+
+def _with_drift(
+    scorer: VBPCAScorer, seen: Interactions, plan: training.Plan, start: VBPCAFit | None, seed: int
+) -> VBPCAScorer:
+    """Add the drift of the biases. A refit keeps the weights of its `start`."""
+
+    def pilot(part: Interactions) -> tuple[Interactions, VBPCAScorer]:
+        quick = replace(plan, rank=_PILOT_RANK, tol=max(plan.tol, _PILOT_TOL))
+        train, fitted = training.train(quick, Source.local(part), seed, None)
+        return replace(train, events=part.events), fitted
+
+    if start is not None and start.scorer.drift and start.scorer.drift.weights.any():
+        weights = start.scorer.drift.weights
+    else:
+        weights = learned_weights(seen, pilot, seed)
+    return replace(scorer, drift=Drift.of(scorer, seen, weights), cache=ItemCache())

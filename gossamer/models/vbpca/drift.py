@@ -1,0 +1,262 @@
+"""How users' and items' biases move with time.
+
+A pair's f at a time gains a weighted sum of each end's covariates: what the model missed in that
+vertex's edges near the time, its age, and how much is known of it. There are two sets of weights,
+for times within the log and for times after it, as those who come later are other people.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from gossamer.arrays import Array, fields_only
+from gossamer.data import Interactions, periods
+from gossamer.data.events import DAY
+from gossamer.data.sampling import edge_uniforms
+from gossamer.inference.backtest import Recency, trend
+from gossamer.inference.validation import inner_seed
+from gossamer.io.archive import Record, Tree
+from gossamer.models.vbpca.posterior import VBPCAPosterior
+
+_WINDOWS = DAY * np.array([1 / 24, 1, 14, 120])  # on either side of a time
+_PRIOR_EDGES = 3  # of no error, in each window
+_PRIOR_ARRIVALS = 30  # edges which say that a newcomer is as the model's prior has it
+COVARIATES = len(_WINDOWS) + 5
+_LATER_SHARE, _HIDDEN_SHARE = 0.12, 0.05  # of the edges, from which each set of weights is learned
+_LEAST_EDGES = 200  # to learn a set from
+_NEWTON_STEPS, _RIDGE = 4, 0.002
+# The gain that pure noise gives each weight, in nats times two. One user's errors are alike.
+_CHANCE_GAIN = 1.0
+_STREAM = 10
+
+
+class Fitted(Protocol):
+    @property
+    def posterior(self) -> VBPCAPosterior: ...
+
+    def guide_moments(self, user: Array, item: Array) -> tuple[Array, Array]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One side's edges, by vertex and then by age. The last vertex is the unknown one.
+
+    Attributes
+    ----------
+    age : ndarray, shape (edges,)
+        Seconds before the log's end.
+    slope, curvature : ndarray, shape (edges,)
+        Of the log likelihood in f. `usual` is the curvature of a typical edge.
+    bias : ndarray, shape (vertices + 1,)
+    newcomer : float
+        What f gains at a vertex that arrives after the log's end.
+    """
+
+    starts: Array
+    age: Array
+    slope: Array
+    curvature: Array
+    bias: Array
+    usual: float = 1.0
+    newcomer: float = 0.0
+
+    __getstate__ = fields_only
+
+    @classmethod
+    def of(cls, vertex: Array, means: Array, age: Array, terms: tuple[Array, Array]) -> Self:
+        order = np.lexsort((age, vertex))
+        starts = np.append(0, np.cumsum(np.bincount(vertex, minlength=len(means) + 1)))
+        age, slope, curvature = (column[order].astype(np.float32) for column in (age, *terms))
+        return cls(starts, age, slope, curvature, np.append(means[:, -1], 0))
+
+    @cached_property
+    def _index(self) -> tuple[Array, float, Array, Array, Array]:
+        """Sorted keys of vertex and age, their stride, running sums, and each vertex's ages."""
+        starts, age = self.starts, self.age.astype(float)
+        degrees, stride = np.diff(starts), 2 * (age.max(initial=0) + _WINDOWS[-1])
+        vertex = np.repeat(np.arange(len(degrees)), degrees)
+        oldest = np.where(degrees > 0, np.append(age, 0)[starts[1:] - 1], 0)
+        tenure = np.bincount(vertex, np.log1p((oldest[vertex] - age) / DAY), len(degrees))
+        sums = np.cumsum(np.pad([self.slope, self.curvature], ((0, 0), (1, 0))), 1, float)
+        return vertex * stride + age, stride, sums, oldest, tenure / np.maximum(degrees, 1)
+
+    def covariates(self, vertex: Array, age: Array) -> Array:
+        """Return shape (COVARIATES, pairs), at `age` seconds before the log's end."""
+        keys, stride, sums, oldest, tenure = self._index
+        vertex = vertex % len(oldest)
+        degrees, rows = np.diff(self.starts)[vertex], []
+        centre = vertex * stride + np.clip(age, 0, stride / 2 - _WINDOWS[-1])
+        for window in _WINDOWS:
+            first, stop = np.searchsorted(keys, [centre - window, centre + window])
+            slope, curvature = sums[:, stop] - sums[:, first]
+            rows.append(slope / (curvature + _PRIOR_EDGES * self.usual))
+        older = np.log1p(np.maximum(oldest[vertex] - age, 0) / DAY) - tenure[vertex]
+        known, bias = degrees > 0, self.bias[vertex]
+        little = known / np.sqrt(1 + degrees)
+        return np.array([*rows, older * known, known, little, bias, bias * little])
+
+    def gains(self, weights: Array, vertex: Array, age: Array) -> Array:
+        """Return what f gains, given the weights for times within the log and for later ones."""
+        within, later = weights.dot(self.covariates(vertex, age))
+        later[np.diff(self.starts)[vertex] == 0] = self.newcomer
+        return np.asarray(np.where(age > 0, within, later))
+
+    def saved(self) -> Tree:
+        return fields_only(self)
+
+    @classmethod
+    def restore(cls, record: Record, count: int) -> Self:
+        starts, bias = record.array("starts", count + 2, kinds="i"), record.array("bias", count + 1)
+        age, slope, curvature = (record.array(n, starts[-1]) for n in ("age", "slope", "curvature"))
+        return cls(starts, age, slope, curvature, bias, record["usual"], record["newcomer"])
+
+
+@dataclass(frozen=True, eq=False)
+class Drift:
+    """`weights` has shape (2, 2, COVARIATES): users or items, and within the log or later.
+
+    `trend` is how many times likelier than usual each item is now to be looked at.
+    """
+
+    seen: Interactions
+    recency: Recency
+    users: Side
+    items: Side
+    weights: Array
+    trend: Array
+
+    @classmethod
+    def of(cls, fitted: Fitted, data: Interactions, weights: Array) -> Self:
+        recency = Recency.of(data, periods.span(data)[1], np.zeros(0))
+        pairs, values, age = _valued(data, recency)
+        terms = _terms(fitted, values, *fitted.guide_moments(*pairs))
+        sides = []
+        for at, means in enumerate((fitted.posterior.users.mean, fitted.posterior.items.mean)):
+            side = replace(Side.of(pairs[at], means, age, terms), usual=float(terms[1].mean()))
+            newcomer = _newcomer(fitted, at, pairs, values, age, side.usual)
+            sides.append(replace(side, newcomer=newcomer))
+        return cls(
+            data, recency, sides[0], sides[1], weights, trend(pairs[1], age, data.n_items + 1)
+        )
+
+    def fold(self, fitted: Fitted, seen: Interactions) -> Self:
+        """Return the drift of the users of `seen`."""
+        recency = self.recency.over(self.seen, seen)
+        pairs, values, age = _valued(seen, recency)
+        terms = _terms(fitted, values, *fitted.guide_moments(*pairs))
+        users = Side.of(pairs[0], fitted.posterior.users.mean, age, terms)
+        users = replace(users, usual=self.users.usual, newcomer=self.users.newcomer)
+        return replace(self, seen=seen, recency=recency, users=users)
+
+    def shift(self, user: Array, item: Array, time: Array | None) -> Array:
+        """Return what f gains at some times. NaN is now, and so is no time at all."""
+        shift = self.present[0][user] + self.present[1][item]
+        if time is not None and (dated := ~np.isnan(time)).any():
+            age = self.recency.now - time[dated]
+            shift[dated] = self.users.gains(self.weights[0], user[dated], age)
+            shift[dated] += self.items.gains(self.weights[1], item[dated], age)
+        return np.asarray(shift)
+
+    @cached_property
+    def present(self) -> list[Array]:
+        """What the users' and the items' biases have gained by now; last, an unknown one's."""
+        return [
+            side.gains(weights, np.arange(len(side.bias)), np.zeros(len(side.bias)))
+            for side, weights in zip((self.users, self.items), self.weights, strict=True)
+        ]
+
+    def saved(self) -> Tree:
+        parts: dict[str, Any] = {"users": self.users, "items": self.items, "recency": self.recency}
+        arrays = {"weights": self.weights, "trend": self.trend}
+        return {name: part.saved() for name, part in parts.items()} | arrays
+
+    @classmethod
+    def restore(cls, record: Record, seen: Interactions) -> Self:
+        return cls(
+            seen,
+            Recency.restore(record.part("recency"), len(seen)),
+            Side.restore(record.part("users"), seen.n_users),
+            Side.restore(record.part("items"), seen.n_items),
+            record.array("weights", 2, 2, COVARIATES),
+            record.array("trend", seen.n_items + 1),
+        )
+
+
+def _valued(data: Interactions, recency: Recency) -> tuple[Array, Array, Array]:
+    """Return the two ends, the value and the age of each edge that is no pass."""
+    valued = (data.values != 0) | (data.kind != "votes")
+    pairs = np.array([data.user_codes[valued], data.item_codes[valued]])
+    return pairs, data.values[valued], recency.age[valued]
+
+
+def _newcomer(
+    fitted: Fitted, side: int, pairs: Array, values: Array, age: Array, usual: float
+) -> float:
+    """Return how far f was from the prior's in the first period of those who came lately.
+
+    A newcomer has not had the time to be active, and so is unlike the least active of the rest.
+    """
+    arrival = np.zeros(pairs[side].max() + 1)
+    np.maximum.at(arrival, pairs[side], age)
+    arrival = arrival[pairs[side]]
+    early = (arrival < age.max() / 2) & (arrival - age <= periods.usual_horizon(age.max()))
+    if not early.any():
+        return 0.0
+    unknown, gain, prior = pairs[:, early], 0.0, _PRIOR_ARRIVALS * usual
+    unknown[side] = -1
+    mean, variance = fitted.guide_moments(*unknown)
+    for _ in range(_NEWTON_STEPS):
+        slope, curvature = _terms(fitted, values[early], mean + gain, variance)
+        gain += (slope.sum(dtype=float) - prior * gain) / (curvature.sum(dtype=float) + prior)
+    return float(gain)
+
+
+def _terms(fitted: Fitted, values: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
+    likelihood = fitted.posterior.likelihood
+    given = (values - likelihood.center) / likelihood.scale, mean, variance
+    return likelihood.edge_terms(*(column.astype(np.float32) for column in given))[:2]
+
+
+def learned_weights(
+    data: Interactions, fit: Callable[[Interactions], tuple[Interactions, Fitted]], seed: int
+) -> Array:
+    """Fit to all but the latest edges and a few others, and regress on what that fit misses."""
+    data = data.without_passes()
+    time = data.edge_times
+    later = time > np.quantile(time, 1 - _LATER_SHARE)
+    hidden = ~later & (edge_uniforms(data, inner_seed(seed), _STREAM) < _HIDDEN_SHARE)
+    if later.sum() < _LEAST_EDGES:
+        return np.zeros((2, 2, COVARIATES))
+    train, fitted = fit(data.select(~later & ~hidden))
+    weights = np.zeros((2, 2, COVARIATES))
+    drift = Drift.of(fitted, train, weights.copy())
+    users, items = train.users.codes(data.users), train.items.codes(data.items)
+    for at, held in enumerate((hidden, later)):
+        user, item = users[data.user_codes[held]], items[data.item_codes[held]]
+        if len(user) >= _LEAST_EDGES:
+            age = drift.recency.now - time[held]
+            design = np.vstack(
+                [drift.users.covariates(user, age), drift.items.covariates(item, age)]
+            )
+            mean, variance = fitted.guide_moments(user, item)
+            mean = mean + drift.shift(user, item, time[held])
+            found = _regression(fitted, design, data.values[held], mean, variance)
+            weights[:, at] = found.reshape(2, COVARIATES)
+    return weights
+
+
+def _regression(
+    fitted: Fitted, design: Array, values: Array, mean: Array, variance: Array
+) -> Array:
+    """Return the likeliest weights, shrunk as far as noise could have given their gain."""
+    weights, sizes = np.zeros(len(design)), np.maximum((design**2).mean(axis=1), 1e-6)
+    for _ in range(_NEWTON_STEPS):
+        slope, curvature = _terms(fitted, values, mean + weights @ design, variance)
+        ridge = _RIDGE * sizes * curvature.sum(dtype=float)
+        information = (design * curvature) @ design.T + np.diag(ridge)
+        weights += np.linalg.solve(information, design @ slope - ridge * weights)
+    gain = weights @ information @ weights * curvature.mean() / max((slope**2).mean(), 1e-12)
+    return weights * max(1 - _CHANCE_GAIN * len(weights) / max(gain, 1e-12), 0)
