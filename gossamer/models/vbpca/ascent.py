@@ -1,6 +1,6 @@
 """Coordinate ascent for VBPCA."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,9 @@ _START, _START_VARIANCE = 0.3, 0.1
 # A component is dropped once its posterior means hold less than this share of its second moment.
 # Early on the bar is lower, as a weak component may still be finding its direction.
 _DEAD_EARLY, _DEAD, _EARLY_SWEEPS = 1e-4, 3e-3, 11
+# Spare components die slowly. So once a sweep gains less than this for each edge, a component
+# counts as in use if the edges explain this share of what the prior means leave over.
+_JUDGED_GAIN, _IN_USE = 1e-3, 0.1
 _LEAST_FALL = 1e-5  # of the bound, for each edge: less is the rounding of float32
 # The paper stops when this many sweeps change the error by less than the larger of these.
 _PAPER_SWEEPS, _PAPER_CHANGE, _PAPER_SHARE = 50, 1e-4, 1e-3
@@ -121,8 +124,10 @@ class VBPCASolver:
     item_features : ndarray of float32, shape (items, F)
     likelihood : Likelihood
         Its noise and noise shape are where learning starts.
-    start : ndarray, shape (items, rank)
-        The direction of the items' first factors, with entries of about unit size.
+    ranks : list of int
+        The rank to start with, and those to go on to for as long as ARD keeps every component.
+    seed : int
+        Of the items' first factors.
     earlier : ndarray, shape (items, any rank + 1), or None
         The items' factors and biases in an earlier fit, which take the place of that start.
     """
@@ -133,7 +138,8 @@ class VBPCASolver:
         sizes: tuple[int, int],
         item_features: Array,
         likelihood: Likelihood,
-        start: Array,
+        ranks: list[int],
+        seed: int,
         earlier: Array | None,
         *,
         diagonal: bool,
@@ -141,7 +147,9 @@ class VBPCASolver:
     ) -> None:
         self.shards, self.likelihood, self.diagonal = shards, likelihood, diagonal
         self.item_features, self.n_edges = item_features, sizes[1]
-        count, rank = start.shape
+        self.ranks, self.seed = ranks, seed
+        count, rank = len(item_features), ranks[0]
+        start = np.random.default_rng(seed).standard_normal((count, rank), np.float32)
         mean = np.column_stack([start * _START, np.zeros(count, np.float32)])
         if earlier is not None:
             kept = min(rank, earlier.shape[1] - 1)
@@ -155,7 +163,9 @@ class VBPCASolver:
         self.items = SideSummary.start(count, variances, gram(item_features))
         shards.apply(UserShard.reset, self.users.prior.coefficients.astype(np.float32), diagonal)
         self.sweeps, self.max_sweeps = 0, 0
-        self._share, self._last_bound = 1.0, np.nan
+        self.widest, self._age = rank, 0  # the highest rank so far, and the sweeps since then
+        self._share, self._last_bound, self._gain = 1.0, np.nan, np.nan
+        self._narrower_bound = -np.inf  # the bound before the rank last grew
         self.errors: list[float] = []
         self._turn: Array | None = None  # what the users' factors have yet to be multiplied by
 
@@ -169,14 +179,16 @@ class VBPCASolver:
         return float(self._measure()[0])
 
     def sweep(self) -> float:
+        if self._age > 3 * _BROAD_SWEEPS and self._gain < _JUDGED_GAIN and self._crowded():
+            self._widen()
         measured = self._measure()
-        bound, self.sweeps = measured[0], self.sweeps + 1
+        bound, self.sweeps, self._age = measured[0], self.sweeps + 1, self._age + 1
         self.errors.append(np.sqrt(measured[1] / self.n_edges) * self.likelihood.scale)
         if self.sweeps > 1:
             self.likelihood = self.likelihood.learned(measured, self.users.count, self.n_edges)
         if bound < self._last_bound - _LEAST_FALL * self.n_edges:
             self._share = max(self._share * _SHORTER, _SHORTEST)
-        self._last_bound = bound
+        self._gain, self._last_bound = (bound - self._last_bound) / self.n_edges, bound
         users, items, likelihood = self.users, self.items, self.likelihood
         step = _step(likelihood, self._share)
         sums, statistics = self.shards.apply(UserShard.sweep, likelihood, users.prior, step)
@@ -188,9 +200,33 @@ class VBPCASolver:
         self._learn_priors()
         return float(bound)
 
+    def _crowded(self) -> bool:
+        """Whether every component is in good use, the last growth paid, and there may be more."""
+        if not self.vertices.rank == self.widest < self.ranks[-1]:
+            return False
+        doubt = np.diag(self.items.squares)[:-1] - np.diag(self.vertices.mean_squares())
+        known = 1 - doubt / np.diag(self.items.regress())[:-1]
+        return bool(known.min() > _IN_USE and self._last_bound > self._narrower_bound)
+
+    def _widen(self) -> None:
+        """Add components that start as the first ones did, but no larger than the weakest."""
+        old, variances = self.widest, self.items.prior.variances
+        self.widest = next(rank for rank in self.ranks if rank > old)
+        self._age, self._share, more = 0, 1.0, self.widest - old
+        self._narrower_bound = self._last_bound
+        weakest = np.diag(self.items.squares)[:-1].min() / self.items.count
+        rng = np.random.default_rng([self.seed, old])
+        self.vertices.widen(rng.normal(0, np.sqrt(weakest), (self.items.count, more)))
+        padding = np.eye(self.widest, old)
+        self._turn = padding if self._turn is None else padding @ self._turn
+        self.users.transform(padding)
+        self.items.transform(padding)
+        variances = np.insert(variances, [old] * more, weakest)
+        self.items.prior = replace(self.items.prior, variances=variances)
+
     def _learn_priors(self) -> None:
-        settled = self.sweeps > _BROAD_SWEEPS
-        if settled and (self.sweeps - _BROAD_SWEEPS - 1) % _ROTATE_EVERY == 0:
+        settled = self._age > _BROAD_SWEEPS
+        if settled and (self._age - _BROAD_SWEEPS - 1) % _ROTATE_EVERY == 0:
             self._rotate()
         for side in (self.users, self.items):
             learned = np.full(len(side.prior.variances), settled and side is self.items)
@@ -202,7 +238,7 @@ class VBPCASolver:
         """Turn both sides to the principal basis, and drop the components that ARD switched off."""
         for_users, for_items = principal_basis(self.users, self.items, self.diagonal)
         signal = np.diag(for_items @ self.vertices.mean_squares() @ for_items.T)
-        bar = _DEAD if self.sweeps > _EARLY_SWEEPS else _DEAD_EARLY
+        bar = _DEAD if self._age > _EARLY_SWEEPS else _DEAD_EARLY
         alive = signal > bar * np.diag(for_items @ self.items.squares[:-1, :-1] @ for_items.T)
         alive |= self.sweeps == self.max_sweeps  # the bound is unknown until the next sweep
         self.users.transform(for_users[alive])
@@ -223,7 +259,8 @@ class VBPCASolver:
             if np.isnan(self.users.log_det):
                 return False
             if not paper_rule:
-                return self.sweeps > 3 * _BROAD_SWEEPS and levelled(bounds, tol * self.n_edges)
+                level = self._age > 3 * _BROAD_SWEEPS and levelled(bounds, tol * self.n_edges)
+                return level and not self._crowded()
             if len(self.errors) <= _PAPER_SWEEPS or not tol:
                 return False
             change = abs(self.errors[-1 - _PAPER_SWEEPS] - self.errors[-1])
@@ -238,6 +275,7 @@ class VBPCASolver:
             "vertices": self.vertices.saved(),
             "likelihood": astuple(self.likelihood),
             "course": [self.sweeps, self._share, self._last_bound, self.errors],
+            "growth": [self.widest, self._age, self._gain, self._narrower_bound],
             "turn": self._turn,
         }
 
@@ -247,6 +285,7 @@ class VBPCASolver:
         self.items = SideSummary.restore(record.part("items"), self.items.count)
         self.likelihood, self._turn = type(self.likelihood)(*record["likelihood"]), record["turn"]
         self.sweeps, self._share, self._last_bound, self.errors = record["course"]
+        self.widest, self._age, self._gain, self._narrower_bound = record["growth"]
 
     def posterior(self) -> VBPCAPosterior:
         *users, weights = self.shards.join(UserShard.parameters)

@@ -80,6 +80,14 @@ class Gaussians(ABC):
         parts = each(lambda rows: self.mean[rows].T @ self.mean[rows], self.blocks())
         return np.asarray(np.sum(parts, axis=0, dtype=float)[: self.rank, : self.rank])
 
+    def widen(self, factors: Array) -> None:
+        """Add factors with these means, shape (n, more), and with no spread."""
+        rank, more = self.rank, factors.shape[1]
+        self.transform(np.eye(rank + more, rank))
+        mean, spread = self.mean.take(self.slots, axis=1), self.spread()
+        mean[:, rank:-1] = factors
+        Gaussians.__init__(self, mean, spread, users=self.users)
+
     @abstractmethod
     def _hold(self, spread: Array | None) -> None:
         """Set `second` from `mean` and the spreads."""

@@ -48,7 +48,7 @@ def observations(data: Interactions, likelihood: Likelihood) -> Edges:
 class VBPCAScorer(PosteriorScorer):
     """`designs` are the users' and the items'. A fold-in keeps the `principal` basis of its fit.
 
-    A chain may have up to `most_rank` components, which is what ARD started with.
+    A chain may have up to `most_rank` components, which is the most that ARD had.
     """
 
     posterior: VBPCAPosterior
@@ -269,6 +269,7 @@ class VBPCAScorer(PosteriorScorer):
             "items": posterior.items.saved() | self.designs[1].saved(),
             "likelihood": [name, *astuple(likelihood)],
             "weights": posterior.weights,
+            "most_rank": self.most_rank,
             "trace": self.trace.saved(),
             "exposure": self.exposure and self.exposure.saved(),
             "drift": self.drift and self.drift.saved(),

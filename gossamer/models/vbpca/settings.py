@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, ClassVar, Literal
 
 import pandas as pd
@@ -37,8 +38,9 @@ class VBPCA(Settings):
 
     Parameters
     ----------
-    rank : int
-        The components to start with. ARD drops those that the data does not support.
+    rank : int or "auto", optional
+        The components to start with. ARD drops those that the data does not support. "auto" starts
+        with 14, and adds more for as long as ARD keeps them all. The default is 14.
     likelihood : {"logistic", "gaussian"}, optional
         By default logistic for votes, and Gaussian for other values.
     covariance : {"full", "diagonal"}
@@ -58,7 +60,7 @@ class VBPCA(Settings):
         Whether to use a log's times. Biases then drift, and predictions are for a given time.
     """
 
-    rank: int = 14
+    rank: int | Literal["auto"] | None = None
     likelihood: str | None = None
     covariance: Literal["full", "diagonal"] = "full"
     exposure: bool = True
@@ -72,7 +74,8 @@ class VBPCA(Settings):
     name: ClassVar = "vbpca"
 
     def __post_init__(self) -> None:
-        require_count("rank", self.rank)
+        if self.rank not in (None, "auto"):
+            require_count("rank", self.rank)
         check_stopping(self.max_sweeps, self.tol)
         require_choice("likelihood", self.likelihood, (None, *LIKELIHOODS))
         require_choice("covariance", self.covariance, ("full", "diagonal"))
@@ -180,7 +183,8 @@ class VBPCA(Settings):
         return engines.run(fit, engine, seed, options, cold=True)
 
     def restore(self, seen: Interactions, record: Record) -> VBPCAFit:
-        scorer = VBPCAScorer.restore(record, seen, self.covariance == "diagonal", self.rank)
+        most_rank = self.rank if isinstance(self.rank, Integral) else record["most_rank"]
+        scorer = VBPCAScorer.restore(record, seen, self.covariance == "diagonal", int(most_rank))
         return VBPCAFit(self, seen, scorer)
 
 

@@ -1,7 +1,7 @@
 """Putting a VBPCA fit together on a source."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,13 +23,16 @@ from gossamer.serving.covariates import Covariates
 from gossamer.serving.lookup import joined
 
 _MOST_LEVELS = 201  # of a rating scale, such as -100 to 100
+USUAL_RANK = 14  # with the bias and the constant, a vertex fills one vector of the kernels
+# A rank grows no further than makes a sweep this many multiplications, or about half a second.
+_MOST_SWEEP_WORK = 3e9
 
 
 @dataclass(frozen=True)
 class Plan:
     """What training needs of the settings. `tables` are the users' and the items' covariates."""
 
-    rank: int
+    rank: int | Literal["auto"] | None
     likelihood: str | None
     diagonal: bool
     exposure: bool
@@ -77,6 +80,19 @@ def _likelihood_for(kind: str, wanted: str | None) -> type[Likelihood]:
         needed = " or ".join(LIKELIHOODS[wanted].kinds)
         raise GossamerError(f'likelihood="{wanted}" needs {needed}, but the data holds {kind}.')
     return LIKELIHOODS[wanted or suited[0]]
+
+
+def _ranks(wanted: int | Literal["auto"], data: Interactions) -> list[int]:
+    """Return the rank to start with, and those that it may grow to."""
+    most = min(data.n_users, data.n_items)
+    ranks = [min(USUAL_RANK if wanted == "auto" else wanted, most)]
+    while wanted == "auto" and ranks[-1] < most:
+        rank = min(2 * ranks[-1] + 2, most)
+        steps = len(data) + (data.n_users + data.n_items) * rank / 2
+        if steps * (rank + 2) * (rank + 3) / 2 > _MOST_SWEEP_WORK:
+            break
+        ranks.append(rank)
+    return ranks
 
 
 def _check_memory(part: Interactions, rank: int, full: bool, exposure: bool) -> None:
@@ -131,16 +147,17 @@ def train(
 ) -> tuple[Interactions, VBPCAScorer]:
     """Return the fit's edges and its scorer. `earlier` holds the items' means to start from."""
     data, kind = source.data, _likelihood_for(source.data.kind, plan.likelihood)
-    values, rank = _summary(source), min(plan.rank, data.n_users, data.n_items)
+    values, ranks = _summary(source), _ranks(plan.rank or USUAL_RANK, data)
     likelihood = kind.start(values, plan.user_noise)
-    source.parts.apply(_check_memory, rank, not plan.diagonal, plan.exposure)
+    source.parts.apply(_check_memory, ranks[0], not plan.diagonal, plan.exposure)
     shards, item_features, exposure, designs = _prepared(plan, source, likelihood, seed)
     solver = VBPCASolver(
         shards,
         (data.n_users, values.size),
         item_features,
         likelihood,
-        np.random.default_rng(seed).standard_normal((data.n_items, rank), np.float32),
+        ranks,
+        seed,
         earlier,
         diagonal=plan.diagonal,
         user_bias=plan.user_bias,
@@ -153,7 +170,7 @@ def train(
         exposure=exposure,
         designs=designs,
         principal=Principal.of(posterior),
-        most_rank=plan.rank,
+        most_rank=solver.widest,
         seen=data,
     )
     if all(table is None for table in plan.tables):

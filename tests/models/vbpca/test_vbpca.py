@@ -17,6 +17,14 @@ def test_ard_finds_a_planted_rank(size):
     assert fit.converged
 
 
+@pytest.mark.parametrize(("rank", "widest"), [(3, 14), (20, 30)])
+def test_a_rank_grows_until_ard_stops_it(rank, widest, tmp_path):
+    fit = gs.VBPCA(rank="auto", exposure=False).fit(planted(200, 200, rank)[0])
+    fit.save(tmp_path / "model.nc")
+    assert (fit.effective_rank, gs.load(tmp_path / "model.nc").scorer.most_rank) == (rank, widest)
+    assert fit.converged
+
+
 @pytest.mark.parametrize(
     "model", [gs.VBPCA(8), gs.VBPCA.paper(8), gs.VBPCA(8, covariance="diagonal")]
 )
