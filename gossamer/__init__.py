@@ -21,6 +21,7 @@ _HOMES = {
     "Trending": "estimators",
     "Repeat": "estimators",
     "load": "estimators",
+    "concat": "data.concat",
     "Checkpoint": "inference.checkpoint",
     "write_recommendations": "serving.bulk",
     "connect": "inference.cluster",
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from gossamer import io as io
     from gossamer import report as report
     from gossamer.data import Interactions as Interactions
+    from gossamer.data.concat import concat as concat
     from gossamer.errors import ConvergenceWarning as ConvergenceWarning
     from gossamer.errors import GossamerError as GossamerError
     from gossamer.estimators import VBPCA as VBPCA

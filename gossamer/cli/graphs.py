@@ -42,20 +42,23 @@ def forecast(
         float | None, typer.Option(help="Times the users; 2 by default.")
     ] = None,
     item_growth: Annotated[float | None, typer.Option(help="Times the items.")] = None,
+    horizon: Annotated[
+        str | None, typer.Option(help="For a log with times, such as 90d, in place of a growth.")
+    ] = None,
     plot: Plot = None,
     seed: Seed = 0,
     output: TextFile = None,
     json: Json = False,
     reading: Reading,
 ) -> None:
-    """Forecast the users, items and edges of a larger sample."""
+    """Forecast the users, items and edges of a larger sample, or at a later date."""
     common.check_output(output, file)
     common.check_plot(plot, file)
     if user_growth is None:
-        user_growth = 2.0 if item_growth is None else 1.0
+        user_growth = 2.0 if item_growth is None and horizon is None else 1.0
     data = gs.load(file).seen if file.suffix == ".nc" else common.read(file, reading)
     result = gs.evaluation.forecast(
-        data, user_growth, 1.0 if item_growth is None else item_growth, seed
+        data, user_growth, 1.0 if item_growth is None else item_growth, seed, horizon=horizon
     )
     common.show(common.as_json(result.to_dict()) if json else str(result), output)
     if plot:

@@ -47,12 +47,18 @@ def fit(
     rank: Annotated[int | None, typer.Option(help="The number of components.")] = None,
     starts: Annotated[int | None, typer.Option(help="The sparse NMF's random starts.")] = None,
     k: Annotated[int | None, typer.Option("--k", "-k", help="The number of neighbours.")] = None,
+    horizon: Annotated[
+        str | None, typer.Option(help="The period that a blend foresees, such as 7d.")
+    ] = None,
     covariance: Annotated[str | None, typer.Option(help="VBPCA's: full or diagonal.")] = None,
     max_sweeps: Annotated[int | None, typer.Option(help="Stop after this many sweeps.")] = None,
     tol: Annotated[float | None, typer.Option(help="The gain at which to stop.")] = None,
     user_covariates: Annotated[Path | None, typer.Option(help="A table about users.")] = None,
     item_covariates: Annotated[Path | None, typer.Option(help="A table about items.")] = None,
     start: Annotated[Path | None, typer.Option(help="An earlier model to start from.")] = None,
+    add: Annotated[
+        bool, typer.Option("--add", help="FILE has only new rows: add them to those of --start.")
+    ] = False,
     engine: Annotated[str | None, typer.Option(help="cavi (the default), svi or nuts.")] = None,
     checkpoint: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Save the state here, and resume from it.")
@@ -76,15 +82,23 @@ def fit(
         "user_covariates": user_covariates,
         "item_covariates": item_covariates,
     }
-    options |= {"start": start and gs.load(start), "engine": engine, "checkpoint": checkpoint}
+    earlier: Any = start and gs.load(start)
+    if add and (earlier is None or scheduler or workers):
+        raise GossamerError("--add needs a --start model, and no cluster.")
+    options |= {"start": earlier, "engine": engine, "checkpoint": checkpoint}
     options = {key: value for key, value in options.items() if value is not None}
     settings: dict[str, Any] = {"rank": rank, "starts": starts, "k": k, "covariance": covariance}
-    settings |= {"max_sweeps": max_sweeps, "tol": tol}
+    settings |= {"max_sweeps": max_sweeps, "tol": tol, "horizon": horizon}
     with ExitStack() as stack:
         if scheduler is None and workers is None:
-            data = common.read(file, reading)
-            model = model or next(
-                one.settings.name for one in MODELS if one.default and data.kind in one.kinds
+            data = common.read(file, (earlier.reading_options if add else {}) | reading)
+            data = gs.concat(earlier.seen, data) if add else data
+            model = (
+                model
+                or (add and earlier.settings.name)
+                or next(
+                    one.settings.name for one in MODELS if one.default and data.kind in one.kinds
+                )
             )
         else:
             able = [
@@ -99,7 +113,8 @@ def fit(
                 "client": stack.enter_context(gs.connect(scheduler, workers)),
                 "reading": reading,
             }
-        estimator = _with_settings(by_name()[model], settings)
+        same = add and model == earlier.settings.name
+        estimator = _with_settings(earlier.settings if same else by_name()[model], settings)
         _refuse_others(estimator, options, inspect.signature(estimator.fit).parameters)
         fitted = estimator.fit(data, seed=seed, **options)
         fitted.save(output)

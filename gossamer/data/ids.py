@@ -106,6 +106,14 @@ class Ids:
         except (KeyError, OverflowError):
             return -1
 
+    def joined(self, more: Any) -> tuple["Ids", Array]:
+        """Return these ids together with `more`, and the new code of each of these."""
+        parts = [part for part in (as_column(self), as_column(more)) if len(part)]
+        if len({part.dtype for part in parts}) > 1:
+            parts = [part.astype(object) for part in parts]
+        both, codes = Ids.encode(pd.concat(parts), parse_integers=self.values.dtype == np.int64)
+        return both, codes[: len(self)]
+
     def integer_count(self) -> int:
         """Return how many of the ids are integers; they come first."""
         return bisect_left(self.values, True, key=lambda one: not re.fullmatch(_INTEGER, str(one)))

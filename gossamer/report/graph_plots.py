@@ -8,9 +8,12 @@ from gossamer.evaluation.checks_result import DegreeCheck, SideCheck
 from gossamer.evaluation.sparsity_verdict import Sparsity
 from gossamer.models.ggp.forecast_result import Forecast
 from gossamer.report.figures import COLOURS, OBSERVED, new_figure
+from gossamer.serving.growth import CalendarForecast
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_BAND = {"color": COLOURS[0], "alpha": 0.25, "lw": 0, "label": "90% band"}
 
 
 def plot_degrees(check: DegreeCheck) -> "Figure":
@@ -58,15 +61,31 @@ def plot_density(result: Sparsity) -> "Figure":
     return figure
 
 
-def plot_forecast(forecast: Forecast) -> "Figure":
-    """Plot the side that growth reveals: its count with a 90% band, and its degrees."""
+def _plot_by_date(forecast: CalendarForecast) -> "Figure":
+    figure, panels = new_figure(3)
+    for panel, name in zip(panels, forecast.counts, strict=True):
+        curve = forecast.curve[forecast.curve["count"] == name]
+        past = curve[curve["low"] == curve["high"]]
+        panel.fill_between(curve["time"], curve["low"], curve["high"], **_BAND)
+        panel.plot(curve["time"], curve["mean"], color=COLOURS[0], label="forecast")
+        panel.plot(past["time"], past["mean"], color=OBSERVED, label="observed")
+        panel.set(title=name, ylim=(0, None))
+        panel.yaxis.set_major_formatter("{x:,.0f}")
+        panel.tick_params(axis="x", labelrotation=30)
+    panels[0].legend(frameon=False, fontsize="small", loc="upper left")
+    return figure
+
+
+def plot_forecast(forecast: Forecast | CalendarForecast) -> "Figure":
+    """Plot the side that growth reveals, with a 90% band, and its degrees; or counts by date."""
+    if isinstance(forecast, CalendarForecast):
+        return _plot_by_date(forecast)
     by_users = abs(np.log(forecast.user_growth)) >= abs(np.log(forecast.item_growth))
     grown, name = ("user", "item") if by_users else ("item", "user")
     figure, (counts, degrees) = new_figure(2)
     curve = forecast.curve[forecast.curve["count"] == f"{name}s"]
     growth = curve[f"{grown}_growth"]
-    band = {"color": COLOURS[0], "alpha": 0.25, "lw": 0, "label": "90% band"}
-    counts.fill_between(growth, curve["low"], curve["high"], **band)
+    counts.fill_between(growth, curve["low"], curve["high"], **_BAND)
     counts.plot(growth, curve["mean"], color=COLOURS[0], label="forecast")
     counts.plot(1, forecast.counts[f"{name}s"].now, "o", color=OBSERVED, label="now")
     counts.set(xlabel=f"times the {grown}s", ylabel=f"{name}s with an edge", ylim=(0, None))

@@ -21,6 +21,7 @@ from gossamer.io.reader import read_pairs, read_timed_pairs
 from gossamer.serving import lists
 from gossamer.serving.choices import Choices, choose, met_by
 from gossamer.serving.covariates import read_covariates
+from gossamer.serving.growth import calendar_forecast
 from gossamer.serving.history import hidden_mask, read_history
 from gossamer.serving.interest import ByInterest
 from gossamer.serving.lists import Lists, ranking_table
@@ -290,10 +291,24 @@ class Fit(Generic[Held_co]):
             raise GossamerError("The model was fitted without user covariates.")
         return self.scorer.fold(seen, hidden)
 
+    def forecast(self, *, horizon: str | timedelta) -> Any:
+        """Forecast a log's users, items and edges a `horizon`, such as "90d", after its end.
+
+        Returns
+        -------
+        CalendarForecast
+            Each count has a `mean`, and a 90% interval from `low` to `high` that back-tests on the
+            log's own past have set.
+        """
+        return calendar_forecast(self.seen, as_seconds(horizon))
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to one netCDF file, which `gossamer.load` opens."""
         model = {"model": self.settings.name, "settings": self.settings.saved()}
-        write_archive(model | {"seen": saved_edges(self.seen), "scorer": self.scorer.saved()}, path)
+        write_archive(
+            model | {"seen": saved_edges(self.seen, events=True), "scorer": self.scorer.saved()},
+            path,
+        )
 
     @property
     def reading_options(self) -> Options:

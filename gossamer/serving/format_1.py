@@ -59,7 +59,11 @@ def _settings(old: Any, prefix: str = "") -> Tree:
 def _edges(old: Any, zero: str | None = None) -> Tree:
     matrix = {"starts": old.matrix.indptr, "ends": old.matrix.indices, "values": old.matrix.data}
     ids = {"users": old.users.values, "items": old.items.values}
-    return ids | matrix | {"kind": old.kind, "schema": {"kind": old.kind, "zero": zero}}
+    return (
+        ids
+        | matrix
+        | {"kind": old.kind, "events": None, "schema": {"kind": old.kind, "zero": zero}}
+    )
 
 
 def _posterior_parts(fit: Any) -> Tree:

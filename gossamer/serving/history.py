@@ -17,7 +17,7 @@ from gossamer.errors import GossamerError
 from gossamer.inference.inputs import as_interactions
 from gossamer.io import read_ids
 from gossamer.io.formats import is_path
-from gossamer.serving.lookup import joined, matching_codes, some_of
+from gossamer.serving.lookup import matching_codes, some_of
 
 _MOST_PLAIN_ROWS = 2000  # beyond this, reading a table is as quick as looking at each row
 _LARGEST_PLAIN = 2**31  # of an id or a value that needs no check of its size
@@ -59,7 +59,7 @@ def read_history(
     else:
         rows = _plain_rows(model, source) or _read_rows(model, source)
         if extra is not None:
-            users, moved = joined(rows.users, extra)
+            users, moved = rows.users.joined(extra)
             rows = rows._replace(users=users, user=moved[rows.user])
     users, user, item, value, _ = rows if forget else _after_earlier(model, rows)
     kept, shape = (item >= 0) & ~hidden[item], (len(users), model.n_items)

@@ -33,15 +33,6 @@ def known_codes(ids: Ids, wanted: Any, side: str, advice: str) -> Array:
     return np.asarray(pd.unique(codes))
 
 
-def joined(ids: Ids, more: Any) -> tuple[Ids, Array]:
-    """Return `ids` together with `more`, and the new code of each of the old ids."""
-    parts = [part for part in (as_column(ids), as_column(more)) if len(part)]
-    if len({part.dtype for part in parts}) > 1:
-        parts = [part.astype(object) for part in parts]
-    both, codes = Ids.encode(pd.concat(parts), parse_integers=ids.values.dtype == np.int64)
-    return both, codes[: len(ids)]
-
-
 def mismatch(ids: Ids, given: Any, role: str) -> str:
     """Say that none of some ids is known."""
     return (

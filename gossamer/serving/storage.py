@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from gossamer.data import Ids, Interactions, Kind, Schema
+from gossamer.data.events import Events
 from gossamer.io.archive import Record, Tree
 
 
-def saved_edges(data: Interactions) -> Tree:
+def saved_edges(data: Interactions, *, events: bool = False) -> Tree:
     """Return data without its `reading`, which would give away the path of its file."""
     return {
         "users": data.users.values,
@@ -20,7 +21,23 @@ def saved_edges(data: Interactions) -> Tree:
         "values": None if data.kind == "binary" else data.values,
         "kind": data.kind,
         "schema": asdict(data.schema),
+        "events": _saved_events(data.events) if events and data.events else None,
     }
+
+
+def _saved_events(log: Events) -> Tree:
+    """Keep only the ids in use: the others belong to rows that a split or a filter left out."""
+    (users, user), (items, item) = (np.unique(x, return_inverse=True) for x in (log.user, log.item))
+    codes = {"user": user.astype(np.int32), "item": item.astype(np.int32)}
+    ids = {"users": log.users[users], "items": log.items[items]}
+    return ids | codes | {"time": log.time, "value": log.value}
+
+
+def _restored_events(record: Record) -> Events:
+    time = record.array("time", None)
+    users, items = (Ids(record.array(side, None, kinds="iO")) for side in ("users", "items"))
+    user, item = (record.array(side, len(time), kinds="i") for side in ("user", "item"))
+    return Events(users, items, user, item, time, record.array("value", len(time), kinds="iufb"))
 
 
 def restored_edges(record: Record) -> Interactions:
@@ -36,7 +53,8 @@ def restored_edges(record: Record) -> Interactions:
     matrix.check_format(full_check=True)  # kernels trust these indices
     plain = record["schema"]
     schema = Schema(**plain | {name: tuple(plain.get(name, ())) for name in ("header", "missing")})
-    return Interactions(users, items, matrix, record["kind"], schema=schema)
+    events = record["events"] and _restored_events(record.part("events"))
+    return Interactions(users, items, matrix, record["kind"], None, schema, events)
 
 
 def restored_training_edges(record: Record, seen: Interactions) -> Interactions:

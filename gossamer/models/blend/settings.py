@@ -33,7 +33,6 @@ from gossamer.models.nmf.scorer import NMFScorer
 from gossamer.models.nmf.settings import SparseNMF
 from gossamer.progress import task
 from gossamer.serving.covariates import read_covariates
-from gossamer.serving.lookup import joined
 from gossamer.serving.settings import Settings
 from gossamer.threads import serial_blas
 
@@ -258,7 +257,7 @@ def _widened(
     """Add the users and the items that only the covariates name."""
     if users is None and items is None:
         return data
-    user_ids, user = joined(data.users, [] if users is None else users.index)
-    item_ids, item = joined(data.items, [] if items is None else items.index)
+    user_ids, user = data.users.joined([] if users is None else users.index)
+    item_ids, item = data.items.joined([] if items is None else items.index)
     edges = user[data.user_codes], item[data.item_codes], data.values
     return replace(data.with_edges(user_ids, item_ids, *edges), events=data.events)

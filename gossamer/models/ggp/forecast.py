@@ -5,6 +5,7 @@ forecast needs only the law of those expected degrees, which the degree histogra
 """
 
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy.special import stdtrit
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
+from gossamer.data.events import as_seconds
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.inputs import training_data
 from gossamer.models.ggp.degree_filters import filters
@@ -24,10 +26,11 @@ from gossamer.models.ggp.degrees import (
     log2_starts,
     poisson_bins,
 )
-from gossamer.models.ggp.forecast_result import Estimate, Forecast
+from gossamer.models.ggp.forecast_result import Forecast
 from gossamer.models.ggp.process import require_sigma
 from gossamer.progress import task
 from gossamer.serving.fit import Fit
+from gossamer.serving.growth import Estimate, calendar_forecast
 
 _BACKTESTS, _LEAST_SAMPLE, _LEAST_SHARE = 16, 30, 0.1
 _LEAST_GROWTH, _MOST_GROWTH = 0.01, 1000.0
@@ -45,7 +48,8 @@ def forecast(
     sigma_users: float | None = None,
     sigma_items: float | None = None,
     backtest: bool = True,
-) -> Forecast:
+    horizon: str | timedelta | None = None,
+) -> Any:
     """Forecast the graph with `user_growth` times the users and `item_growth` times the items.
 
     The newcomers are taken to be like those already there.
@@ -64,6 +68,12 @@ def forecast(
         Forecast the data at hand from p-samples of it. Their errors correct the forecast, and set
         its intervals, which also allow for a sigma that moves as the data grows. Without this, the
         intervals hold only the noise of counting.
+    horizon : str or timedelta, optional
+        Such as "90d". For a log with times, forecast in calendar time in place of a growth.
+
+    Returns
+    -------
+    Forecast, or with a horizon CalendarForecast
     """
     if isinstance(source, Fit):
         fixed, source = source.settings.get_params(), source.seen
@@ -78,6 +88,10 @@ def forecast(
             raise GossamerError(f"{name}_growth must be from 0.01 to 1,000, not {growth!r}.")
         require_sigma(f"sigma_{name}s", sigma or 0)
     data = training_data(source, seed)
+    if horizon is not None:
+        if (user_growth, item_growth) != (1, 1):
+            raise GossamerError("Give a horizon or a growth, and not both.")
+        return calendar_forecast(data, as_seconds(horizon))
     for name, growth, count in (
         ("users", user_growth, data.n_users),
         ("items", item_growth, data.n_items),
@@ -111,15 +125,13 @@ def forecast(
     ]
     final = at(1.0)
     return Forecast(
-        float(user_growth),
-        float(item_growth),
-        final["users"],
-        final["items"],
-        final["edges"],
-        users.degrees(item_growth, final["users"].mean),
-        items.degrees(user_growth, final["items"].mean),
-        pd.DataFrame(curve),
-        _caution(data, users, items),
+        **final,
+        curve=pd.DataFrame(curve),
+        user_growth=float(user_growth),
+        item_growth=float(item_growth),
+        user_degrees=users.degrees(item_growth, final["users"].mean),
+        item_degrees=items.degrees(user_growth, final["items"].mean),
+        caution=_caution(data, users, items),
     )
 
 

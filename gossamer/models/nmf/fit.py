@@ -1,5 +1,6 @@
 """A fitted sparse NMF."""
 
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -90,8 +91,17 @@ class NMFFit(BayesianFit[NMFScorer]):
         index = pd.Index(self.users[codes], name="user")
         return pd.DataFrame(counts / counts.sum(axis=1, keepdims=True), index, columns)
 
-    def forecast(self, user_growth: float = 1.0, item_growth: float = 1.0, seed: int = 0) -> Any:
+    def forecast(
+        self,
+        user_growth: float = 1.0,
+        item_growth: float = 1.0,
+        seed: int = 0,
+        *,
+        horizon: str | timedelta | None = None,
+    ) -> Any:
         """Forecast the graph with `user_growth` times the users, or `item_growth` times the items.
+
+        With a `horizon` in their place, forecast in calendar time, as `Fit.forecast` does.
 
         Returns
         -------
@@ -101,7 +111,7 @@ class NMFFit(BayesianFit[NMFScorer]):
         """
         from gossamer.models.ggp.forecast import forecast
 
-        return forecast(self, user_growth, item_growth, seed)
+        return forecast(self, user_growth, item_growth, seed, horizon=horizon)
 
     @property
     def _by_weight(self) -> Array:

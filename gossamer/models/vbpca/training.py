@@ -20,7 +20,6 @@ from gossamer.models.vbpca.pca import Principal
 from gossamer.models.vbpca.posterior import VBPCAPosterior
 from gossamer.models.vbpca.scorer import VBPCAScorer, observations
 from gossamer.serving.covariates import Covariates
-from gossamer.serving.lookup import joined
 
 _MOST_LEVELS = 201  # of a rating scale, such as -100 to 100
 USUAL_RANK = 14  # with the bias and the constant, a vertex fills one vector of the kernels
@@ -186,7 +185,7 @@ def _with_edgeless(
     fitted, exposure = scorer.posterior, scorer.exposure
     for users, table in zip((True, False), tables, strict=True):
         old, side = (seen.users, fitted.users) if users else (seen.items, fitted.items)
-        both, codes = joined(old, [] if table is None else table.index)
+        both, codes = old.joined([] if table is None else table.index)
         new = np.setdiff1d(np.arange(len(both)), codes)
         order = np.argsort(np.append(codes, new))
         side = side.extended(scorer.edgeless_features(users, Ids(both[new]), table))
