@@ -12,7 +12,7 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.inference.draws import Draw
-from gossamer.inference.pyro_modules import EdgeModel, tensor
+from gossamer.inference.pyro_modules import EdgeModel, running, tensor
 from gossamer.inference.sites import nodes_of
 from gossamer.inference.values import Coding
 from gossamer.io.archive import Record, Tree
@@ -75,8 +75,22 @@ class OwnModel:
 
     def for_users(self, posterior: Any, seen: Interactions) -> EdgeModel:
         """Return the model of a fold-in's users."""
+        if self.tied:
+            raise GossamerError(
+                f"This model cannot take new users: it holds {', '.join(self.tied)} for each "
+                "user or edge of its training data. What differs by user must be a latent site."
+            )
         edges = seen.without_passes(keep_ids=True)
-        return self.model.for_users(posterior, edges, self.coding.encode(edges.values))
+        model = self.model.for_users(posterior, edges, self.coding.encode(edges.values))
+        with running(0, "cpu"):
+            drawn = nodes_of(model, pairs=([0], [0]))
+        for name in self.of("user") & drawn.keys():
+            if model.n_users not in drawn[name]["value"].shape:
+                raise GossamerError(
+                    f"This model cannot take new users: the size of {name!r} is fixed. Take it "
+                    "from self.n_users each time that the site is drawn."
+                )
+        return model
 
     def _state(self) -> dict[str, Tensor]:
         state = self.model.state_dict()

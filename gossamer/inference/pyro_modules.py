@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import deepcopy
 from typing import Any, ClassVar, Self, TypeAlias, cast
 
@@ -42,6 +42,12 @@ def rows_of(values: Tensor, rows: Tensor | None) -> Tensor:
     return values if rows is None else values.index_select(0, rows)
 
 
+def _store_for(modules: tuple[Any, ...]) -> AbstractContextManager[Any]:
+    """Give an autoguide an empty store, or it would take the parameters of an earlier one."""
+    foreign = any(isinstance(m, PyroModule) and not isinstance(m, LocalModule) for m in modules)
+    return pyro.get_param_store().scope() if foreign else nullcontext()
+
+
 @contextmanager
 def running(seed: int, device: str, *modules: Any) -> Iterator[torch.device]:
     """Take this thread's turn with Pyro, move modules to a device, and seed torch.
@@ -55,7 +61,7 @@ def running(seed: int, device: str, *modules: Any) -> Iterator[torch.device]:
         cause = str(error).splitlines()[0]
         raise GossamerError(f"torch cannot use device={device!r}: {cause}") from error
     gpus = [place] if place.type == "cuda" else []
-    with pyro_lock(), torch.random.fork_rng(gpus), serial_blas():
+    with pyro_lock(), torch.random.fork_rng(gpus), serial_blas(), _store_for(modules):
         if torch.get_num_threads() > thread_count():  # torch was loaded after they were set
             torch.set_num_threads(thread_count())
         for module in modules:
@@ -64,8 +70,12 @@ def running(seed: int, device: str, *modules: Any) -> Iterator[torch.device]:
         torch.default_generator.manual_seed(seed)
         if gpus:
             torch.cuda.default_generators[place.index].manual_seed(seed)
-        with pyro.validation_enabled(False), pyro.settings.context(module_local_params=True):
+        with pyro.validation_enabled(False):
             yield place
+
+
+def _local(parameters: bool) -> AbstractContextManager[None]:
+    return pyro.settings.context(module_local_params=parameters)
 
 
 class LocalModule(PyroModule):
@@ -78,14 +88,14 @@ class LocalModule(PyroModule):
     """
 
     def __init__(self, name: str = "") -> None:
-        with pyro_lock(), pyro.settings.context(module_local_params=True):
+        with pyro_lock(), _local(True):
             super().__init__(name)
         self.adopted: dict[str, str] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # Entered after the setting, the context would swap the global store out and in again,
-        # which detaches the parameters of an autoguide from it.
-        with pyro_lock(), self._pyro_context, pyro.settings.context(module_local_params=True):
+        # Entered under the setting, the context would swap the global store out. That detaches the
+        # parameters of an autoguide from it, and hides those of `pyro.param` from `refine`.
+        with pyro_lock(), _local(False), self._pyro_context, _local(True):
             if not self.adopted:
                 return super().__call__(*args, **kwargs)
             values = {name: getattr(self, attribute) for name, attribute in self.adopted.items()}
@@ -95,7 +105,10 @@ class LocalModule(PyroModule):
     def copy(self) -> Self:
         """Return a copy on the CPU, which further training leaves alone."""
         with pyro_lock():
-            return deepcopy(self).cpu()
+            # A run may leave a site's value in an attribute, and torch will not copy its graph.
+            held = (value for part in self.modules() for value in vars(part).values())
+            detached = {id(v): v.detach() for v in held if isinstance(v, Tensor) and not v.is_leaf}
+            return deepcopy(self, detached).cpu()
 
     def hold(self, **constants: Any) -> None:
         """Keep arrays as tensors that follow the module from one device to another."""
@@ -110,6 +123,11 @@ class EdgeModel(LocalModule):
     ``model()`` observes every edge. ``model(users)`` observes the edges of the users with those
     distinct codes, scaled so that a uniform sample of users gives an unbiased ELBO.
     ``model(pairs=(user, item))`` observes nothing, and draws the site "value" for those pairs.
+
+    Attributes
+    ----------
+    pair_user, pair_item : Tensor, shape (pairs,)
+        Within `distribution`, the codes of the pairs that it is asked about.
     """
 
     owners: ClassVar[dict[str, str]]
@@ -118,6 +136,8 @@ class EdgeModel(LocalModule):
     def __init__(self, data: Interactions, values: Array) -> None:
         super().__init__("model")
         self.trained = False
+        self.pair_user: Tensor | None = None
+        self.pair_item: Tensor | None = None
         self._observe(data, tensor(values))
 
     def _observe(self, data: Interactions, values: Tensor) -> None:
@@ -166,8 +186,12 @@ class EdgeModel(LocalModule):
             if not len(user):  # a plate cannot be empty
                 user, item, value = user.new_zeros(1), self.edge_item[:1], self.edge_value[:1]
                 scale = torch.finfo(value.dtype).tiny
-        with pyro.plate("edges", len(user), dim=-1), pyro.poutine.scale(scale=scale):
-            yield user, item, value
+        self.pair_user, self.pair_item = user if users is None else users[user], item
+        try:
+            with pyro.plate("edges", len(user), dim=-1), pyro.poutine.scale(scale=scale):
+                yield user, item, value
+        finally:
+            self.pair_user = self.pair_item = None
 
     def _checked(self, pairs: Pairs, users: Tensor | None) -> tuple[Tensor, Tensor]:
         if users is not None:

@@ -83,10 +83,13 @@ def is_changed(model: EdgeModel, stock: EdgeModel) -> bool:
 def tied_to_users(model: EdgeModel, stock: EdgeModel) -> list[str]:
     """Return the names of the added arrays that have an entry for each training user or edge."""
     lengths, known = {model.n_users, len(model.edge_user)} - {model.n_items}, attributes(stock)
+    before = attributes(model)
+    nodes_of(model)  # what a run sets anew, such as a site's value, is no part of the model
     return [
         path.lstrip(".").removesuffix("_unconstrained")
         for path, value in attributes(model).items()
-        if path not in known and isinstance(value, Tensor | np.ndarray) and lengths & {*value.shape}
+        if path not in known and value is before.get(path)
+        if isinstance(value, Tensor | np.ndarray) and lengths & {*value.shape}
     ]
 
 
@@ -155,10 +158,6 @@ class NewSites(LocalModule):
     def forward(self, users: Tensor | None = None, pairs: Pairs | None = None) -> dict[str, Tensor]:
         drawn = {}
         for number, site in enumerate(self.sites):
-            if site.per_edge and users is not None:
-                raise GossamerError(
-                    f"{site.name!r} is drawn for each edge, so leave out batch_size."
-                )
             if site.per_edge and pairs is not None:
                 continue  # other pairs draw theirs from the prior
             loc, scale = getattr(self, f"loc_{number}"), getattr(self, f"scale_{number}")

@@ -2,6 +2,7 @@
 
 import sys
 from functools import cache, wraps
+from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
@@ -13,9 +14,8 @@ def accept_trees() -> None:
     """Teach the converter behind ArviZ 0.23's functions one more type. It raises on a tree."""
     if not version("arviz").startswith("0."):
         return
-    import arviz
-
-    original: Any = arviz.convert_to_inference_data
+    arviz = import_module("arviz")
+    original = arviz.convert_to_inference_data
 
     @wraps(original)
     def convert(data: Any, **options: Any) -> Any:

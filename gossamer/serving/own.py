@@ -1,8 +1,8 @@
 """The scorer of a Pyro model of the user's own. Every answer comes from running that model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice, repeat
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from scipy.special import ndtr
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
-from gossamer.errors import GossamerError, require_count
+from gossamer.errors import require_count
 from gossamer.inference import svi
 from gossamer.inference.draws import Draw
 from gossamer.inference.graph import Edges
@@ -21,6 +21,7 @@ from gossamer.inference.pyro_modules import array, running, tensor
 from gossamer.inference.ranking import Ranking, top_of_pairs
 from gossamer.inference.sites import draws_of
 from gossamer.io.archive import Tree
+from gossamer.serving.interest import liking
 from gossamer.serving.posterior import PosteriorScorer, rescored
 from gossamer.serving.replicates import Replicates, Selection, collected
 from gossamer.serving.scorer import Interest, Scorer, all_unless
@@ -30,8 +31,10 @@ from gossamer.threads import spans
 
 _PAIRS_AT_ONCE = 1 << 15
 _SHORTLIST = 20  # items beyond a list's length that the mean proposes, and the draws then score
-_ENDS, _VALUES_PER_DRAW = (0.05, 0.95), 5
-_KEPT_BYTES = 2**28
+# Each draw is a run of the model. With `_moments`, few of them give a steady prediction.
+_PREDICTING_DRAWS, _VALUES_PER_DRAW = 60, 16
+_ENDS = 0.05, 0.95
+_KEPT_BYTES = 2**30
 _SIGNATURE_PAIRS = 16
 
 
@@ -110,24 +113,31 @@ class OwnScorer(Scorer):
         return self.stock.similar(*args, **kwargs)
 
     def interest(self) -> Interest | None:
-        interest = self.stock.interest()
-        if interest and self.kind == "votes":
-            return interest._replace(liking=lambda mean: (mean.clip(-1, 1) + 1) / 2)
-        return interest
+        if (interest := self.stock.interest()) is None:
+            return None
+        if self.kind == "votes":
+            return Interest(interest.looks, lambda mean: (mean.clip(-1, 1) + 1) / 2)
+        values = self.training[0].values
+        return Interest(interest.looks, partial(liking, float(values.mean()), float(values.std())))
+
+    def _draws(self, most: int | None = None) -> Iterator[_OneDraw]:
+        """Yield all draws, or about `most` of them. Of chains, those are evenly spaced."""
+        step = 1 if self.samples is None or not most else max(len(self.samples.users) // most, 1)
+        draws = enumerate(every_draw(self.stock, most or GUIDE_DRAWS))
+        return (_OneDraw(self, draw, number) for number, draw in islice(draws, 0, None, step))
 
     @cached_property
-    def _kept_draws(self) -> list[Draw] | None:
-        size = 4 * GUIDE_DRAWS * sum(self.sizes) * (self.rank + 2)
-        return list(every_draw(self.stock)) if size < _KEPT_BYTES else None
+    def _kept(self) -> list[_OneDraw] | None:
+        size = 4 * _PREDICTING_DRAWS * sum(self.sizes) * (self.rank + 2)
+        return list(self._draws(_PREDICTING_DRAWS)) if size < _KEPT_BYTES else None
 
-    def _draws(self) -> Iterator[_OneDraw]:
-        for number, draw in enumerate(self._kept_draws or every_draw(self.stock)):
-            yield _OneDraw(self, draw, number)
+    def _predicting(self) -> Iterable[_OneDraw]:
+        return self._kept or self._draws(_PREDICTING_DRAWS)
 
     @cached_property
     def _mean_draw(self) -> _OneDraw:
         count, totals = 0, [0.0, 0.0, 0.0]
-        for count, one in enumerate(self._draws(), 1):  # noqa: B007
+        for count, one in enumerate(self._predicting(), 1):  # noqa: B007
             parts = one.draw.users, one.draw.items, one.draw.weights
             totals = [total + part.astype(float) for total, part in zip(totals, parts, strict=True)]
         users, items, weights = (np.asarray(total) / count for total in totals)
@@ -138,7 +148,7 @@ class OwnScorer(Scorer):
         coding, drawn = self.own.coding, []
         means, terms, variance, chance = [], [], np.zeros(len(user)), np.zeros(len(user))
         interval = full and not coding.events and self.kind != "votes"
-        for one in self._draws():
+        for one in self._predicting():
             mean, values = np.empty(len(user)), np.empty((_VALUES_PER_DRAW, len(user)), np.float32)
             with running(one.number or 0, "cpu"):
                 for places, nodes in one.traces(user, item):
@@ -151,8 +161,8 @@ class OwnScorer(Scorer):
             drawn += [values] if interval else []
             means.append(mean)
             terms.append(self.pair_terms(one.draw.users[user], one.draw.items[item]))
-        mean = _steadied(np.array(means), np.array(terms), self.moments(user, item)[0])
-        columns = {"mean": mean, "sd": np.sqrt(variance / len(means) + np.var(means, axis=0))}
+        mean, doubt = _moments(np.array(means), np.array(terms, float), *self.moments(user, item))
+        columns = {"mean": mean, "sd": np.sqrt(variance / len(means) + doubt)}
         if interval:
             low, high = np.quantile(np.concatenate(drawn), _ENDS, axis=0).astype(float)
             columns |= {"low": low, "high": high}
@@ -226,11 +236,6 @@ class OwnScorer(Scorer):
         return label, (tuple(axes), draws)
 
     def fold(self, seen: Interactions, hidden: Array, *covariates: Any) -> Self:
-        if self.own.tied:
-            raise GossamerError(
-                f"This model cannot take new users: it holds {', '.join(self.own.tied)} for each "
-                "user or edge of its training data. What differs by user must be a latent site."
-            )
         stock, own = self.stock.fold(seen, hidden, *covariates), self.own
         posterior = stock.starts[0][0]
         model = own.for_users(posterior, seen)
@@ -240,7 +245,7 @@ class OwnScorer(Scorer):
         if not len(model.edge_user):
             return folded
         guide = self.guide(posterior)
-        draws = (one for _ in repeat(None) for one in folded._draws())
+        draws = (one for _ in repeat(None) for one in folded._predicting())
 
         def given() -> dict[str, torch.Tensor]:
             one = next(draws)
@@ -256,7 +261,11 @@ class OwnScorer(Scorer):
     def signature(self) -> Array:
         """Return a few answers, by which a loaded model is known for the one that was saved."""
         user, item = (np.linspace(0, n - 1, _SIGNATURE_PAIRS).astype(int) for n in self.sizes)
-        return _OneDraw(self, next(every_draw(self.stock)), 0).moments(user, item)
+        with running(0, "cpu"):
+            ((_, nodes),) = next(self._draws()).traces(user, item)
+            sites = (nodes[name] for name in sorted(self.own.owners.keys() & nodes.keys()))
+            priors = [site["fn"].log_prob(site["value"]).mean().item() for site in sites]
+            return np.concatenate([*self.own.coding.moments(nodes["value"]), priors])
 
     def saved(self) -> Tree:
         seen, stock = self.training
@@ -265,12 +274,14 @@ class OwnScorer(Scorer):
         return self.stock.saved() | {"own": own}
 
 
-def _steadied(means: Array, terms: Array, exact: Array) -> Array:
-    """Average the draws' `means`, without the noise that shows in the average of their `terms`.
+def _moments(means: Array, terms: Array, center: Array, spread: Array) -> tuple[Array, Array]:
+    """Return the mean and the variance of the draws' `means`, with less noise than their own.
 
-    The `exact` mean of those is known, so they serve as a control variate.
+    The draws' `terms` have a known mean `center` and variance `spread`. So only the part of `means`
+    that is not linear in them has to be estimated: they serve as a control variate.
     """
-    errors = terms - terms.mean(axis=0, dtype=float)
-    slope = (errors * means).mean(axis=0) / (np.square(errors).mean(axis=0) + 1e-300)
-    mean = means.mean(axis=0) + slope * (exact - terms.mean(axis=0, dtype=float))
-    return np.asarray(mean.clip(means.min(axis=0), means.max(axis=0)))
+    errors, variance = terms - terms.mean(axis=0), terms.var(axis=0)
+    slope = (errors * means).mean(axis=0) / (variance + 1e-300)
+    mean = means.mean(axis=0) + slope * (center - terms.mean(axis=0))
+    rest = (means - slope * errors).var(axis=0)
+    return mean.clip(means.min(axis=0), means.max(axis=0)), rest + slope**2 * spread

@@ -46,12 +46,16 @@ def _prepared(fit: "BayesianFit[Any]", model: Any) -> OwnModel | None:
     with running(0, "cpu", model):
         sites.adopt_parameters(model)
         nodes = sites.nodes_of(model, pairs=model.pairs)
-        if absent := {"value", fit.scorer.names[2]} - nodes.keys():
-            raise GossamerError(f"The model must keep the site {absent.pop()!r}.")
+        needed = {"value", fit.scorer.names[2], *sites.latent(sites.nodes_of(stock))}
+        if absent := sorted(needed - nodes.keys()):
+            raise GossamerError(
+                f"The model must keep the sites of {type(stock).__name__}, and lacks "
+                f"{', '.join(absent)}. Let its forward call super().forward."
+            )
         model.check(nodes)
-        latent = sites.latent(sites.nodes_of(model))
+        latent, tied = sites.latent(sites.nodes_of(model)), sites.tied_to_users(model, stock)
     owners = {name: sites.owner(site, model) for name, site in latent.items()} | model.owners
-    return OwnModel(model, coding, owners, {}, sites.tied_to_users(model, stock))
+    return OwnModel(model, coding, owners, {}, tied)
 
 
 def _completed(fit: "BayesianFit[Any]", model: EdgeModel, guide: Guide, seed: int) -> None:
@@ -67,7 +71,8 @@ def _scorer(
     fit: "BayesianFit[Any]", stock: PosteriorScorer, own: OwnModel | None, drawn: dict[str, Array]
 ) -> Any:
     if own is None:
-        return stock
+        was_own = isinstance(fit.scorer, OwnScorer) and not fit.scorer.folded
+        return replace(stock, seen=fit.seen) if was_own else stock
     kept = {name: draws for name, draws in drawn.items() if own.owners[name] != "edge"}
     own = replace(own, model=own.model.copy(), kept=kept)
     stock = replace(stock, seen=None)  # the stock model's chain knows nothing of this one
@@ -95,6 +100,8 @@ def refine(
 ) -> Any:
     """Do the work of `BayesianFit.refine`, and return the scorer."""
     own, drawn = _prepared(fit, model), {}
+    if own and steps.batch_size and (names := own.of("edge")):
+        raise GossamerError(f"{min(names)!r} is drawn for each edge, so leave out batch_size.")
     if isinstance(guide, Guide) and (own or type(guide) is not type(fit.guide())):
         _completed(fit, model, guide, seed)
     trace = svi.optimise(model, guide, steps, seed, device)
@@ -102,11 +109,11 @@ def refine(
         message = f"SVI had not converged after {trace.sweeps} steps. Raise max_steps."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     if not isinstance(guide, Guide):
-        with running(seed, device):
+        with running(seed, device, guide):
             drawn = sites.draws_of(guide, GUIDE_DRAWS, (own or model).owners)
         return _scorer(fit, replace(_matched(fit, model, drawn, trace), engine="svi"), own, drawn)
     if own and (new := own.of("user", "item", "all") - model.owners.keys()):
-        with running(seed, device):
+        with running(seed, device, guide):
             drawn = sites.draws_of(guide, GUIDE_DRAWS, new)
     stock = _stock(fit).with_starts([(guide.posterior(model), trace)])
     return _scorer(fit, replace(stock, engine="svi", samples=None), own, drawn)
@@ -164,6 +171,7 @@ def restored(
         training=(training.seen, training.scorer),
         folded=fit is not training,
     )
-    if not np.allclose(scorer.signature(), record["signature"], rtol=1e-3, atol=1e-6):
+    found, saved = scorer.signature(), record.array("signature", None)
+    if found.shape != saved.shape or not np.allclose(found, saved, rtol=1e-3, atol=1e-6):
         raise wrong
     return scorer
