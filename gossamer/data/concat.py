@@ -5,10 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from gossamer.arrays import Array
 from gossamer.data import periods
 from gossamer.data.events import Events
-from gossamer.data.ids import Ids
 from gossamer.data.interactions import Interactions
 from gossamer.errors import GossamerError
 
@@ -28,14 +26,12 @@ def concat(earlier: Interactions, later: Interactions) -> Interactions:
     timed = earlier.events is not None
     old = earlier.events or _rows(earlier, 0)
     new = periods.require_events(later) if timed else _rows(later, 1)
-    users, user = _joined(old.users, old.user, new.users, new.user)
-    items, item = _joined(old.items, old.item, new.items, new.item)
-    time, value = np.append(old.time, new.time), np.append(old.value, new.value)
-    log = Events(users, items, user, item, time, value)
-    overlap = np.flatnonzero(time >= new.time.min(initial=np.inf))
-    rows = pd.MultiIndex.from_arrays([column[overlap] for column in (user, item, time, value)])
+    log = old.joined(new)
+    overlap = np.flatnonzero(log.time >= new.time.min(initial=np.inf))
+    some = log.take(overlap)
+    rows = pd.MultiIndex.from_arrays([some.user, some.item, some.time, some.value])
     is_new = overlap >= len(old.time)
-    log = log.take(np.delete(np.arange(len(time)), overlap[is_new & rows.isin(rows[~is_new])]))
+    log = log.take(np.delete(np.arange(len(log.time)), overlap[is_new & rows.isin(rows[~is_new])]))
     both = periods.between(replace(earlier, events=log), -np.inf, np.inf)
     return both if timed else both.without_times()
 
@@ -43,8 +39,3 @@ def concat(earlier: Interactions, later: Interactions) -> Interactions:
 def _rows(data: Interactions, time: float) -> Events:
     times = np.full(len(data), time, float)
     return Events(data.users, data.items, data.user_codes, data.item_codes, times, data.values)
-
-
-def _joined(first: Ids, codes: Array, second: Ids, more: Array) -> tuple[Ids, Array]:
-    both, moved = first.joined(second)
-    return both, np.append(moved[codes], both.codes(second)[more])

@@ -41,6 +41,13 @@ class Events:
         columns = self.user[rows], self.item[rows], self.time[rows], self.value[rows]
         return Events(self.users, self.items, *columns)
 
+    def joined(self, later: "Events") -> "Events":
+        """Return these rows and then the `later` ones."""
+        users, user = _joined(self.users, self.user, later.users, later.user)
+        items, item = _joined(self.items, self.item, later.items, later.item)
+        time, value = np.append(self.time, later.time), np.append(self.value, later.value)
+        return Events(users, items, user, item, time, value)
+
     def transpose(self) -> "Events":
         return replace(self, users=self.items, items=self.users, user=self.item, item=self.user)
 
@@ -48,6 +55,13 @@ class Events:
         """Return one row for each event, with the columns user, item, value and time."""
         ids = {"user": self.users[self.user], "item": self.items[self.item]}
         return pd.DataFrame(ids | {"value": self.value.astype(float), "time": as_dates(self.time)})
+
+
+def _joined(first: Ids, codes: Array, second: Ids, more: Array) -> tuple[Ids, Array]:
+    if first is second:
+        return first, np.append(codes, more)
+    both, moved = first.joined(second)
+    return both, np.append(moved[codes], both.codes(second)[more])
 
 
 def as_dates(seconds: Any) -> Any:

@@ -19,6 +19,7 @@ from gossamer.data.tables.frames import frame_table, has_own_index
 from gossamer.data.tables.layouts import layout_of, table_edges
 from gossamer.data.tables.matrices import matrix_edges
 from gossamer.data.tables.table import blaming
+from gossamer.data.visits import Visits
 
 _NO_SCHEMA: Any = None
 
@@ -161,6 +162,31 @@ class Interactions:
         assert self.events is not None
         user = self.users.codes(self.events.users)[self.events.user]
         return self.edge_positions(user, self.items.codes(self.events.items)[self.events.item])
+
+    @cached_property
+    def visits(self) -> Visits:
+        """The occasions on which each edge was met. A return is none."""
+        assert self.events is not None
+        met = (self.event_edges >= 0) & ((self.events.value > 0) | (not self.implicit))
+        return Visits.of(self.event_edges[met], self.events.time[met])
+
+    def events_of(self, users: Ids) -> Events:
+        """Return the events of some users' edges, in the codes of `users` and of `items`."""
+        assert self.events is not None
+        order, starts = self._events_by_user
+        codes = self.users.codes(users)
+        known = np.flatnonzero(codes >= 0)
+        firsts, counts = starts[codes[known]], np.diff(starts)[codes[known]]
+        rows = order[
+            np.arange(counts.sum()) + np.repeat(firsts - np.cumsum(counts) + counts, counts)
+        ]
+        log, item = self.events.take(rows), self.item_codes[self.event_edges[rows]]
+        return Events(users, self.items, np.repeat(known, counts), item, log.time, log.value)
+
+    @cached_property
+    def _events_by_user(self) -> tuple[Array, Array]:
+        order = np.argsort(self.event_edges, kind="stable")
+        return order, np.searchsorted(self.event_edges[order], self.matrix.indptr)
 
     @property
     def edge_times(self) -> Array:

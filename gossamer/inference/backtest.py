@@ -1,7 +1,7 @@
 """Choosing settings on the last periods of the training data."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -11,7 +11,6 @@ from gossamer.data import Ids, Interactions, periods
 from gossamer.data.sampling import id_keys, uniforms
 from gossamer.inference.graph import Edges
 from gossamer.inference.validation import Validation
-from gossamer.io.archive import Record, Tree
 
 _MOST_USERS = 3000  # of a period: more would cost time and change no choice
 _STREAM = 9
@@ -98,44 +97,9 @@ class Recency:
 
     @classmethod
     def of(cls, data: Interactions, now: float, half_lives: Array) -> Self:
-        nothing = np.zeros((len(half_lives), len(data)), np.float32), np.full(len(data), np.inf)
-        return cls(now, half_lives, *nothing).over(data, data)
-
-    def over(self, before: Interactions, seen: Interactions) -> Self:
-        """Return the visits of `seen`, given that these are those of `before`, over the same items.
-
-        Visits after `now` add to a known edge. So does an edge without a time, which is of `now`.
-        """
-        user = before.users.codes(seen.users)[seen.user_codes]
-        known = before.edge_positions(user, seen.item_codes)
-        counts, age = (
-            np.pad(self.counts, ((0, 0), (0, 1)))[:, known],
-            np.append(self.age, np.inf)[known],
-        )
-        if seen.events is not None:
-            edge, time = periods.Visits.of(seen)
-            past, since = time <= self.now, np.maximum(self.now - time, 0)
-            for row, half_life in zip(counts, self.half_lives, strict=True):
-                earlier = np.bincount(edge[past], np.exp2(-since[past] / half_life), len(seen))
-                row[:] = np.maximum(row, earlier) + np.bincount(edge[~past], minlength=len(seen))
-            np.minimum.at(age, edge, since)
-        undated = np.isinf(age)
-        counts[:, undated], age[undated] = 1, 0
-        return type(self)(self.now, self.half_lives, counts, age)
-
-    def take(self, edges: Array) -> Self:
-        return replace(self, counts=self.counts[:, edges], age=self.age[edges])
-
-    def saved(self) -> Tree:
-        return {
-            "now": self.now,
-            "half_lives": self.half_lives,
-            "counts": self.counts,
-            "age": self.age,
-        }
-
-    @classmethod
-    def restore(cls, record: Record, edges: int) -> Self:
-        half_lives = record.array("half_lives", None)
-        counts = record.array("counts", len(half_lives), edges)
-        return cls(float(record["now"]), half_lives, counts, record.array("age", edges))
+        """A visit after `now`, as in a fold-in, is of that moment."""
+        edge, time = data.visits
+        since, age = np.maximum(now - time, 0), np.full(len(data), np.inf)
+        np.minimum.at(age, edge, since)
+        counts = [np.bincount(edge, np.exp2(-since / half), len(data)) for half in half_lives]
+        return cls(now, half_lives, np.array(counts, np.float32), age)

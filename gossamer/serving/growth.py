@@ -120,7 +120,7 @@ def calendar_forecast(data: Interactions, horizon: float) -> CalendarForecast:
 
 def _arrivals(data: Interactions) -> dict[str, Array]:
     """Return when each user, item and edge was first seen."""
-    visits = periods.Visits.of(data)
+    visits = data.visits
     vertices = {"users": data.user_codes[visits.edge], "items": data.item_codes[visits.edge]}
     return {
         name: pd.Series(visits.time).groupby(codes).min().to_numpy()

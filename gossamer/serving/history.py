@@ -66,7 +66,9 @@ def read_history(
     matrix, _ = merge(user[kept], item[kept], value[kept], shape, model.implicit, None)
     if model.kind == "binary":
         matrix.data[:] = 1
-    events = (rows.events or _undated(model, rows)) if model.schema.columns.get("time") else None
+    events = model.events and (rows.events or _undated(model, rows))
+    if events is not None and not forget:
+        events = model.events_of(users).joined(events)
     return Interactions(users, model.items, matrix, model.kind, None, model.schema, events)
 
 

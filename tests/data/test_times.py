@@ -78,7 +78,7 @@ def test_times_follow_cores_and_stay_out_of_random_splits():
     frame = pd.DataFrame(rows, columns=["user", "item", "time"]).eval("time = @START + @DAY * time")
     data = gs.Interactions.from_frame(frame)
     assert periods.span(k_core(data, 2)) == (START, START + 5 * DAY)
-    assert periods.Visits.of(data.transpose()).repeats.sum() == 1
+    assert data.transpose().visits.repeats.sum() == 1
     assert [rule().split(data).train.events for rule in (LookupHeldout, PerUser)] == [None, None]
     assert gs.Interactions.from_frame(frame, time=False).events is None
     assert np.array_equal(data.binary().events.time, data.events.time)

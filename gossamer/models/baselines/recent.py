@@ -32,7 +32,8 @@ class RecentScorer(Scorer):
     """
 
     seen: Interactions
-    recency: Recency
+    now: float
+    half_life: float
     trend: ItemScorer
     own: bool
     repeating: bool
@@ -42,7 +43,7 @@ class RecentScorer(Scorer):
         return self.own or self.repeating
 
     def facts(self) -> dict[str, Any]:
-        return {"half_life": in_words(self.recency.half_lives[0]), "repeats": self.repeats}
+        return {"half_life": in_words(self.half_life), "repeats": self.repeats}
 
     def predict(self, user: Array, item: Array) -> dict[str, Array]:
         if not self.own:
@@ -52,7 +53,8 @@ class RecentScorer(Scorer):
 
     @cached_property
     def _own_scores(self) -> Array:
-        return np.append(1 + self.recency.counts[0].astype(float), 0)
+        counts = Recency.of(self.seen, self.now, np.array([self.half_life])).counts
+        return np.append(1 + counts[0].astype(float), 0)
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
         popular = self.trend.top(user, items, seen, n)
@@ -62,11 +64,11 @@ class RecentScorer(Scorer):
         return top_among(self.score, user, offered, seen, n)
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:
-        return replace(self, seen=seen, recency=self.recency.over(self.seen, seen))
+        return replace(self, seen=seen)
 
     def saved(self) -> Tree:
-        trend = {"scores": self.trend.scores, "repeating": self.repeating}
-        return trend | {"recency": self.recency.saved()}
+        numbers = {"now": self.now, "half_life": self.half_life, "repeating": self.repeating}
+        return numbers | {"scores": self.trend.scores}
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,7 +94,7 @@ class Trending(Settings):
         first, now = periods.span(data)
         ahead, repeating = (
             periods.usual_horizon(now - first) or 1.0,
-            periods.Visits.of(data).repeating,
+            data.visits.repeating,
         )
         half_life = as_seconds(self.half_life) if self.half_life else ahead
         for period in last_periods(data, ahead, int(not self.half_life), repeating or self._own):
@@ -106,15 +108,18 @@ class Trending(Settings):
     def _scorer(
         self, data: Interactions, now: float, half_life: float, ahead: float
     ) -> RecentScorer:
-        recency = Recency.of(data, now, np.array([half_life, _TRENDING * ahead]))
-        visits = np.bincount(data.item_codes, recency.counts[int(self._own)], data.n_items + 1)
+        recency = Recency.of(data, now, np.array([_TRENDING * ahead if self._own else half_life]))
+        visits = np.bincount(data.item_codes, recency.counts[0], data.n_items + 1)
         trend = ItemScorer(scores=visits / max(visits.sum(), 1e-300))
-        return RecentScorer(seen=data, recency=recency, trend=trend, own=self._own, repeating=False)
+        return RecentScorer(
+            seen=data, now=now, half_life=half_life, trend=trend, own=self._own, repeating=False
+        )
 
     def restore(self, seen: Interactions, record: Record) -> Fit[RecentScorer]:
         scorer = RecentScorer(
             seen=seen,
-            recency=Recency.restore(record.part("recency"), len(seen)),
+            now=float(record["now"]),
+            half_life=float(record["half_life"]),
             trend=ItemScorer(scores=record.array("scores", seen.n_items + 1)),
             own=self._own,
             repeating=bool(record["repeating"]),

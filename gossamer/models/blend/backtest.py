@@ -31,13 +31,13 @@ def backtested(
 ) -> BlendScorer | None:
     """Return the blend of `members` for the next `ahead` seconds, or None if time does not help."""
     data = members.seen
-    repeats = periods.Visits.of(data).repeating
+    repeats = data.visits.repeating
     examples, traits, active = [], [], []
     for period in last_periods(data, ahead, _PERIODS, repeats):
         timeline = Timeline.of(period.train, period.now, ahead, repeats)
         then = replace(refitted(period.train), time=timeline)
         examples.append(Examples.of(then, period, seed))
-        traits.append(timeline.user_traits)
+        traits.append(timeline.habits.user_traits)
         active.append(period.active)
     combination = _learned(pooled(examples), repeats, seed)
     if not (repeats or combination):
@@ -47,7 +47,9 @@ def backtested(
         members=replace(members, time=now),
         combination=combination or Combination.of_time(now.visits_per_user),
         hidden=np.zeros(data.n_items, bool),
-        outlook=Outlook.of(traits or [now.user_traits], active or [now.lately], seed),
+        outlook=Outlook.of(
+            traits or [now.habits.user_traits], active or [now.habits.users["idle"] <= 1], seed
+        ),
     )
     if not examples:
         return scorer
@@ -81,7 +83,7 @@ def _with_hazards(scorer: BlendScorer, period: Period, data: Interactions, ahead
     users = np.arange(0, train.n_users, -(-train.n_users // _MOST_USERS), dtype=np.int32)
     codes = scorer.top(users, None, scorer.left_out(users), min(_LISTED, train.n_items)).codes
     user, item = np.repeat(users, (codes >= 0).sum(axis=1)), codes[codes >= 0]
-    visits, first = periods.Visits.of(data), np.full(len(data) + 1, np.inf)
+    visits, first = data.visits, np.full(len(data) + 1, np.inf)
     later = visits.time > period.now
     np.minimum.at(first, visits.edge[later], visits.time[later] - period.now)
     pairs = data.users.codes(train.users)[user], data.items.codes(train.items)[item]

@@ -10,8 +10,8 @@ from scipy.special import expit
 from gossamer.arrays import Array
 from gossamer.io.archive import Record, Tree
 from gossamer.models.blend import network
+from gossamer.models.blend.habits import USER_TRAITS
 from gossamer.models.blend.network import Network
-from gossamer.models.blend.timeline import USER_TRAITS
 
 _UNITS, _STEPS = 8, 500  # of the network that says who comes back
 _MULTIPLES = np.geomspace(1e-3, 1e3, 241)  # the multiples of a hazard among which one is sought
@@ -25,7 +25,7 @@ class Outlook:
     Attributes
     ----------
     activity : Network
-        The log odds that a user has any event in the next period, from `Timeline.user_traits`.
+        The log odds that a user has any event in the next period, from `Habits.user_traits`.
     lengths, hazards : ndarray
         Over a length, in periods, a pair's cumulative hazard is this many times that of one period.
     """

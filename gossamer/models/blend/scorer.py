@@ -56,7 +56,7 @@ class BlendScorer(Scorer):
     def facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = {"signals": ", ".join(self.combination.sources)}
         if (time := self.members.time) is not None:
-            now = as_date(time.recency.now)
+            now = as_date(time.now)
             facts |= {"as_of": now, "horizon": in_words(time.ahead), "repeats": self.repeats}
         return facts | {"converged": self.members.nmf.fitted.converged}
 
@@ -116,7 +116,7 @@ class BlendScorer(Scorer):
         assert outlook is not None
         # Nothing says when someone without a history will come, so they are taken to be here.
         active, known = np.ones(len(user)), self.members.user_degrees[user] > 0
-        active[known] = outlook.active(time.user_traits[:, user[known]])
+        active[known] = outlook.active(time.habits.user_traits[:, user[known]])
         chances = {"probability": active * odds / (1 + odds), "active": active}
         length = horizon / time.ahead if horizon else 1
         return {name: outlook.within(chance, length) for name, chance in chances.items()}
@@ -180,11 +180,12 @@ class BlendScorer(Scorer):
         ids = Ids(np.arange(len(nearest) + 1))
         edges = seen.with_edges(ids, seen.items, rows, history.indices[kept], history.data[kept])
         described = members.users and members.users.taken(np.repeat(user, len(ids)))
-        folded = replace(members, time=None).fold(edges, self.hidden, described)
-        if members.time is not None:
-            recency = members.time.recency.take(seen.matrix.indptr[user] + kept)
-            folded = replace(folded, time=replace(members.time, seen=edges, recency=recency))
-        stand_ins = replace(self, members=folded, lists=None)
+        if seen.events is not None:
+            log = seen.events_of(Ids(seen.users[user]))
+            log = log.take(np.tile(np.arange(len(log.time)), len(ids)))
+            stand_in = np.repeat(ids.values, len(log.time) // len(ids))
+            edges = replace(edges, events=replace(log, users=ids, user=stand_in))
+        stand_ins = replace(self, members=members.fold(edges, self.hidden, described), lists=None)
         log_odds = np.log(stand_ins.score(ids.values, np.repeat(item, len(ids))))
         order = np.argsort(log_odds[:-1], kind="stable")
         places, falls = nearest[order], log_odds[-1] - log_odds[order]

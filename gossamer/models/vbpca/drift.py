@@ -8,7 +8,7 @@ for times within the log and for times after it, as those who come later are oth
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from gossamer.arrays import Array, fields_only
 from gossamer.data import Interactions, periods
 from gossamer.data.events import DAY
 from gossamer.data.sampling import edge_uniforms
-from gossamer.inference.backtest import Recency, trend
+from gossamer.inference.backtest import trend
 from gossamer.inference.validation import inner_seed
 from gossamer.io.archive import Record, Tree
 from gossamer.models.vbpca.posterior import VBPCAPosterior
@@ -121,8 +121,7 @@ class Drift:
     `trend` is how many times likelier than usual each item is now to be looked at.
     """
 
-    seen: Interactions
-    recency: Recency
+    now: float
     users: Side
     items: Side
     weights: Array
@@ -130,32 +129,29 @@ class Drift:
 
     @classmethod
     def of(cls, fitted: Fitted, data: Interactions, weights: Array) -> Self:
-        recency = Recency.of(data, periods.span(data)[1], np.zeros(0))
-        pairs, values, age = _valued(data, recency)
+        now = periods.span(data)[1]
+        pairs, values, age = _valued(data, now)
         terms = _terms(fitted, values, *fitted.guide_moments(*pairs))
         sides = []
         for at, means in enumerate((fitted.posterior.users.mean, fitted.posterior.items.mean)):
             side = replace(Side.of(pairs[at], means, age, terms), usual=float(terms[1].mean()))
             newcomer = _newcomer(fitted, at, pairs, values, age, side.usual)
             sides.append(replace(side, newcomer=newcomer))
-        return cls(
-            data, recency, sides[0], sides[1], weights, trend(pairs[1], age, data.n_items + 1)
-        )
+        return cls(now, sides[0], sides[1], weights, trend(pairs[1], age, data.n_items + 1))
 
     def fold(self, fitted: Fitted, seen: Interactions) -> Self:
         """Return the drift of the users of `seen`."""
-        recency = self.recency.over(self.seen, seen)
-        pairs, values, age = _valued(seen, recency)
+        pairs, values, age = _valued(seen, self.now)
         terms = _terms(fitted, values, *fitted.guide_moments(*pairs))
         users = Side.of(pairs[0], fitted.posterior.users.mean, age, terms)
         users = replace(users, usual=self.users.usual, newcomer=self.users.newcomer)
-        return replace(self, seen=seen, recency=recency, users=users)
+        return replace(self, users=users)
 
     def shift(self, user: Array, item: Array, time: Array | None) -> Array:
         """Return what f gains at some times. NaN is now, and so is no time at all."""
         shift = self.present[0][user] + self.present[1][item]
         if time is not None and (dated := ~np.isnan(time)).any():
-            age = self.recency.now - time[dated]
+            age = self.now - time[dated]
             shift[dated] = self.users.gains(self.weights[0], user[dated], age)
             shift[dated] += self.items.gains(self.weights[1], item[dated], age)
         return np.asarray(shift)
@@ -169,15 +165,13 @@ class Drift:
         ]
 
     def saved(self) -> Tree:
-        parts: dict[str, Any] = {"users": self.users, "items": self.items, "recency": self.recency}
-        arrays = {"weights": self.weights, "trend": self.trend}
-        return {name: part.saved() for name, part in parts.items()} | arrays
+        sides = {"users": self.users.saved(), "items": self.items.saved()}
+        return sides | {"now": self.now, "weights": self.weights, "trend": self.trend}
 
     @classmethod
     def restore(cls, record: Record, seen: Interactions) -> Self:
         return cls(
-            seen,
-            Recency.restore(record.part("recency"), len(seen)),
+            float(record["now"]),
             Side.restore(record.part("users"), seen.n_users),
             Side.restore(record.part("items"), seen.n_items),
             record.array("weights", 2, 2, COVARIATES),
@@ -185,11 +179,11 @@ class Drift:
         )
 
 
-def _valued(data: Interactions, recency: Recency) -> tuple[Array, Array, Array]:
+def _valued(data: Interactions, now: float) -> tuple[Array, Array, Array]:
     """Return the two ends, the value and the age of each edge that is no pass."""
     valued = (data.values != 0) | (data.kind != "votes")
     pairs = np.array([data.user_codes[valued], data.item_codes[valued]])
-    return pairs, data.values[valued], recency.age[valued]
+    return pairs, data.values[valued], np.maximum(now - data.edge_times[valued], 0)
 
 
 def _newcomer(
@@ -237,7 +231,7 @@ def learned_weights(
     for at, held in enumerate((hidden, later)):
         user, item = users[data.user_codes[held]], items[data.item_codes[held]]
         if len(user) >= _LEAST_EDGES:
-            age = drift.recency.now - time[held]
+            age = drift.now - time[held]
             design = np.vstack(
                 [drift.users.covariates(user, age), drift.items.covariates(item, age)]
             )

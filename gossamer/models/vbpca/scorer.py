@@ -82,7 +82,7 @@ class VBPCAScorer(PosteriorScorer):
             "rank": self.rank,
             "effective_rank": effective_rank(self.principal),
         }
-        ranks |= {"as_of": as_date(self.drift.recency.now)} if self.drift else {}
+        ranks |= {"as_of": as_date(self.drift.now)} if self.drift else {}
         return ranks | {"converged": self.converged}
 
     def with_starts(self, starts: list[tuple[Any, Trace]]) -> Self:
