@@ -11,6 +11,7 @@ from gossamer.models.baselines.recent import Repeat, Trending
 from gossamer.models.baselines.settings import AlwaysUp, ItemMean, Popularity, Random
 from gossamer.models.blend.fit import BlendFit
 from gossamer.models.blend.settings import Blend
+from gossamer.models.blend.values.fit import ValueBlendFit
 from gossamer.models.graph_filter.settings import FilterFit, GraphFilter
 from gossamer.models.knn.fit import NeighbourFit
 from gossamer.models.knn.settings import ItemKNN
@@ -45,6 +46,7 @@ __all__ = [
     "SparseNMF",
     "Trending",
     "VBPCAFit",
+    "ValueBlendFit",
     "load",
 ]
 
@@ -69,12 +71,12 @@ class Entry:
 
 
 MODELS = [
-    Entry(VBPCA(), VALUED_KINDS, default=True),
+    Entry(VBPCA(), VALUED_KINDS),
     Entry(SparseNMF(), IMPLICIT_KINDS),
     Entry(ItemKNN(), VALUED_KINDS + IMPLICIT_KINDS),
     Entry(ItemKNN.tuned(), VALUED_KINDS, suffix=" tuned"),
     Entry(GraphFilter(), IMPLICIT_KINDS),
-    Entry(Blend(), IMPLICIT_KINDS, default=True),
+    Entry(Blend(), VALUED_KINDS + IMPLICIT_KINDS, default=True),
     Entry(Trending(), IMPLICIT_KINDS, timed=True),
     Entry(Repeat(), IMPLICIT_KINDS, timed=True),
     Entry(Popularity(), IMPLICIT_KINDS),

@@ -199,10 +199,11 @@ def against_peers():
                     "vbpca-py": partial(sweep, name, partial(peers.VBPCAPy, rank), 1, 5),
                 },
             )
+    for name in ("votes/vtaiwan", "votes/house", "ratings/movielens-small", "ratings/anime"):
         yield (
-            f"VBPCA fit and predict, {name}",
+            f"Blend fit and predict, {name}",
             {
-                "gossamer": partial(scored, name, [gs.VBPCA()]),
+                "gossamer": partial(scored, name, [gs.Blend()]),
                 "myFM": partial(scored, name, [peers.MyFM()]),
             },
         )

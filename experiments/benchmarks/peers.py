@@ -58,32 +58,45 @@ class HPF:
 
 
 class MyFM:
-    """Gibbs sampling at rank 16 with 200 draws, on one-hot users and items in two groups."""
+    """Gibbs sampling at rank 16 with 200 draws, and a probit, which for stars is ordered.
+
+    As in Bayesian SVD++, a user's features are their id and the items that they met, and an item's
+    are its id and the users who met it.
+    """
 
     def fit(self, data, seed):
         import myfm
 
-        def design(user, item):
-            def one_hot(codes, size):
-                rows = np.flatnonzero(codes >= 0)
-                return sparse.csr_matrix(
-                    (np.ones(len(rows)), (rows, codes[rows])), (len(codes), size)
-                )
+        def described(met):
+            """Return each vertex's features, and last none for an unknown one."""
+            weights = sparse.diags_array(np.maximum(met.sum(axis=1), 1) ** -0.5)
+            known = sparse.hstack([sparse.eye_array(met.shape[0]), weights @ met])
+            return sparse.csr_matrix(sparse.vstack([known, sparse.csr_array((1, known.shape[1]))]))
 
-            return sparse.hstack([one_hot(user, data.n_users), one_hot(item, data.n_items)], "csr")
+        met = data.binary().matrix
+        sides = described(met), described(met.T)
 
+        def blocks(*codes):
+            both = zip(codes, sides, strict=True)
+            return [myfm.RelationBlock(code % side.shape[0], side) for code, side in both]
+
+        levels, stars = np.unique(data.values, return_inverse=True)
         votes = data.kind == "votes"
-        model = (myfm.MyFMClassifier if votes else myfm.MyFMRegressor)(rank=16, random_seed=seed)
+        model = (myfm.MyFMClassifier if votes else myfm.MyFMOrderedProbit)(16, random_seed=seed)
         model.fit(
-            design(data.user_codes, data.item_codes),
-            data.values > 0 if votes else data.values,
+            None,
+            data.values > 0 if votes else stars,
+            X_rel=blocks(data.user_codes, data.item_codes),
             n_iter=200,
             n_kept_samples=195,
-            group_shapes=[data.n_users, data.n_items],
+            group_shapes=[data.n_users, data.n_items, data.n_items, data.n_users],
         )
-        if votes:
-            return predictor(data, lambda *pairs: 2 * model.predict_proba(design(*pairs)) - 1)
-        return predictor(data, lambda *pairs: model.predict(design(*pairs)))
+
+        def predict(*pairs):
+            chances = model.predict_proba(None, blocks(*pairs), n_workers=thread_count())
+            return 2 * chances - 1 if votes else chances @ levels
+
+        return predictor(data, predict)
 
 
 @dataclass(frozen=True)

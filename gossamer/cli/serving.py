@@ -21,12 +21,21 @@ Replace = Annotated[
 Labels = Annotated[Path | None, typer.Option(metavar="FILE", help="Items, with a title for each.")]
 
 
-def _with_settings(model: Any, settings: dict[str, Any]) -> Any:
+def _with_settings(model: Any, settings: dict[str, Any], valued: bool) -> Any:
     """Return an estimator with the settings that are not None; a blend passes them to its parts."""
     given = {name: value for name, value in settings.items() if value is not None}
-    first = {key.rpartition("__")[2]: key for key in reversed(model.get_params())}
+    keys = [k for k in model.get_params() if "__" not in k or k.startswith("vbpca__") == valued]
+    first = {key.rpartition("__")[2]: key for key in reversed(keys)}
     _refuse_others(model, given, first)
     return model.set_params(**{first[name]: value for name, value in given.items()})
+
+
+def _default_model(data: Any, engine: str | None) -> str:
+    from gossamer.estimators import MODELS
+
+    if engine is not None and not data.implicit:
+        return "vbpca"  # a blend has no choice of engine
+    return next(one.settings.name for one in MODELS if one.default and data.kind in one.kinds)
 
 
 def _refuse_others(model: Any, given: dict[str, Any], accepted: Any) -> None:
@@ -42,7 +51,7 @@ def fit(
     output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="A .nc file.")],
     model: Annotated[
         str | None,
-        typer.Option(help="vbpca (for votes and ratings), blend (for the rest), nmf, knn, ..."),
+        typer.Option(help="blend (the default), vbpca, nmf, knn, ..."),
     ] = None,
     rank: Annotated[int | None, typer.Option(help="The number of components.")] = None,
     starts: Annotated[int | None, typer.Option(help="The sparse NMF's random starts.")] = None,
@@ -72,7 +81,7 @@ def fit(
     reading: Reading,
 ) -> None:
     """Fit a model to a file, and save it."""
-    from gossamer.estimators import MODELS, by_name
+    from gossamer.estimators import by_name
 
     common.check_output(output, file, user_covariates, item_covariates)
     if model is not None:
@@ -93,13 +102,8 @@ def fit(
         if scheduler is None and workers is None:
             data = common.read(file, (earlier.reading_options if add else {}) | reading)
             data = gs.concat(earlier.seen, data) if add else data
-            model = (
-                model
-                or (add and earlier.settings.name)
-                or next(
-                    one.settings.name for one in MODELS if one.default and data.kind in one.kinds
-                )
-            )
+            valued = not data.implicit
+            model = model or (earlier.settings.name if add else _default_model(data, engine))
         else:
             able = [
                 n for n, m in by_name().items() if "client" in inspect.signature(m.fit).parameters
@@ -108,13 +112,13 @@ def fit(
                 raise GossamerError(
                     f"A fit on a cluster needs --model {' or --model '.join(able)}."
                 )
-            data = file
+            data, valued = file, False
             options |= {
                 "client": stack.enter_context(gs.connect(scheduler, workers)),
                 "reading": reading,
             }
         same = add and model == earlier.settings.name
-        estimator = _with_settings(earlier.settings if same else by_name()[model], settings)
+        estimator = _with_settings(earlier.settings if same else by_name()[model], settings, valued)
         _refuse_others(estimator, options, inspect.signature(estimator.fit).parameters)
         fitted = estimator.fit(data, seed=seed, **options)
         fitted.save(output)

@@ -155,6 +155,7 @@ def upvote_check(fit: VBPCAFit, draws: int = 100, seed: int = 0) -> UpvoteCheck:
         Replicates. A fit by NUTS has one for each of its own draws.
     seed : int
     """
+    fit = getattr(fit, "vbpca", fit)
     if not isinstance(fit, VBPCAFit) or fit.seen.kind != "votes":
         raise GossamerError("upvote_check needs a fit of VBPCA to votes.")
     require_count("draws", draws, least=20)

@@ -33,7 +33,7 @@ def component_items(
     require_count("components", components)
     if isinstance(fit, NMFFit):
         table = fit.components(n).drop(columns="rank").rename(columns={"share": "value"})
-    elif isinstance(fit, VBPCAFit):
+    elif isinstance(getattr(fit, "vbpca", fit), VBPCAFit):
         table = _ends(fit, n)
     else:
         raise GossamerError("Only a fit of VBPCA or of SparseNMF has components.")

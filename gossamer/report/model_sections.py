@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gossamer.errors import GossamerError
-from gossamer.estimators import NMFFit, VBPCAFit
+from gossamer.estimators import NMFFit, ValueBlendFit, VBPCAFit
 from gossamer.evaluation import Comparison, Evaluation, verdicts
 from gossamer.report.component_plots import component_items, draw_components
 from gossamer.report.model_plots import plot_map, plot_relevance
@@ -37,6 +37,7 @@ _MODELS = {
     "Blend": "combines SparseNMF, ItemKNN and GraphFilter",
     **_BASELINES,
 }
+_OF_VALUES = {"Blend": "corrects VBPCA by its errors on similar items and users"}
 _METRICS = {
     "error": "Error is the share of held-out votes that are predicted wrongly; up and down are the "
     "accuracies on each kind of vote, and class avg is their mean.",
@@ -50,7 +51,9 @@ def main_fit(evaluation: Evaluation) -> tuple[str, VBPCAFit | NMFFit]:
     """Return the name and the fit of the best model that has components."""
     compared = evaluation.comparison
     for name in compared.table.index:
-        if isinstance(fit := compared.results[name].fit, VBPCAFit | NMFFit):
+        if isinstance(fit := compared.results[name].fit, ValueBlendFit):
+            return "VBPCA", fit.vbpca
+        if isinstance(fit, VBPCAFit | NMFFit):
             return name, fit
     return "SparseNMF", evaluation.graph
 
@@ -72,7 +75,8 @@ def require_variety(evaluation: Evaluation, *, heldout: bool) -> None:
 def best(section: Section, evaluation: Evaluation) -> None:
     compared = evaluation.comparison
     section.table = evaluation.scores()
-    glossary = [f"{name} {what}" for name, what in _MODELS.items() if name in compared.results]
+    models = _MODELS if compared.heldout.implicit else _MODELS | _OF_VALUES
+    glossary = [f"{name} {what}" for name, what in models.items() if name in compared.results]
     section.notes += [_METRICS[compared.metric], *(["; ".join(glossary) + "."] if glossary else [])]
     section.notes.append(" ".join(compared.describe().splitlines()))
     require_variety(evaluation, heldout=True)

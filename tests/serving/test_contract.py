@@ -29,6 +29,7 @@ MODELS = {
     "knn binary": (gs.ItemKNN(), "binary"),
     "graph filter": (gs.GraphFilter(), "binary"),
     "blend": (gs.Blend(SMALL_NMF), "counts"),
+    "blend votes": (gs.Blend(vbpca=gs.VBPCA(rank=4)), "votes"),
     "always up": (gs.AlwaysUp(), "votes"),
     "random": (gs.Random(), "ratings"),
     "popularity": (gs.Popularity(), "binary"),

@@ -1,4 +1,4 @@
-"""The sparse NMF, k-NN and the graph filter together."""
+"""The settings of a blend, and the fitting of one to counts or binary data."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -26,11 +26,14 @@ from gossamer.models.blend.members import Factors, Members
 from gossamer.models.blend.outlook import Outlook
 from gossamer.models.blend.scorer import STORED_LENGTH, BlendScorer
 from gossamer.models.blend.timeline import Timeline
+from gossamer.models.blend.values.fit import ValueBlendFit
+from gossamer.models.blend.values.training import fit_values
 from gossamer.models.graph_filter.settings import GraphFilter
 from gossamer.models.knn.settings import ItemKNN
 from gossamer.models.nmf.fit import NMFFit
 from gossamer.models.nmf.scorer import NMFScorer
 from gossamer.models.nmf.settings import SparseNMF
+from gossamer.models.vbpca.settings import VBPCA
 from gossamer.progress import task
 from gossamer.serving.covariates import read_covariates
 from gossamer.serving.settings import Settings
@@ -45,11 +48,14 @@ _MOST_EDGES_WITH_LISTS = 2_000_000  # beyond it, listing for all users takes lon
 
 @dataclass(frozen=True, repr=False)
 class Blend(Settings):
-    """The sparse NMF, k-NN and the graph filter, combined as held-out users show to be best.
+    """Several models, combined as held-out data shows to be best.
 
-    A small network learns from the members' scores which items such users take. A member that adds
-    nothing is dropped, and if the network is no better than the best member, that one serves alone.
-    Votes and ratings are fitted as binary data: who met what.
+    For clicks, purchases and plays, a small network learns from the scores of the sparse NMF, k-NN
+    and the graph filter which items users take. A member that adds nothing is dropped, and if the
+    network is no better than the best member, that one serves alone.
+
+    For votes and ratings, VBPCA is corrected by what the nearest items and users say about its
+    errors, and the fit is a `ValueBlendFit`. To model who met what instead, fit `data.binary()`.
 
     Parameters
     ----------
@@ -62,6 +68,8 @@ class Blend(Settings):
         is popular now, each user's latest items and, where people come back to them, their own.
     horizon : str or timedelta, optional
         The length of that period: by default 14 days, or a tenth of a shorter log.
+    vbpca : VBPCA
+        The member for votes and ratings, to which the first three do not apply.
     """
 
     nmf: SparseNMF = field(default_factory=SparseNMF)
@@ -69,16 +77,18 @@ class Blend(Settings):
     filter: GraphFilter = field(default_factory=GraphFilter)
     time: bool = True
     horizon: str | timedelta | None = None
+    vbpca: VBPCA = field(default_factory=VBPCA)
 
     name: ClassVar = "blend"
 
     def __post_init__(self) -> None:
         require_choice("time", self.time, (True, False))
         object.__setattr__(self, "horizon", as_text(self.horizon))
-        members = self.nmf, self.knn, self.filter
-        if not all(map(isinstance, members, (SparseNMF, ItemKNN, GraphFilter))):
+        members = self.nmf, self.knn, self.filter, self.vbpca
+        if not all(map(isinstance, members, (SparseNMF, ItemKNN, GraphFilter, VBPCA))):
             raise GossamerError(
-                "Blend takes a SparseNMF, an ItemKNN and a GraphFilter, in that order."
+                "Blend takes a SparseNMF, an ItemKNN and a GraphFilter, in that order. "
+                "For votes and ratings, it takes vbpca=VBPCA(...)."
             )
 
     def fit(
@@ -88,9 +98,9 @@ class Blend(Settings):
         *,
         user_covariates: Any = None,
         item_covariates: Any = None,
-        start: BlendFit | NMFFit | None = None,
+        start: Any = None,
         checkpoint: Any = None,
-    ) -> BlendFit:
+    ) -> BlendFit | ValueBlendFit:
         """Fit the members, and learn their combination.
 
         Parameters
@@ -100,14 +110,23 @@ class Blend(Settings):
         user_covariates, item_covariates : frame or path, optional
             A table with an id in each row, and numbers or categories. Ids that have covariates and
             no edges become part of the fit, so that a new item can be listed.
-        start : BlendFit or NMFFit, optional
-            An earlier fit to part of the data, from which the sparse NMF goes on. What a blend
-            learned is kept as well, until the edges have grown by half since it learned that.
+        start : fit, optional
+            An earlier fit to part of the data, from which the sparse NMF or VBPCA goes on. What a
+            blend learned is kept as well, until the edges have grown by half since then.
         checkpoint : optional
-            It serves the sparse NMF; see `SparseNMF.fit`.
+            It serves the sparse NMF or VBPCA; see `SparseNMF.fit`.
         """
-        data, settings = training_data(data, seed), self.nmf
+        data = training_data(data, seed, keep_empty=True)
         data = data if self.time else data.without_times()
+        if not data.implicit:
+            if (self.nmf, self.knn, self.filter) != (SparseNMF(), ItemKNN(), GraphFilter()):
+                raise GossamerError(
+                    f"A Blend of {data.kind} has no sparse NMF, ItemKNN or graph filter to set, "
+                    "only vbpca=VBPCA(...). To model who met what, fit data.binary()."
+                )
+            covariates = {"user_covariates": user_covariates, "item_covariates": item_covariates}
+            return fit_values(self, data, seed, start, checkpoint, **covariates)
+        data, settings = training_data(data, seed), self.nmf
         users = read_covariates(user_covariates, "user", data)
         items = read_covariates(item_covariates, "item", data)
         if start is None:
@@ -210,7 +229,9 @@ class Blend(Settings):
         members = self._members(scorer, train, whole.chosen, seed)
         return members.described(whole.users_of(train), items)
 
-    def restore(self, seen: Interactions, record: Record) -> BlendFit:
+    def restore(self, seen: Interactions, record: Record) -> BlendFit | ValueBlendFit:
+        if not seen.implicit:
+            return ValueBlendFit.restore(self, seen, record)
         knn: Any = self.knn.restore(seen, record.part("knn")).scorer
         factors: Any = Factors.of(None, seen, knn.train)  # type: ignore[arg-type]
         nmf = self.nmf.restore(factors.edges, record.part("nmf")).scorer
