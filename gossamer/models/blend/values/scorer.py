@@ -28,11 +28,17 @@ _SHORTLIST_PER_PLACE, _SHORT_LIST = 5, 20
 _PAIRS_AT_ONCE = 2**20
 
 
+def times_for(vbpca: VBPCAScorer, edges: Interactions) -> Array | None:
+    return edges.edge_times if vbpca.timed and edges.events is not None else None
+
+
 def residuals_of(vbpca: VBPCAScorer, seen: Interactions) -> Residuals:
     edges = seen.without_passes(keep_ids=True)
-    errors = np.empty(len(edges), np.float32)
+    errors, time = np.empty(len(edges), np.float32), times_for(vbpca, edges)
     for part in spans(len(edges), _PAIRS_AT_ONCE):
-        predicted = vbpca.predict(edges.user_codes[part], edges.item_codes[part])
+        predicted = vbpca.predict_at(
+            edges.user_codes[part], edges.item_codes[part], None if time is None else time[part]
+        )
         errors[part] = edges.values[part] - predicted["mean"]
     return Residuals(edges, errors)
 
@@ -76,10 +82,14 @@ class ValueBlendScorer(Scorer):
         return {side: near.fold(history, earlier) for side, near in found.items()}
 
     def predict(self, user: Array, item: Array) -> Predicted:
-        return self.corrected(self.vbpca.predict(user, item), user, item)
+        return self.predict_at(user, item, None)
 
-    def corrected(self, predicted: Predicted, user: Array, item: Array) -> Predicted:
-        """Return the blend's predictions, given VBPCA's."""
+    @property
+    def timed(self) -> bool:
+        return self.vbpca.timed
+
+    def predict_at(self, user: Array, item: Array, time: Array | None) -> Predicted:
+        predicted = self.vbpca.predict_at(user, item, time)
         if self.correction is None:
             return predicted
         degrees = degrees_of(self.history, self.train, user, item)

@@ -13,7 +13,12 @@ from gossamer.inference.validation import inner_seed
 from gossamer.models.blend.values.correction import Correction, Examples, learned, level_of
 from gossamer.models.blend.values.fit import ValueBlendFit
 from gossamer.models.blend.values.neighbours import SIDES, Neighbours
-from gossamer.models.blend.values.scorer import ValueBlendScorer, degrees_of, residuals_of
+from gossamer.models.blend.values.scorer import (
+    ValueBlendScorer,
+    degrees_of,
+    residuals_of,
+    times_for,
+)
 from gossamer.models.vbpca.fit import VBPCAFit
 from gossamer.models.vbpca.settings import VBPCA
 from gossamer.progress import task
@@ -30,7 +35,8 @@ def _examples(fit: VBPCAFit, held: Interactions) -> Examples:
     """Ask a fit and its neighbours about edges that it has not seen."""
     user = fit.users.codes(held.users)[held.user_codes]
     item = fit.items.codes(held.items)[held.item_codes]
-    train, predicted = residuals_of(fit.scorer, fit.seen), fit.scorer.predict(user, item)
+    predicted = fit.scorer.predict_at(user, item, times_for(fit.scorer, held))
+    train = residuals_of(fit.scorer, fit.seen)
     sums = (Neighbours.of(train, side).sums(user, item, np.asarray) for side in SIDES)
     degrees = degrees_of(train, train, user, item)
     return Examples(held.values, level_of(predicted), predicted["sd"], degrees, *sums)
