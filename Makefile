@@ -3,7 +3,7 @@ BIN := .venv/bin
 LOWEST_TESTS := $(wildcard tests/data tests/io tests/cli) tests/test_progress.py \
 	tests/report/test_page.py $(patsubst %,tests/serving/test_%.py,contract datatree storage)
 
-.PHONY: demo test test-lowest lint docs bench
+.PHONY: demo test test-lowest lint docs bench bench-lists
 
 demo: .venv/installed
 	$(BIN)/gossamer demo -o demo
@@ -25,6 +25,10 @@ docs: .venv/tools
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m experiments.benchmarks.benchmark $(ARGS)
+
+bench-lists: .venv-bench/installed
+	.venv-bench/bin/python -m experiments.benchmarks.serving
+	.venv-bench/bin/python -m experiments.benchmarks.tuned_peers
 
 .venv/installed: setup.cfg constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -8,7 +8,6 @@ import sys
 import tempfile
 import time
 from functools import partial
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -163,7 +162,7 @@ def command(name, line, cold=False):
 
 
 def against_peers():
-    gowalla, ranking = "implicit/gowalla", ("movietweetings", "citeulike-a", "anime")
+    gowalla = "implicit/gowalla"
     for rank in (32, 128):
         yield (
             f"NMF sweep, rank {rank}, gowalla",
@@ -172,22 +171,13 @@ def against_peers():
                 "hpfrec": partial(sweep, gowalla, partial(peers.HPF, rank), 1, 5),
             },
         )
-    for name in ranking[1:]:
+    for name in ("citeulike-a", "anime"):
         fit_time = partial(scored, f"implicit/{name}", timed=["fit_seconds"])
         yield (
             f"NMF to hpfrec's NDCG, {name}",
             {
                 "gossamer": partial(fit_time, [gs.SparseNMF(100, 1, max_sweeps=24, tol=0)]),
                 "hpfrec": partial(fit_time, [peers.HPF(100)]),
-            },
-        )
-    grid = [ALS(*point) for point in product((32, 128), (3, 30, 100), (2, 10, 30))]
-    for name in ranking:
-        yield (
-            f"Blend, {name}",
-            {
-                "gossamer": partial(scored, f"implicit/{name}", [gs.Blend()]),
-                "ALS, best of 18 on test": partial(scored, f"implicit/{name}", grid),
             },
         )
     for name in ("votes/epinions", "ratings/anime"):

@@ -1,10 +1,12 @@
-"""Lists of ratings and votes, the evidence for similar items, and the time of a request."""
+"""Lists of ratings and votes, similar items, Blend's chances and shortlist, and request times."""
 
 import time
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 import gossamer as gs
@@ -19,6 +21,9 @@ SIMILAR = {
     "ratings/movielens-small": (gs.VBPCA(),),
 }
 SHRINKAGES = 0, 3, 10, 30, 100
+BLENDED = [f"implicit/{name}" for name in ("movietweetings", "citeulike-a", "anime", "gowalla")]
+CHANCES = 0, 0.03, 0.1, 0.3, 1  # the edges of the bins
+EXACT_USERS = 300
 TIMED = "implicit/citeulike-a"
 REQUESTS = 300
 
@@ -67,6 +72,32 @@ def shared_users(name, model, quick, seed):
     return row
 
 
+def chances_and_shortlist(name, quick, seed):
+    """Hide a fifth of each user's edges, so that the history is to grow by a quarter."""
+    split = gs.evaluation.PerUser(0.8).split(split_of(name, quick).train, seed + 1)
+    fit, later = gs.Blend().fit(split.train, seed), split.heldout.to_frame()[["user", "item"]]
+
+    def with_hits(lists):
+        return lists.merge(later.assign(taken=1.0), how="left").fillna({"taken": 0.0})
+
+    listed = with_hits(fit.recommend())
+    listed["stated"] = fit.predict(listed[["user", "item"]])["probability"]
+    bins = listed.groupby(pd.cut(listed["stated"], CHANCES).astype(str))
+    chances = bins[["stated", "taken"]].mean().assign(pairs=bins.size())
+    chances.loc["all"] = listed["stated"].mean(), listed["taken"].mean(), len(listed)
+
+    users = np.random.default_rng(seed).permutation(fit.users.values)[:EXACT_USERS]
+    every = pd.MultiIndex.from_product([users, fit.items.values], names=["user", "item"])
+    short = with_hits(fit.recommend(users))
+    exact = with_hits(fit.recommend(users, candidates=every.to_frame(index=False)))
+    shared = len(short.merge(exact, on=["user", "item"])) / len(exact)
+    hits = {"hits": short["taken"].sum(), "exact hits": exact["taken"].sum()}
+    return {
+        "chances": chances.reset_index(names="bin").assign(data=name).to_dict("records"),
+        "shortlist": {"data": name, "shared": shared, **hits},
+    }
+
+
 def our_requests(fit, train, users):
     ids, rows = train.users[users].tolist(), train.matrix[users]
     seen = np.split(train.items[rows.indices], rows.indptr[1:-1])
@@ -97,10 +128,13 @@ def request_times(quick, seed):
 
     train = split_of(TIMED, quick).train
     users = np.random.default_rng(seed).integers(train.n_users, size=3 if quick else REQUESTS)
-    models = {"Blend": gs.Blend(), "SparseNMF": gs.SparseNMF(4 if quick else 128, 1)}
-    served = {
-        name: our_requests(one.fit(train, seed), train, users) for name, one in models.items()
+    blend = gs.Blend().fit(train, seed)
+    fits = {
+        "Blend": blend,
+        "Blend without kept lists": replace(blend, scorer=replace(blend.scorer, lists=None)),
+        "SparseNMF": gs.SparseNMF(4 if quick else 128, 1).fit(train, seed),
     }
+    served = {name: our_requests(fit, train, users) for name, fit in fits.items()}
     rows = []
     with threadpool_limits(1, "blas"):  # as implicit's manual asks
         if find_spec("implicit"):
@@ -117,7 +151,7 @@ def request_times(quick, seed):
 
 
 def main():
-    parts = "liked", "similar", "times"
+    parts = "liked", "similar", "blend", "times"
     experiment = Experiment(
         "serving", __doc__, lambda parser: parser.add_argument("--only", choices=parts)
     )
@@ -133,6 +167,13 @@ def main():
         cases = [(name, model) for name, models in SIMILAR.items() for model in models][first]
         rows = [step(["similar", *case], partial(shared_users, *case, *given)) for case in cases]
         experiment.table("similar", rows)
+    if "blend" in wanted:
+        found = [
+            step(["blend", name], partial(chances_and_shortlist, name, *given))
+            for name in BLENDED[first]
+        ]
+        experiment.table("chances", [row for one in found for row in one["chances"]])
+        experiment.table("shortlist", [one["shortlist"] for one in found])
     if "times" in wanted:
         experiment.table("times", step("times", partial(request_times, *given)))
 
