@@ -28,7 +28,7 @@ class _State:
         self.lock = threading.Lock()
         self.pyro = threading.RLock()
         self.blas_holders = 0
-        self.blas_limit: Any = None
+        self.blas_threads: list[int] = []
 
 
 _state = _State()
@@ -73,7 +73,7 @@ def thread_count() -> int:
 
 def each(task: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:
     """Return `task` of every block, in order. A call from inside a task stays on its thread."""
-    helpers = min(thread_count(), len(blocks)) - 1
+    helpers = min(thread_count(), len(blocks)) - 1 if len(blocks) > 1 else 0
     if helpers < 1 or getattr(_state.local, "busy", False):
         return [task(block) for block in blocks]
     results: list[Any] = [None] * len(blocks)
@@ -114,11 +114,11 @@ def spans(length: int, size: int) -> list[slice]:
 
 
 @cache
-def _blas() -> Any:
+def _blas() -> list[Any]:
     import scipy.linalg  # noqa: F401 (SciPy has a BLAS of its own, which must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 @contextmanager
@@ -127,7 +127,9 @@ def serial_blas() -> Iterator[None]:
     state = _state
     with state.lock:
         if not state.blas_holders:
-            state.blas_limit = _blas().limit(limits=1, user_api="blas")
+            state.blas_threads = [library.num_threads for library in _blas()]
+            for library in _blas():
+                library.set_num_threads(1)
         state.blas_holders += 1
     try:
         yield
@@ -135,7 +137,8 @@ def serial_blas() -> Iterator[None]:
         with state.lock:
             state.blas_holders -= 1
             if not state.blas_holders:
-                state.blas_limit.restore_original_limits()
+                for library, count in zip(_blas(), state.blas_threads, strict=True):
+                    library.set_num_threads(count)
 
 
 def _keep_libraries_within(count: int) -> None:
@@ -143,7 +146,7 @@ def _keep_libraries_within(count: int) -> None:
     import pyarrow
 
     pyarrow.set_cpu_count(min(pyarrow.cpu_count(), count))
-    for library in _blas().select(user_api="blas").lib_controllers:
+    for library in _blas():
         library.set_num_threads(min(library.num_threads, count))
 
 

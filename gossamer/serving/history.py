@@ -63,13 +63,23 @@ def read_history(
             rows = rows._replace(users=users, user=moved[rows.user])
     users, user, item, value, _ = rows if forget else _after_earlier(model, rows)
     kept, shape = (item >= 0) & ~hidden[item], (len(users), model.n_items)
-    matrix, _ = merge(user[kept], item[kept], value[kept], shape, model.implicit, None)
+    matrix = _matrix(user[kept], item[kept], value[kept], shape, model.implicit)
     if model.kind == "binary":
         matrix.data[:] = 1
     events = model.events and (rows.events or _undated(model, rows))
     if events is not None and not forget:
         events = model.events_of(users).joined(events)
     return Interactions(users, model.items, matrix, model.kind, None, model.schema, events)
+
+
+def _matrix(
+    user: Array, item: Array, value: Array, shape: tuple[int, int], add: bool
+) -> sparse.csr_array:
+    """Merge repeated pairs. One user without any, the usual request of a server, needs a sort."""
+    if shape[0] == 1 and len(set(item.tolist())) == len(item):
+        order, starts = item.argsort(), np.array([0, len(item)], np.int32)
+        return sparse.csr_array((value[order].astype(float), item[order], starts), shape)
+    return merge(user, item, value, shape, add, None)[0]
 
 
 def _undated(model: Interactions, rows: _Rows) -> Events:
@@ -135,6 +145,8 @@ def _plain_rows(model: Interactions, source: Any) -> _Rows | None:
     whole = model.kind in ("ratings", "weights") or (value == value.round()).all()
     if not (whole and item.min() >= 0 and sizes.min() > 0 and sizes.max() <= largest):
         return None
+    if not values and model.kind != "binary" and len(set(item.tolist())) < len(item):
+        return None  # whether rows without values are counted depends on how the model's were read
     ids = Ids(np.array([label], object if isinstance(label, str) else np.int64))
     return _Rows(ids, np.zeros(len(item), np.int32), item, value)
 

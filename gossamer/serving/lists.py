@@ -1,9 +1,11 @@
 """Lists of items or of users, and the tables that show them."""
 
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from gossamer.arrays import Array
 from gossamer.data import Ids
@@ -13,6 +15,36 @@ from gossamer.serving.choices import Choices
 from gossamer.serving.interest import ByInterest
 from gossamer.serving.lookup import Asked
 from gossamer.serving.scorer import Ranker, Scorer
+
+_HAS_BLOCKS = int(pd.__version__.partition(".")[0]) >= 3
+
+
+@cache
+def _header(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names, pd.StringDtype("pyarrow", np.nan))
+
+
+def _frame(columns: dict[str, Array]) -> pd.DataFrame:
+    """Return a table of numbers and text.
+
+    Pandas' own checks take longer than finding one user's list, and from version 3 it has a way
+    around them.
+    """
+    if not _HAS_BLOCKS:
+        return pd.DataFrame(columns, copy=False)
+    from pandas.api.internals import create_dataframe_from_blocks
+
+    header = _header(tuple(columns))
+
+    def block(values: Array) -> Any:
+        if values.dtype != object:
+            return values[None]
+        text = pa.array(values, pa.large_string())
+        return pd.arrays.ArrowStringArray(text, dtype=header.dtype)
+
+    blocks = [(block(values), np.array([at])) for at, values in enumerate(columns.values())]
+    index = pd.RangeIndex.from_range(range(len(next(iter(columns.values())))))
+    return create_dataframe_from_blocks(blocks, index, header.view())
 
 
 class Lists(NamedTuple):
@@ -26,7 +58,8 @@ class Lists(NamedTuple):
     @classmethod
     def of(cls, ranking: Ranking) -> "Lists":
         filled = ranking.codes >= 0
-        return cls(*np.nonzero(filled), ranking.codes[filled], {"score": ranking.scores[filled]})
+        rows, places = np.nonzero(filled)
+        return cls(rows, places, ranking.codes[filled], {"score": ranking.scores[filled]})
 
     def table(self, owner: str, owners: Asked | Array, listed: str, ids: Ids) -> pd.DataFrame:
         """Return a row for each entry. `owner` and `listed` name the two columns of ids."""
@@ -35,7 +68,7 @@ class Lists(NamedTuple):
         table |= self.columns
         if isinstance(owners, Asked):
             table[f"known_{owner}"] = owners.codes[self.rows] >= 0
-        return pd.DataFrame(table, copy=False)
+        return _frame(table)
 
 
 def ranking_table(

@@ -65,6 +65,7 @@ def test_the_quick_reading_of_one_user_agrees_with_the_full_one(kind, monkeypatc
     values = clustered("counts" if kind == "weights" else kind)
     fit = gs.Popularity().fit(gs.Interactions.from_frame(values, kind=kind))
     histories = [[(user, 17), (user, "7"), (user, 17)] for user in ("x", "u1", 3, "3", "", None)]
+    histories += [rows[:2] for rows in histories]
     for value in (1, -1, 0, 2, 2.5, np.nan, np.inf, "up", True, None):
         histories.append([("x", 17, 1), ("x", 7, value), ("x", 17, value)])
     histories += [

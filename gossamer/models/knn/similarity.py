@@ -32,9 +32,12 @@ class Product:
 
     def run(self, rows: Array, extra: Array | int, block: Callable[..., None]) -> None:
         """Call `block(part, scratch)` on runs of `rows`, each entry costing `extra` more."""
+        size = self.index.columns
+        if len(rows) == 1:  # dealing out the work would take longer than doing it
+            block(slice(0, 1), kernels.scratch_for(size))
+            return
         fresh = np.diff(rows, prepend=-1) != 0
         work = np.append(0, np.cumsum(self._work(rows) * fresh + extra))
-        size = self.index.columns
         parts = cut(work, _BLOCK_WORK + size) if len(rows) else []
 
         def with_scratch(part: slice) -> None:
@@ -115,7 +118,7 @@ class Cosine:
         index = self.index
         squares = index.values.astype(float) ** 2 * np.repeat(self.weights, index.degrees)
         totals = np.bincount(index.ends, squares, index.columns)
-        return np.maximum(totals + self._added(squares), 1e-300)
+        return np.asarray(np.maximum(totals + self._added(squares), 1e-300))
 
     def _added(self, squares: Array) -> float:
         return self.shrinkage and self.shrinkage * float(squares.mean())

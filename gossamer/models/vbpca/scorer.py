@@ -213,9 +213,9 @@ class VBPCAScorer(PosteriorScorer):
 
     @cached_property
     def _interest(self) -> Interest | None:
-        return self.exposure and interest(
-            self.exposure, self.designs[0], self.posterior, self.drift, self.cache
-        )
+        if self.exposure is None:
+            return None
+        return interest(self.exposure, self.designs[0], self.posterior, self.drift, self.cache)
 
     def interest(self) -> Interest | None:
         return self._interest
