@@ -20,6 +20,8 @@ _LEAD = "knn"  # its lists are the cheapest, and a few times their length hold w
 _SHORTLIST, _RANDOM_ITEMS = 64, 8
 # A network's hidden units and most steps. Choosing between sets of signals takes fewer of each.
 _FINAL, _TRIAL, _PLAIN = (48, 3000), (32, 1000), (0, 1000)
+# The NMF makes a fold-in several times as slow, so its gain must be clearer than the others'.
+_ERRORS_TO_STAY = {"nmf": 2.0}
 _LEAST_HITS = 30  # with fewer, nothing can be learned
 _LEAST_SLOPE = 0.01  # of the log odds on a lone member's score, which must never reverse its order
 _USERS_AT_ONCE = 256
@@ -143,8 +145,11 @@ def pooled(parts: Iterable[Examples]) -> Examples | None:
 
 
 def learned(examples: Examples, seed: int) -> Combination:
-    """Return the cheapest combination that held-out users cannot tell from the best."""
-    names, scores = cheapest(examples, list(SOURCES)[1:], seed)
+    """Return the cheapest combination that held-out users cannot tell from the best.
+
+    The lead's signals always stay: its shortlist has to be found anyway.
+    """
+    names, scores = cheapest(examples, [s for s in SOURCES if s not in ("degrees", _LEAD)], seed)
     best = max(examples.members, key=lambda name: examples.members[name].mean())
     if not examples.ahead(scores, examples.members[best]):
         return _alone(examples, best, seed)
@@ -157,9 +162,10 @@ def cheapest(examples: Examples, optional: Sequence[str], seed: int) -> tuple[li
     full = scores = examples.cross_validated(names, seed)
     for source in optional:
         fewer = [name for name in names if source_of(name) != source]
-        if fewer != names and not examples.ahead(
-            full, trial := examples.cross_validated(fewer, seed)
-        ):
+        if fewer == names:
+            continue
+        trial = examples.cross_validated(fewer, seed)
+        if not examples.ahead(full, trial, _ERRORS_TO_STAY.get(source, 1)):
             names, scores = fewer, trial
     return names, scores
 

@@ -8,11 +8,13 @@ from scipy.special import expit
 from gossamer.arrays import Array
 from gossamer.io.archive import Record
 
-# Adam, with a learning rate that falls to zero. Small data takes the fewest steps.
+# Adam. The learning rate falls to zero from _PACE over the root of the number of steps.
 _BATCH, _EPOCHS, _FEWEST_STEPS = 2048, 25, 200
-_LEARNING_RATE, _MEAN_DECAY, _SQUARE_DECAY = 0.02, 0.9, 0.99
+_PACE, _MEAN_DECAY, _SQUARE_DECAY = 0.6, 0.9, 0.99
 # The precision of a Gaussian prior on the hidden layer: few hits leave a plain regression.
 _PRECISION = 10.0
+# Over the number of hits, the variance below which a contrast of the signals is not magnified.
+_WHITENING_HITS = 100.0
 
 
 def compressed(signals: Array, cushions: Array) -> Array:
@@ -63,6 +65,19 @@ class Network:
         )
 
 
+def _whitening(centered: Array, hits: int) -> Array:
+    """Return the matrix that makes signals, shape (pairs, signals), about uncorrelated.
+
+    Signals are much alike, and most of what there is to learn lies in how they differ.
+    """
+    covariance = (centered.T @ centered).astype(float) / len(centered)
+    spread = np.sqrt(np.maximum(covariance.diagonal(), 1e-6))
+    variances, axes = np.linalg.eigh(covariance / np.outer(spread, spread))
+    ridge = _WHITENING_HITS / (hits + 1)
+    stretches = np.sqrt((1 + ridge) / (np.maximum(variances, 0) + ridge))
+    return np.asarray((axes * stretches) @ axes.T / spread[:, None], np.float32)
+
+
 def train(
     signals: Array, cushions: Array, hits: Array, units: int, most_steps: int, seed: int
 ) -> Network:
@@ -70,9 +85,11 @@ def train(
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(hits))
     inputs = compressed(signals, cushions)
-    center, spread = inputs.mean(axis=1), np.maximum(inputs.std(axis=1), 1e-3)
+    center = inputs.mean(axis=1)
+    inputs = inputs.T[order] - center
+    whitening = _whitening(inputs, hits.sum())
     # A last input of 1 carries the bias and the offsets.
-    inputs = np.column_stack([(inputs.T[order] - center) / spread, np.ones(len(hits), np.float32)])
+    inputs = np.column_stack([inputs @ whitening, np.ones(len(hits), np.float32)])
     hits = hits[order].astype(np.float32)
 
     # The linear weights, the hidden units' weights, and the output's, as views of one vector.
@@ -99,10 +116,10 @@ def train(
         slope = gradient(slice(at * len(hits) // batches, (at + 1) * len(hits) // batches))
         mean += (1 - _MEAN_DECAY) * (slope - mean)
         square += (1 - _SQUARE_DECAY) * (slope**2 - square)
-        rate = _LEARNING_RATE * (1 - step / steps) / (1 - _MEAN_DECAY**step)
+        rate = _PACE / steps**0.5 * (1 - step / steps) / (1 - _MEAN_DECAY**step)
         parameters -= rate * mean / (np.sqrt(square / (1 - _SQUARE_DECAY**step)) + 1e-8)
 
-    # The standardisation becomes part of the weights.
-    direct, hidden = linear[:-1] / spread, inner[:-1].T / spread
+    # The whitening becomes part of the weights.
+    direct, hidden = whitening @ linear[:-1], np.ascontiguousarray((whitening @ inner[:-1]).T)
     bias, offsets = float(linear[-1] - direct @ center), inner[-1] - hidden @ center
     return Network(cushions, direct, bias, hidden, offsets, outer.copy())

@@ -131,26 +131,32 @@ class BlendScorer(Scorer):
         if self.lists is not None and items is None and n <= STORED_LENGTH:
             history = self.left_out(user)
             if all(map(np.array_equal, seen.arrays[:2], history.arrays[:2])):
-                return Ranking(self.lists.codes[user, :n], self.lists.scores[user, :n])
+                codes, scores = self.lists
+                return Ranking(codes[user, :n], scores[user, :n].astype(float))
         depth = min(_SHORTLIST_PER_PLACE * max(n, STORED_LENGTH), seen.columns)
-        result, blocks = Ranking.empty(len(user), n), spans(len(user), BLOCK_NUMBERS // 4 // depth)
+        blocks = spans(len(user), BLOCK_NUMBERS // 4 // depth)
+        if len(blocks) == 1:
+            return self._reranked(user, items, seen, depth, n)
+        result = Ranking.empty(len(user), n)
         with task("ranking", len(blocks)) as advance:
             for rows in blocks:
-                some = seen if len(blocks) == 1 else Edges.of(seen.matrix()[rows])
-                found = self._reranked(user[rows], items, some, depth)
-                result.codes[rows], result.scores[rows] = found.codes[:, :n], found.scores[:, :n]
+                some = Edges.of(seen.matrix()[rows])
+                found = self._reranked(user[rows], items, some, depth, n)
+                result.codes[rows], result.scores[rows] = found
                 advance()
         return result
 
-    def _reranked(self, user: Array, items: Array | None, seen: Edges, depth: int) -> Ranking:
-        """Put a shortlist of `depth` items in order."""
+    def _reranked(
+        self, user: Array, items: Array | None, seen: Edges, depth: int, n: int
+    ) -> Ranking:
+        """Return the best `n` of a shortlist of `depth` items."""
         lead = self.members.rankers[str(self.combination.lead)]
         codes = lead.top(user, items, seen, depth).codes
         if more := self.members.cold_lists(user, items, seen, depth // _SHORTLIST_PER_PLACE + 1):
             codes = distinct(np.hstack([codes, *more]))
         filled, scores = codes >= 0, np.full(codes.shape, -np.inf)
         scores[filled] = self._odds(np.repeat(user, filled.sum(axis=1)), codes[filled])
-        order = np.arange(len(user))[:, None], np.argsort(-scores, axis=1, kind="stable")
+        order = np.arange(len(user))[:, None], np.argsort(-scores, axis=1, kind="stable")[:, :n]
         return Ranking(codes[order], scores[order])
 
     def continued(self, members: Members) -> Self:
@@ -167,7 +173,8 @@ class BlendScorer(Scorer):
         """Keep every user's list, so that asking for one is a look-up."""
         seen = self.members.seen
         length, users = min(STORED_LENGTH, seen.n_items), np.arange(seen.n_users, dtype=np.int32)
-        return replace(self, lists=self.top(users, None, self.left_out(users), length))
+        codes, scores = self.top(users, None, self.left_out(users), length)
+        return replace(self, lists=Ranking(codes, scores.astype(np.float32)))
 
     def reasons(self, user: Array, item: Array) -> tuple[Array, Array, Array, Array]:
         """Return the columns of `BlendFit.explain`, with the neighbours as codes."""

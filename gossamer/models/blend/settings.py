@@ -40,7 +40,7 @@ from gossamer.serving.settings import Settings
 from gossamer.threads import serial_blas
 
 # Beside the other members, a larger NMF than this added nothing on validation splits.
-_NMF_RANK, _NMF_STARTS = 64, 2
+_NMF_RANK, _NMF_STARTS = 64, 1
 _UNVALIDATED = {"weight": 0.5, "smoothing": 0.01}
 _MOST_GROWTH = 1.5
 _MOST_EDGES_WITH_LISTS = 2_000_000  # beyond it, listing for all users takes longer than the fit
@@ -60,7 +60,7 @@ class Blend(Settings):
     Parameters
     ----------
     nmf : SparseNMF
-        Unless they are given, its rank is at most 64 and its starts at most 2.
+        Unless they are given, its rank is at most 64, and it has one start.
     knn : ItemKNN
     filter : GraphFilter
     time : bool

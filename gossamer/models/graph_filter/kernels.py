@@ -4,7 +4,7 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.inference.kernels.compiling import inlined, kernel
-from gossamer.inference.kernels.simd import LANES, load, splat, store, total
+from gossamer.inference.kernels.simd import LANES, load, prefetch, splat, store, total
 
 Graph = tuple[Array, Array, Array]
 
@@ -63,9 +63,10 @@ def pair_terms(
 ) -> None:
     """Fill a column of `out` for each pair. A user's pairs should be next to each other.
 
-    Row 0 is the item's entry of A'A x, and row 1 that of V diag(gains[0]) V'x. Row 2 + b is that
-    of V diag(gains[1]) V'x over the vectors from bands[b] to bands[b + 1]. `overlaps` has a zero
-    for each user of A.
+    Row 0 is the item's entry of A'A x, which has a term for each of the item's users. Rows 1 to 4
+    are those terms' sum of squares, sum of fourth powers, largest, and number above zero. Row 5 is
+    the entry of V diag(gains[0]) V'x, and row 6 + b that of V diag(gains[1]) V'x over the vectors
+    from bands[b] to bands[b + 1]. `overlaps` has a zero for each user of A.
     """
     starts, others, values = by_item
     width = vectors.shape[1]
@@ -76,9 +77,18 @@ def pair_terms(
                 _reset(history, users[pair - 1], by_item, overlaps)
             _spread(history, user, scales, by_item, overlaps)
             _project(history, user, scales, vectors, projection)
-        local = np.float32(0.0)
+        if pair + 1 < len(items):
+            for k in range(0, width, LANES):
+                prefetch(vectors, items[pair + 1] * width + k)
+        local = squares = fourths = largest = np.float32(0.0)
+        count = 0
         for far in range(np.uintp(starts[item]), np.uintp(starts[item + 1])):
-            local += values[far] * overlaps[np.uintp(others[far])]
+            term = values[far] * overlaps[np.uintp(others[far])]
+            square = term * term
+            local, squares, fourths = local + term, squares + square, fourths + square * square
+            largest, count = max(largest, term), count + (term > 0)
+        out[0, pair], out[1, pair], out[2, pair] = local, squares, fourths
+        out[3, pair], out[4, pair] = largest, count
         whole = splat(0.0)
         for band in range(len(bands) - 1):
             part = splat(0.0)
@@ -86,5 +96,5 @@ def pair_terms(
                 product = load(projection, k) * load(vectors, item * width + k)
                 whole += product * load(gains, k)
                 part += product * load(gains, width + k)
-            out[2 + band, pair] = total(part)
-        out[0, pair], out[1, pair] = local, total(whole)
+            out[6 + band, pair] = total(part)
+        out[5, pair] = total(whole)

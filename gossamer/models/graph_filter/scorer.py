@@ -14,7 +14,7 @@ from gossamer.inference.kernels.simd import LANES, padded, padded_zeros
 from gossamer.inference.ranking import Ranking
 from gossamer.io.archive import Tree
 from gossamer.models.graph_filter.kernels import pair_terms
-from gossamer.models.graph_filter.spectrum import Spectrum, normalised, times
+from gossamer.models.graph_filter.spectrum import NORMALISATION, Spectrum, normalised, times
 from gossamer.models.likelihoods.events import weighted_history
 from gossamer.progress import task
 from gossamer.serving.scorer import ItemCache, Scorer, all_unless
@@ -61,7 +61,7 @@ class FilterScorer(Scorer):
 
     def saved(self) -> Tree:
         train = None if self.train is self.seen else saved_edges(self.train)
-        return self.facts() | vars(self.spectrum) | {"train": train}
+        return self.facts() | self.spectrum.saved() | {"train": train}
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:
         return replace(self, seen=seen)
@@ -115,25 +115,35 @@ class FilterScorer(Scorer):
     def signals(self, user: Array, item: Array) -> dict[str, Array]:
         """Return the score and its parts, for known pairs in which each user's are together.
 
-        Each is divided by the length of the user's history, so that users can be compared.
+        Each is divided by the length of the user's history, so that users can be compared. The
+        signals about `peers` are k-NN by user: how like this user the item's users are.
         """
         response, vectors, graph = self._response, self._vectors, self._graph
-        bands = np.minimum([0, *_BANDS.values()], vectors.shape[1]).astype(np.int64)
-        terms = np.empty((2 + len(_BANDS), len(user)), np.float32)
+        bands = self.cache.once(
+            "bands", lambda: np.minimum([0, *_BANDS.values()], vectors.shape[1]).astype(np.int64)
+        )
+        terms = np.empty((6 + len(_BANDS), len(user)), np.float32)
         given = self._history.arrays, response.history_scales, graph.flipped.arrays, vectors
         scratch = np.zeros(graph.rows, np.float32), np.empty(vectors.shape[1], np.float32)
         pairs = user.astype(np.int32, copy=False), item.astype(np.int32, copy=False)
         pair_terms(*given, response.gains, bands, *pairs, terms, *scratch)
-        terms *= response.item_scales[item] / self._norms[user]
-        local = np.float32(response.slope) * terms[0]
+        norms, users = self._norms[user], np.maximum(graph.flipped.degrees[item], 1)
+        scales = response.item_scales[item] / norms
+        local, spectral = response.slope * terms[0] * scales, terms[5:] * scales
+        # Times this, a user's term is about a cosine, whatever the item and the size of the graph.
+        to_cosine = (users * float(graph.rows)) ** NORMALISATION / norms
         return {
-            "score": local + terms[1],
+            "score": local + spectral[0],
             "local": local,
-            **dict(zip(_BANDS, terms[2:], strict=True)),
+            **dict(zip(_BANDS, spectral[1:], strict=True)),
+            "peers": terms[1] * to_cosine**2 / graph.rows,
+            "close_peers": terms[2] * to_cosine**4 / graph.rows,
+            "closest_peer": terms[3] * to_cosine,
+            "share_of_peers": terms[4] / users,
             # How much of an item the filter explains by the item itself, and who its users are.
             "leverage": response.leverage[item],
             "light_users": response.user_scales[item],
-            "rarity": self._norms[user] ** 2 / np.maximum(self._history.degrees[user], 1),
+            "rarity": norms**2 / np.maximum(self._history.degrees[user], 1),
         }
 
     def predict(self, user: Array, item: Array) -> dict[str, Array]:

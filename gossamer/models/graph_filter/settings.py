@@ -91,11 +91,10 @@ class GraphFilter(Settings):
             return check.tuned("validating the filter", scorer, ladders, start)
 
     def restore(self, seen: Interactions, record: Record) -> FilterFit:
-        values = record.array("values", None)
         scorer = FilterScorer(
             train=restored_training_edges(record, seen),
             seen=seen,
-            spectrum=Spectrum(values, record.array("vectors", seen.n_items, len(values))),
+            spectrum=Spectrum.restore(record, seen.n_items),
             ridge=float(record["ridge"]),
             popularity=float(record["popularity"]),
         )

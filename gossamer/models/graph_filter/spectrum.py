@@ -8,6 +8,7 @@ from gossamer.arrays import Array
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.edges import row_sums
 from gossamer.inference.kernels.simd import padded, padded_zeros
+from gossamer.io.archive import Record, Tree
 from gossamer.progress import task
 from gossamer.threads import each, serial_blas, spans, summed
 
@@ -56,10 +57,29 @@ def _orthonormal(columns: Array, most: int) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
-    """The leading eigenvalues of A'A, largest first, and their vectors, shape (items, rank)."""
+    """The leading eigenvalues of A'A, largest first, and their vectors.
+
+    The vectors are most of a saved model, so an item's row is kept as 16-bit `steps` of its own
+    `step_size`. Subspace iteration is far less exact than that.
+    """
 
     values: Array
-    vectors: Array
+    steps: Array
+    step_size: Array
+
+    @property
+    def vectors(self) -> Array:
+        """Shape (items, rank)."""
+        return np.asarray(self.steps * self.step_size[:, None])
+
+    def saved(self) -> Tree:
+        return dict(vars(self))
+
+    @classmethod
+    def restore(cls, record: Record, items: int) -> "Spectrum":
+        values = record.array("values", None)
+        steps = record.array("steps", items, len(values), kinds="i")
+        return cls(values, steps, record.array("step_size", items))
 
     @classmethod
     def of(cls, graph: Edges, rank: int, seed: int) -> "Spectrum":
@@ -73,4 +93,7 @@ class Spectrum:
                 advance()
             values, vectors = _orthonormal(times(graph.flipped, basis), rank)
         count = np.count_nonzero(values > _NEGLIGIBLE * values[0])
-        return cls(values[:count], np.ascontiguousarray(vectors[:, :count]))
+        vectors = vectors[:, :count]
+        step_size = np.maximum(np.abs(vectors).max(axis=1), 1e-30) / np.iinfo(np.int16).max
+        steps = np.rint(vectors / step_size[:, None]).astype(np.int16)
+        return cls(values[:count], steps, step_size)

@@ -17,6 +17,7 @@ from gossamer.serving.scorer import all_unless
 
 _TIE_BREAK = 1e-12  # below any score that a neighbour gives
 _PRIOR_USERS = 3  # who did not go on to the neighbour: an item with few users says little of that
+_FIRST_PLACE = 3  # places count from here, so that the first does not outweigh the next few
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -99,10 +100,12 @@ class ImplicitScorer(NeighbourScorer):
         return filled_up(reached, all_unless(items, seen), self._floor, seen)
 
     def signals(self, user: Array, item: Array) -> dict[str, Array]:
-        """Return the score, and two sums that only close neighbours reach.
+        """Return the score, and more of what the history's items say that have the item nearby.
 
-        `closest` adds up the cubes of the cosines, and `sequel` about those of the shares of each
-        neighbour's users who met the item. Each user's pairs are together, and none comes twice.
+        `closest` adds up the cubes of their cosines, and `sequel` about those of the shares of
+        their users who met the item. `count` counts them, `ranked` does so by the item's place
+        among their neighbours, and `nearest` is the largest cosine. Each user's pairs are together,
+        and none comes twice. With an unknown id among them, there is only the score.
         """
         if not self.by_item or min(user.min(), item.min()) < 0:
             return {"score": self.score(user, item) / self.unit}
@@ -110,11 +113,21 @@ class ImplicitScorer(NeighbourScorer):
         scales = self.cache.once(
             "sequel", lambda: np.float32(np.sqrt(degrees) / (degrees + _PRIOR_USERS)) ** 3
         )
-        sums, places = np.zeros((3, len(user)), np.float32), np.full(len(degrees), -1, np.int32)
-        given = self._product.queries.arrays, table.arrays, cosines, scales
+        discounts = 1 / np.arange(
+            _FIRST_PLACE, _FIRST_PLACE + min(self.k, table.columns), dtype="f4"
+        )
+        sums, places = np.zeros((len(user), 6), np.float32), np.full(len(degrees), -1, np.int32)
+        given = self._product.queries.arrays, table.arrays, cosines, scales, discounts
         neighbour_sums(*given, user.astype(np.int32), item.astype(np.int32), sums, places)
-        score = np.where(sums[0] > 0, sums[0] * self._lift[item], self._floor[item]) / self.unit
-        return {"score": score, "closest": sums[1], "sequel": sums[2] * self._degrees_to(1.5)[item]}
+        total, closest, sequel, count, ranked, nearest = sums.T
+        return {
+            "score": np.where(total > 0, total * self._lift[item], self._floor[item]) / self.unit,
+            "closest": closest,
+            "sequel": sequel * self._degrees_to(1.5)[item],
+            "count": count,
+            "ranked": ranked,
+            "nearest": nearest,
+        }
 
     def cosines(self, others: Array, item: Array) -> Array:
         """Return the similarity of one `item` to some others."""

@@ -145,15 +145,17 @@ def neighbour_sums(
     table: Graph,
     cosines: Array,
     scales: Array,
+    discounts: Array,
     users: Array,
     items: Array,
     out: Array,
     places: Array,
 ) -> None:
-    """Add up three terms over the history's items that have a pair's item in their row of `table`.
+    """Fill a row of `out` for each pair, from the history's items that have its item in `table`.
 
-    They are the table's value, the cube of its cosine, and that times the history item's `scales`.
-    A user's pairs are together, and none comes twice. `places` holds -1 for every item.
+    The columns are the sums of: the table's values, the cubes of the cosines, those times the
+    history item's `scales`, ones, and `discounts` by the item's place in the row. The last is the
+    largest cosine. A user's pairs are together, and none comes twice. `places` holds -1 throughout.
     """
     first = 0
     while first < len(users):
@@ -163,13 +165,18 @@ def neighbour_sums(
             stop += 1
         for edge in range(history[0][user], history[0][user + 1]):
             own, weight = history[1][edge], history[2][edge]
-            for far in range(np.uintp(table[0][own]), np.uintp(table[0][own + 1])):
+            low = np.uintp(table[0][own])
+            for far in range(low, np.uintp(table[0][own + 1])):
                 pair = places[np.uintp(table[1][far])]
                 if pair >= 0:
-                    cube = weight * cosines[far] * cosines[far] * cosines[far]
-                    out[0, np.uintp(pair)] += weight * table[2][far]
-                    out[1, np.uintp(pair)] += cube
-                    out[2, np.uintp(pair)] += cube * scales[own]
+                    at, cosine = np.uintp(pair), cosines[far]
+                    cube = weight * cosine * cosine * cosine
+                    out[at, 0] += weight * table[2][far]
+                    out[at, 1] += cube
+                    out[at, 2] += cube * scales[own]
+                    out[at, 3] += weight
+                    out[at, 4] += weight * discounts[far - low]
+                    out[at, 5] = max(out[at, 5], cosine)
         for pair in range(first, stop):
             places[items[pair]] = -1
         first = stop
