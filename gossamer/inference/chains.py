@@ -23,6 +23,7 @@ METROPOLIS_STEP = 2.4
 # The work of a sweep is counted as (edges + 10 vertices) x (rank + 2).
 _VERTEX_WORK, _WORK_PER_DRAW, _MOST_THIN = 10, 2.5e6, 2
 _WARMUP, _DRAWS, _LARGE_WORK = 50, 100, 1e7
+_LEAST_DRAWS = 20  # in each chain, so that two lie beyond each end of a 90% interval
 # Bytes of draws that a fit keeps, so that the next question needs no new run; and that
 # exploration waits for.
 _KEPT, _EXPLORED = 2**30, 2**28
@@ -89,7 +90,10 @@ class Chain(ABC):
         """
         thin = int(np.clip(patience * _WORK_PER_DRAW // self._work, 1, patience * _MOST_THIN))
         draws = _DRAWS // 2 if self._work > _LARGE_WORK else _DRAWS
-        asked = draws if count is None else -(-count // 2)
+        # Fewer draws that can be kept serve better than a new run for every question.
+        room = _KEPT // (2 * self.draw_bytes)
+        usual = min(draws, room) if room >= _LEAST_DRAWS else draws
+        asked = usual if count is None else -(-count // 2)
         return Plan(2, _WARMUP * (thin + 1), asked, int(np.clip(thin * draws // asked, 1, thin)))
 
     def run(self, plan: Plan, seed: int = 0) -> Iterator[Draw]:
@@ -110,7 +114,7 @@ class Chain(ABC):
         """Do as `run`, but keep the draws of the usual plan if there is room."""
         if plan != self.plan():
             return self.run(plan)
-        if self._kept is None and plan.count * self.draw_bytes < min(_KEPT, available() / 4):
+        if self._kept is None and plan.count * self.draw_bytes <= min(_KEPT, available() / 4):
             self._kept = list(self.run(plan))
         return self.run(plan) if self._kept is None else iter(self._kept)
 
