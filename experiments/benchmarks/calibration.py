@@ -1,113 +1,146 @@
-"""How often 90% intervals hold the truth, and the mean-field guide against NUTS.
+"""How often the default 90% intervals hold the truth, on data simulated from each model.
 
-Only identified quantities are scored: f for VBPCA, and the rate for the sparse NMF.
+No fit is told the true rank or any other setting. Only identified quantities are scored.
 """
 
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
 import gossamer as gs
 from experiments.harness import Experiment
-from gossamer.report.figures import new_figure
 
-KINDS = "ratings", "votes", "counts", "binary"
 SHAPES = {"shape_users": 0.5, "shape_items": 0.5}
-LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.9, 0.99])
-BUSY = 10
+# Each case's kind, the size of its processes, and the rest of its graph.
+CASES = {
+    "votes, small": ("votes", 50, {"rank": 3, "factors": 3, "exposure": 0, **SHAPES}),
+    "votes": ("votes", 160, {"rank": 3, "factors": 3, "exposure": 0, **SHAPES}),
+    "ratings, small": ("ratings", 50, {"rank": 3, "factors": 3, "exposure": 0, **SHAPES}),
+    "counts": ("counts", 80, {"rank": 3, **SHAPES}),
+    "binary": ("binary", 80, {"rank": 3, **SHAPES}),
+    "votes, by taste": ("votes", 60, {}),
+    "binary, 10 components": ("binary", 50, {}),
+}
+BUSY, PAIRS, NEW_SHARE = 10, 2000, 0.1
+EXPLORED, EXPLORATIONS = 40, 19  # users and items; a 20th draw is between 19 nine times in ten
+NOISE = 0.5  # the sd of a simulated rating
+REACH = 1.645  # sds of a normal on either side of a 90% interval
 
 
-def fitted(kind, size, rank, seed, **graph):
-    """Return a fit to data from its own model, and a function that gives pairs' true scores."""
-    graph |= {"seed": seed, "return_truth": True, "rank": rank, **SHAPES}
+def simulated(kind, size, graph, seed):
+    """Return data, its model with default settings, the truth, and a function for true scores."""
+    graph = {**graph, "size_users": size, "size_items": size, "seed": seed, "return_truth": True}
     if kind in ("counts", "binary"):
-        data, truth = gs.simulate.graphex(0.2, 0.2, size, size, kind=kind, **graph)
-        fit = gs.SparseNMF(rank, likelihood=kind, tol=1e-5, max_sweeps=2000, **SHAPES).fit(
-            data, seed
+        data, truth = gs.simulate.graphex(kind=kind, **graph)
+        users, items = truth.users.weights, truth.items.weights
+        return data, gs.SparseNMF(), truth, lambda user, item: (users[user] * items[item]).sum(1)
+    ratings = partial(gs.simulate.ratings, scale=None, noise=NOISE)
+    data, truth = (gs.simulate.votes if kind == "votes" else ratings)(**graph)
+    return data, gs.VBPCA(), truth, truth.scores
+
+
+def held(fit, true_scores, users, items):
+    """Return the share of some pairs whose interval holds the truth."""
+    table = fit.intervals(pd.DataFrame({"user": users, "item": items}))
+    return pd.Series(true_scores(users, items)).between(table.score_low, table.score_high).mean()
+
+
+def coordinates_held(fit, truth):
+    """Score `scores` and `loadings`, with the truth in the basis that is nearest to the fit's."""
+    users = truth.user_factors[fit.users.values]
+    users = users - users.mean(axis=0)
+    root = np.linalg.cholesky(users.T @ users / len(users))
+    users, items = users @ np.linalg.inv(root).T, truth.item_factors[fit.items.values] @ root
+    rank = min(fit.effective_rank, users.shape[1])
+    if not rank:
+        return {}
+    left, _, right = np.linalg.svd(items.T @ fit.loadings["mean"].values[:, :rank], False)
+    shares = {}
+    for name, true in (("scores", users), ("loadings", items)):
+        table = getattr(fit, name).isel(component=slice(rank))
+        shares[name] = float(
+            (abs(true @ left @ right - table["mean"]) < REACH * table["sd"]).mean()
         )
-        return fit, lambda user, item: (truth.users.weights[user] * truth.items.weights[item]).sum(
-            1
-        )
-    simulate = gs.simulate.votes if kind == "votes" else partial(gs.simulate.ratings, scale=None)
-    data, truth = simulate(
-        factors=rank, exposure=0, size_users=2 * size, size_items=2 * size, **graph
+    return shares
+
+
+def tree_held(fit, true_scores):
+    """Score the central 90% of the draws of the tree's pairs."""
+    posterior = fit.to_datatree(max_observations=PAIRS)["posterior"]
+    terms = posterior["rate" if "rate" in posterior else "f"].values
+    ends = np.quantile(fit.scorer.observation.as_score(terms), [0.05, 0.95], axis=(0, 1))
+    true = true_scores(posterior["pair_user"].values, posterior["pair_item"].values)
+    return pd.Series(true).between(*ends).mean()
+
+
+def explored_held(fit, true_scores, rng):
+    """Score the range of the scores that lists with `explore=True` give a pair."""
+    users, items = (rng.permutation(ids.values)[:EXPLORED] for ids in (fit.users, fit.items))
+    lists = pd.concat(
+        fit.recommend(users, EXPLORED, items, by="value", explore=True, seed=seed)
+        for seed in range(EXPLORATIONS)
     )
-    return gs.VBPCA(2 * rank, exposure=False).fit(data, seed), truth.scores
+    ends = lists.groupby(["user", "item"])["score"].agg(["min", "max"]).reset_index()
+    true = true_scores(ends["user"].to_numpy(int), ends["item"].to_numpy(int))
+    return pd.Series(true).between(ends["min"], ends["max"]).mean()
 
 
-def scores(fit, seed):
-    """Return draws of some observed pairs' scores, shape (draws, pairs), and those pairs."""
-    posterior = fit.to_datatree(draws=400, max_observations=5000, seed=seed)["posterior"]
-    if "rate" in posterior:
-        draws = posterior["rate"]
-    else:
-        draws = fit.posterior.likelihood.center + fit.posterior.likelihood.scale * posterior["f"]
-    pairs = posterior["pair_user"].values, posterior["pair_item"].values
-    return draws.values.reshape(-1, draws.sizes["pair"]), pairs
-
-
-def covered(draws, truth, level=0.9):
-    low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
-    return (low <= truth) & (truth <= high)
-
-
-def coverage(kind, size, seed):
-    fit, truth = fitted(kind, size, 3, seed)
-    draws, (user, item) = scores(fit, seed)
-    hit = covered(draws, truth(user, item))
-    busy = np.minimum(fit.seen.user_degrees[user], fit.seen.item_degrees[item]) >= BUSY
-    row = {"data": kind, "edges": len(fit.seen), "all_pairs": hit.mean()}
-    row |= {"busy_pairs": hit[busy].mean(), "other_pairs": hit[~busy].mean()}
-    return row, [covered(draws, truth(user, item), level).mean() for level in LEVELS]
-
-
-def against_nuts(kind, seed, chains):
-    # On a small sparse graph ARD drops every factor, and the two would agree trivially.
-    dense = {"sigma_users": -3, "sigma_items": -3} if kind in ("ratings", "votes") else {}
-    fit, truth = fitted(kind, 60 if dense else 10, 2, seed, **dense)
-    exact = fit.sample(seed=seed, **chains)
-    (field, pairs), (draws, _) = scores(fit, seed), scores(exact, seed)
-    every = pd.MultiIndex.from_product([fit.users, fit.items], names=["user", "item"]).to_frame()
-    return {
-        "data": kind,
-        "edges": len(fit.seen),
-        "rank": fit.rank,
-        "correlation": fit.predict(every)["mean"].corr(exact.predict(every)["mean"]),
-        "sd_ratio": np.median(field.std(axis=0) / draws.std(axis=0)),
-        "coverage_mean_field": covered(field, truth(*pairs)).mean(),
-        "coverage_nuts": covered(draws, truth(*pairs)).mean(),
-        "nuts_mixed": exact.converged,
+def coverage(kind, size, graph, seed):
+    data, model, truth, true_scores = simulated(kind, size, graph, seed)
+    fit, rng = model.fit(data, seed), np.random.default_rng(seed)
+    share, pick = partial(held, fit, true_scores), partial(rng.choice, size=PAIRS)
+    edge, user, item = pick(len(data)), pick(data.n_users), pick(data.n_items)
+    busy = (np.flatnonzero(d >= min(BUSY, d.max())) for d in (data.user_degrees, data.item_degrees))
+    row = {
+        "edges": len(data),
+        "its_edges": share(data.user_codes[edge], data.item_codes[edge]),
+        "all_pairs": share(user, item),
+        "busy_pairs": share(*map(pick, busy)),
+        "tree": tree_held(fit, true_scores),
+        "explore": explored_held(fit, true_scores, rng),
     }
+    if kind in ("votes", "ratings"):
+        row |= coordinates_held(fit, truth)
+    if kind == "ratings":
+        table = fit.predict(pd.DataFrame({"user": user, "item": item}))
+        values = pd.Series(rng.normal(true_scores(user, item), NOISE))
+        row["values"] = values.between(table.low, table.high).mean()
+    return row
+
+
+def new_user_coverage(kind, size, graph, seed):
+    """Score users who are folded into a fit that was saved and loaded."""
+    data, model, _, true_scores = simulated(kind, size, graph, seed)
+    frame, rng = data.to_frame(), np.random.default_rng(seed)
+    new = (rng.random(data.n_users) < NEW_SHARE)[frame.user]
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / "fit.nc"
+        model.fit(gs.Interactions.from_frame(frame[~new], kind=kind), seed).save(path)
+        fit = gs.load(path).fold_in(frame[new])
+        users, items = (rng.choice(ids.values, PAIRS) for ids in (fit.users, fit.items))
+        return {"new_users": held(fit, true_scores, users, items)}
 
 
 def main():
-    experiment = Experiment("calibration", __doc__)
-    quick, seed = experiment.quick, experiment.seed
-    figure, (panel,) = new_figure()
-    rows, repeats = [], range(seed, seed + (1 if quick else 3))
-    for kind in KINDS:
-        runs = [
-            experiment.step(
-                ["coverage", kind, at], partial(coverage, kind, 25 if quick else 80, at)
-            )
-            for at in repeats
-        ]
-        rows += [row for row, _ in runs]
-        panel.plot(LEVELS, np.mean([curve for _, curve in runs], axis=0), "o-", ms=3, label=kind)
-    experiment.table("coverage", pd.DataFrame(rows).groupby("data", sort=False).mean())
-    panel.axline((0, 0), slope=1, color="grey", linewidth=0.8)
-    panel.set(xlabel="level of the interval", ylabel="share that holds the truth")
-    panel.legend(frameon=False)
-    experiment.figure("coverage", figure)
+    def configure(parser):
+        parser.add_argument("cases", nargs="*", default=list(CASES), help="by default, all")
 
-    chains = {"warmup": 100, "draws": 120, "max_tree_depth": 6}
-    chains = {"warmup": 5, "draws": 5, "chains": 1, "max_tree_depth": 2} if quick else chains
-    rows = [
-        experiment.step(["nuts", kind, chains], partial(against_nuts, kind, seed, chains))
-        for kind in KINDS
-    ]
-    experiment.table("against_nuts", rows)
+    experiment = Experiment("calibration", __doc__, configure)
+    quick, rows = experiment.quick, []
+    for name in ["ratings, small"] if quick else experiment.args.cases:
+        kind, size, graph = CASES[name]
+        for seed in range(experiment.seed, experiment.seed + (1 if quick else 10)):
+            row = {"data": name}
+            for measure in (coverage, new_user_coverage):
+                job = partial(measure, kind, 12 if quick else size, graph, seed)
+                row |= experiment.step([measure.__name__, name, seed], job)
+            rows.append(row)
+    graphs = pd.DataFrame(rows).groupby("data", sort=False)
+    experiment.table("coverage", graphs.mean())
+    experiment.table("standard_errors", graphs.sem().drop(columns="edges"))
 
 
 if __name__ == "__main__":
