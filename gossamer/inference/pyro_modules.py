@@ -25,7 +25,7 @@ Pairs: TypeAlias = tuple[Any, Any]
 
 def tensor(values: Any) -> Tensor:
     """Copy numbers to float64: in float32, gamma draws of a small shape underflow."""
-    return torch.tensor(np.asarray(values, np.float64))
+    return torch.tensor(np.asarray(values, np.float64, order="C"))
 
 
 def parameter(values: Any, constraint: constraints.Constraint = constraints.real) -> Tensor:

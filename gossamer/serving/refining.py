@@ -75,7 +75,8 @@ def _scorer(
         return replace(stock, seen=fit.seen) if was_own else stock
     kept = {name: draws for name, draws in drawn.items() if own.owners[name] != "edge"}
     own = replace(own, model=own.model.copy(), kept=kept)
-    stock = replace(stock, seen=None)  # the stock model's chain knows nothing of this one
+    # The guide alone: the stock model's chain and its drift know nothing of this model.
+    stock = stock.of_users(np.arange(fit.seen.n_users))
     guide = type(fit.guide())
     return OwnScorer(
         stock=stock, own=own, kind=fit.seen.kind, guide=guide, training=(fit.seen, stock)

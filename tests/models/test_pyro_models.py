@@ -15,7 +15,8 @@ from pyro.infer import SVI, Predictive, Trace_ELBO, TraceMeanField_ELBO
 from scipy import integrate, stats
 
 import gossamer as gs
-from gossamer.models.vbpca.model import IndependentNormal
+from gossamer.inference import products
+from gossamer.models.vbpca.distributions import IndependentNormal, ShearedNormal
 
 USERS, ITEMS = 24, 16
 VBPCA = {
@@ -212,3 +213,37 @@ def test_a_plain_fit_and_its_data_tree_load_no_torch():
         ".to_datatree(); assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_sheared_normal_is_torchs_multivariate_normal(monkeypatch):
+    monkeypatch.setattr(products, "_LEAST_NUMBERS", 0)
+    loc, scale, shear = parts = (torch.rand(3, 5, 3, dtype=torch.float64) + 0.3).requires_grad_()
+    root = torch.eye(3).repeat(5, 1, 1).double()
+    root[:, [1, 2, 2], [0, 0, 1]] = shear
+
+    def answers(law):
+        torch.manual_seed(0)
+        drawn, several = law.rsample(), law.expand([2, 5]).rsample()
+        values = [drawn, several, *map(law.log_prob, (drawn, several)), law.variance, law.entropy()]
+        return values, [
+            torch.autograd.grad(v.sin().sum(), parts, retain_graph=True) for v in values
+        ]
+
+    theirs = dist.MultivariateNormal(loc, scale_tril=scale[..., None] * root)
+    torch.testing.assert_close(answers(ShearedNormal(loc, scale, shear)), answers(theirs))
+
+
+def test_compiled_products_have_the_values_and_derivatives_of_gathered_rows(monkeypatch):
+    monkeypatch.setattr(products, "_LEAST_NUMBERS", 0)
+    torch.manual_seed(0)
+    left, right = (torch.randn(n, 3, dtype=torch.float64, requires_grad=True) for n in (6, 4))
+    rows, columns = torch.randint(6, [15]), torch.randint(4, [15])
+
+    def across(left, right):
+        return products.pair_products(left, rows, right, columns)
+
+    torch.testing.assert_close(across(left, right), (left[rows] * right[columns]).sum(-1))
+    assert torch.autograd.gradcheck(across, (left, right))
+    assert torch.autograd.gradgradcheck(across, (left, right))
+    with pytest.raises(IndexError):
+        across(left[:2], right)

@@ -12,6 +12,7 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.inference.draws import Draw
+from gossamer.inference.products import pair_products
 from gossamer.inference.pyro_modules import EdgeModel, Pairs
 from gossamer.models.ggp.model import GGPVertices
 from gossamer.models.likelihoods.poisson import Poisson, Presence
@@ -71,8 +72,8 @@ class NMFModel(EdgeModel):
         user_mass = self.users(users, item_mass.sum(-2, keepdim=True) + self.items.leftover_mass)
         pyro.factor("unseen_silence", -self.users.leftover_mass @ self.items.leftover_mass)
         with self.edges(users, pairs) as (user, item, value):
-            parts = user_mass.index_select(-2, user) * item_mass.index_select(-2, item)
-            rate = pyro.deterministic("rate", parts.sum(-1) + LEAST_RATE, event_dim=0)
+            rate = pair_products(user_mass, user, item_mass, item) + LEAST_RATE
+            rate = pyro.deterministic("rate", rate, event_dim=0)
             if value is not None:
                 pyro.factor("not_silent", rate)
             drawn: Tensor = pyro.sample("value", self.distribution(rate), obs=value)

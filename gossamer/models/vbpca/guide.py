@@ -18,6 +18,7 @@ from gossamer.inference.pyro_modules import (
     rows_of,
     tensor,
 )
+from gossamer.models.vbpca.distributions import ShearedNormal
 from gossamer.models.vbpca.model import GaussianVertices, VBPCAModel
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide, VertexPrior
 
@@ -60,11 +61,10 @@ class GaussianGuide(LocalModule):
 
     def root(self, rows: Tensor | None = None) -> Tensor:
         """Return the full guide's Cholesky roots, shape (rows, rank + 1, rank + 1)."""
-        scale, shear = rows_of(self.scale, rows), rows_of(self.shear, rows)
-        size = scale.shape[1]
-        a, b = torch.tril_indices(size, size, -1, device=scale.device)
-        unit = torch.eye(size).to(scale).flatten().expand(len(scale), -1)
-        return scale[..., None] * unit.index_copy(1, a * size + b, shear).view(-1, size, size)
+        return self._full(rows).scale_tril
+
+    def _full(self, rows: Tensor | None) -> ShearedNormal:
+        return ShearedNormal(*(rows_of(part, rows) for part in (self.mean, self.scale, self.shear)))
 
     @property
     def spread(self) -> Tensor:
@@ -79,11 +79,11 @@ class GaussianGuide(LocalModule):
             guide = dist.MultivariateNormal(self.coefficients.T, scale_tril=self.coefficient_root)
             pyro.sample(f"{self.name}_coefficients", guide)
         with pyro.plate(f"{self.name}s", len(self.features), subsample=rows, dim=-1):
-            mean = rows_of(self.mean, rows)
             if self.diagonal:
-                vertices = dist.Normal(mean, rows_of(self.scale, rows)).to_event(1)
+                mean, scale = rows_of(self.mean, rows), rows_of(self.scale, rows)
+                vertices = dist.Normal(mean, scale).to_event(1)
             else:
-                vertices = dist.MultivariateNormal(mean, scale_tril=self.root(rows))
+                vertices = self._full(rows)
             pyro.sample(f"{self.name}_vector", vertices)
 
     @torch.no_grad()

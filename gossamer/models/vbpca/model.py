@@ -9,11 +9,12 @@ import pyro.distributions as dist
 import torch
 from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor
-from torch.distributions import constraints, register_kl
+from torch.distributions import constraints
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.inference.draws import Draw
+from gossamer.inference.products import pair_products
 from gossamer.inference.pyro_modules import (
     EdgeModel,
     LocalModule,
@@ -23,20 +24,8 @@ from gossamer.inference.pyro_modules import (
     rows_of,
 )
 from gossamer.models.likelihoods.base import Likelihood
+from gossamer.models.vbpca.distributions import IndependentNormal
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide, VertexPrior
-
-
-class IndependentNormal(dist.Independent):
-    """`Normal.to_event(1)`, with an exact KL. For the stock class, Pyro silently samples it."""
-
-
-@register_kl(dist.MultivariateNormal, IndependentNormal)  # type: ignore[untyped-decorator]
-def _kl(guide: dist.MultivariateNormal, prior: IndependentNormal) -> Tensor:
-    root, normal = guide.scale_tril, prior.base_dist
-    squares = (root.square().sum(-1) + (guide.loc - normal.loc).square()) / normal.scale.square()
-    log_ratio = normal.scale.log() - root.diagonal(dim1=-2, dim2=-1).log()
-    divergence: Tensor = (log_ratio + (squares - 1) / 2).sum(-1)
-    return divergence
 
 
 class GaussianVertices(LocalModule):
@@ -176,4 +165,4 @@ def _products(users: Tensor, user: Tensor, items: Tensor, item: Tensor) -> Tenso
     """Return (factors, bias, 1) . (factors, 1, bias) for each pair."""
     left = torch.cat([users, torch.ones_like(users[..., :1])], -1)
     right = torch.cat([items[..., :-1], torch.ones_like(items[..., :1]), items[..., -1:]], -1)
-    return (left.index_select(-2, user) * right.index_select(-2, item)).sum(-1)
+    return pair_products(left, user, right, item)
