@@ -75,8 +75,8 @@ def _moving(guide: Any) -> list[Tensor]:
 def optimise(model: EdgeModel, guide: Any, steps: Steps, seed: int, device: str) -> Trace:
     """Train a model and a guide in place. The trace has the mean ELBO of each window of steps.
 
-    When two windows gain less than `tol` for each edge and sweep's worth of steps, the learning
-    rate falls. When it has fallen three times and that happens again, the fit has converged.
+    The learning rate falls when the bound levels off. When it has fallen three times, and two
+    windows gain less than `tol` for each edge and sweep's worth of steps, the fit has converged.
     """
     bounds: list[float] = []
     taken = levelled = since = 0
@@ -108,6 +108,8 @@ def optimise(model: EdgeModel, guide: Any, steps: Steps, seed: int, device: str)
                 advance()
             bounds.append(total / len(window))
             least = steps.tol * len(model.edge_user) * len(window) / _STEPS_PER_SWEEP
+            # A larger rate must earn more, for its noise costs more than the last gains bring.
+            least /= _SLOWDOWN ** max(_SLOWDOWNS - levelled, 0)
             since += taken > steps.held_steps
             # One window's gain is too noisy to judge by.
             if since > 2 and (bounds[-1] - bounds[-3]) / 2 < least:

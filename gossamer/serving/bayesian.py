@@ -193,7 +193,6 @@ class BayesianFit(Fit[Posterior_co]):
         draws: int = 200,
         max_observations: int = 20_000,
         seed: int = 0,
-        brief: bool = False,
     ) -> "xr.DataTree":
         """Return the posterior as a tree that ArviZ opens, with ids as coordinates.
 
@@ -207,8 +206,6 @@ class BayesianFit(Fit[Posterior_co]):
         max_observations : int
             If these vertices have more observations, a uniform sample of them is included.
         seed : int
-        brief : bool
-            Keep only 20 numbers in `posterior`, which is what a trace or a forest plot can show.
 
         Returns
         -------
@@ -221,4 +218,14 @@ class BayesianFit(Fit[Posterior_co]):
         require_count("draws", draws)
         require_count("max_observations", max_observations)
         require_count("seed", seed, least=0)
-        return datatree(self.scorer, self.seen, users, items, draws, max_observations, seed, brief)
+        return datatree(self.scorer, self.seen, users, items, draws, max_observations, seed)
+
+    def to_arviz(self, users: Any = None, items: Any = None, **options: Any) -> "xr.DataTree":
+        """Return `to_datatree` with a `posterior` so short that ArviZ can show all of it.
+
+        It keeps up to 20 numbers: the hyperparameters, a changed model's new sites, and three each
+        of the pairs, users and items. The other groups, and the arguments, are the same.
+        """
+        from gossamer.serving.datatree import brief
+
+        return brief(self.to_datatree(users, items, **options))

@@ -20,8 +20,9 @@ _SAMPLE = ("chain", "draw")
 _VERTEX_BYTES = 250_000_000  # with the default number of pairs, a tree then stays under 500 MB
 # ArviZ draws at most 40 panels, and some of its plots take two for each number.
 _BRIEF_NUMBERS, _BRIEF_ENTRIES = 20, 3
+_ID_AXES = "user", "item", "pair", "pair_user", "pair_item"
 _ONE_CHAIN = (
-    "Independent draws from one start's guide. They are no Markov chain, so R-hat and effective "
+    "Independent draws from a guide. They are no Markov chain, so R-hat and effective "
     "sample sizes say nothing about this fit."
 )
 
@@ -80,6 +81,10 @@ def _bounded(
     return chosen._replace(users=users, items=items)
 
 
+def _whole(values: Array) -> bool:
+    return bool(((values % 1 == 0) & (np.abs(values) < 2**31)).all())
+
+
 def _history(traces: list[Trace]) -> xr.Dataset:
     bounds = np.full((len(traces), max(len(trace.bounds) for trace in traces)), np.nan)
     for row, trace in zip(bounds, traces, strict=True):
@@ -104,19 +109,23 @@ def _posterior(
     return {name: (axes, values) for name, (axes, values) in variables.items() if values.any()}
 
 
-def _brief(posterior: xr.Dataset) -> xr.Dataset:
-    """Keep as few numbers as ArviZ's plots will show: a few of each variable but the factors."""
+def brief(tree: xr.DataTree) -> xr.DataTree:
+    """Do the work of `BayesianFit.to_arviz`. Factors go, since they are not identified."""
+    posterior = tree["posterior"].to_dataset().drop_dims("component")
     some = {
         axis: np.unique(np.linspace(0, length - 1, _BRIEF_ENTRIES).astype(int))
-        for axis, length in posterior.drop_dims("component").sizes.items()
-        if axis not in _SAMPLE
+        for axis, length in posterior.sizes.items()
+        if axis in _ID_AXES
     }
-    posterior, kept, room = posterior.drop_dims("component").isel(some), [], _BRIEF_NUMBERS
+    posterior, kept, room = posterior.isel(some), [], _BRIEF_NUMBERS
     for name, values in posterior.items():
         if (size := values[0, 0].size) <= room:
             kept.append(name)
             room -= size
-    return posterior[kept]
+    labels = posterior[["pair_user", "pair_item"]].coords
+    return xr.DataTree.from_dict(
+        {**tree.children, "posterior": posterior[kept].assign_coords(labels)}
+    )
 
 
 def datatree(
@@ -127,7 +136,6 @@ def datatree(
     count: int,
     most: int,
     seed: int,
-    brief: bool,
 ) -> xr.DataTree:
     """Do the work of `BayesianFit.to_datatree`."""
     rng, samples = np.random.default_rng(seed), scorer.samples
@@ -136,7 +144,7 @@ def datatree(
     width = (scorer.chain.rank if samples is None and scorer.chain else scorer.rank) + 2
     room = _VERTEX_BYTES // (4 * width * (count if samples is None else len(samples.users)))
     named = users is not None, items is not None
-    chosen = _bounded(chosen, named, 2 * _BRIEF_ENTRIES if brief else room, rng)
+    chosen = _bounded(chosen, named, room, rng)
     with serial_blas():
         drawn = scorer.replicates(chosen, count, rng)
     shape = drawn.draws.shape
@@ -162,10 +170,13 @@ def datatree(
     # arviz_stats.summary fails on a second coordinate of `pair`, so here each is its own axis.
     labels |= {"pair": pairs["pair"], "pair_user": pair_user, "pair_item": pair_item}
     posterior = xr.Dataset(variables, sample | labels, facts)
-    observed = {"value": ("pair", drawn.observed)}
+    data, replicated = drawn.observed, drawn.values
+    if _whole(data) and _whole(replicated):  # by which ArviZ knows to count, and not to smooth
+        data, replicated = data.astype(np.int32), replicated.astype(np.int32)
+    observed = {"value": ("pair", data)}
     groups = {
-        "posterior": _brief(posterior) if brief else posterior,
-        "posterior_predictive": by_pair(drawn.values),
+        "posterior": posterior,
+        "posterior_predictive": by_pair(replicated),
         "log_likelihood": by_pair(drawn.log_likelihood),
         "observed_data": xr.Dataset(observed, pairs, {"sampled_from": total}),
         "history": _history([trace for _, trace in scorer.starts]),

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
+import arviz as az
 import arviz_plots
 import arviz_stats
 import matplotlib.pyplot as plt
@@ -13,6 +14,7 @@ import xarray as xr
 from scipy import stats
 
 import gossamer as gs
+from gossamer.serving import datatree
 
 KINDS = ["ratings", "votes", "counts", "binary"]
 
@@ -122,3 +124,32 @@ def test_arviz_compares_plots_and_saves(tmp_path):
     trees["full"].to_netcdf(tmp_path / "tree.nc", engine="h5netcdf")
     with xr.open_datatree(tmp_path / "tree.nc", engine="h5netcdf") as back:
         np.testing.assert_array_equal(back["posterior"]["f"], trees["full"]["posterior"]["f"])
+
+
+def test_a_large_fit_keeps_a_sample_of_the_side_that_is_not_named(monkeypatch):
+    fit = fitted("counts")
+    monkeypatch.setattr(datatree, "_VERTEX_BYTES", limit := 3000)
+    posterior = fit.to_datatree(draws=10)["posterior"]
+    of_vertices = [v for v in posterior.values() if {"user", "item"} & set(v.dims)]
+    assert limit / 2 < sum(values.nbytes for values in of_vertices) <= limit
+    assert list(fit.to_datatree(fit.users, draws=10)["posterior"]["user"]) == list(fit.users)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", ["votes", "counts"])
+def test_arviz_needs_no_arguments(kind):
+    fit = fitted(kind)
+    whole, tree = (
+        method(fit.users[0], draws=40, max_observations=30)
+        for method in (fit.to_datatree, fit.to_arviz)
+    )
+    numbers = sum(values[0, 0].size for values in whole["posterior"].values())
+    for library in (az, arviz_stats):
+        assert len(library.summary(tree)) <= 20
+        assert len(library.summary(whole)) == numbers
+        assert len(library.compare({"a": whole, "b": tree})) == 2
+    old = az.__version__.startswith("0.")
+    for plot in (az.plot_trace, az.plot_forest, az.plot_ppc if old else az.plot_ppc_dist):
+        plot(tree)
+        assert any(panel.has_data() for panel in plt.gcf().axes)
+        plt.close("all")
