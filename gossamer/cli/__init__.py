@@ -10,7 +10,7 @@ import warnings
 import typer
 
 from gossamer import __version__
-from gossamer.cli import datasets, evaluating, graphs, serving
+from gossamer.cli import datasets, evaluating, graphs, opinions, serving
 from gossamer.errors import GossamerError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app = typer.Typer(
 for command in (
     *(evaluating.demo, datasets.info, evaluating.evaluate, evaluating.report),
     *(serving.fit, serving.predict, serving.recommend, serving.similar),
+    *(opinions.ideal_points, opinions.groups),
     *(datasets.split, graphs.sparsity, graphs.forecast, graphs.simulate),
 ):
     app.command()(command)

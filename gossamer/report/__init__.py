@@ -4,6 +4,7 @@ from gossamer.report.component_plots import component_items, plot_components
 from gossamer.report.data_plots import plot_activity, plot_values
 from gossamer.report.graph_plots import plot_degrees, plot_density, plot_forecast
 from gossamer.report.model_plots import plot_map, plot_relevance, plot_reliability
+from gossamer.report.opinion_plots import plot_groups, plot_ideal_points
 from gossamer.report.page import Report, report
 from gossamer.report.score_plots import (
     plot_edge_reliability,
@@ -23,6 +24,8 @@ __all__ = [
     "plot_density",
     "plot_edge_reliability",
     "plot_forecast",
+    "plot_groups",
+    "plot_ideal_points",
     "plot_map",
     "plot_relevance",
     "plot_reliability",

@@ -11,28 +11,45 @@ import pandas as pd
 from gossamer.arrays import Array
 from gossamer.data import Ids, Schema
 from gossamer.data.ids import id_text
+from gossamer.data.tables import names
 from gossamer.errors import GossamerError
 from gossamer.io import read_attributes
 from gossamer.report.figures import literal
 from gossamer.serving.lookup import matching_codes
 
-_USUAL = "title", "name", "label"
+_USUAL = "title", "name", "label", "text", "body", "statement"
+# A date in digits or a time of day, with no more around it than a weekday, a month and a zone.
+_TIME = r"(\w{1,9},? ){0,4}(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}:\d\d:\d\d)[-+:. \dA-Z]{0,24}"
+_LEAST_TIMESTAMP = 1e8  # seconds since 1970
 
 
 def read_labels(source: Any, ids: Ids | None = None, schema: Schema | None = None) -> pd.Series:
     """Return a title for each id, from a path, a frame, a Series or a dict.
 
-    A table's titles are in its column `title`, `name` or `label`, or else in its first of text.
+    A table's titles are in a column with a usual name, such as `title`, `name` or `comment-body`,
+    or else in its first of text. A column of dates or times is never taken.
     """
     if isinstance(source, Mapping | pd.Series):
         return pd.Series(source).dropna()
     table = read_attributes(source, "item" if schema else None, ids, schema=schema)
-    if table.shape[1] == 0:
-        raise GossamerError("The labels need two columns: the ids, and a title for each.")
-    names = [str(name).lower() for name in table.columns]
-    usual = [names.index(name) for name in _USUAL if name in names]
-    texts = [at for at, kind in enumerate(table.dtypes) if kind != np.float64]
-    return table.iloc[:, [*usual, *texts, 0][0]].dropna()
+    columns = [column.dropna() for _, column in table.items()]
+    columns = [column for column in columns if len(column) and not _holds_times(column)]
+    if not columns:
+        raise GossamerError("The labels need two columns: the ids, and some text for each.")
+    return min(columns, key=_unlike_titles)
+
+
+def _holds_times(column: pd.Series) -> bool:
+    if "time" in names.roles_of(str(column.name)):
+        return True
+    if column.dtype == np.float64:
+        return bool(column.min() > _LEAST_TIMESTAMP)
+    return bool(column[:100].astype(str).str.fullmatch(_TIME).all())
+
+
+def _unlike_titles(column: pd.Series) -> tuple[int, bool, bool]:
+    name, last = names.plain(str(column.name)), names.last_word(str(column.name))
+    return [*_USUAL, name].index(name), column.dtype == np.float64, last not in _USUAL[3:]
 
 
 def titles(ids: Ids, labels: Any, codes: Array) -> list[str]:

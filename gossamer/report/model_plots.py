@@ -65,8 +65,9 @@ def plot_map(
         A title for each id.
     """
     require_choice("side", side, ("items", "users"))
-    if not all(1 <= component <= fit.rank for component in components):
-        raise GossamerError(f"Components {components} cannot be mapped: the fit has {fit.rank}.")
+    count = len(fit.explained_variance)
+    if not all(1 <= component <= count for component in components):
+        raise GossamerError(f"Components {components} cannot be mapped: the fit has {count}.")
     ids = fit.items if side == "items" else fit.users
     table = (fit.loadings if side == "items" else fit.scores).sel(component=list(components))
     degrees = fit.seen.item_degrees if side == "items" else fit.seen.user_degrees

@@ -21,8 +21,9 @@ from gossamer.evaluation.comparing import Models, Protocol
 from gossamer.evaluation.job import write_json, write_tree
 from gossamer.inference.inputs import as_interactions
 from gossamer.io.atomic import make_folder, write_bytes
+from gossamer.models.vbpca.pca import dense_votes
 from gossamer.progress import task
-from gossamer.report import graph_sections, model_sections, trust
+from gossamer.report import graph_sections, model_sections, opinion_sections, trust
 from gossamer.report.labels import read_labels
 from gossamer.report.section import Section
 from gossamer.serving.lookup import some_of
@@ -215,3 +216,6 @@ def _answer(
     with asking("How will it grow?", "The forecast") as section:
         found["forecast"] = forecast(data, _USER_GROWTH, seed=seed)
         graph_sections.growth(section, found["forecast"])
+    if dense_votes(data):
+        with asking("Where do the users stand?", "The ideal points") as section:
+            opinion_sections.standing(section, data, labels)

@@ -14,7 +14,7 @@ from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, top_among
 from gossamer.io.selections import Selection, read_selection
 from gossamer.serving.lookup import Asked, matching_codes, mismatch
-from gossamer.serving.scorer import Ranker
+from gossamer.serving.scorer import Ranker, all_unless
 
 # Up to this many pairs, ids that are excluded for all join each user's own. That is quicker than
 # ranking among the other items, for which nothing is prepared.
@@ -59,6 +59,15 @@ class Choices:
     def of_users(self, rows: Array) -> "Choices":
         offered = self.offered and rows_of(self.offered.matrix(), rows)
         return Choices(rows_of(self.left_out.matrix(), rows), self.items, offered)
+
+    def of_user(self, row: int) -> Array:
+        """Return the sorted codes of all that one user's list may hold."""
+
+        def own(edges: Edges) -> Array:
+            return edges.ends[edges.starts[row] : edges.starts[row + 1]]
+
+        items = all_unless(self.items, self.left_out) if self.offered is None else own(self.offered)
+        return np.setdiff1d(items, own(self.left_out))
 
     def best(self, ranker: Ranker, user: Array, n: int) -> Ranking:
         """Return the top `n` of each of the users, whose codes are `user`."""

@@ -90,8 +90,8 @@ def one_draw(scorer: "PosteriorScorer", rng: np.random.Generator) -> Draw:
     return follower.follow(draw, _WARM_SWEEPS)
 
 
-def stream(scorer: "PosteriorScorer", count: int) -> Stream:
-    """Return `count` aligned draws, rounded up to whole chains, or else all `samples`."""
+def stream(scorer: "PosteriorScorer", count: int, plan: Plan | None = None) -> Stream:
+    """Return `count` aligned draws, rounded up to the `plan`'s chains, or else all `samples`."""
     if (samples := scorer.samples) is not None:
         draws = (
             replace(draw, hyper={name: values[number] for name, values in samples.hyper.items()})
@@ -100,7 +100,7 @@ def stream(scorer: "PosteriorScorer", count: int) -> Stream:
         return Stream(draws, len(samples.users), samples.chains)
     if not (chain := scorer.chain):
         return Stream(every_draw(scorer, count), count, 0)
-    plan = chain.plan(count)
+    plan = plan or chain.plan(count)
     return Stream(map(chain.aligned, _from_chain(scorer, chain, plan)), plan.count, plan.chains)
 
 

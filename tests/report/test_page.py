@@ -53,7 +53,7 @@ def folder(tmp_path_factory):
 def test_every_question_has_a_plot_and_an_answer_from_the_results(folder):
     kept = json.loads((folder / "kept/results.json").read_text())
     sections = (folder / "page.html").read_text(encoding="utf-8").split("<section")[1:]
-    assert len(sections) == len(kept["answers"]) == 7
+    assert len(sections) == len(kept["answers"]) == 8
     assert all('<img src="data:' in section for section in sections)
     assert not any(answer["missing"] for answer in kept["answers"])
     assert f"{kept['scores'][0]['error']:.4f}" in " ".join(kept["answers"][2]["sentences"])
@@ -65,6 +65,7 @@ def test_ids_and_titles_stay_text_in_the_plots(folder):
     texts = plotted_text((folder / "page.html").read_text(encoding="utf-8"))
     assert any(text.startswith("<b>$\\x$&") for text in texts)
     assert any("<img src=missing.png>" in text for text in texts)
+    assert not any(re.fullmatch(r"u\d+", text) for text in texts)  # no user's id
 
 
 def test_the_fits_and_the_arviz_data_are_kept(folder):
@@ -137,7 +138,7 @@ def test_all_upvotes_say_what_is_missing_and_why():
     data = gs.Interactions.from_frame(clustered("votes").assign(value=1), kind="votes")
     sections = gs.report.report(data).sections
     lacking = [at for at, section in enumerate(sections) if section.missing]
-    assert lacking == [2, 3, 5]
+    assert lacking == [2, 3, 5, 7]
     assert all("vote is an upvote" in sections[at].gist for at in lacking)
 
 

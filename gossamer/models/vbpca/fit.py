@@ -9,15 +9,15 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import require_choice
 from gossamer.models.vbpca import pca
+from gossamer.models.vbpca.opinions import OpinionsFit
 from gossamer.models.vbpca.scorer import VBPCAScorer
-from gossamer.serving.bayesian import BayesianFit
 from gossamer.serving.fit import held
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
-class VBPCAFit(BayesianFit[VBPCAScorer]):
+class VBPCAFit(OpinionsFit):
     """VBPCA's posterior. A pair's score is its expected value, or for votes its expected log odds.
 
     Attributes
@@ -67,7 +67,11 @@ class VBPCAFit(BayesianFit[VBPCAScorer]):
 
     @property
     def scores(self) -> "xr.Dataset":
-        """The users' `mean` and `sd` on each principal component, their `bias` and `bias_sd`."""
+        """The users' `mean` and `sd` on each principal component, their `bias` and `bias_sd`.
+
+        On dense votes, a user's lean towards yes is a dimension like any other. It is then part of
+        the components, of which there is one more than `rank`, and `bias` is 0.
+        """
         return pca.labelled(
             self.positions("users"), self.scorer.coordinate_sds[0].copy(), "user", self.users
         )

@@ -1,7 +1,7 @@
 """VBPCA's posterior as PCA: labelled scores and loadings, explained variance, completion."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,6 +23,18 @@ if TYPE_CHECKING:
 
 _MOST_CELLS = 50_000_000  # about a gigabyte of results
 _EFFECTIVE_SHARE = 0.01
+_DENSE_SHARE = 0.05  # of the cells; a Polis conversation has a tenth
+
+
+def dense_votes(data: Interactions) -> bool:
+    """Whether users vote on a common list of items, as in a legislature or a conversation."""
+    return data.kind == "votes" and len(data) >= _DENSE_SHARE * data.n_users * data.n_items
+
+
+def _factors(vertices: Array, joined: bool, *, users: bool) -> Array:
+    if not joined:
+        return vertices[:, :-1]
+    return vertices if users else np.column_stack([vertices[:, :-1], np.ones(len(vertices))])
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +42,8 @@ class Principal:
     """The basis in which scores have unit variance and loadings are orthogonal, largest first.
 
     The fit's own basis is principal for what the prior means leave over. This one is principal for
-    the whole factors, with the users centred.
+    the whole factors, with the users centred. If it is `joined`, the users' bias counts as one more
+    factor, on which every item loads 1, and the sizes below are rank + 1.
 
     Attributes
     ----------
@@ -49,15 +62,15 @@ class Principal:
     for_items: Array
     variances: Array
     strengths: Array
+    joined: bool = False
 
     @classmethod
-    def of(cls, posterior: VBPCAPosterior) -> "Principal":
-        users, items = (
-            side.mean[:, :-1].astype(float) for side in (posterior.users, posterior.items)
-        )
+    def of(cls, posterior: VBPCAPosterior, joined: bool = False) -> "Principal":
+        users = _factors(posterior.users.mean, joined, users=True).astype(float)
+        items = _factors(posterior.items.mean, joined, users=False).astype(float)
         center = users.mean(axis=0)
         known = (users - center).T @ (users - center) / len(users)
-        whole = known + posterior.users.mean_covariance()[:-1, :-1]
+        whole = known + posterior.users.mean_covariance()[: len(center), : len(center)]
         root, sizes, turn = whitening(whole, items.T @ items / len(items))
         for_users, for_items = turn @ np.linalg.inv(root), turn @ root
         variances = np.maximum(sizes * np.diag(for_users @ known @ for_users.T), 0)
@@ -65,7 +78,7 @@ class Principal:
         signs = np.where(((items @ for_items.T) ** 3).sum(axis=0) < 0, -1, 1)[:, None]
         maps = (signs * for_users)[order], (signs * for_items)[order]
         placed = (users - center) @ maps[0].T, items @ maps[1].T
-        return cls(center, *maps, variances[order], _strengths(posterior, placed))
+        return cls(center, *maps, variances[order], _strengths(posterior, placed), joined)
 
     def of_draw(self, users: Array, items: Array, loadings: Array) -> "Principal":
         """Return the basis of a draw in which its items are nearest to the fit's `loadings`.
@@ -73,22 +86,22 @@ class Principal:
         The data leaves the centre, the scale and the rotation of the factors open. A chain's drift
         in those is no doubt about any vertex.
         """
-        factors = users[:, :-1].astype(float)
+        factors = _factors(users, self.joined, users=True).astype(float)
         center, identity = factors.mean(axis=0), np.eye(factors.shape[1])
         # One user from the prior keeps this invertible, however few there are.
         spread = ((factors - center).T @ (factors - center) + identity) / (len(factors) + 1)
         root = whitening(spread, identity)[0]
-        turn = nearest_orthogonal(root @ (items[:, :-1].T @ loadings)).T
-        return Principal(
-            center, turn @ np.linalg.inv(root), turn @ root, self.variances, self.strengths
+        turn = nearest_orthogonal(root @ (_factors(items, self.joined, users=False).T @ loadings)).T
+        return replace(
+            self, center=center, for_users=turn @ np.linalg.inv(root), for_items=turn @ root
         )
 
     def place(self, vertices: Array, likelihood: Likelihood, *, users: bool) -> Array:
         """Return one side in this basis. A pair's mean is its biases plus its dot product."""
-        factors, bias = vertices[:, :-1], vertices[:, -1]
+        factors, bias = _factors(vertices, self.joined, users=users), vertices[:, -1]
         if users:
             placed = (factors - self.center) @ self.for_users.T
-            return np.column_stack([placed, likelihood.scale * bias])
+            return np.column_stack([placed, likelihood.scale * bias * (not self.joined)])
         level = likelihood.as_score(likelihood.offset + bias + factors @ self.center)
         return np.column_stack([likelihood.scale * factors @ self.for_items.T, level])
 
@@ -98,13 +111,15 @@ class Principal:
             "center": self.center,
             "variances": self.variances,
             "strengths": self.strengths,
+            "joined": self.joined,
         }
 
     @classmethod
     def restore(cls, record: Record, rank: int) -> "Principal":
+        rank += (joined := bool(record["joined"]))
         maps = (record.array(name, rank, rank) for name in ("for_users", "for_items"))
         center, *sizes = (record.array(name, rank) for name in ("center", "variances", "strengths"))
-        return cls(center, next(maps), next(maps), *sizes)
+        return cls(center, next(maps), next(maps), sizes[0], sizes[1], joined)
 
 
 def _strengths(posterior: VBPCAPosterior, placed: tuple[Array, Array]) -> Array:
@@ -141,7 +156,8 @@ def coordinate_sds(
             if level is not None:
                 trained = (draw.users if draw.trained is None else draw.trained)[:-1]
                 basis = principal.of_draw(trained, draw.items[:-1], items[:, :-1])
-                shift[-1] = likelihood.scale * (trained[:, -1].mean(dtype=float) - level)
+                drift = 0 if principal.joined else trained[:, -1].mean(dtype=float) - level
+                shift[-1] = likelihood.scale * drift
             user_squares += (
                 basis.place(draw.users[:-1], likelihood, users=True) - shift - users
             ) ** 2
@@ -165,12 +181,13 @@ def labelled(mean: Array, sd: Array, name: str, ids: Ids) -> "xr.Dataset":
 
 def explained_variance(principal: Principal, posterior: VBPCAPosterior) -> pd.DataFrame:
     items, units = posterior.items, posterior.likelihood.scale**2
-    squares = items.mean.T.astype(float) @ items.mean / len(items.mean) + items.mean_covariance()
+    loadings = _factors(items.mean, principal.joined, users=False).astype(float)
+    squares = loadings.T @ loadings / len(loadings)
+    squares += np.pad(items.mean_covariance()[:-1, :-1], (0, int(principal.joined)))
     columns = {
         "variance": units * principal.variances,
         "share": principal.variances / max(principal.variances.sum(), 1e-300),
-        "relevance": units
-        * np.diag(principal.for_items @ squares[:-1, :-1] @ principal.for_items.T),
+        "relevance": units * np.diag(principal.for_items @ squares @ principal.for_items.T),
     }
     return pd.DataFrame(columns, pd.RangeIndex(1, len(principal.variances) + 1, name="component"))
 

@@ -87,7 +87,8 @@ class VBPCAScorer(PosteriorScorer):
 
     def with_starts(self, starts: list[tuple[Any, Trace]]) -> Self:
         ((posterior, trace),) = starts
-        fitted = replace(self, posterior=posterior, trace=trace, principal=Principal.of(posterior))
+        principal = Principal.of(posterior, self.principal.joined)
+        fitted = replace(self, posterior=posterior, trace=trace, principal=principal)
         return replace(fitted, origin=None, hidden=None, cache=ItemCache())
 
     def with_users(self, posterior: VBPCAPosterior) -> Self:

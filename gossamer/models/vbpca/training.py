@@ -16,7 +16,7 @@ from gossamer.models.likelihoods.base import Likelihood, ValueSummary
 from gossamer.models.vbpca.ascent import UserShard, VBPCASolver
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
-from gossamer.models.vbpca.pca import Principal
+from gossamer.models.vbpca.pca import Principal, dense_votes
 from gossamer.models.vbpca.posterior import VBPCAPosterior
 from gossamer.models.vbpca.scorer import VBPCAScorer, observations
 from gossamer.serving.covariates import Covariates
@@ -168,7 +168,8 @@ def train(
         trace=trace,
         exposure=exposure,
         designs=designs,
-        principal=Principal.of(posterior),
+        # In such votes, a lean towards yes is a side that people take, such as the government's.
+        principal=Principal.of(posterior, joined=plan.user_bias and dense_votes(data)),
         most_rank=solver.widest,
         seen=data,
     )

@@ -1,0 +1,85 @@
+"""What a VBPCA fit says about the people who vote."""
+
+from typing import Any
+
+import pandas as pd
+
+from gossamer.errors import require_count
+from gossamer.models.vbpca.groups import MOST_DIMENSIONS, Groups, groups
+from gossamer.models.vbpca.ideal_points import DRAWS, IdealPoints, ideal_points, places
+from gossamer.models.vbpca.questions import Questions
+from gossamer.models.vbpca.scorer import VBPCAScorer
+from gossamer.serving.bayesian import BayesianFit
+from gossamer.serving.choices import choose
+from gossamer.serving.lists import Lists
+from gossamer.threads import serial_blas
+
+
+class OpinionsFit(BayesianFit[VBPCAScorer]):
+    """The part of `VBPCAFit` that places users, groups them, and chooses what to ask them."""
+
+    def ideal_points(
+        self, dimensions: int = 1, anchor: Any = None, *, draws: int = DRAWS
+    ) -> IdealPoints:
+        """Place the users by the item response model, and say where each item divides them.
+
+        That model is fitted to this fit's votes and sampled by a Gibbs chain, so the fit's own
+        settings do not matter. Positions have a mean of 0 and an sd of 1.
+
+        Parameters
+        ----------
+        dimensions : int
+            The first is the one that explains most.
+        anchor : id or list of ids, optional
+            A user for each dimension, who is to be on its positive side. By default, the side
+            that has more users is.
+        draws : int
+            More make the ends of the intervals steadier.
+        """
+        found = places(self.scorer, self.seen, type(self.settings), dimensions, draws)
+        return ideal_points(found, self.seen, dimensions, anchor)
+
+    def groups(self, count: int | None = None, *, draws: int = DRAWS) -> Groups:
+        """Divide the users into opinion groups, and find where those agree and differ.
+
+        Parameters
+        ----------
+        count : int, optional
+            By default the number from 2 to 5 at which the groups are best separated.
+        draws : int
+            As for `ideal_points`.
+        """
+        if count is not None:
+            require_count("count", count, least=2)
+        found = places(self.scorer, self.seen, type(self.settings), MOST_DIMENSIONS, draws)
+        with serial_blas():
+            return groups(found, self.seen, count)
+
+    def ask_next(
+        self, users: Any = None, n: int = 1, candidates: Any = None, *, exclude: Any = None
+    ) -> pd.DataFrame:
+        """List the unanswered items that would tell most about how each user answers the rest.
+
+        Each question suits those before it, so a list can be asked at once. It is better still to
+        fold in each answer, and ask again.
+
+        Parameters
+        ----------
+        users, candidates, exclude
+            As for `recommend`. An unknown user gets the questions for a newcomer.
+        n : int
+
+        Returns
+        -------
+        pandas.DataFrame
+            `user`, `rank` (from 1), `item`, the `gain`, which is the share of the present doubt
+            about the user that the answer should remove, and `known_user`.
+        """
+        require_count("n", n)
+        asked, choices = choose(self.seen, users, candidates, exclude, False)
+        train = self.scorer.origin.seen if self.scorer.origin else None
+        popularity = 1 + (train or self.seen).item_degrees
+        with serial_blas():
+            ranking = Questions(self.scorer, popularity).best(asked.codes, choices, n)
+        table = Lists.of(ranking).table("user", asked, "item", self.items)
+        return table.rename(columns={"score": "gain"})

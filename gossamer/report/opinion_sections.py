@@ -1,0 +1,55 @@
+"""The report's question for a legislature or a conversation: where the users stand."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gossamer.data import Ids, Interactions
+from gossamer.errors import GossamerError
+from gossamer.estimators import VBPCA
+from gossamer.report.labels import titles
+from gossamer.report.opinion_plots import plot_groups, plot_ideal_points
+from gossamer.report.section import Section
+
+_DRAWS = 100  # enough for a picture
+_CAMPS = 0.6  # a silhouette above what one cloud gives when it is cut in two
+
+
+def _listed(table: pd.DataFrame, items: Ids, labels: Any) -> list[str]:
+    shares = table.filter(like="support").to_numpy()
+    return [
+        f"“{title}” ({', '.join(f'{share:.0%}' for share in row)} for)"
+        for title, row in zip(titles(items, labels, items.codes(table.index)), shares, strict=True)
+    ]
+
+
+def standing(section: Section, data: Interactions, labels: Any) -> None:
+    if len(votes := np.unique(data.without_passes().values)) == 1:
+        same = "an upvote" if votes[0] > 0 else "a downvote"
+        raise GossamerError(f"Every vote is {same}, so the users do not differ.")
+    # The evaluation's fits lack the held-out users. This one only has to carry all the votes.
+    fit = VBPCA(1, exposure=False, time=False).fit(data)
+    points = fit.ideal_points(draws=_DRAWS)
+    dividing = (points.items["discrimination_low"] * points.items["discrimination_high"] > 0).mean()
+    reach = (points["rank_high"] - points["rank_low"]).median()
+    section.sentences.append(
+        f"One line of opinion clearly bears on {dividing:.0%} of the items. The 90% interval of a "
+        f"typical user's rank along it spans {reach:,.0f} places of {len(points):,}."
+    )
+    figure = plot_ideal_points(points)
+    figure.axes[0].set_yticks([])  # the page holds no user's id
+    section.show(
+        figure,
+        "Each user's ideal point, and the points at which a vote for an item has even odds.",
+    )
+    with section.attempt("The opinion groups"):
+        groups = fit.groups(draws=_DRAWS)
+        sizes = ", ".join(f"{size:,.0f}" for size in groups.sizes["users"])
+        apart = "are separate camps" if groups.separation > _CAMPS else "shade into each other"
+        section.sentences.append(f"There are {len(groups.sizes)} groups ({sizes}), which {apart}.")
+        for heading, table in (("agree", groups.agreed()), ("differ", groups.divisive())):
+            if listed := _listed(table, data.items, labels):
+                section.sentences.append(f"They {heading} most surely on {listed[0]}.")
+                section.lists[f"Where the groups {heading}"] = listed
+        section.show(plot_groups(groups, labels), "The groups, and how each votes on some items.")
