@@ -26,6 +26,7 @@ nav:
   - Guide:
       - Input: input.md
       - Evaluation: evaluation.md
+      - Logs with times: time.md
       - Serving: serving.md
       - Sparsity, checks and forecasts: sparsity.md
       - The report: report.md
