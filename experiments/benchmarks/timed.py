@@ -47,7 +47,7 @@ def stated_over_observed(fit, test, days):
     pairs = test.users.codes(table.user), test.items.codes(table.item)
     table["met"] = test.edge_positions(*pairs) >= 0
     fifths = table.groupby(pd.qcut(table.probability.rank(method="first"), 5), observed=True)
-    return (fifths.probability.sum() / fifths.met.sum()).round(2).tolist()
+    return " ".join(f"{ratio:.2f}" for ratio in fifths.probability.sum() / fifths.met.sum())
 
 
 def lists(name, quick):
