@@ -40,8 +40,7 @@ def compare(size, seed, **steps):
         name: gs.SparseNMF(4, likelihood=name, **shapes).fit(data, seed)
         for name in ("counts", "binary")
     }
-    model = fits["binary"].model(Bursts)
-    fits["bursts"] = fits["binary"].refine(model, seed=seed, **steps)
+    fits["bursts"] = fits["binary"].refine(fits["binary"].model(Bursts), seed=seed, **steps)
 
     # Every true rate up to a common factor, since a burst is several plays.
     rates = truth.users.weights @ truth.items.weights.T
@@ -49,7 +48,7 @@ def compare(size, seed, **steps):
     for name, fit in fits.items():
         found = fit.posterior.users.means @ fit.posterior.items.means.T
         error = (rates * np.log((rates + 1e-300) / (found / found.sum()))).sum()
-        learned = model.burstiness.item() if name == "bursts" else None
+        learned = fit.model().burstiness.item() if name == "bursts" else None
         rows.append({"likelihood": name, "kl_from_true_rates": error, "burstiness": learned})
     return rows
 

@@ -27,9 +27,9 @@ class Ordinal(gs.models.VBPCAModel):
 
 
 def compare(train, test, seed, **steps):
-    fit = gs.VBPCA().fit(train, seed)
+    fit = gs.VBPCA(likelihood="gaussian").fit(train, seed)
     model, guide = fit.model(Ordinal), fit.guide()
-    fit.refine(model, guide, seed=seed, **steps)
+    own = fit.refine(model, guide, seed=seed, **steps)
 
     test = fit.predict(test).assign(value=test.values).query("known_user and known_item")
     user, item = fit.users.codes(test["user"]), fit.items.codes(test["item"])
@@ -41,10 +41,11 @@ def compare(train, test, seed, **steps):
     edges = np.concatenate([[-np.inf], (model.stars[1:] + model.stars[:-1]) / 2, [np.inf]])
     rounded = np.diff(ndtr((edges - test[["mean"]].to_numpy()) / test[["sd"]].to_numpy()))
     truth = test[["value"]].to_numpy() == model.stars
+    cases = ("Gaussian, rounded", rounded, fit), ("ordinal", ordinal, own)
     rows = [
         {"likelihood": name, "log_loss": -np.log(chances[truth] + 1e-9).mean()}
-        | {"rmse": gs.evaluation.metrics.rmse(test["value"], chances @ model.stars)}
-        for name, chances in (("Gaussian, rounded", rounded), ("ordinal", ordinal))
+        | {"rmse": gs.evaluation.metrics.rmse(test["value"], each.predict(test)["mean"])}
+        for name, chances, each in cases
     ]
     shares = {"observed": truth, "Gaussian, rounded": rounded, "ordinal": ordinal}
     return rows, model.stars, {name: each.mean(axis=0) for name, each in shares.items()}

@@ -17,24 +17,20 @@ def pair_products(left: Tensor, rows: Tensor, right: Tensor, columns: Tensor) ->
     """Return ``left[..., rows[p], :] . right[..., columns[p], :]``, shape (..., pairs)."""
     large = len(rows) * left.shape[-1] >= _LEAST_NUMBERS and left.shape[1:] == right.shape[1:]
     if large and _can_index(left, rows) and _can_index(right, columns):
-        result: Tensor = _Products.apply(left, rows, right, columns)
-        return result
+        return _Products.apply(left, rows, right, columns)  # type: ignore[no-any-return,no-untyped-call]
     return (left.index_select(-2, rows) * right.index_select(-2, columns)).sum(-1)
 
 
 def shear_sums(shear: Tensor, noise: Tensor) -> Tensor | None:
     """Return the `sums` of the kernel of this name, or None if torch had better find them."""
     suited = shear.numel() >= _LEAST_NUMBERS and shear.shape[:-1] == noise.shape[:-1]
-    return _ShearSums.apply(shear, noise) if suited and _is_plain(shear) else None
+    return _ShearSums.apply(shear, noise) if suited and _is_plain(shear) else None  # type: ignore[no-untyped-call]
 
 
 def _is_plain(matrix: Tensor) -> bool:
     """The kernels would be hidden from whatever traces or wraps a tensor."""
-    plain = (
-        type(matrix) in (Tensor, torch.nn.Parameter)
-        and matrix.is_cpu
-        and not torch.jit.is_tracing()
-    )
+    tracing = torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
+    plain = type(matrix) in (Tensor, torch.nn.Parameter) and matrix.is_cpu and not tracing
     return plain and matrix.dtype == torch.float64 and matrix.dim() == 2
 
 
@@ -83,7 +79,7 @@ class _ShearSums(torch.autograd.Function):
         return sums
 
     @staticmethod
-    @once_differentiable  # type: ignore[untyped-decorator]
+    @once_differentiable
     def backward(context: Any, slopes: Tensor) -> tuple[Tensor, None]:
         shear, noise = context.saved_tensors
         out = shear.new_empty(shear.shape)

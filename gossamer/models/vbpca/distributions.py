@@ -48,12 +48,12 @@ class ShearedNormal(dist.MultivariateNormal):
         return ShearedNormal(self.loc.expand(*batch_shape, -1), self.scale, self.shear)
 
     @lazy_property
-    def _unbroadcasted_scale_tril(self) -> Tensor:  # type: ignore[override]
+    def _unbroadcasted_scale_tril(self) -> Tensor:
         size = self.loc.shape[-1]
         a, b = torch.tril_indices(size, size, -1, device=self.loc.device)
         unit = torch.eye(size).to(self.scale).flatten().expand(*self.scale.shape[:-1], -1)
         unit = unit.index_copy(-1, a * size + b, self.shear).unflatten(-1, (size, size))
-        return self.scale[..., None] * unit
+        return torch.mul(self.scale[..., None], unit)
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
         noise = self.loc.new_empty(self._extended_shape(sample_shape)).normal_()
@@ -65,7 +65,7 @@ class ShearedNormal(dist.MultivariateNormal):
 
     def log_prob(self, value: Tensor) -> Tensor:
         if self._last is None or value is not self._last.value:
-            return cast(Tensor, super().log_prob(value))
+            return cast(Tensor, super().log_prob(value))  # type: ignore[no-untyped-call]
         return (1 - self._last.noise.square()).sum(-1) / 2 - self.entropy()
 
     @property
@@ -83,4 +83,4 @@ def _kl(guide: dist.MultivariateNormal, prior: IndependentNormal) -> Tensor:
     normal = prior.base_dist
     squares = (guide.variance + (guide.loc - normal.loc).square()) / normal.scale.square()
     divergence: Tensor = (normal.scale.log() + (squares + _LOG_TWO_PI) / 2).sum(-1)
-    return divergence - guide.entropy()
+    return torch.sub(divergence, guide.entropy())
