@@ -39,6 +39,7 @@ _MODULES = {
     "models": "models",
     "report": "report",
     "simulate": "models.simulate",
+    "sklearn": "sklearn",
 }
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from gossamer import evaluation as evaluation
     from gossamer import io as io
     from gossamer import report as report
+    from gossamer import sklearn as sklearn
     from gossamer.data import Interactions as Interactions
     from gossamer.data.concat import concat as concat
     from gossamer.errors import ConvergenceWarning as ConvergenceWarning
@@ -68,4 +70,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*_HOMES, *_MODULES])
+    return sorted({*_HOMES, *_MODULES} - {"sklearn"})  # tools fetch every name, and it is an extra

@@ -78,7 +78,9 @@ class Edges:
         return Edges.of(self.matrix().T.tocsr())
 
     def with_values(self, values: Array) -> "Edges":
-        return Edges(self.starts, self.ends, values.astype(np.float32, copy=False), self.columns)
+        edges = Edges(self.starts, self.ends, values.astype(np.float32, copy=False), self.columns)
+        vars(edges)["_blocks"] = self._blocks  # they depend on the graph alone
+        return edges
 
     def with_unknown(self) -> "Edges":
         """Return the same edges, with one more vertex on each side that has none."""

@@ -116,7 +116,11 @@ def _vbpca(fit: Any) -> Tree:
         "for_users": _picked(exposure.for_users, "least_degree typical"),
         "for_items": _picked(exposure.for_items, "least_degree typical"),
     }
-    return _posterior_parts(fit) | tree | {"principal": None, "drift": None}
+    return (
+        _posterior_parts(fit)
+        | tree
+        | {"principal": None, "drift": None, "sheet": None, "bends": None}
+    )
 
 
 def _knn(fit: Any) -> Tree:

@@ -43,6 +43,9 @@ class Observation(Protocol):
     def observes_all_pairs(self) -> bool:
         """Whether a pair without an edge is an observation."""
 
+    def at(self, items: Array) -> "Observation":
+        """Return the likelihood of some pairs, given their items' codes."""
+
     def as_score(self, terms: Array) -> Array:
         """Return terms in the unit that lists are ordered by."""
 
@@ -195,7 +198,7 @@ class PosteriorScorer(Scorer):
 
     def replicates(self, chosen: Selection, count: int, rng: np.random.Generator) -> Replicates:
         """Draw some vertices `count` times, and the values of some pairs."""
-        likelihood = self.observation
+        likelihood = self.observation.at(chosen.item)
         observed = likelihood.observed(chosen.values, chosen.present)
 
         def of_pairs(_: int, draw: Draw) -> tuple[Array, Array, Array]:

@@ -20,6 +20,7 @@ SMALL_NMF = gs.SparseNMF(rank=6, starts=2)
 MODELS = {
     "vbpca votes": (gs.VBPCA(rank=4), "votes"),
     "vbpca ratings": (gs.VBPCA(rank=4), "ratings"),
+    "vbpca ordinal": (gs.VBPCA(4, "ordinal", exposure=False), "ratings"),
     "vbpca diagonal": (gs.VBPCA(rank=4, covariance="diagonal"), "votes"),
     "vbpca paper": (gs.VBPCA.paper(rank=4), "votes"),
     "nmf counts": (SMALL_NMF, "counts"),

@@ -77,7 +77,7 @@ def assemble(edges: RawEdges, options: Options, origin: Table | str, path: str |
     form = read.form if read and len(read.readings) == 1 else None
     schema = replace(schema, layout=edges.layout, time_format=form or usual)
     if edges.layout == "wide" and not table:
-        schema = replace(schema, header=tuple(map(str, items)), named=True)
+        schema = replace(schema, header=edges.header or tuple(map(str, items)), named=True)
     reading = Reading(
         source=path,
         format=", ".join(filter(None, (export.name, table.form if table else str(origin)))),
@@ -142,8 +142,9 @@ def _values(edges: RawEdges, kept: Array, options: Options) -> tuple[Array, Sche
     rows = np.zeros(len(labels), np.int64)
     np.add.at(rows, codes if kept.all() else codes[kept], 1)  # bincount would copy them to int64
     source = "sparse" if edges.matrix and edges.layout == "edges" else edges.layout
+    gaps = source == "wide" and len(codes) < len(edges.users) * len(edges.items)
     with located(edges.place, codes):
-        values, schema = interpret(labels, rows, name, options, source)
+        values, schema = interpret(labels, rows, name, options, source, gaps)
     blank, absent = np.isnan(values), (values == 0) & (schema.kind in IMPLICIT_KINDS)
     edges.set_aside["without a value"] += int(rows[blank].sum())
     edges.set_aside["with no event (a value of 0)"] += int(rows[absent].sum())

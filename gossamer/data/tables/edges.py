@@ -24,6 +24,8 @@ class RawEdges:
         The name, or the names, of the column in each role.
     matrix : bool
         Whether the source is a matrix or a wide table, whose ids stay even without an edge.
+    header : tuple of str
+        A dense matrix's items, in the order of its columns.
     """
 
     users: Ids
@@ -37,4 +39,5 @@ class RawEdges:
     columns: dict[str, Any] = field(default_factory=dict)
     set_aside: Counter[str] = field(default_factory=Counter)
     matrix: bool = False
+    header: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)

@@ -41,7 +41,8 @@ def matrix_edges(matrix: Any, first_id: int = 0) -> RawEdges:
 
     values = pa.chunked_array([value.astype(np.float64, copy=False)])
     edges = RawEdges(users, user[row], items, item[column], values, place, matrix=True)
-    edges.layout = "wide" if dense else "edges"
+    if dense:
+        edges.layout, edges.header = "wide", tuple(map(str, items[item]))
     return edges
 
 

@@ -29,7 +29,12 @@ def code_key(cell: Any) -> str:
 
 
 def interpret(
-    labels: pa.Array, rows: Array, name: str, options: Options, source: str = "edges"
+    labels: pa.Array,
+    rows: Array,
+    name: str,
+    options: Options,
+    source: str = "edges",
+    gaps: bool = False,
 ) -> tuple[Array, Schema]:
     """Give a meaning to the distinct cells of a value column.
 
@@ -41,6 +46,8 @@ def interpret(
     name : str
         The column's name.
     source : {"edges", "wide", "sparse"}
+    gaps : bool
+        Whether a wide table has empty cells. Its zeros are then measured, and not absent events.
 
     Returns
     -------
@@ -59,7 +66,8 @@ def interpret(
         _refuse_two_readings(levels, tally, name, options, source)
         if options.get("kind") is None:
             kind = kinds.infer_kind(levels, tally, name, worded=worded, tabular=source == "wide")
-            schema = replace(schema, kind=kind)
+            measured = kind == "counts" and gaps and 0 in levels
+            schema = replace(schema, kind="ratings" if measured else kind)
     if schema.kind != "votes" or worded:
         return _stored(numbers, name, schema, options, worded), schema
     if schema.zero is None and (len(levels) > 1 or -1 in levels):

@@ -39,8 +39,8 @@ class ValueSummary(NamedTuple):
 class Likelihood(ABC):
     """The law of a value given ``f = offset + user bias + item bias + factors . factors``.
 
-    The solver sees values as ``(value - center) / scale``. A subclass's fields must be numbers:
-    they are saved in their order. It needs only the abstract methods.
+    A subclass's fields must be numbers or arrays: they are saved in their order. It needs only the
+    abstract methods.
     """
 
     offset: float = 0.0
@@ -84,6 +84,19 @@ class Likelihood(ABC):
     @abstractmethod
     def log_probability(self, terms: Array, weights: Array, observed: Array) -> Array:
         """Return the log probability of each observed value."""
+
+    @classmethod
+    def restored(cls, fields: list[Any]) -> Self:
+        return cls(*fields)
+
+    def coded(self, values: Array) -> Array:
+        """Return edges' values as the solver reads them, and NaN for one that says nothing."""
+        return (values - self.center) / self.scale
+
+    def value_terms(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Return the slope and curvature of `edge_terms`, for values in their own units."""
+        given = self.coded(values), mean, variance
+        return self.edge_terms(*(column.astype(np.float32) for column in given))[:2]
 
     def observed(self, values: Array, present: Array) -> Array:
         """Return edges' values as `distribution` reads them."""
@@ -180,3 +193,36 @@ class Likelihood(ABC):
     def precisions(self, weights: Array) -> Array:
         """Return what multiplies the terms of each user's edges."""
         return np.ones(len(weights), np.float32)
+
+    def learned_cuts(self, range_sums: Array) -> Self:
+        """Return better cut points, given the sums of `kernels.truncated_moments`."""
+        return self
+
+    # A likelihood that differs between items overrides these.
+
+    def at(self, items: Array) -> Self:
+        """Return the likelihood of some pairs, given their items' codes."""
+        return self
+
+    def item_precisions(self) -> Array | None:
+        """Return what multiplies the terms of each item's edges, and last an unknown item's."""
+        return None
+
+    def item_terms(self) -> float:
+        """Return the terms of the bound that belong to no user."""
+        return 0.0
+
+    def learned_items(self, errors: Array) -> Self:
+        """Return the best likelihood, given each item's sum of expected squared errors."""
+        return self
+
+    def draw_item_noise(
+        self, edges: Edges, errors: Array, law: InverseGamma, rng: np.random.Generator
+    ) -> Self:
+        """Draw the items' levels of noise, given each edge's squared error."""
+        return self
+
+    def edge_precisions(self, edges: Edges, user_precisions: Array) -> Array:
+        """Return the precision of the noise on some users' edges."""
+        by_user, by_item = np.repeat(user_precisions, edges.degrees), self.item_precisions()
+        return by_user if by_item is None else by_user * by_item[edges.ends]

@@ -22,7 +22,17 @@ _FIRST_NOISE, _FIRST_SHAPE = 0.5, 5.0
 _RESTART_NOISE = 0.1
 # Below 2 the noise has no finite variance to speak of, and at 1,000 all users are alike.
 _SHAPE_LIMITS = 2.0, 1e3
-_LEAST_NOISE = 1e-4  # float32 moments resolve no less
+LEAST_NOISE = 1e-4  # float32 moments resolve no less
+
+
+def student_noise(noise: float, weights: Array) -> tuple[Array, Array]:
+    """Return the variance of noise whose gamma weight is integrated out, which is Student's t.
+
+    The second result is how many of its sds an interval reaches.
+    """
+    shapes, which = np.unique(weights[:, 0], return_inverse=True)
+    reach = stdtrit(2 * shapes, (1 + INTERVAL) / 2) * np.sqrt(1 - 1 / shapes)
+    return noise * weights[:, 1] / (weights[:, 0] - 1), reach[which]
 
 
 @dataclass(frozen=True)
@@ -45,7 +55,7 @@ class Gaussian(Likelihood):
     high: float = np.inf
     votes: bool = False
 
-    kinds: ClassVar = "votes", "ratings", "counts", "weights"
+    kinds: ClassVar[tuple[str, ...]] = "votes", "ratings", "counts", "weights"
     quadratic: ClassVar = True
     conjugate: ClassVar = True
 
@@ -94,8 +104,8 @@ class Gaussian(Likelihood):
         (prior_shape, prior_scale), count, halves = law, degrees.sum(), degrees / 2
         if not self.weighted:
             noise = (prior_scale + errors.sum() / 2) / rng.standard_gamma(prior_shape + count / 2)
-            return replace(self, noise=max(float(noise), _LEAST_NOISE))
-        lowest = np.log([min(_LEAST_NOISE, self.noise), min(_SHAPE_LIMITS[0], self.noise_shape)])
+            return replace(self, noise=max(float(noise), LEAST_NOISE))
+        lowest = np.log([min(LEAST_NOISE, self.noise), min(_SHAPE_LIMITS[0], self.noise_shape)])
         highest = np.log(max(_SHAPE_LIMITS[1], self.noise_shape))
 
         def log_density(logs: Array) -> float:
@@ -131,18 +141,17 @@ class Gaussian(Likelihood):
         if self.weighted:
             gap = np.clip(-1 - sums[2] / n_users, *(np.log([high, low]) - digamma([high, low])))
             shape = brentq(lambda value: np.log(value) - digamma(value) - gap, low / 2, high * 2)
-        noise = max(sums[1] / n_edges, _LEAST_NOISE)
+        noise = max(sums[1] / n_edges, LEAST_NOISE)
         return replace(self, noise=float(noise), noise_shape=float(shape))
 
     def precisions(self, weights: Array) -> Array:
         return np.asarray(weights[:, 0] / weights[:, 1] / self.noise, np.float32)
 
     def predict(self, mean: Array, variance: Array, weights: Array) -> dict[str, Array]:
-        noise, reach = self.noise, ndtri((1 + INTERVAL) / 2)
-        if self.weighted:  # with its weight integrated out, a user's noise is Student's t
-            shapes, which = np.unique(weights[:, 0], return_inverse=True)
-            reach = (stdtrit(2 * shapes, (1 + INTERVAL) / 2) * np.sqrt(1 - 1 / shapes))[which]
-            noise = self.noise * weights[:, 1] / (weights[:, 0] - 1)
+        noise: Array | float = self.noise
+        reach = ndtri((1 + INTERVAL) / 2)
+        if self.weighted:
+            noise, reach = student_noise(self.noise, weights)
         mean, sd = self.as_score(mean), self.scale * np.sqrt(variance + noise)
         if self.votes:
             return {"mean": np.clip(mean, -1, 1), "sd": sd, "probability": ndtr(mean / sd)}

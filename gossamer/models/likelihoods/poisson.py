@@ -39,6 +39,9 @@ class Poisson:
         chance = any_event(rate, variance)
         return {"mean": rate, "sd": np.sqrt(rate + variance), "probability": chance}
 
+    def at(self, items: Array) -> "Poisson":
+        return self
+
     def as_score(self, terms: Array) -> Array:
         return terms
 

@@ -11,7 +11,8 @@ from gossamer.inference.loop import Checkpoints, Trace, ascend, levelled
 from gossamer.inference.shards import Shards
 from gossamer.io.archive import Record, Tree
 from gossamer.models.likelihoods.base import Likelihood
-from gossamer.models.vbpca.diagonal import DiagonalGaussians
+from gossamer.models.likelihoods.censored import Censored, Latents
+from gossamer.models.vbpca.diagonal import DiagonalGaussians, across
 from gossamer.models.vbpca.gaussians import FullGaussians, Gaussians, Step
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide, VertexPrior
 from gossamer.models.vbpca.prior import SideSummary, principal_basis
@@ -46,13 +47,15 @@ def _step(likelihood: Likelihood, share: float) -> Step:
 
 
 class UserShard:
-    """Some users, with their edges and features. Values are standardised, or votes of +1 and -1."""
+    """Some users, with their edges and features. The values are those of `Likelihood.coded`."""
 
     users: Gaussians
     items: Gaussians
 
-    def __init__(self, edges: Edges, features: Array) -> None:
+    def __init__(self, edges: Edges, features: Array, likelihood: Likelihood) -> None:
         self.edges, self.features = edges, features
+        self.latents = Latents.of(edges, likelihood)
+        self.latent_variances = np.zeros(0, np.float32)
         self.weights = np.ones((edges.rows, 2))
         self.own_statistics: Any = None
         self.item_statistics: Any = None
@@ -64,21 +67,38 @@ class UserShard:
     def gram(self) -> Array:
         return gram(self.features)
 
-    def measure(self, items: Gaussians, likelihood: Likelihood, turn: Array | None) -> Array:
+    def measure(
+        self, items: Gaussians, likelihood: Likelihood, turn: Array | None
+    ) -> tuple[Array, Array]:
         """Turn the users' factors, take their statistics, and update their noise weights.
 
-        Returns the sums of `Likelihood.measure`.
+        Returns the sums of `Likelihood.measure`, and those for `Likelihood.learned_cuts`.
         """
         self.items = items
         if turn is not None:
             self.users.transform(turn)
+        by_item, (entropy, range_sums) = likelihood.item_precisions(), self._expect(likelihood)
         edges, ones = self.edges, np.ones(len(items.mean), np.float32)
         self.own_statistics = self.users.statistics(
-            edges, items, likelihood, ones, self.own_statistics
+            edges, items, likelihood, ones if by_item is None else by_item, self.own_statistics
         )
-        misfit = self.users.misfit(edges, likelihood, self.own_statistics)
+        misfit = self.users.misfit(edges, likelihood, self.own_statistics, by_item)
+        if self.latents:
+            precisions = 1 if by_item is None else by_item[edges.ends]
+            misfit += edges.row_totals(self.latent_variances * precisions)
         sums, self.weights = likelihood.measure(misfit, edges.degrees, self.weights)
-        return sums
+        sums[0] += entropy
+        return sums, range_sums
+
+    def _expect(self, likelihood: Likelihood) -> tuple[float, Array]:
+        """Renew the edges' latent values. Return their entropy, and the sums for the cut points."""
+        if not self.latents:
+            return 0.0, np.zeros(1)
+        f = across(self.edges, self.users.mean, self.items.mean) + np.float32(likelihood.offset)
+        precisions = likelihood.edge_precisions(self.edges, likelihood.precisions(self.weights))
+        expected = self.latents.expected(likelihood, f, precisions)
+        self.edges, self.latent_variances = expected.edges, expected.variances
+        return expected.entropy, expected.range_sums
 
     def update(
         self, likelihood: Likelihood, prior: VertexPrior, step: Step
@@ -88,12 +108,21 @@ class UserShard:
         return self.users.update(self.own_statistics, *given)
 
     def sweep(self, likelihood: Likelihood, prior: VertexPrior, step: Step) -> Any:
-        """Return what `update` does, and these edges' statistics for the items."""
+        """Return what `update` does, these edges' statistics for the items, and `_item_errors`."""
         sums, precisions = self.update(likelihood, prior, step), likelihood.precisions(self.weights)
         self.item_statistics = self.items.statistics(
             self.edges.flipped, self.users, likelihood, precisions, self.item_statistics
         )
-        return sums, self.item_statistics
+        return sums, self.item_statistics, self._item_errors(likelihood)
+
+    def _item_errors(self, likelihood: Likelihood) -> Array:
+        """Return each item's sum of expected squared errors, if it has a noise of its own."""
+        if likelihood.item_precisions() is None:
+            return np.zeros(0)
+        errors = self.items.misfit(self.edges.flipped, likelihood, self.item_statistics)
+        if self.latents:
+            errors += np.bincount(self.edges.ends, self.latent_variances, len(errors))
+        return errors
 
     def parameters(self) -> tuple[Array, Array, Array, Array]:
         self.own_statistics = self.item_statistics = None  # their memory is needed for the result
@@ -169,33 +198,38 @@ class VBPCASolver:
         self.errors: list[float] = []
         self._turn: Array | None = None  # what the users' factors have yet to be multiplied by
 
-    def _measure(self) -> Array:
-        turn, self._turn = self._turn, None
-        totals: Array = self.shards.apply(UserShard.measure, self.vertices, self.likelihood, turn)
+    def _measure(self) -> tuple[Array, Array]:
+        turn, self._turn, likelihood = self._turn, None, self.likelihood
+        totals, range_sums = self.shards.apply(UserShard.measure, self.vertices, likelihood, turn)
         totals[0] += self.users.terms() + self.items.terms() if self.sweeps else np.nan
-        return totals
+        totals[0] += likelihood.item_terms()
+        return totals, range_sums
 
     def bound(self) -> float:
-        return float(self._measure()[0])
+        return float(self._measure()[0][0])
 
     def sweep(self) -> float:
         if self._age > 3 * _BROAD_SWEEPS and self._gain < _JUDGED_GAIN and self._crowded():
             self._widen()
-        measured = self._measure()
+        measured, range_sums = self._measure()
         bound, self.sweeps, self._age = measured[0], self.sweeps + 1, self._age + 1
         self.errors.append(np.sqrt(measured[1] / self.n_edges) * self.likelihood.scale)
         if self.sweeps > 1:
             self.likelihood = self.likelihood.learned(measured, self.users.count, self.n_edges)
+            self.likelihood = self.likelihood.learned_cuts(range_sums)
         if bound < self._last_bound - _LEAST_FALL * self.n_edges:
             self._share = max(self._share * _SHORTER, _SHORTEST)
         self._gain, self._last_bound = (bound - self._last_bound) / self.n_edges, bound
         users, items, likelihood = self.users, self.items, self.likelihood
         step = _step(likelihood, self._share)
-        sums, statistics = self.shards.apply(UserShard.sweep, likelihood, users.prior, step)
+        sums, statistics, errors = self.shards.apply(UserShard.sweep, likelihood, users.prior, step)
         users.squares, users.crosses, users.log_det = sums
-        ones = np.ones(items.count, np.float32)
+        if self.sweeps > _BROAD_SWEEPS:
+            self.likelihood = likelihood.learned_items(errors)
+        by_item = self.likelihood.item_precisions()
+        weights = np.ones(items.count, np.float32) if by_item is None else by_item[:-1]
         items.squares, items.crosses, items.log_det = self.vertices.update(
-            statistics, ones, items.prior, self.item_features, step
+            statistics, weights, items.prior, self.item_features, step
         )
         self._learn_priors()
         return float(bound)
@@ -283,7 +317,7 @@ class VBPCASolver:
         self.vertices.restore(record.part("vertices"))
         self.users = SideSummary.restore(record.part("users"), self.users.count)
         self.items = SideSummary.restore(record.part("items"), self.items.count)
-        self.likelihood, self._turn = type(self.likelihood)(*record["likelihood"]), record["turn"]
+        self.likelihood, self._turn = self.likelihood.restored(record["likelihood"]), record["turn"]
         self.sweeps, self._share, self._last_bound, self.errors = record["course"]
         self.widest, self._age, self._gain, self._narrower_bound = record["growth"]
 
@@ -299,11 +333,13 @@ def fold_in(edges: Edges, features: Array, posterior: VBPCAPosterior) -> tuple[V
     items, prior, likelihood = posterior.items, posterior.users.prior, posterior.likelihood
     edges, used = edges.compact()
     frozen = gaussians(items.mean[used], items.spread[used], users=False, diagonal=items.diagonal)
-    shard = UserShard(edges, features)
+    likelihood = likelihood.at(used)
+    shard = UserShard(edges, features, likelihood)
     shard.reset(prior.coefficients.astype(np.float32), items.diagonal)
+    censored = isinstance(likelihood, Censored)  # latent values settle slowly
     with serial_blas():
         # A fixed number of sweeps keeps each user's result independent of the others in the batch.
-        for sweep in range(_FOLD_SWEEPS * (4 if items.diagonal else 1)):
+        for sweep in range(_FOLD_SWEEPS * (4 if items.diagonal else 1) * (2 if censored else 1)):
             shard.measure(frozen, likelihood, None)
             shard.update(likelihood, prior, _step(likelihood, _FOLD_SHARE if sweep else 1.0))
     *users, weights = shard.parameters()

@@ -90,8 +90,11 @@ class DiagonalGaussians(Gaussians):
         each(block, spans(len(mean), _EDGES_AT_ONCE))
         return _Terms(edges, other, *terms)
 
-    def misfit(self, edges: Edges, likelihood: Likelihood, statistics: Any) -> Array:
-        return edges.row_totals(statistics.misfit)
+    def misfit(
+        self, edges: Edges, likelihood: Likelihood, statistics: Any, precisions: Array | None = None
+    ) -> Array:
+        misfit = statistics.misfit
+        return edges.row_totals(misfit if precisions is None else misfit * precisions[edges.ends])
 
     def update(
         self, statistics: Any, weights: Array, prior: VertexPrior, features: Array, step: Step

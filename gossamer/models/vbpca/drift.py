@@ -209,9 +209,7 @@ def _newcomer(
 
 
 def _terms(fitted: Fitted, values: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
-    likelihood = fitted.posterior.likelihood
-    given = (values - likelihood.center) / likelihood.scale, mean, variance
-    return likelihood.edge_terms(*(column.astype(np.float32) for column in given))[:2]
+    return fitted.posterior.likelihood.value_terms(values, mean, variance)
 
 
 def learned_weights(

@@ -1,17 +1,23 @@
 """A fitted VBPCA."""
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
-from gossamer.errors import require_choice
-from gossamer.models.vbpca import pca
+from gossamer.errors import GossamerError, require_choice, require_count
+from gossamer.io.reader import read_timed_pairs
+from gossamer.models.likelihoods import Gaussian, Ordinal
+from gossamer.models.vbpca import choosing, imputing, pca
 from gossamer.models.vbpca.opinions import OpinionsFit
 from gossamer.models.vbpca.scorer import VBPCAScorer
+from gossamer.models.vbpca.sheet import Sheet, as_frame
 from gossamer.serving.fit import held
+from gossamer.serving.lookup import some_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -100,9 +106,103 @@ class VBPCAFit(OpinionsFit):
         -------
         xarray.Dataset
             `mean`, `sd` and `observed` over (user, item). An observed cell keeps its value, with
-            an sd of 0.
+            an sd of 0. A table keeps its order.
         """
-        return pca.completed(self.seen, self.scorer.predict)
+        rows, columns = self._sheet.order(self.seen)
+        rows, columns = (
+            pd.unique(np.append(first, np.arange(size)))
+            for first, size in zip((rows, columns), self.scorer.sizes, strict=True)
+        )
+        return pca.completed(self.seen, self.scorer.predict).isel(user=rows, item=columns)
+
+    def impute(self, table: Any = None, *, draws: int | None = None, seed: int = 0) -> Any:
+        """Return the table with its gaps filled, and all else as it was.
+
+        A column of floats gets each cell's expected value. One of integers, booleans, categories or
+        text gets a value of its own type. Dates and free text keep their gaps, with a warning.
+
+        Parameters
+        ----------
+        table : array or frame, optional
+            Other rows with the same columns. By default, the table that was fitted; a fit that was
+            loaded from a file has only the columns that it models.
+        draws : int, optional
+            Return so many tables, each filled by one draw from the posterior (multiple
+            imputation). Drawn cells vary as real ones do, where expected values vary too little.
+        seed : int
+            Of those draws.
+
+        Returns
+        -------
+        array or frame, or a list of them
+        """
+        require_count("seed", seed, least=0)
+        if draws is not None:
+            require_count("draws", draws)
+        if table is not None and self._rows_of(table) is None:
+            names = some_of([heading.name for heading in self._sheet.headings])
+            raise GossamerError(f"impute needs a table with the fitted columns ({names}).")
+        fit = self if table is None else self.fold_in(table, replace=True)
+        return imputing.imputed(fit.scorer, fit.seen, draws, seed)
+
+    def probabilities(self, pairs: Any) -> pd.DataFrame:
+        """Give the chance of each rating on a short scale.
+
+        They are sharpest under ``likelihood="ordinal"``. A Gaussian fit rounds to the scale.
+
+        Parameters
+        ----------
+        pairs : frame, list of (user, item), Interactions or path
+
+        Returns
+        -------
+        pandas.DataFrame
+            `user`, `item`, a column named by each rating, `known_user` and `known_item`.
+        """
+        scale = self.posterior.likelihood
+        if type(scale) is Gaussian:
+            seen = (self.scorer.origin or self.scorer).seen or self.seen
+            scale = Ordinal.rounding(scale, np.unique(seen.values)) if scale.low > -np.inf else None
+        if not isinstance(scale, Ordinal):
+            raise GossamerError(
+                "probabilities needs ratings on a short scale. For votes, predict gives the "
+                "probability; for a table's yes/no column, that is the mean."
+            )
+
+        def answer(user: Array, item: Array, time: Array | None) -> dict[Any, Array]:
+            chances = scale.chances(*self.scorer.predictive(user, item, time))
+            return dict(zip(map(float, scale.levels), chances.T, strict=True))
+
+        users, items, time = read_timed_pairs(
+            pairs, self.items, self.scorer.timed, schema=self.schema
+        )
+        return self._table(users, items, partial(answer, time=time))
+
+    def fold_in(self, history: Any, hidden_items: Any = None, **options: Any) -> Self:
+        """As for every `Fit`. The `history` may also be rows of a table like the one fitted."""
+        if (rows := self._rows_of(history)) is None:
+            return super().fold_in(history, hidden_items, **options)
+        sheet, data = rows
+        if options.get("users") is None:  # a row without any cell is a user too
+            options["users"] = data.users
+        folded = super().fold_in(data, hidden_items, **options)
+        sheet = replace(sheet, rows=folded.users.codes(data.users)[sheet.rows])
+        return type(self)(self.settings, folded.seen, replace(folded.scorer, sheet=sheet))
+
+    @property
+    def _sheet(self) -> Sheet:
+        return self.scorer.sheet or Sheet.of_data(self.seen)
+
+    def _rows_of(self, table: Any) -> tuple[Sheet, Interactions] | None:
+        """Read an array or a frame, if it has the columns of a wide table that was fitted."""
+        if self.schema.layout != "wide" or (frame := as_frame(table)) is None:
+            return None
+        if isinstance(table, np.ndarray) and frame.shape[1] == len(self._sheet.headings):
+            frame = frame.set_axis([heading.name for heading in self._sheet.headings], axis=1)
+        elif isinstance(table, np.ndarray) or not self._sheet.has_columns_of(frame):
+            return None
+        sheet, data = self._sheet.read(table, frame)
+        return sheet, choosing.as_votes(data, self.zero) if self.seen.kind == "votes" else data
 
     def _folded(self, seen: Interactions, hidden: Array, table: pd.DataFrame | None) -> VBPCAScorer:
         if self.designs[0].covariates is None:

@@ -110,8 +110,13 @@ class Gaussians(ABC):
         """
 
     @abstractmethod
-    def misfit(self, edges: Edges, likelihood: Likelihood, statistics: Any) -> Array:
-        """Return terms that sum to minus the log likelihood, or each row's squared error."""
+    def misfit(
+        self, edges: Edges, likelihood: Likelihood, statistics: Any, precisions: Array | None = None
+    ) -> Array:
+        """Return terms that sum to minus the log likelihood, or each row's squared error.
+
+        `precisions` are those that `statistics` was given, unless they were all 1.
+        """
 
     @abstractmethod
     def update(
@@ -191,13 +196,18 @@ class FullGaussians(Gaussians):
         )
         return sums[0], sums[1], sum(misfits)
 
-    def misfit(self, edges: Edges, likelihood: Likelihood, statistics: Any) -> Array:
+    def misfit(
+        self, edges: Edges, likelihood: Likelihood, statistics: Any, precisions: Array | None = None
+    ) -> Array:
         linear, quadratic, total_misfit = statistics
         if not likelihood.quadratic:
             return np.array([total_misfit])
         rows, offset = np.arange(edges.rows), likelihood.offset
-        total, squares = edges.value_sums
-        errors = squares - 2 * offset * total + offset**2 * edges.degrees
+        if precisions is None:
+            total, squares = edges.value_sums
+            errors = squares - 2 * offset * total + offset**2 * edges.degrees
+        else:
+            errors = edges.row_totals((edges.values - offset) ** 2 * precisions[edges.ends])
         errors -= 2 * dots(self.mean, rows, linear, rows)
         return np.asarray(np.maximum(errors + dots(self.second, rows, quadratic, rows), 0))
 

@@ -12,6 +12,7 @@ from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import LANES, padded_zeros
 from gossamer.inference.kernels.variates import Stream, each_with_stream
 from gossamer.models.likelihoods.base import VARIANCE_PRIOR, InverseGamma, Likelihood
+from gossamer.models.likelihoods.censored import Latents
 from gossamer.models.vbpca import gibbs_kernels as kernels
 from gossamer.models.vbpca.diagonal import across
 from gossamer.models.vbpca.gaussians import layout, prior_precisions
@@ -56,6 +57,8 @@ class Vertices:
         )
         if precisions is not None:
             each = np.repeat(precisions, edges.degrees) if self.users else precisions[edges.ends]
+            if (by_item := likelihood.item_precisions()) is not None:
+                each *= by_item[edges.ends] if self.users else np.repeat(by_item, edges.degrees)
             terms = terms[0] * each, terms[1] * each
         given = offset, terms, (self.slots.astype(np.uintp), np.uintp(self.one))
         coefficients, pulls = prior.coefficients.astype(np.float32), prior_precisions(prior)
@@ -139,9 +142,25 @@ def draw_relevance(prior: VertexPrior, law: InverseGamma, rng: np.random.Generat
     return replace(prior, relevance=relevance)
 
 
-def _squared_errors(users: Vertices, items: Array, offset: float) -> Array:
-    errors = users.edges.values - np.float32(offset) - across(users.edges, users.vectors, items)
-    return users.edges.row_totals(errors**2)
+def _f(users: Vertices, items: Array, likelihood: Likelihood) -> Array:
+    return across(users.edges, users.vectors, items) + np.float32(likelihood.offset)
+
+
+def _squared_errors(users: Vertices, items: Array, likelihood: Likelihood) -> Array:
+    return np.asarray((users.edges.values - _f(users, items, likelihood)) ** 2)
+
+
+def _with_latents(
+    latents: Latents,
+    users: Vertices,
+    items: Array,
+    likelihood: Likelihood,
+    weights: Array,
+    rng: np.random.Generator,
+) -> Edges:
+    """Return the users' edges with new draws of their latent values."""
+    precisions = likelihood.edge_precisions(users.edges, weights / likelihood.noise_level)
+    return latents.drawn(likelihood, _f(users, items, likelihood), precisions, rng)
 
 
 def _precisions(likelihood: Likelihood, weights: Array) -> Array | None:
@@ -178,10 +197,15 @@ class VBPCASampler:
         self.likelihood = self.first_likelihood = start.likelihood
         self.weights = start.weights[:, 0] / start.weights[:, 1]
         self.rng, self.learn, self.law = rng, learn, law
+        self.latents = Latents.of(edges, start.likelihood)
 
     def sweep(self) -> None:
         rng, law, degrees = self.rng, self.law, self.users.edges.degrees
         precisions = _precisions(self.likelihood, self.weights)
+        if self.latents:
+            given = self.users, self.items.vectors, self.likelihood, self.weights
+            self.users.edges = _with_latents(self.latents, *given, rng)
+            self.items.edges = self.users.edges.flipped
         for side, (own, other) in enumerate([(self.users, self.items), (self.items, self.users)]):
             prior = self.priors[side]
             squares, crosses, stretch = own.draw(
@@ -195,8 +219,11 @@ class VBPCASampler:
             prior = draw_prior(prior, squares * factors**2, crosses * factors, learned, law, rng)
             self.priors[side] = draw_relevance(prior, law, rng) if self.learn else prior
         if self.likelihood.quadratic:
-            errors = _squared_errors(self.users, self.items.vectors, self.likelihood.offset)
+            edges = self.users.edges
+            squares = _squared_errors(self.users, self.items.vectors, self.likelihood)
+            errors = edges.row_totals(squares)
             if self.learn:
+                self.likelihood = self.likelihood.draw_item_noise(edges, squares, law, rng)
                 self.likelihood = self.likelihood.draw_noise(errors, degrees, law, rng)
             self.weights = self.likelihood.draw_weights(errors, degrees, rng)
 
@@ -220,18 +247,27 @@ class NewUsers:
     """
 
     def __init__(
-        self, edges: Edges, features: Array, start: Array, rng: np.random.Generator
+        self,
+        edges: Edges,
+        features: Array,
+        likelihood: Likelihood,
+        start: Array,
+        rng: np.random.Generator,
     ) -> None:
         edges, self.used = edges.compact()
         self.users, self.rng = Vertices(start, features, edges, users=True), rng
-        self.weights = np.ones(edges.rows)
+        self.weights, self.latents = np.ones(edges.rows), Latents.of(edges, likelihood)
 
     def follow(self, draw: Draw, sweeps: int) -> Draw:
         (prior, likelihood, ratio), users = draw.given, self.users
         items = layout(draw.items[self.used], users=False)[0]
+        likelihood = likelihood.at(self.used)
         for _ in range(sweeps):
+            if self.latents:
+                given = users, items, likelihood, self.weights
+                users.edges = _with_latents(self.latents, *given, self.rng)
             if likelihood.quadratic:
-                errors = _squared_errors(users, items, likelihood.offset)
+                errors = users.edges.row_totals(_squared_errors(users, items, likelihood))
                 self.weights = likelihood.draw_weights(errors, users.edges.degrees, self.rng)
             users.draw(items, prior, likelihood, _precisions(likelihood, self.weights), self.rng)
         weights = ratio * self.weights

@@ -126,8 +126,13 @@ class VBPCAModel(EdgeModel):
     def distribution(self, f: Tensor, weight: Tensor | float) -> TorchDistributionMixin:
         """Return the distribution of the edges' values, given f and their users' noise weights."""
         learned = {name: getattr(self, name) for name in self.first.parameters()}
-        values: TorchDistributionMixin = self.first.distribution(f, weight, **learned)
+        values: TorchDistributionMixin = self._likelihood().distribution(f, weight, **learned)
         return values
+
+    def _likelihood(self) -> Likelihood:
+        """Return that of the edges in the plate, or outside it that of all edges."""
+        item = self.edge_item if self.pair_item is None else self.pair_item
+        return self.first.at(item.numpy(force=True))
 
     def forward(self, users: Tensor | None = None, pairs: Pairs | None = None) -> Tensor:
         user_vectors, item_vectors, weights = self.users(users), self.items(), None

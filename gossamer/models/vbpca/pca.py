@@ -197,17 +197,21 @@ def effective_rank(principal: Principal) -> int:
     return int((large & (principal.strengths > 1)).sum())
 
 
+def require_cells(data: Interactions) -> None:
+    if (cells := data.n_users * data.n_items) > _MOST_CELLS:
+        raise GossamerError(
+            f"The whole matrix has {cells:,} cells, and at most {_MOST_CELLS:,} can be "
+            "completed. Use predict for the pairs that you need."
+        )
+
+
 def completed(
     data: Interactions, predict: Callable[[Array, Array], dict[str, Array]]
 ) -> "xr.Dataset":
     import xarray as xr
 
+    require_cells(data)
     users, items = data.n_users, data.n_items
-    if users * items > _MOST_CELLS:
-        raise GossamerError(
-            f"The whole matrix has {users * items:,} cells, and at most {_MOST_CELLS:,} can be "
-            "completed. Use predict for the pairs that you need."
-        )
     mean, sd = np.empty((2, users, items))
     with serial_blas():
         for rows in spans(users, 2**20 // items):

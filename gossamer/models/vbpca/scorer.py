@@ -20,6 +20,7 @@ from gossamer.models.likelihoods import LIKELIHOODS
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca import ascent
 from gossamer.models.vbpca.alignment import aligned_draws
+from gossamer.models.vbpca.bends import Bends
 from gossamer.models.vbpca.chain import VBPCAChain
 from gossamer.models.vbpca.drift import Drift
 from gossamer.models.vbpca.exposure import Exposure
@@ -29,6 +30,7 @@ from gossamer.models.vbpca.gibbs import NewUsers
 from gossamer.models.vbpca.looks import interest, item_degrees
 from gossamer.models.vbpca.pca import Principal, coordinate_sds, effective_rank
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
+from gossamer.models.vbpca.sheet import Sheet
 from gossamer.serving.posterior import PosteriorScorer
 from gossamer.serving.scorer import Interest, ItemCache
 from gossamer.serving.uncertainty import every_draw
@@ -41,7 +43,10 @@ _FIRST_MEAN, _FIRST_VARIANCE = 0.3, 1e-3
 def observations(data: Interactions, likelihood: Likelihood) -> Edges:
     """Return the edges that have a value, on the likelihood's scale."""
     valued = data.without_passes(keep_ids=True)
-    return Edges.of(valued.matrix, (valued.values - likelihood.center) / likelihood.scale)
+    coded = likelihood.at(valued.item_codes).coded(valued.values)
+    if not (telling := ~np.isnan(coded)).all():
+        valued, coded = valued.select(telling, keep_ids=True), coded[telling]
+    return Edges.of(valued.matrix, coded)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -58,6 +63,8 @@ class VBPCAScorer(PosteriorScorer):
     principal: Principal
     most_rank: int
     drift: Drift | None = None
+    sheet: Sheet | None = None
+    bends: Bends | None = None
 
     names: ClassVar = "factors", "bias", "f"
 
@@ -77,8 +84,13 @@ class VBPCAScorer(PosteriorScorer):
     def starts(self) -> list[tuple[Any, Trace]]:
         return [(self.posterior, self.trace)]
 
+    @property
+    def _likelihood_name(self) -> str:
+        return next(name for name, kind in LIKELIHOODS.items() if kind is type(self.observation))
+
     def facts(self) -> dict[str, Any]:
         ranks: dict[str, Any] = {
+            "likelihood": self._likelihood_name,
             "rank": self.rank,
             "effective_rank": effective_rank(self.principal),
         }
@@ -97,7 +109,7 @@ class VBPCAScorer(PosteriorScorer):
     def of_users(self, rows: Array) -> Self:
         whole = self.posterior
         some = replace(whole, users=whole.users.take(rows), weights=whole.weights[rows])
-        return replace(self, posterior=some, seen=None, drift=None)
+        return replace(self, posterior=some, seen=None, drift=None, bends=None, sheet=None)
 
     def fold(
         self,
@@ -117,7 +129,9 @@ class VBPCAScorer(PosteriorScorer):
         edges = observations(seen, self.posterior.likelihood)
         users, weights = ascent.fold_in(edges, features, self.posterior)
         posterior = replace(self.posterior, users=users, weights=weights)
-        folded = self.folded(seen, hidden, posterior=posterior)
+        bends = self.bends and self.bends.over(posterior, seen)
+        sheet = self.sheet and Sheet(self.sheet.headings)
+        folded = self.folded(seen, hidden, posterior=posterior, sheet=sheet, bends=bends)
         return replace(folded, drift=self.drift and self.drift.fold(folded, seen))
 
     def edgeless_features(self, users: bool, ids: Ids, table: pd.DataFrame | None) -> Array:
@@ -159,11 +173,22 @@ class VBPCAScorer(PosteriorScorer):
     def timed(self) -> bool:
         return self.drift is not None
 
-    def predict_at(self, user: Array, item: Array, time: Array | None) -> dict[str, Array]:
+    def shift(self, user: Array, item: Array, time: Array | None) -> Array | float:
+        """Return what the pairs' f gains beyond the factors and the biases."""
+        if self.bends is not None:
+            return np.asarray(self.bends.shifts[user, item])
+        return 0.0 if self.drift is None else self.drift.shift(user, item, time)
+
+    def predictive(self, user: Array, item: Array, time: Array | None) -> tuple[Array, ...]:
+        """Return the arguments of `Likelihood.predict`."""
         mean, variance = self.moments(user, item)
-        if self.drift is not None:
-            mean = mean + self.drift.shift(user, item, time)
-        return self.posterior.likelihood.predict(mean, variance, self._weights[user])
+        if self.bends is not None:  # they stretch the noise as well
+            squared, table = self.bends.stretches[user, item] ** 2, self.observation.at(item)
+            variance = squared * variance + (squared - 1) / table.item_precisions()
+        return mean + self.shift(user, item, time), variance, self._weights[user]
+
+    def predict_at(self, user: Array, item: Array, time: Array | None) -> dict[str, Array]:
+        return self.posterior.likelihood.at(item).predict(*self.predictive(user, item, time))
 
     def _edges(self) -> Edges:
         """Return the edges of `seen`, among vertices that include the unknown ones."""
@@ -182,7 +207,7 @@ class VBPCAScorer(PosteriorScorer):
         return self._edges(), self._side(True, slice(None), features=True).features
 
     def follower(self, start: Draw, rng: np.random.Generator) -> NewUsers:
-        return NewUsers(*self._followed, start.users, rng)
+        return NewUsers(*self._followed, self.observation, start.users, rng)
 
     def side_vectors(self, users: bool) -> Array:
         return self._vectors(users, self._side(users, slice(None)).mean)
@@ -264,16 +289,17 @@ class VBPCAScorer(PosteriorScorer):
 
     def saved(self) -> Tree:
         posterior, likelihood = self.posterior, self.posterior.likelihood
-        name = next(name for name, kind in LIKELIHOODS.items() if kind is type(likelihood))
         return super().saved() | {
             "users": posterior.users.saved() | self.designs[0].saved(),
             "items": posterior.items.saved() | self.designs[1].saved(),
-            "likelihood": [name, *astuple(likelihood)],
+            "likelihood": [self._likelihood_name, *astuple(likelihood)],
             "weights": posterior.weights,
             "most_rank": self.most_rank,
             "trace": self.trace.saved(),
             "exposure": self.exposure and self.exposure.saved(),
             "drift": self.drift and self.drift.saved(),
+            "sheet": self.sheet and self.sheet.saved(),
+            "bends": self.bends and self.bends.saved(),
             "principal": self.principal.saved(),
         }
 
@@ -283,7 +309,7 @@ class VBPCAScorer(PosteriorScorer):
         rank, (name, *numbers) = users.mean.shape[1] - 1, record["likelihood"]
         items = VBPCASide.restore(record.part("items"), seen.n_items, rank + 1, diagonal)
         weights = record.array("weights", seen.n_users, 2)
-        posterior = VBPCAPosterior(users, items, LIKELIHOODS[name](*numbers), weights)
+        posterior = VBPCAPosterior(users, items, LIKELIHOODS[name].restored(numbers), weights)
         exposure = record["exposure"] and Exposure.restore(record.part("exposure"), seen.n_items)
         width = len(exposure.for_users.typical) if exposure else 0
         principal = record["principal"] and Principal.restore(record.part("principal"), rank)
@@ -299,5 +325,7 @@ class VBPCAScorer(PosteriorScorer):
             principal=principal or Principal.of(posterior),
             most_rank=most_rank,
             drift=record["drift"] and Drift.restore(record.part("drift"), seen),
+            sheet=record["sheet"] and Sheet.restore(record.part("sheet")),
+            bends=record["bends"] and Bends.restore(record.part("bends"), seen),
             **cls.restored_fields(record, seen, rank, again),
         )

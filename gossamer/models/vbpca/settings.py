@@ -11,7 +11,6 @@ from gossamer.data import Interactions, Options
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.inference.checkpoint import Checkpoint
 from gossamer.inference.inputs import (
-    as_interactions,
     check_stopping,
     training_data,
     warn_unless_converged,
@@ -19,7 +18,8 @@ from gossamer.inference.inputs import (
 from gossamer.inference.source import Placement, Source
 from gossamer.io.archive import Record
 from gossamer.models.likelihoods import LIKELIHOODS
-from gossamer.models.vbpca import training
+from gossamer.models.likelihoods.censored import Censored
+from gossamer.models.vbpca import choosing, training
 from gossamer.models.vbpca.drift import Drift, learned_weights
 from gossamer.models.vbpca.fit import VBPCAFit
 from gossamer.models.vbpca.scorer import VBPCAScorer
@@ -40,17 +40,19 @@ class VBPCA(Settings):
     ----------
     rank : int or "auto", optional
         The components to start with. ARD drops those that the data does not support. "auto" starts
-        with 14, and adds more for as long as ARD keeps them all. The default is 14.
-    likelihood : {"logistic", "gaussian"}, optional
-        By default logistic for votes, and Gaussian for other values.
+        with 14, and adds more for as long as ARD keeps them all. By default it is "auto" for
+        a table, and else 14.
+    likelihood : {"logistic", "gaussian", "ordinal", "table"}, optional
+        By default logistic for votes, and "table" for data with a column for each measurement.
+        Other values are Gaussian, or ordinal where that predicts held-out ratings better.
     covariance : {"full", "diagonal"}
         Of each vertex's guide. A diagonal sweep is linear in the rank, and predicts less well.
     exposure : bool
-        Let who met what, passes included, set the prior means.
+        Let who met what, passes included, set the prior means. A table has none.
     user_bias : bool
-        Items always have a bias.
+        Items always have a bias, and a table's rows never do.
     noise : {"user", "shared"}
-        Under the Gaussian likelihood, whether each user has a noise level of their own.
+        For ratings, whether each user has a noise level of their own. In a table, each column has.
     max_sweeps : int
     tol : float
         Stop when a sweep raises the bound by less than this for each edge; 0 never stops early.
@@ -84,9 +86,8 @@ class VBPCA(Settings):
         require_choice("time", self.time, (True, False))
         require_choice("noise", self.noise, ("user", "shared"))
         require_choice("stopping", self.stopping, ("bound", "rmse"))
-        if self.stopping == "rmse" and not (
-            self.likelihood and LIKELIHOODS[self.likelihood].quadratic
-        ):
+        kind = LIKELIHOODS[self.likelihood or "logistic"]
+        if self.stopping == "rmse" and (issubclass(kind, Censored) or not kind.quadratic):
             raise GossamerError('stopping="rmse" needs likelihood="gaussian".')
 
     @classmethod
@@ -115,7 +116,7 @@ class VBPCA(Settings):
         Parameters
         ----------
         data : Interactions, or anything that they can be read from
-            A dense array has NaN for a missing value.
+            A table is an array or a frame with a column for each item, and NaN for a gap.
         seed : int
         user_covariates, item_covariates : frame or path, optional
             A row for each id, with numbers and categories. They inform the prior means. Ids that
@@ -134,6 +135,11 @@ class VBPCA(Settings):
         engines.check(engine, options)
         placement = Placement(client, shards, reading, checkpoint).checked(engine)
         covariates = user_covariates, item_covariates
+        sheet = None
+        if client is None:
+            data, sheet = choosing.read(data, self.likelihood)
+        elif self.likelihood == "table":
+            raise GossamerError("A table cannot be fitted on a cluster.")
         if engine != "cavi" and start is not None:
             data = training_data(data, seed, keep_empty=True)
             start = engines.continued(self, start, data, covariates)
@@ -145,7 +151,6 @@ class VBPCA(Settings):
         if client is not None and (described or self.covariance == "diagonal"):
             raise GossamerError("Covariates and the diagonal guide cannot be fitted on a cluster.")
         if described:
-            data = as_interactions(data)
             tables = [
                 read_covariates(user_covariates, "user", data),
                 read_covariates(item_covariates, "item", data),
@@ -171,9 +176,18 @@ class VBPCA(Settings):
                 codes = start.items.codes(source.data.items)
                 earlier = start.posterior.items.mean[codes] * (codes >= 0)[:, None]
             seen, scorer = training.train(plan, source, seed, earlier)
-            if self.time and client is None and engine != "svi" and source.data.events is not None:
+            if (
+                self.time
+                and client is None
+                and engine != "svi"
+                and source.data.events is not None
+                and self.likelihood != "table"
+            ):
                 seen = replace(seen, events=source.data.events)
                 scorer = _with_drift(scorer, seen, plan, start, seed)
+            if sheet is not None:  # covariates may have added users
+                rows = seen.users.codes(source.data.users)[sheet.rows]
+                scorer = replace(scorer, sheet=replace(sheet, rows=rows))
             return VBPCAFit(self, seen, scorer)
 
         identity = self, given, start and start.bounds[-1]
@@ -195,6 +209,7 @@ def _with_drift(
 
     def pilot(part: Interactions) -> tuple[Interactions, VBPCAScorer]:
         quick = replace(plan, rank=_PILOT_RANK, tol=max(plan.tol, _PILOT_TOL))
+        quick = replace(quick, likelihood=scorer.facts()["likelihood"])
         train, fitted = training.train(quick, Source.local(part), seed, None)
         return replace(train, events=part.events), fitted
 

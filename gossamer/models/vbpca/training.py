@@ -1,19 +1,21 @@
 """Putting a VBPCA fit together on a source."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
-from gossamer.errors import GossamerError
 from gossamer.inference.shards import Shards
 from gossamer.inference.source import Source
 from gossamer.memory import require_rank
-from gossamer.models.likelihoods import LIKELIHOODS
-from gossamer.models.likelihoods.base import Likelihood, ValueSummary
+from gossamer.models.likelihoods import Gaussian, Table
+from gossamer.models.likelihoods.base import Likelihood
+from gossamer.models.vbpca import choosing
 from gossamer.models.vbpca.ascent import UserShard, VBPCASolver
+from gossamer.models.vbpca.bends import Bends
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
 from gossamer.models.vbpca.pca import Principal, dense_votes
@@ -21,10 +23,10 @@ from gossamer.models.vbpca.posterior import VBPCAPosterior
 from gossamer.models.vbpca.scorer import VBPCAScorer, observations
 from gossamer.serving.covariates import Covariates
 
-_MOST_LEVELS = 201  # of a rating scale, such as -100 to 100
 USUAL_RANK = 14  # with the bias and the constant, a vertex fills one vector of the kernels
 # A rank grows no further than makes a sweep this many multiplications, or about half a second.
 _MOST_SWEEP_WORK = 3e9
+_TRIAL_TOL, _TRIAL_SWEEPS = 1e-3, 100
 
 
 @dataclass(frozen=True)
@@ -41,44 +43,6 @@ class Plan:
     tol: float
     paper_rule: bool
     tables: list[Any]
-
-
-def _values(part: Interactions) -> Array:
-    return part.values[part.values != 0] if part.kind == "votes" else part.values
-
-
-def _value_sums(part: Interactions, center: float) -> Array:
-    deviations = _values(part) - center
-    return np.array([len(deviations), deviations.sum(), deviations @ deviations])
-
-
-def _levels(part: Interactions) -> Array:
-    return np.unique(_values(part))[: _MOST_LEVELS + 1]
-
-
-def _summary(source: Source) -> ValueSummary:
-    count, total, _ = source.parts.apply(_value_sums, 0.0).tolist()
-    if not count:
-        raise GossamerError("Every vote is a pass, so VBPCA has nothing to learn from.")
-    sd = float(np.sqrt(source.parts.apply(_value_sums, total / count)[2] / count))
-    levels = np.unique(np.concatenate(source.parts.gather(_levels)))
-    # Measurements, whose values seldom repeat, have no reason to stay in the range seen so far.
-    scale = len(levels) <= _MOST_LEVELS and count >= 2 * len(levels)
-    return ValueSummary(
-        source.data.kind, int(count), total / count, sd, levels if scale else levels[:0]
-    )
-
-
-def _likelihood_for(kind: str, wanted: str | None) -> type[Likelihood]:
-    suited = [name for name, likelihood in LIKELIHOODS.items() if kind in likelihood.kinds]
-    if not suited:
-        raise GossamerError(
-            "VBPCA models the values on edges, and binary data has none. Use SparseNMF or Blend."
-        )
-    if wanted is not None and wanted not in suited:
-        needed = " or ".join(LIKELIHOODS[wanted].kinds)
-        raise GossamerError(f'likelihood="{wanted}" needs {needed}, but the data holds {kind}.')
-    return LIKELIHOODS[wanted or suited[0]]
 
 
 def _ranks(wanted: int | Literal["auto"], data: Interactions) -> list[int]:
@@ -118,7 +82,8 @@ def _with_covariates(
 def _shard(
     part: Interactions, columns: list[Array], design: Design, likelihood: Likelihood
 ) -> UserShard:
-    return UserShard(observations(part, likelihood), design.matrix(columns, part.n_users))
+    features = design.matrix(columns, part.n_users)
+    return UserShard(observations(part, likelihood), features, likelihood)
 
 
 def _prepared(
@@ -145,14 +110,46 @@ def train(
     plan: Plan, source: Source, seed: int, earlier: Array | None
 ) -> tuple[Interactions, VBPCAScorer]:
     """Return the fit's edges and its scorer. `earlier` holds the items' means to start from."""
-    data, kind = source.data, _likelihood_for(source.data.kind, plan.likelihood)
-    values, ranks = _summary(source), _ranks(plan.rank or USUAL_RANK, data)
-    likelihood = kind.start(values, plan.user_noise)
+    if plan.likelihood is None and source.client is None and choosing.is_table(source.data):
+        plan = replace(plan, likelihood="table")
+    kind = choosing.suited(source.data.kind, plan.likelihood)
+    values = choosing.summary(source)
+    if kind is Table:
+        # Columns in different units share no bias, and each has a noise of its own.
+        plan = replace(plan, rank=plan.rank or "auto", exposure=False, user_bias=False)
+        trial = partial(_trial, plan, seed)
+        likelihood: Likelihood = choosing.for_table(source.data, values, trial, seed)
+    elif kind is Gaussian and plan.likelihood is None and values.kind == "ratings":
+        trial = partial(_trial, plan, seed)
+        likelihood = choosing.for_ratings(source, values, plan.user_noise, trial, seed)
+    else:
+        likelihood = kind.start(values, plan.user_noise)
+    seen, scorer = source.data, _fitted(plan, source, likelihood, values.size, seed, earlier)
+    if any(table is not None for table in plan.tables):
+        seen, scorer = _with_edgeless(seen, scorer, plan.tables)
+    if kind is Table and plan.max_sweeps and not plan.diagonal:
+        scorer = replace(scorer, bends=Bends.of(scorer.posterior, seen, seed))
+    return seen, scorer
+
+
+def _trial(plan: Plan, seed: int, data: Interactions, likelihood: Likelihood) -> VBPCAScorer:
+    """Make a quick fit, by which to compare likelihoods."""
+    quick = replace(plan, rank=USUAL_RANK, exposure=False, tables=[None, None], diagonal=False)
+    sweeps = min(plan.max_sweeps or _TRIAL_SWEEPS, _TRIAL_SWEEPS)
+    quick = replace(quick, max_sweeps=sweeps, tol=_TRIAL_TOL, paper_rule=False)
+    return _fitted(quick, Source.local(data), likelihood, len(data), seed, None)
+
+
+def _fitted(
+    plan: Plan, source: Source, likelihood: Likelihood, size: int, seed: int, earlier: Array | None
+) -> VBPCAScorer:
+    """`size` is the number of edges that have a value."""
+    data, ranks = source.data, _ranks(plan.rank or USUAL_RANK, source.data)
     source.parts.apply(_check_memory, ranks[0], not plan.diagonal, plan.exposure)
     shards, item_features, exposure, designs = _prepared(plan, source, likelihood, seed)
     solver = VBPCASolver(
         shards,
-        (data.n_users, values.size),
+        (data.n_users, size),
         item_features,
         likelihood,
         ranks,
@@ -163,7 +160,7 @@ def train(
     )
     trace = solver.solve(plan.max_sweeps, plan.tol, plan.paper_rule, source.checkpoints)
     posterior = solver.posterior()
-    scorer = VBPCAScorer(
+    return VBPCAScorer(
         posterior=posterior,
         trace=trace,
         exposure=exposure,
@@ -173,9 +170,6 @@ def train(
         most_rank=solver.widest,
         seen=data,
     )
-    if all(table is None for table in plan.tables):
-        return data, scorer
-    return _with_edgeless(data, scorer, plan.tables)
 
 
 def _with_edgeless(
@@ -196,7 +190,8 @@ def _with_edgeless(
         orders.append(np.where(order < len(old), order, -1))
     edges = moved[0][seen.user_codes], moved[1][seen.item_codes], seen.values
     weights = fitted.weights_with_prior()[orders[0]]
-    posterior = VBPCAPosterior(sides[0], sides[1], fitted.likelihood, weights)
+    likelihood = fitted.likelihood.at(np.append(orders[1], -1))
+    posterior = VBPCAPosterior(sides[0], sides[1], likelihood, weights)
     exposure = exposure and replace(exposure, rows=np.append(exposure.rows, -1)[orders[1]])
     scorer = replace(scorer, exposure=exposure).with_starts([(posterior, scorer.trace)])
     seen = seen.with_edges(ids[0], ids[1], *edges)

@@ -1,0 +1,201 @@
+"""A table, in which each column has its own unit, shape and noise."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import digamma, gammaln, ndtr, ndtri
+
+from gossamer.arrays import Array
+from gossamer.inference.graph import Edges
+from gossamer.models.likelihoods.base import InverseGamma, ValueSummary
+from gossamer.models.likelihoods.censored import Censored, level_chances, level_summary
+from gossamer.models.likelihoods.columns import MOST_LEVELS, Columns, from_latent, to_latent
+from gossamer.models.likelihoods.gaussian import LEAST_NOISE, Gaussian, student_noise
+
+# Components that start under much noise are dropped before they have found their signal.
+_FIRST_NOISE, _FIRST_SHAPE = 0.03, 2.0
+_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
+_NOTHING: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Censored):
+    """Factor analysis of the columns' latent values, which `Columns` explains.
+
+    The columns' levels of noise have the law that the users' have under `Gaussian`. Arrays have a
+    last row for an unknown column. Methods that take pairs need `at` first.
+
+    Attributes
+    ----------
+    columns : Columns
+    counts : ndarray, shape (columns + 1,)
+        The cells that say anything: a constant column has none.
+    log_slopes : float
+        The sum of the last result of `placed` over the training cells.
+    column_noise : Gaussian
+        Its noise and its shape are the prior's.
+    column_weights : ndarray, shape (columns + 1, 2)
+        The gamma shape and rate of each column's weight.
+    item : ndarray
+        The column of each pair.
+    """
+
+    columns: Columns = _NOTHING
+    counts: Array = _NOTHING
+    log_slopes: float = 0.0
+    column_noise: Gaussian = _NOTHING
+    column_weights: Array = _NOTHING
+    item: Array = _NOTHING
+
+    kinds: ClassVar = "ratings", "counts", "weights", "votes"
+    unit: ClassVar = "standard scores"
+
+    @classmethod
+    def start(cls, values: ValueSummary, user_noise: bool) -> Self:
+        return cls.of([], values, curved=False)
+
+    @classmethod
+    def of(cls, cells: list[Array], values: ValueSummary, *, curved: bool) -> Self:
+        """Start from each column's filled `cells`. Unless `curved`, they are only standardised."""
+        columns, size = Columns.of(cells, (values.mean, values.sd or 1.0), curved), len(cells) + 1
+        varies = columns.levels[:, 0] < columns.levels[:, -1]
+        sizes = [*map(len, cells), 0]
+        table = cls(
+            columns=columns,
+            counts=sizes * varies,
+            column_noise=Gaussian(noise=_FIRST_NOISE, noise_shape=_FIRST_SHAPE),
+            column_weights=np.full((size, 2), _FIRST_SHAPE),
+            item=np.arange(size),
+        )
+        every = table.at(np.repeat(table.item, sizes))
+        ranges, _, log_slopes = every.placed(np.concatenate([*cells, []]))
+        return replace(table, log_slopes=float(log_slopes[ranges < 0].sum()))
+
+    @classmethod
+    def restored(cls, fields: list[Any]) -> Self:
+        table: Any = cls(*fields)
+        noise = Gaussian(*table.column_noise)
+        return replace(cls(*fields), columns=Columns(*table.columns), column_noise=noise)
+
+    def with_noises(self, noises: Array) -> Self:
+        """Return the table whose columns start with these variances of noise."""
+        typical = float(1 / np.mean(1 / noises[:-1]))
+        weights = _FIRST_SHAPE * np.column_stack([np.ones(len(noises)), noises / typical])
+        noise = replace(self.column_noise, noise=typical)
+        return replace(self, column_noise=noise, column_weights=weights)
+
+    def at(self, items: Array) -> Self:
+        return replace(self, item=self.item[items])
+
+    @property
+    def empty(self) -> Array:
+        """Whether each pair's column had no cell to learn from."""
+        return np.asarray((self.counts == 0) & ~self.columns.ordered)[self.item]
+
+    @property
+    def ends(self) -> Array:
+        return self.columns.cuts.ravel()
+
+    def placed(self, values: Array) -> tuple[Array, Array, Array]:
+        """In an ordered column, a value that it never had counts as the nearest that it did."""
+        columns, item = self.columns, self.item
+        ordered, levels = columns.ordered[item], columns.levels
+        level = (values > levels[item, 0]).astype(int) + (values >= levels[item, -1])
+        if ordered.any():
+            marks = np.where(np.diff(levels) > 0, (levels[:, 1:] + levels[:, :-1]) / 2, np.inf)
+            level = np.where(ordered, sum(values > mark[item] for mark in marks.T), level)
+        ranges = np.where(ordered | (level != 1), item * (MOST_LEVELS + 1) + level, -1)
+        return ranges, *to_latent(columns.curve[item], values)
+
+    def typical_latents(self, values: Array) -> tuple[Array, Array]:
+        """Return each value's latent one, or the median of its range; and that range, or -1."""
+        ranges, latent, _ = self.placed(values)
+        shares = ndtr(self.ends)
+        medians = ndtri(np.clip((shares[1:] + shares[:-1]) / 2, 1e-4, 1 - 1e-4))
+        return np.where(ranges < 0, latent, medians[ranges]), ranges
+
+    def decoded(self, latent: Array) -> Array:
+        columns, item = self.columns, self.item
+        within = np.clip(latent, columns.cuts[item, 1], columns.cuts[item, 2])
+        values = from_latent(columns.curve[item], within)
+        values = np.where(latent < within, columns.levels[item, 0], values)
+        values = np.where(latent > within, columns.levels[item, -1], values)
+        if not (ordered := columns.ordered[item]).any():
+            return np.asarray(values)
+        level = sum(latent > cut[item] for cut in columns.cuts.T[1:-1])
+        return np.asarray(np.where(ordered, columns.levels[item, level], values))
+
+    def item_precisions(self) -> Array:
+        precisions = self.column_noise.precisions(self.column_weights[self.item])
+        return np.asarray(np.minimum(precisions, 1 / LEAST_NOISE))
+
+    def latent_variances(self) -> Array:
+        return 1 / self.item_precisions().astype(float)
+
+    def parameters(self) -> dict[str, float]:
+        return {}
+
+    def restarted(self) -> Self:
+        return self
+
+    def measure(self, misfit: Array, degrees: Array, weights: Array) -> tuple[Array, Array]:
+        return np.array([-misfit.sum() / 2, misfit.sum()]), weights
+
+    def item_terms(self) -> float:
+        (shape, rate), prior = self.column_weights.T, self.column_noise.noise_shape
+        log_weights = digamma(shape) - np.log(rate)
+        cells = self.counts / 2 * (log_weights - np.log(2 * np.pi * self.column_noise.noise))
+        divergence = (shape - prior) * digamma(shape) - gammaln(shape) + gammaln(prior)
+        divergence += prior * np.log(rate / prior) + shape * (prior / rate - 1)
+        return self.log_slopes + float((cells - divergence).sum())
+
+    def learned(self, sums: Array, n_users: int, n_edges: int) -> Self:
+        return self
+
+    def learned_items(self, errors: Array) -> Self:
+        if not (used := self.counts > 0).any():
+            return self
+        errors = np.maximum(np.append(errors, 0), LEAST_NOISE * self.counts)
+        sums, _ = self.column_noise.measure(errors[used], self.counts[used], np.empty(0))
+        noise = self.column_noise.learned(sums, int(used.sum()), int(self.counts.sum()))
+        _, weights = noise.measure(errors, self.counts, np.empty(0))
+        return replace(self, column_noise=noise, column_weights=weights)
+
+    def draw_noise(
+        self, errors: Array, degrees: Array, law: InverseGamma, rng: np.random.Generator
+    ) -> Self:
+        return self
+
+    def draw_item_noise(
+        self, edges: Edges, errors: Array, law: InverseGamma, rng: np.random.Generator
+    ) -> Self:
+        totals = np.bincount(self.item[edges.ends], errors, len(self.counts))
+        noise = self.column_noise.draw_noise(totals, self.counts, law, rng)
+        weights = noise.draw_weights(totals, self.counts, rng)
+        weights = np.column_stack([weights, np.ones(len(weights))])
+        return replace(self, column_noise=noise, column_weights=weights)
+
+    def predict(self, mean: Array, variance: Array, weights: Array) -> dict[str, Array]:
+        noise, reach = student_noise(self.column_noise.noise, self.column_weights)
+        sd, ordered = np.sqrt(variance + noise[self.item]), self.columns.ordered[self.item]
+        some = self.item[ordered]
+        chances = level_chances(self.columns.cuts[some], mean[ordered], sd[ordered])
+        levelled = level_summary(self.columns.levels[some], chances)
+        measured = self.at(~ordered)._summary(mean[~ordered], sd[~ordered], reach)
+        result = {name: np.empty(len(mean)) for name in levelled}
+        for name, column in result.items():
+            column[ordered], column[~ordered] = levelled[name], measured[name]
+        return result
+
+    def _summary(self, mean: Array, sd: Array, reach: Array) -> dict[str, Array]:
+        """Return the columns of `predict` for measurements, by Gauss-Hermite quadrature."""
+        curve, (least, most) = self.columns.curve[self.item], self.columns.cuts[self.item, 1:3].T
+        median, first, second = self.decoded(mean), np.zeros(len(mean)), np.zeros(len(mean))
+        for node, weight in zip(_NODES, _NODE_WEIGHTS / _NODE_WEIGHTS.sum(), strict=True):
+            gap = from_latent(curve, np.clip(mean + node * sd, least, most)) - median
+            first, second = first + weight * gap, second + weight * gap**2
+        low, high = (self.decoded(mean + side * reach[self.item] * sd) for side in (-1, 1))
+        expected = np.clip(median + first, *self.columns.levels[self.item, :2].T)
+        ends = {"low": np.minimum(low, expected), "high": np.maximum(high, expected)}
+        return {"mean": expected, "sd": np.sqrt(np.maximum(second - first**2, 0)), **ends}

@@ -1,0 +1,82 @@
+"""Filling a table's gaps: with the best guess, or with draws."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gossamer.arrays import Array
+from gossamer.data import Interactions
+from gossamer.models.likelihoods.table import Table
+from gossamer.models.vbpca.pca import require_cells
+from gossamer.models.vbpca.scorer import VBPCAScorer
+from gossamer.models.vbpca.sheet import Sheet
+from gossamer.serving.uncertainty import stream
+from gossamer.threads import serial_blas, spans
+
+_PAIRS_AT_ONCE = 1 << 18
+_LEAST_DRAWS = 200  # of the chains, so that the few that are used lie far apart
+
+
+def imputed(scorer: VBPCAScorer, seen: Interactions, draws: int | None, seed: int) -> Any:
+    """Do the work of `VBPCAFit.impute`."""
+    require_cells(seen)
+    sheet, valued = scorer.sheet or Sheet.of_data(seen), seen.without_passes(keep_ids=True)
+    cells = np.full(seen.matrix.shape, np.nan)
+    cells[valued.user_codes, valued.item_codes] = valued.values
+    gaps, likelihood = np.isnan(cells), scorer.posterior.likelihood
+    if isinstance(likelihood, Table):
+        gaps &= ~likelihood.empty[:-1]
+    (user, item), order = np.nonzero(gaps), np.ix_(*sheet.order(seen))
+
+    def filled(values: Array) -> Any:
+        cells[user, item] = values
+        return sheet.filled(
+            seen, (cells[order] + 1) / 2 if seen.schema.zero == "down" else cells[order]
+        )
+
+    with serial_blas():
+        if draws is None:
+            parts = spans(len(user), _PAIRS_AT_ONCE)
+            means = [scorer.predict(user[part], item[part])["mean"] for part in parts]
+            tables = [filled(np.concatenate([[], *means]))]
+        else:
+            labels = [one for heading in sheet.headings if heading.split for one in heading.items]
+            split = np.isin(item, seen.items.codes(labels))
+            tables = list(map(filled, _drawn(scorer, seen, (user, item), split, draws, seed)))
+    sheet.warn_of_gaps(tables[0])
+    return tables[0] if draws is None else tables
+
+
+def _drawn(
+    scorer: VBPCAScorer,
+    seen: Interactions,
+    pairs: tuple[Array, Array],
+    split: Array,
+    count: int,
+    seed: int,
+) -> Iterator[Array]:
+    """Yield draws of the pairs' values, from points spread over the chains.
+
+    Of the `split` pairs that stand for one cell's labels, the greatest is the label drawn.
+    """
+    (user, item), rng = pairs, np.random.default_rng(seed)
+    source = stream(scorer, max(count, _LEAST_DRAWS))
+    places = (np.arange(count) + rng.random()) * source.length // count
+    uses = np.bincount(places.astype(int), minlength=source.length)
+    likelihood, shift = scorer.posterior.likelihood, scorer.shift(user, item, None)
+    stretch = 1.0 if scorer.bends is None else scorer.bends.stretches[user, item]
+    shift = shift + (1 - stretch) * scorer.moments(user, item)[0]
+    for times, draw in zip(uses, source.draws, strict=True):
+        for _ in range(times):
+            f = stretch * scorer.pair_terms(draw.users[user], draw.items[item]) + shift
+            values = likelihood.at(item).draw(f, draw.weights[user] / stretch**2, rng)
+            if split.any():
+                given = f[split], np.zeros(split.sum()), np.ones((split.sum(), 2))
+                chances = likelihood.at(item[split]).predict(*given)["mean"]
+                values[split] = chances / rng.standard_exponential(len(chances))
+            if seen.kind == "votes" and not isinstance(likelihood, Table):
+                values = np.where(values > 0, 1.0, -1.0)
+            yield np.clip(
+                values, getattr(likelihood, "low", None), getattr(likelihood, "high", None)
+            )
