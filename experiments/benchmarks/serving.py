@@ -47,6 +47,7 @@ def liked_lists(name, quick, seed):
     liked = test.select(test.values >= (1 if quick else LIKED[name]))
     fits = {"Popularity": gs.Popularity().fit(train), "VBPCA": gs.VBPCA().fit(train, seed)}
     fits |= {"VBPCA by value": ByValue(fits["VBPCA"]), "ItemKNN": gs.ItemKNN().fit(train, seed)}
+    fits["Blend"] = gs.Blend().fit(train, seed)
     scores = {
         label: score_lists(fit, liked, None, train.n_items, 20) for label, fit in fits.items()
     }
@@ -73,9 +74,11 @@ def shared_users(name, model, quick, seed):
 
 
 def chances_and_shortlist(name, quick, seed):
-    """Hide a fifth of each user's edges, so that the history is to grow by a quarter."""
-    split = gs.evaluation.PerUser(0.8).split(split_of(name, quick).train, seed + 1)
-    fit, later = gs.Blend().fit(split.train, seed), split.heldout.to_frame()[["user", "item"]]
+    """Hide a fifth of the edges, so that histories are to grow by a quarter."""
+    data = split_of(name, quick).train
+    hidden = np.random.default_rng(seed).random(len(data)) < 0.2
+    fit = gs.Blend().fit(data.select(~hidden), seed)
+    later = data.select(hidden).to_frame()[["user", "item"]]
 
     def with_hits(lists):
         return lists.merge(later.assign(taken=1.0), how="left").fillna({"taken": 0.0})

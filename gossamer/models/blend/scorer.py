@@ -28,6 +28,7 @@ from gossamer.threads import each, spans
 # The shortlist's length. Lists of up to STORED_LENGTH share one, and so agree on their order.
 STORED_LENGTH, _SHORTLIST_PER_PLACE = 20, 6
 _PAIRS_AT_ONCE = 2**13  # their hidden units stay in cache
+_SUREST = 0.95  # no group of listed items was taken more often than about this
 _MOST_REASONS = 100  # each costs a fold-in
 
 
@@ -101,9 +102,11 @@ class BlendScorer(Scorer):
             return columns
         if self.outlook is not None:
             return columns | self._chances(user, odds, None)
-        # An item that was on offer and not taken is one that fell in the hidden share, or none.
-        odds = odds * np.where(self.hidden[item] & (item >= 0), 1, HIDDEN_SHARE)
-        return columns | {"probability": odds / (1 + odds)}
+        # For an item that was on offer and not taken, the chance is the hidden share of the odds,
+        # up to 1. On validation splits it levelled off as tanh does.
+        later = np.tanh(HIDDEN_SHARE * odds).clip(max=_SUREST)
+        hidden = self.hidden[item] & (item >= 0)
+        return columns | {"probability": np.where(hidden, odds / (1 + odds), later)}
 
     def chances(self, user: Array, item: Array, horizon: float) -> dict[str, Array]:
         if self.outlook is None:

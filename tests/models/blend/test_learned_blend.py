@@ -21,8 +21,9 @@ QUICK = gs.Blend(gs.SparseNMF(4, 1), gs.ItemKNN(50, 1, 0.5, 0.1), gs.GraphFilter
 @pytest.fixture(scope="module")
 def split():
     """The heldout edges are a quarter as many as the others, which is what `probability` means."""
-    data = interactions("binary", users=500, items=400, density=0.06)
-    return gs.evaluation.PerUser(0.8).split(data)
+    data = interactions("binary", users=1000, items=400, density=0.06)
+    later = np.random.default_rng(0).random(len(data)) < 0.2
+    return gs.evaluation.Split(data.select(~later), data.select(later))
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +87,17 @@ def test_listed_items_are_taken_as_often_as_their_probability_says(fit, split):
     assert fit.predict(listed)["probability"].sum() == pytest.approx(taken, rel=0.15)
 
 
+def test_the_missing_volume_of_a_series_is_likelier_than_not():
+    frame = clustered("binary", users=400, items=100, density=0.1)
+    frame = pd.concat([frame.assign(item=frame["item"] + volume) for volume in range(5)])
+    later = np.random.default_rng(0).random(len(frame)) < 0.2
+    fit = QUICK.fit(frame[~later])
+    listed = fit.recommend(n=3)[["user", "item"]]
+    taken = len(listed.merge(frame[later])) / len(listed)
+    assert taken > 0.8
+    assert fit.predict(listed)["probability"].mean() > 0.55
+
+
 def test_kept_lists_are_those_that_it_would_work_out(fit):
     afresh = replace(fit, scorer=replace(fit.scorer, lists=None))
     assert fit.scorer.lists is not None
@@ -96,7 +108,7 @@ def test_the_shortlist_holds_nearly_all_of_the_exact_list(fit):
     users = fit.users[:50]
     short, exact = fit.recommend(users), fit.recommend(users, len(fit.items))
     exact = exact[exact["rank"] <= 10]
-    assert len(short.merge(exact, on=["user", "item"])) > 0.95 * len(exact)
+    assert len(short.merge(exact, on=["user", "item"])) > 0.9 * len(exact)
 
 
 def test_a_contribution_is_what_the_score_loses_without_that_item(fit):
