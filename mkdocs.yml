@@ -28,6 +28,7 @@ nav:
       - Evaluation: evaluation.md
       - Logs with times: time.md
       - Serving: serving.md
+      - Uncertainty: uncertainty.md
       - Sparsity, checks and forecasts: sparsity.md
       - The report: report.md
       - Pyro: pyro.md

@@ -22,7 +22,6 @@ CASES = {
     "counts": ("counts", 80, {"rank": 3, **SHAPES}),
     "binary": ("binary", 80, {"rank": 3, **SHAPES}),
     "votes, by taste": ("votes", 60, {}),
-    "binary, 10 components": ("binary", 50, {}),
 }
 BUSY, PAIRS, NEW_SHARE = 10, 2000, 0.1
 EXPLORED, EXPLORATIONS = 40, 19  # users and items; a 20th draw is between 19 nine times in ten

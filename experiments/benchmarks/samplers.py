@@ -1,6 +1,7 @@
 """The Gibbs samplers: simulation-based calibration, agreement with NUTS, and effective draws."""
 
 import time
+import warnings
 from dataclasses import replace
 from functools import partial
 
@@ -184,12 +185,31 @@ def held_chain(fit, count, rng):
             yield sampler
 
 
+def some_edges(fit, rng):
+    edge = rng.integers(len(fit.seen), size=PAIRS)
+    return fit.seen.user_codes[edge], fit.seen.item_codes[edge]
+
+
+def warm_up(fit):
+    """Load the kernels and ArviZ."""
+    with warnings.catch_warnings(action="ignore", category=gs.ConvergenceWarning):
+        fit.gibbs(warmup=0, draws=10, chains=1, thin=1)
+
+
+def unthinned(kind, seed, plan):
+    """Return the effective draws a second of chains that keep every sweep, as NUTS does."""
+    fit = small_fit(kind, seed)
+    warm_up(fit)
+    sampled, seconds = timed(partial(fit.gibbs, seed=seed, thin=1, **plan))
+    ess = mixing(scores(sampled, *some_edges(fit, np.random.default_rng(seed))))[1]
+    return {"unthinned_ess_per_s": np.median(ess) / seconds}
+
+
 def against_nuts(kind, seed, plans):
     """Compare the speed of `gibbs` with that of Pyro's NUTS, and the two posteriors."""
     fit, rng = small_fit(kind, seed), np.random.default_rng(seed)
-    edge = rng.integers(len(fit.seen), size=PAIRS)
-    user, item = fit.seen.user_codes[edge], fit.seen.item_codes[edge]
-    fit.gibbs(warmup=0, draws=10, chains=1, thin=1)  # loads the kernels and ArviZ
+    user, item = some_edges(fit, rng)
+    warm_up(fit)
     row = {"data": kind, "edges": len(fit.seen)}
     for name, run in (("gibbs", fit.gibbs), ("nuts", fit.sample)):
         sampled, seconds = timed(partial(run, seed=seed, **plans[name]))
@@ -215,7 +235,7 @@ def against_myfm(seed):
     train, test = split.train, split.heldout.to_frame()
     user, item = train.users.codes(test.user), train.items.codes(test.item)
     known = (user >= 0) & (item >= 0)
-    user, item, test = user[known], item[known], test[known]
+    user, item, test = user[known], item[known], test[known].reset_index(drop=True)
     some = np.random.default_rng(seed).choice(len(test), PAIRS)
 
     def one_hot(user, item):
@@ -257,10 +277,13 @@ def main():
         if quick:
             short = {"warmup": 5, "draws": 8, "chains": 1}
             plans = {"gibbs": short, "nuts": short | {"max_tree_depth": 2}}
-        jobs = {kind: partial(against_nuts, kind, seed, plans) for kind in kinds}
-        experiment.table(
-            "nuts", [experiment.step(["nuts", kind], job) for kind, job in jobs.items()]
-        )
+        long = plans["gibbs"] or {"warmup": 100, "draws": 1000, "chains": 2}
+        rows = [
+            experiment.step(["nuts", kind], partial(against_nuts, kind, seed, plans))
+            | experiment.step(["unthinned", kind], partial(unthinned, kind, seed, long))
+            for kind in kinds
+        ]
+        experiment.table("nuts", rows)
     if "myfm" in parts:
         experiment.table("myfm", experiment.step(["myfm"], partial(against_myfm, seed)))
 
