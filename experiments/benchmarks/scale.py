@@ -120,6 +120,7 @@ def one_sweep(data, model):
 
 VOTES = {
     "VBPCA": partial(predict_a_tenth, model=gs.VBPCA()),
+    "Blend": partial(predict_a_tenth, model=gs.Blend()),
     "k-NN": partial(predict_a_tenth, model=gs.ItemKNN()),
 }
 IMPLICIT = {"SparseNMF, rank 32": partial(converge, model=gs.SparseNMF(32, 1))}

@@ -69,7 +69,7 @@ class Blend(Settings):
     horizon : str or timedelta, optional
         The length of that period: by default 14 days, or a tenth of a shorter log.
     vbpca : VBPCA
-        The member for votes and ratings, to which the first three do not apply.
+        The member for votes and ratings, to which the first three do not apply. Its rank is "auto".
     """
 
     nmf: SparseNMF = field(default_factory=SparseNMF)
@@ -77,7 +77,7 @@ class Blend(Settings):
     filter: GraphFilter = field(default_factory=GraphFilter)
     time: bool = True
     horizon: str | timedelta | None = None
-    vbpca: VBPCA = field(default_factory=VBPCA)
+    vbpca: VBPCA = field(default_factory=partial(VBPCA, "auto"))
 
     name: ClassVar = "blend"
 

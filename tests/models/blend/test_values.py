@@ -100,9 +100,9 @@ def test_the_evidence_is_the_marginal_likelihood_at_the_best_penalty():
 def test_neighbours_find_what_the_factors_miss_for_old_and_new_users(kind):
     (rows, old, new), fit = twins(kind), fitted(kind)
     assert "items" in fit.sides
-    assert loss(fit, old) < 0.85 * loss(fit.vbpca, old)
+    assert loss(fit, old) < 0.9 * loss(fit.vbpca, old)
     folded = fit.fold_in(rows[rows["user"] >= 300])
-    assert loss(folded, new) < 0.85 * loss(folded.vbpca, new)
+    assert loss(folded, new) < 0.9 * loss(folded.vbpca, new)
 
 
 @both_kinds

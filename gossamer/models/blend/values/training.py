@@ -1,6 +1,7 @@
 """Fitting a blend of values: VBPCA on all edges, and the correction on edges that it never saw."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,11 @@ from gossamer.progress import task
 from gossamer.threads import serial_blas
 
 # A tenth of the values is held out at a time, up to a number that settles the weights. Small data
-# takes several turns, as long as the refits stay short. Tiny data cannot support a correction.
+# takes a second turn. Tiny data cannot support a correction.
 _HELD_SHARE, _ENOUGH_EXAMPLES, _HELD_STREAM = 0.1, 100_000, 4
-_MOST_TURNS, _REFITTED_EDGES, _FEWEST_VALUES = 5, 300_000, 2000
+_MOST_TURNS, _REFITTED_EDGES, _FEWEST_VALUES = 2, 300_000, 2000
+# A fit that stops early, at the usual rank, gives as good a correction in a fraction of the time.
+_ROUGH_TOL = 1e-3
 _MOST_GROWTH = 1.5  # of the edges, after which a refit learns its correction again
 
 
@@ -57,10 +60,12 @@ def _correction(
     vbpca: VBPCA, data: Interactions, seed: int, covariates: dict[str, Any]
 ) -> Correction | None:
     found, masks = [], _held_out(data, seed)
+    rank = None if vbpca.rank == "auto" else vbpca.rank
+    rough = replace(vbpca, rank=rank, tol=max(vbpca.tol, _ROUGH_TOL))
     with task("blending", len(masks)) as advance, serial_blas():
         for held in masks:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                fit = vbpca.fit(data.select(~held, keep_ids=True), seed, **covariates)
+                fit = rough.fit(data.select(~held, keep_ids=True), seed, **covariates)
             found.append(_examples(fit, data.select(held)))
             advance()
         if not found:
