@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,11 +14,22 @@ PAGES = {
     path.name: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# What a page says, and the file that it then finds in its folder. Nothing is downloaded.
+REAL_FILES = {
+    'load("vtaiwan")': ("vtaiwan-votes.csv", "polis-votes.csv"),
+    'load("movietweetings")': ("movietweetings-ratings.dat",) * 2,
+    "senate-110.csv.gz": ("senate-110.csv.gz",) * 2,
+}
 
 
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if BLOCK.search(text)])
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GOSSAMER_CACHE", str(tmp_path))
+    code = "".join(code for _, code in BLOCK.findall(PAGES[page]))
+    for mention, (name, source) in REAL_FILES.items():
+        if mention in code:
+            shutil.copy(request.getfixturevalue("real_data") / "files" / source, name)
     names = {"__name__": "__main__"}
     for language, code in BLOCK.findall(PAGES[page]):
         if language == "python":
