@@ -17,7 +17,8 @@ plugins:
 nav:
   - Home: index.md
   - Tutorials:
-      - Votes: tutorial-votes.md
+      - Predict votes or ratings: tutorial-votes.md
+      - Place legislators or participants: ideal-points.md
       - Clicks and plays: tutorial-implicit.md
   - Models:
       - VBPCA: vbpca.md
