@@ -53,7 +53,7 @@ class Questions:
         posterior, (mean, variance) = self.scorer.posterior, self.scorer.guide_moments(user, item)
         weights = posterior.weights_with_prior()[user]
         below, above = (
-            posterior.likelihood.predict(mean.astype(float) + step, variance, weights)
+            posterior.likelihood.at(item).predict(mean.astype(float) + step, variance, weights)
             for step in (-_STEP, _STEP)
         )
         slope = np.maximum(

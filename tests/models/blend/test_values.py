@@ -173,3 +173,21 @@ def test_a_refit_keeps_the_correction_and_the_member_answers_the_rest():
         _ = fit.nmf
     with pytest.raises(gs.GossamerError, match=r"data\.binary"):
         gs.Blend(gs.SparseNMF(4)).fit(fit.seen)
+
+
+def test_the_chances_of_the_stars_have_the_blends_mean():
+    rows, old, _ = (
+        part.assign(value=(part["value"] / 10 - 2).round().clip(1, 5)) for part in twins("ratings")
+    )
+    fit, stars = BLEND.fit(gs.Interactions.from_frame(rows, kind="ratings")), np.arange(1.0, 6)
+    chances, plain = (one.probabilities(old)[stars].to_numpy() for one in (fit, fit.vbpca))
+    np.testing.assert_allclose(chances @ stars, fit.predict(old)["mean"], atol=0.021)
+    given = np.arange(len(old)), old["value"].to_numpy(int) - 1
+    assert np.log(chances[given]).mean() > np.log(plain[given]).mean()
+
+
+def test_a_table_is_left_to_vbpca():
+    table = twins("ratings")[0].pivot(index="user", columns="item", values="value").iloc[:, :12]
+    fit = BLEND.fit(gs.Interactions.from_matrix(table * np.geomspace(1, 1e4, 12), kind="ratings"))
+    assert fit.scorer.correction is None
+    assert fit.ask_next("new", 3)["gain"].gt(0).all()

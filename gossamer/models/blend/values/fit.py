@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
@@ -17,6 +18,20 @@ from gossamer.serving.lookup import known_codes
 
 if TYPE_CHECKING:
     import xarray as xr
+
+
+_LEAST_CHANCE, _END_MARGIN = 1e-12, 0.005  # the margin is a share of the scale's length
+_MOST_TILT, _HALVINGS = 64.0, 30
+
+
+def tilted(chances: Array, levels: Array, means: Array) -> Array:
+    """Multiply each row of `chances` by exp(t level), with the t that gives it its mean."""
+    places, logs = (levels - levels[0]) / np.ptp(levels), np.log(chances + _LEAST_CHANCE)
+    wanted = np.clip((means - levels[0]) / np.ptp(levels), _END_MARGIN, 1 - _END_MARGIN)
+    tilt = np.zeros(len(means))
+    for step in _MOST_TILT / 2.0 ** np.arange(1, _HALVINGS):
+        tilt += step * np.sign(wanted - softmax(logs + np.outer(tilt, places), axis=1) @ places)
+    return np.asarray(softmax(logs + np.outer(tilt, places), axis=1))
 
 
 class ValueBlendFit(Fit[ValueBlendScorer]):
@@ -47,7 +62,18 @@ class ValueBlendFit(Fit[ValueBlendScorer]):
 
     def complete(self) -> "xr.Dataset":
         """Fill in the whole matrix with the blend's predictions; see `VBPCAFit.complete`."""
+        if self.scorer.correction is None:
+            return self.vbpca.complete()
         return pca.completed(self.seen, self.scorer.predict)
+
+    def probabilities(self, pairs: Any) -> pd.DataFrame:
+        """Give `VBPCAFit.probabilities`, changed as little as will give them the blend's mean."""
+        table = self.vbpca.probabilities(pairs)
+        levels = [name for name in table if isinstance(name, float)]
+        if self.scorer.correction is not None and len(table):
+            means = self.predict(pairs)["mean"].to_numpy()
+            table[levels] = tilted(table[levels].to_numpy(), np.array(levels), means)
+        return table
 
     def explain(self, user: Any, item: Any) -> pd.DataFrame:
         """Say which neighbours move a prediction away from VBPCA's, the strongest first.

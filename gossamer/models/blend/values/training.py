@@ -20,6 +20,7 @@ from gossamer.models.blend.values.scorer import (
     residuals_of,
     times_for,
 )
+from gossamer.models.vbpca.choosing import is_table
 from gossamer.models.vbpca.fit import VBPCAFit
 from gossamer.models.vbpca.settings import VBPCA
 from gossamer.progress import task
@@ -46,9 +47,12 @@ def _examples(fit: VBPCAFit, held: Interactions) -> Examples:
 
 
 def _held_out(data: Interactions, seed: int) -> list[Array]:
-    """Return the mask of each turn's edges. Passes are never held out."""
+    """Return the mask of each turn's edges. Passes are never held out.
+
+    A table has no turn: its columns differ in their units, so no error speaks for another.
+    """
     valued = (data.values != 0) | (data.kind != "votes")
-    if valued.sum() < _FEWEST_VALUES:
+    if valued.sum() < _FEWEST_VALUES or is_table(data):
         return []
     share = min(_HELD_SHARE, _ENOUGH_EXAMPLES / valued.sum())
     turn = edge_uniforms(data, inner_seed(seed), _HELD_STREAM) // share
