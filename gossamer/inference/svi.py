@@ -20,6 +20,8 @@ _WINDOW, _SETTLE_EVERY = 30, 5
 # A sweep of coordinate ascent does about as much as this many steps.
 _STEPS_PER_SWEEP = 5
 _SLOWDOWN, _SLOWDOWNS = 0.3, 3
+# Above this learning rate, noise holds the bound down, and steps must gain in proportion to go on.
+_QUIET_RATE = 0.0027
 # Adam remembers the size of a gradient for this many passes over the users. With more, the huge
 # first ones stall the later steps; with fewer, it clips the rare large ones, which biases the fit.
 _MEMORY = 100
@@ -108,8 +110,7 @@ def optimise(model: EdgeModel, guide: Any, steps: Steps, seed: int, device: str)
                 advance()
             bounds.append(total / len(window))
             least = steps.tol * len(model.edge_user) * len(window) / _STEPS_PER_SWEEP
-            # A larger rate must earn more, for its noise costs more than the last gains bring.
-            least /= _SLOWDOWN ** max(_SLOWDOWNS - levelled, 0)
+            least *= max(adam.param_groups[0]["lr"] / _QUIET_RATE, 1)
             since += taken > steps.held_steps
             # One window's gain is too noisy to judge by.
             if since > 2 and (bounds[-1] - bounds[-3]) / 2 < least:

@@ -12,7 +12,7 @@ from scipy.special import ndtr
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
-from gossamer.errors import require_count
+from gossamer.errors import GossamerError, require_count
 from gossamer.inference import svi
 from gossamer.inference.draws import Draw
 from gossamer.inference.graph import Edges
@@ -36,6 +36,7 @@ _PREDICTING_DRAWS, _VALUES_PER_DRAW = 60, 16
 _ENDS = 0.05, 0.95
 _KEPT_BYTES = 2**30
 _SIGNATURE_PAIRS = 16
+_BY_STOCK_LIKELIHOOD = "predictive", "shift"  # behind the chances of stars, and drawn tables
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,15 @@ class OwnScorer(Scorer):
     def __getattr__(self, name: str) -> Any:
         if name == "stock" or name.startswith("__"):  # as pickle asks, before there are fields
             raise AttributeError(name)
+        if name in _BY_STOCK_LIKELIHOOD:
+            raise GossamerError(
+                "This would answer by the stock likelihood, and not by your model. Use predict, "
+                "or draw from fit.model() with pyro.infer.Predictive."
+            )
         return getattr(self.stock, name)
+
+    def changed(self, **fields: Any) -> Self:
+        return replace(self, stock=self.stock.changed(**fields))
 
     def facts(self) -> dict[str, Any]:
         return {"pyro_model": type(self.own.model).__name__} | self.stock.facts()
@@ -157,7 +166,7 @@ class OwnScorer(Scorer):
                     if full and coding.events:
                         chance[places] += coding.any_event(site)
                     if interval:
-                        values[:, places] = coding.decode(array(site["fn"].sample([len(values)])))
+                        values[:, places] = coding.decode(array(site["fn"].sample((len(values),))))
             drawn += [values] if interval else []
             means.append(mean)
             terms.append(self.pair_terms(one.draw.users[user], one.draw.items[item]))

@@ -174,6 +174,10 @@ class PosteriorScorer(Scorer):
             return None
         return self.origin.chain if self.origin else self.cache.once("chain", self.new_chain)
 
+    def changed(self, **fields: Any) -> Self:
+        """Do as `replace`, in a way that the scorer of a user's own model can pass on."""
+        return replace(self, **fields)
+
     def folded(self, seen: Interactions, hidden: Array, **changes: Any) -> Self:
         """Return the scorer of some new users, given the `changes` to its guide."""
         if self.seen is None:

@@ -93,6 +93,17 @@ def test_running_an_unchanged_model_gives_the_closed_forms(kind):
         assert np.abs(found[name] - values).mean() < (0.08 if name in ("low", "high") else 0.02)
 
 
+def test_a_changed_model_of_a_table_imputes_new_rows():
+    rng = np.random.default_rng(0)
+    whole = pd.DataFrame((rng.normal(size=(40, 1)) + rng.normal(0, 0.3, (40, 3))) * [1, 10, 100])
+    table = whole.mask(rng.random(whole.shape) < 0.2)
+    fit = gs.VBPCA(1).fit(gs.Interactions.from_matrix(table))
+    own = fit.refine(fit.model(SameVBPCA), max_steps=1)
+    assert ((own.impute(table) - fit.impute(table)) / whole.std()).abs().mean(axis=None) < 0.05
+    with pytest.raises(gs.GossamerError, match="stock likelihood"):
+        own.impute(draws=2)
+
+
 def test_predictions_and_lists_follow_the_changed_likelihood():
     own, stock = refined("votes", Reversed, 1), fitted("votes")
     chances = [fit.predict(stock.seen)["probability"] for fit in (own, stock)]

@@ -187,7 +187,7 @@ class VBPCAFit(OpinionsFit):
             options["users"] = data.users
         folded = super().fold_in(data, hidden_items, **options)
         sheet = replace(sheet, rows=folded.users.codes(data.users)[sheet.rows])
-        return type(self)(self.settings, folded.seen, replace(folded.scorer, sheet=sheet))
+        return type(self)(self.settings, folded.seen, folded.scorer.changed(sheet=sheet))
 
     @property
     def _sheet(self) -> Sheet:
