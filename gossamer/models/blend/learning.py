@@ -150,9 +150,12 @@ def learned(examples: Examples, seed: int) -> Combination:
     The lead's signals always stay: its shortlist has to be found anyway.
     """
     names, scores = cheapest(examples, [s for s in SOURCES if s not in ("degrees", _LEAD)], seed)
-    best = max(examples.members, key=lambda name: examples.members[name].mean())
-    if not examples.ahead(scores, examples.members[best]):
-        return _alone(examples, best, seed)
+    own = examples.members  # the quickest to serve come first
+    best = max(own, key=lambda name: own[name].mean())
+    if not examples.ahead(scores, own[best]):
+        errors = _ERRORS_TO_STAY.get(best, 1)
+        as_good = (name for name in own if not examples.ahead(own[best], own[name], errors))
+        return _alone(examples, next(as_good), seed)
     return examples.combination(names, _LEAD, seed)
 
 
