@@ -23,7 +23,8 @@ nav:
   - Models:
       - VBPCA: vbpca.md
       - Sparse NMF: sparse-nmf.md
-      - k-NN, Blend and baselines: knn.md
+      - Blend and the graph filter: blend.md
+      - k-NN and baselines: knn.md
   - Guide:
       - Input: input.md
       - Evaluation: evaluation.md
