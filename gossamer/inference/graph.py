@@ -44,6 +44,13 @@ class Edges:
             matrix.shape[1],
         )
 
+    @classmethod
+    def listed(cls, codes: Array, values: Array, columns: int) -> "Edges":
+        """Take a table with a row for each vertex, in which the code -1 is an empty place."""
+        filled = codes >= 0
+        starts = np.append(0, np.cumsum(filled.sum(axis=1)))
+        return cls(starts, codes[filled], values[filled].astype(np.float32), columns)
+
     @property
     def rows(self) -> int:
         return len(self.starts) - 1

@@ -12,14 +12,17 @@ from gossamer.inference.validation import LIST_LENGTH, Validation
 from gossamer.models.blend import network
 from gossamer.models.blend.combination import Combination
 from gossamer.models.blend.members import Members
+from gossamer.models.blend.network import Effort
 from gossamer.models.blend.signals import SOURCES, Signals, measured, source_of, stacked
 from gossamer.threads import each, spans
 
 _LEAD = "knn"  # its lists are the cheapest, and a few times their length hold what the blend lists
 # A few items from anywhere teach the network to score the pairs that no shortlist holds.
 _SHORTLIST, _RANDOM_ITEMS = 64, 8
-# A network's hidden units and most steps. Choosing between sets of signals takes fewer of each.
-_FINAL, _TRIAL, _PLAIN = (48, 3000), (32, 1000), (0, 1000)
+# Choosing between sets of signals takes less effort than the final network.
+_FINAL, _TRIAL, _PLAIN = Effort(48, 3000), Effort(32, 1000), Effort(0, 1000)
+# A few periods show the same items to all users, and a larger network learns those by heart.
+_TIMED_FINAL, _TIMED_TRIAL = Effort(12, 300, 4, whitened=False), Effort(12, 300, whitened=False)
 # The NMF makes a fold-in several times as slow, so its gain must be clearer than the others'.
 _ERRORS_TO_STAY = {"nmf": 2.0}
 _LEAST_HITS = 30  # with fewer, nothing can be learned
@@ -88,12 +91,12 @@ class Examples:
         return {name: max(np.median(x), x.mean() / 100, 1e-12) for name, x in sizes.items()}
 
     def trained(
-        self, names: Sequence[str], places: Array, size: tuple[int, int], seed: int
+        self, names: Sequence[str], places: Array, effort: Effort, seed: int
     ) -> network.Network:
         """Train on some of the places, given as a mask of the shape of `filled`."""
         signals = stacked(self.signals, names)[:, places[self.filled]]
         cushions = np.array([self._cushions[name] for name in names], np.float32)
-        return network.train(signals, cushions, self.hits[places & self.filled], *size, seed)
+        return network.train(signals, cushions, self.hits[places & self.filled], effort, seed)
 
     def best_places(self, scores: Array) -> Array:
         """Return the columns of each list's best places, given a score for each filled one."""
@@ -105,10 +108,11 @@ class Examples:
         """Return each list's NDCG, under a network that was trained on the other half of users."""
         halves = np.broadcast_to(self._users[:, None] % 2, self.filled.shape)
         signals, scores = stacked(self.signals, names), np.zeros(self.filled.sum())
+        effort = _TIMED_TRIAL if "time" in self.members else _TRIAL
 
         def score(half: int) -> None:
             tested = halves[self.filled] == half
-            scores[tested] = self.trained(names, halves != half, _TRIAL, seed).log_odds(
+            scores[tested] = self.trained(names, halves != half, effort, seed).log_odds(
                 signals[:, tested]
             )
 
@@ -118,7 +122,8 @@ class Examples:
         )
 
     def combination(self, names: Sequence[str], lead: str, seed: int) -> Combination:
-        return Combination(tuple(names), self.trained(names, self.filled, _FINAL, seed), lead)
+        effort = _TIMED_FINAL if "time" in self.members else _FINAL
+        return Combination(tuple(names), self.trained(names, self.filled, effort, seed), lead)
 
     def ahead(self, scores: Array, others: Array, errors: float = 1) -> bool:
         """Return whether one NDCG is above another by so many standard `errors`, over users."""

@@ -1,6 +1,7 @@
 """A logistic regression with one small hidden layer beside it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -78,16 +79,37 @@ def _whitening(centered: Array, hits: int) -> Array:
     return np.asarray((axes * stretches) @ axes.T / spread[:, None], np.float32)
 
 
-def train(
-    signals: Array, cushions: Array, hits: Array, units: int, most_steps: int, seed: int
-) -> Network:
+class Effort(NamedTuple):
+    """The hidden `units` and `most_steps` of each of some `networks`, which are averaged."""
+
+    units: int
+    most_steps: int
+    networks: int = 1
+    whitened: bool = True
+
+
+def train(signals: Array, cushions: Array, hits: Array, effort: Effort, seed: int) -> Network:
     """Minimise the log loss of `hits`, given `signals` of shape (signals, pairs)."""
+    several = [
+        _trained(signals, cushions, hits, effort, seed + at) for at in range(effort.networks)
+    ]
+    inner, offsets, outer = (
+        np.concatenate([getattr(one, name) for one in several])
+        for name in ("inner", "offsets", "outer")
+    )
+    linear = np.mean([one.linear for one in several], axis=0)
+    bias = float(np.mean([one.bias for one in several]))
+    return Network(cushions, linear, bias, inner, offsets, outer / len(several))
+
+
+def _trained(signals: Array, cushions: Array, hits: Array, effort: Effort, seed: int) -> Network:
+    units, most_steps = effort.units, effort.most_steps
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(hits))
     inputs = compressed(signals, cushions)
     center = inputs.mean(axis=1)
     inputs = inputs.T[order] - center
-    whitening = _whitening(inputs, hits.sum())
+    whitening = _whitening(inputs, hits.sum() if effort.whitened else 0)
     # A last input of 1 carries the bias and the offsets.
     inputs = np.column_stack([inputs @ whitening, np.ones(len(hits), np.float32)])
     hits = hits[order].astype(np.float32)

@@ -13,7 +13,7 @@ from gossamer.models.blend import network
 from gossamer.models.blend.habits import USER_TRAITS
 from gossamer.models.blend.network import Network
 
-_UNITS, _STEPS = 8, 500  # of the network that says who comes back
+_EFFORT = network.Effort(8, 500)  # of the network that says who comes back
 _MULTIPLES = np.geomspace(1e-3, 1e3, 241)  # the multiples of a hazard among which one is sought
 _PRIOR_HITS = 5.0  # these many hits say that the hazard is constant, which steadies a small log
 
@@ -39,7 +39,7 @@ class Outlook:
         """Learn from the users of some periods. The hazard is constant until it is `measured`."""
         signals = np.hstack(traits)
         cushions = np.maximum(signals.mean(axis=1), 1e-3) / 10
-        fitted = network.train(signals, cushions, np.concatenate(active), _UNITS, _STEPS, seed)
+        fitted = network.train(signals, cushions, np.concatenate(active), _EFFORT, seed)
         return cls(fitted, np.ones(1), np.ones(1))
 
     def measured(self, chances: Array, waits: Array, lengths: Array) -> Self:

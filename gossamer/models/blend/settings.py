@@ -182,6 +182,7 @@ class Blend(Settings):
             else:
                 scorer = earlier.continued(members)
             stored = scorer.combination.lead is not None and len(seen) <= _MOST_EDGES_WITH_LISTS
+            stored &= scorer.members.time is None  # they would be most of a nightly refit's time
             return BlendFit(self, seen, scorer.with_lists() if stored else scorer)
 
     def _learned(
@@ -245,7 +246,7 @@ class Blend(Settings):
             record.array("audiences", seen.n_items + 1, users.vectors().shape[1])
             if users
             else None,
-            record["time"] and Timeline.restore(record.part("time"), seen),
+            record["time"] and Timeline.restore(record.part("time"), seen, knn.train),
         )
         hidden = np.isin(np.arange(seen.n_items), record.array("hidden", None, kinds="i"))
         lists, shape = record.part("lists"), (seen.n_users, min(STORED_LENGTH, seen.n_items))

@@ -13,6 +13,7 @@ from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, together, top_among
 from gossamer.io.archive import Record, Tree
 from gossamer.models.blend.habits import LONG, MEDIUM, SHORT, Habits
+from gossamer.models.blend.peers import Peers
 from gossamer.models.knn.similarity import Cosine, Product
 from gossamer.serving.scorer import ItemCache
 from gossamer.serving.vectors import Vectors, side_by_side
@@ -48,6 +49,7 @@ class Timeline:
     ahead: float
     items: dict[str, Array]
     neighbours: Edges
+    peers: Peers
     repeat_share: float
     visits_per_user: float
     cache: ItemCache = field(default_factory=ItemCache)
@@ -63,7 +65,8 @@ class Timeline:
         neighbours = _nearest(
             Edges.of(train.matrix, np.sqrt(np.minimum(recency.counts[MEDIUM], 1)))
         )
-        return cls(train, now, ahead, items, neighbours, share * repeats, per_user)
+        peers = Peers(train, recency.counts[SHORT : MEDIUM + 1])
+        return cls(train, now, ahead, items, neighbours, peers, share * repeats, per_user)
 
     def fold(self, seen: Interactions) -> Self:
         return replace(self, seen=seen)
@@ -99,6 +102,7 @@ class Timeline:
         found |= {f"item {name}": trait[item] for name, trait in self.items.items()}
         found |= {f"user {name}": trait[user] for name, trait in self.habits.users.items()}
         found |= {f"taste {name}": trait[user] for name, trait in self._tastes.items()}
+        found |= self.peers.signals(self.habits.histories[1], user, item)
         if self.repeat_share:
             found |= {f"own {name}": _at(trait, edge) for name, trait in self.habits.own.items()}
         return found
@@ -131,16 +135,19 @@ class Timeline:
 
     def saved(self) -> Tree:
         table = dict(zip(("starts", "ends", "cosines"), self.neighbours.arrays, strict=True))
+        table["visits"] = self.peers.visits
         return table | {name: getattr(self, name) for name in ("items", *_NUMBERS)}
 
     @classmethod
-    def restore(cls, record: Record, seen: Interactions) -> Self:
+    def restore(cls, record: Record, seen: Interactions, train: Interactions) -> Self:
         starts = record.array("starts", seen.n_items + 1, kinds="i")
         ends = record.array("ends", None, kinds="i")
         table = Edges(starts, ends, record.array("cosines", len(ends)), seen.n_items)
         table.matrix().check_format(full_check=True)  # kernels trust these indices
         items = {name: record.part("items").array(name, seen.n_items) for name in _ITEM_TRAITS}
-        return cls(seen, items=items, neighbours=table, **{name: record[name] for name in _NUMBERS})
+        peers = Peers(train, record.array("visits", MEDIUM + 1 - SHORT, len(train)))
+        numbers = {name: record[name] for name in _NUMBERS}
+        return cls(seen, items=items, neighbours=table, peers=peers, **numbers)
 
 
 def _at(values: Array, edge: Array) -> Array:
@@ -171,6 +178,4 @@ def _item_traits(
 def _nearest(graph: Edges) -> Edges:
     cosine = Cosine(graph.flipped, graph, np.maximum(graph.degrees, 1.0) ** -0.5)
     nearest = cosine.nearest(np.arange(graph.columns), min(_NEIGHBOURS, graph.columns), same=True)
-    filled = nearest.codes >= 0
-    starts, cosines = np.append(0, np.cumsum(filled.sum(axis=1))), nearest.scores[filled]
-    return Edges(starts, nearest.codes[filled], cosines.astype(np.float32), graph.columns)
+    return Edges.listed(nearest.codes, nearest.scores, graph.columns)

@@ -42,12 +42,8 @@ class ImplicitScorer(NeighbourScorer):
             found = cosine.nearest(np.arange(count), k, same=same)
             found = Ranking(found.codes, found.scores.astype(np.float32))
             self.cache.update({name: found} if name else {})
-        filled = found.codes[:, :k] >= 0
-        cosines, codes = found.scores[:, :k][filled], found.codes[:, :k][filled]
-        starts = np.append(0, np.cumsum(filled.sum(axis=1)))
-        return Edges(
-            starts, codes, cosines ** np.float32(self.alpha), cosine.index.columns
-        ), cosines
+        table = Edges.listed(found.codes[:, :k], found.scores[:, :k], cosine.index.columns)
+        return table.with_values(table.values ** np.float32(self.alpha)), table.values
 
     @property
     def _item_table(self) -> tuple[Edges, Array]:

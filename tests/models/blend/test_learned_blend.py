@@ -37,7 +37,7 @@ def test_the_network_finds_odds_that_lie_in_the_difference_of_two_signals():
     signals = np.exp([shared, shared + 0.1 * contrast, other]).astype(np.float32)
     truth = expit(contrast + np.abs(other) - 2)
     hits = rng.random(len(truth)) < truth
-    fitted = network.train(signals, np.full(3, 1e-4, np.float32), hits, 16, 700, 0)
+    fitted = network.train(signals, np.full(3, 1e-4, np.float32), hits, network.Effort(16, 700), 0)
     assert np.abs(expit(fitted.log_odds(signals)) - truth).mean() < 0.02
 
 
