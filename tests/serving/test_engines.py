@@ -18,7 +18,7 @@ from gossamer.models.vbpca.alignment import aligned_draws as vbpca_summary
 
 pytestmark = pytest.mark.filterwarnings("ignore::gossamer.errors.ConvergenceWarning")
 MODELS = {
-    "ratings": gs.VBPCA(2, exposure=False),
+    "ratings": gs.VBPCA(2, likelihood="gaussian", exposure=False),
     "counts": gs.SparseNMF(2, 1, shape_users=0.5, shape_items=0.5, likelihood="counts"),
 }
 
