@@ -131,7 +131,7 @@ class Table(Censored):
         return np.asarray(np.minimum(precisions, 1 / LEAST_NOISE))
 
     def latent_variances(self) -> Array:
-        return 1 / self.item_precisions().astype(float)
+        return np.asarray(1 / self.item_precisions(), float)
 
     def parameters(self) -> dict[str, float]:
         return {}
