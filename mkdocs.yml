@@ -20,6 +20,7 @@ nav:
       - Predict votes or ratings: tutorial-votes.md
       - Place legislators or participants: ideal-points.md
       - Clicks and plays: tutorial-implicit.md
+      - Fill in a table: tables.md
   - Models:
       - VBPCA: vbpca.md
       - Sparse NMF: sparse-nmf.md

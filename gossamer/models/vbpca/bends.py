@@ -1,8 +1,8 @@
 """What a table's columns say about each other beyond straight lines, such as when rows form groups.
 
-Each column's errors, as if its cells were hidden one at a time, are regressed on smooth waves in
-the rest of the row: a Gaussian process in random features (Rahimi and Recht 2007). A wave has a
-closed-form mean over a gap's uncertainty, so a row with few cells gets little correction.
+Each column's errors, as if its cells were hidden one at a time, are regressed on the rest of the
+row and on smooth waves in it: a Gaussian process in random features (Rahimi and Recht 2007). A wave
+has a closed-form mean over a gap's uncertainty, so a row with few cells gets little correction.
 """
 
 from dataclasses import dataclass, replace
@@ -19,14 +19,12 @@ from gossamer.models.vbpca.posterior import VBPCAPosterior
 from gossamer.threads import each, spans
 
 _WAVES = 150  # each with a sine and a cosine
-_FREQUENCY = 1.0  # the sd of a wave's phase over the rows
-_STRENGTHS = np.array([0, 0.3, 1, 3, 10, 30, 100, 300])  # the process's variance over the noise's
-_PRIOR_ODDS = 0.25  # of no bend, against all strengths together
+_FREQUENCY = 1.4  # the sd of a wave's phase over the rows
+_STRENGTHS = np.array([0.3, 1, 3, 10, 30, 100, 300])  # the process's variance over the noise's
 # With more columns all rows are about equally far apart. With more rows, little is gained.
 _MOST_COLUMNS, _MOST_ROWS = 50, 4000
-_SPARE_CELLS = 30  # that a column needs, beyond one for each slope of a straight fit
+_SPARE_CELLS = 30  # that a column needs, beyond one for each other column
 _MOST_LEVERAGE = 0.999
-_MANY_RANGES = 0.1  # of the cells
 _MOST_SURPRISE = 4.0  # sds, that one unexpected answer may count for
 
 
@@ -89,27 +87,26 @@ def _hidden_errors(
     return errors, trust / trust.mean(), taken
 
 
-def _regression(straight: Array, waving: Array, errors: Array) -> tuple[Array, float]:
-    """Return the weights of both features, and the share of the errors' variance that is left.
+def _regression(features: Array, errors: Array) -> tuple[Array, float]:
+    """Return the features' weights, and the share of the errors' variance that is left.
 
-    What the `straight` ones can do, the factors did, so it is first taken out of both sides. The
-    result is an average over the strengths, by their evidence.
+    The result is an average over the strengths, by their evidence. The first feature stands for
+    the column's mean, which is known already, and so is taken out of both sides.
     """
-    both = np.column_stack([waving, errors])
-    slopes = np.linalg.pinv(straight.T @ straight, 1e-9, hermitian=True) @ (straight.T @ both)
-    rest, freedom = both - straight @ slopes, len(errors) - straight.shape[1]
+    level, both = features[:, 0], np.column_stack([features[:, 1:], errors])
+    slopes = level @ both / (level @ level)
+    rest, freedom = both - np.outer(level, slopes), len(errors) - 1
     products = rest.T @ rest
     sizes, axes = np.linalg.eigh(products[:-1, :-1])
     pulls, strengths, total = axes.T @ products[:-1, -1], _STRENGTHS[:, None], products[-1, -1]
     gains = strengths / (1 + strengths * sizes.clip(0))
     left = np.maximum(1 - gains @ pulls**2 / max(total, 1e-12), 1e-6)
     evidence = -(freedom * np.log(left) + np.log1p(strengths * sizes.clip(0)).sum(axis=1)) / 2
-    evidence[0] += np.log(_PRIOR_ODDS * (len(_STRENGTHS) - 1))
     shares = np.exp(evidence - evidence.max())
     shares /= shares.sum()
     weights = axes @ (shares @ gains * pulls)
     doubt = 1 + gains @ sizes / freedom  # in the weights themselves
-    return np.append(-slopes[:, :-1] @ weights, weights), float(shares @ (left * doubt))
+    return np.append(-slopes[:-1] @ weights, weights), float(shares @ (left * doubt))
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,9 +148,6 @@ class Bends:
         loadings = posterior.items.mean[:, :-1].astype(float)
         covariances = posterior.users.covariance(chosen)[:, :-1, :-1]
 
-        # Among columns with few levels, the factors can miss straight relations too.
-        straight = 1 if (rows.ranges >= 0).mean() > _MANY_RANGES else size
-
         def learn(column: int) -> tuple[Array, float]:
             known = np.flatnonzero(rows.filled[:, column])
             if min(len(known), table.counts[table.item[column]]) < size + _SPARE_CELLS:
@@ -165,9 +159,7 @@ class Bends:
             errors, trust, taken = _hidden_errors(some, table, column, leverage)
             means = some.means - pulls * taken[:, None] * ~some.filled
             features = _features(waves, means, some.variances, column) * np.sqrt(trust)[:, None]
-            return _regression(
-                features[:, :straight], features[:, straight:], errors * np.sqrt(trust)
-            )
+            return _regression(features, errors * np.sqrt(trust))
 
         weights, left = map(np.array, zip(*each(learn, range(size)), strict=True))
         usual = float(rows.filled.sum(axis=1).mean() - 1)

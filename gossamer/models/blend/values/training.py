@@ -63,8 +63,6 @@ def _held_out(data: Interactions, seed: int) -> list[Array]:
 def _correction(
     vbpca: VBPCA, data: Interactions, seed: int, covariates: dict[str, Any]
 ) -> Correction | None:
-    if is_table(data):  # its columns' errors share no unit, and VBPCA has its own correction
-        return None
     found, masks = [], _held_out(data, seed)
     rank = None if vbpca.rank == "auto" else vbpca.rank
     rough = replace(vbpca, rank=rank, tol=max(vbpca.tol, _ROUGH_TOL))
