@@ -45,7 +45,8 @@ class _Rows(NamedTuple):
         table: Any = posterior.likelihood
         cells, users = seen.matrix[rows].tocoo(), posterior.users.take(rows, features=False)
         loadings, biases = posterior.items.mean[:, :-1], posterior.items.mean[:, -1]
-        f = (users.mean[:, :-1] @ loadings.T + biases).astype(float)
+        loadings = loadings.astype(float)  # in float32, a row's result depends on its batch
+        f = users.mean[:, :-1] @ loadings.T + biases
         doubt = np.einsum("iak,ak->ia", loadings @ users.covariance()[:, :-1, :-1], loadings)
         means, variances = f.copy(), doubt + table.latent_variances()[:-1]
         filled, ranges = np.zeros(f.shape, bool), np.full(f.shape, -1)
@@ -59,9 +60,9 @@ class _Rows(NamedTuple):
 def _features(waves: Array, means: Array, variances: Array, column: int) -> Array:
     """Return 1, some rows' other columns, and then their waves."""
     others = np.arange(len(waves)) != column
-    means, waves = means[:, others].astype(np.float32), waves[others]
+    means, waves = means[:, others], waves[others].astype(float)
     phases = means @ waves
-    heights = np.exp(variances[:, others].astype(np.float32) @ waves**2 / -2) / _WAVES**0.5
+    heights = np.exp(variances[:, others] @ waves**2 / -2) / _WAVES**0.5
     lines = means / np.sqrt(len(waves))
     return np.column_stack(
         [np.ones(len(means)), lines, heights * np.cos(phases), heights * np.sin(phases)]
