@@ -53,7 +53,7 @@ def test_what_gossamer_wrote_is_read_as_it_was(tmp_path, edges, options):
     fit, upvotes = gs.ItemMean().fit(data), data.select(data.values > 0)
     for part in (data, upvotes, data.select(data.values < 0)):
         gs.data.write_table(part, tmp_path / "part.csv")
-        assert edges(fit.fold_in(tmp_path / "part.csv").seen) == edges(part)
+        assert edges(fit.fold_in(tmp_path / "part.csv", replace=True).seen) == edges(part)
     assert edges(fit.fold_in(data.to_frame()).seen) == edges(data)
 
 
@@ -124,3 +124,8 @@ def test_row_numbers_without_a_header_are_not_users(read_text):
     with pytest.raises(gs.GossamerError, match="--user and --item"):
         read_text(content)
     assert read_text(content, user=1, item=2, value=False).matrix.shape == (4, 5)
+
+
+def test_a_scale_that_runs_up_to_nine_has_no_missing_codes():
+    rows = [(user, item, 5 + (user + item) % 5) for user in range(20) for item in range(5)]
+    assert set(gs.Interactions.from_frame(rows, kind="ratings").values) == {5, 6, 7, 8, 9}
