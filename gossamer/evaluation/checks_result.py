@@ -104,7 +104,7 @@ class DegreeCheck:
             return f"The model does not {verb} the {' and '.join(failed)} degrees{whose}: {gaps}."
         gaps = f"distance {self.users.distance:.3f} for users, {self.items.distance:.3f} for items"
         if min(side.observed.sum() for side in self.sides.values()) < FEW_VERTICES:
-            return f"No misfit shows, but so few vertices could hardly show one ({gaps})."
+            return f"No misfit shows, but so little data could hardly show one ({gaps})."
         if max(self.users.distance, self.items.distance) > self.tolerance:
             return f"The model {verb}s the degrees{whose}, to within chance ({gaps})."
         return f"The model {verb}s the degrees{whose} ({gaps})."

@@ -5,7 +5,6 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,6 +60,8 @@ class Evaluation:
         The time that went into fitting the models and `graph`.
     by_time : Comparison or None
         For data with times, the same models on what happened next.
+    untimed : str
+        Why data with times has no `by_time`.
     """
 
     data: Interactions
@@ -70,6 +71,7 @@ class Evaluation:
     verdict: str
     fit_seconds: float
     by_time: Comparison | None = None
+    untimed: str = ""
 
     @property
     def metric_label(self) -> str:
@@ -82,7 +84,9 @@ class Evaluation:
 
     def winner(self) -> str:
         """Say which model is best, and whether its lead is more than noise."""
-        return verdicts.advice(self.by_time) if self.by_time else verdicts.winner(self.comparison)
+        if self.by_time:
+            return verdicts.advice(self.by_time)
+        return f"{verdicts.winner(self.comparison)} {self.untimed}".strip()
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything but the fits, ready for JSON."""
@@ -148,10 +152,13 @@ def evaluate(
     """
     data = as_interactions(data)
     compared = comparison(data, models, protocol, seed, n)
-    by_time = None
+    by_time, untimed = None, ""
     if data.events is not None and compared.protocol in (LookupHeldout.name, PerUser.name):
-        with suppress(TooLittleDataError), task("by time"):  # the log may be too short for it
-            by_time = comparison(data, models, ByTime(), seed, n)
+        try:
+            with task("by time"):
+                by_time = comparison(data, models, ByTime(), seed, n)
+        except TooLittleDataError:
+            untimed = "The log's last periods hold too little to judge the models by time."
     fits = [result.fit for result in compared.results.values() if isinstance(result.fit, NMFFit)]
     with task("degree check"):
         train, began = compared.split.train, time.perf_counter()
@@ -164,6 +171,5 @@ def evaluate(
             check = degree_check(graph, seed=seed)
         except GossamerError as error:
             check, verdict = None, f"No degree check: {error}"
-    return Evaluation(
-        data, compared, graph, check, check.verdict if check else verdict, seconds, by_time
-    )
+    verdict = check.verdict if check else verdict
+    return Evaluation(data, compared, graph, check, verdict, seconds, by_time, untimed)

@@ -100,7 +100,7 @@ class UpvoteCheck:
             return f"The model does not reproduce the shares of upvotes: {gaps}."
         gaps = "distance " + ", ".join(f"{side.distance:.3f} for {name}s" for name, side in sides)
         if max(len(side.ids) for _, side in sides) < _FEW_VERTICES:
-            return f"No misfit shows, but so few vertices could hardly show one ({gaps})."
+            return f"No misfit shows, but so little data could hardly show one ({gaps})."
         chance = ", to within chance" if max(s.distance for _, s in sides) > TOLERANCE else ""
         return f"The model reproduces the shares of upvotes{chance} ({gaps})."
 

@@ -137,6 +137,7 @@ class Placement:
             raise GossamerError("client must be a dask.distributed.Client.")
         reading: Options = self.reading or {}
         schema = table.schema if isinstance(table, Interactions) else None
+        timed = isinstance(table, Interactions) and table.events is not None
         if schema:
             table, reading = table.to_frame(), {"schema": Schema(table.kind), "layout": "edges"}
         workers = workers_of(self.client)
@@ -144,7 +145,7 @@ class Placement:
             object.__setattr__(self, "shards", len(workers))
         require_count("shards", self.shards)
         data, futures = shard(table, self.client, self.shards or 1, reading)
-        vars(data)["schema"] = schema or data.schema
+        vars(data).update(schema=schema or data.schema, had_times=timed or data.had_times)
         actors = Actors(self.client, futures, data.order)
         try:
             yield Source(data, actors.shards, client=self.client, futures=tuple(futures))

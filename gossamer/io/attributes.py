@@ -22,7 +22,12 @@ Side = Literal["user", "item"]
 
 
 def read_attributes(
-    source: Any, side: Side | None = None, known: Ids | None = None, **options: Unpack[Options]
+    source: Any,
+    side: Side | None = None,
+    known: Ids | None = None,
+    *,
+    unique: bool = True,
+    **options: Unpack[Options],
 ) -> pd.DataFrame:
     """Read a table about users or about items, such as titles or covariates.
 
@@ -34,6 +39,8 @@ def read_attributes(
     side : {"user", "item"}, optional
     known : Ids, optional
         The ids of that side, by which their column is told from a column of row numbers.
+    unique : bool
+        Whether to refuse an id that has two different rows. If not, both are returned.
     **options
         As for `read`; `user` or `item` names the id column.
 
@@ -54,7 +61,7 @@ def read_attributes(
         frame = pd.DataFrame(dict(enumerate(columns)), index=range(len(index)))
         frame = frame.set_axis(index).set_axis([table.names[at] for at in others], axis=1)
         copies = frame.reset_index(allow_duplicates=True).duplicated().to_numpy()
-        if (clash := index.duplicated() & ~copies).any():
+        if unique and (clash := index.duplicated() & ~copies).any():
             place, label = rows.place(int(clash.argmax())), index[clash.argmax()]
             raise GossamerError(f"{place}: the id {shown(label)} has a second, different row.")
     return frame[~copies]

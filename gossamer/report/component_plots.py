@@ -7,9 +7,9 @@ import pandas as pd
 
 from gossamer.errors import GossamerError, require_count
 from gossamer.estimators import NMFFit, VBPCAFit
-from gossamer.report.figures import COLOURS, new_figure
+from gossamer.report.figures import COLOURS, label_fonts, new_figure
 from gossamer.report.labels import plot_label, titles
-from gossamer.report.model_plots import best_known
+from gossamer.report.model_plots import NO_COMPONENTS, best_known
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,7 +44,7 @@ def component_items(
 
 def _ends(fit: VBPCAFit, n: int) -> pd.DataFrame:
     if not fit.effective_rank:
-        raise GossamerError("ARD dropped every component: the biases alone explain the data.")
+        raise GossamerError(NO_COMPONENTS)
     known = best_known(fit.seen.item_degrees)
     loadings, parts = fit.positions("items")[known], []
     for component, share in fit.explained_variance["share"].iloc[: fit.effective_rank].items():
@@ -70,9 +70,8 @@ def draw_components(table: pd.DataFrame, shares: bool) -> "Figure":
     for panel, (component, rows) in zip(axes, groups, strict=True):
         places, colours = range(len(rows)), np.where(rows["value"] < 0, COLOURS[1], COLOURS[0])
         panel.barh(places, rows["value"], 0.7, color=colours)
-        panel.set_yticks(
-            places, [plot_label(title, 30, flush_right=True) for title in rows["title"]]
-        )
+        names = [plot_label(title, 30, flush_right=True) for title in rows["title"]]
+        panel.set_yticks(places, names, family=label_fonts())
         whole = "events" if shares else "variance"
         title = f"Component {component}: {rows['weight'].iloc[0]:.0%} of the {whole}"
         panel.set_title(title, loc="right", fontsize="medium", fontweight="bold")

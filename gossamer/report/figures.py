@@ -8,6 +8,13 @@ if TYPE_CHECKING:
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777", "#000000")
 OBSERVED = "#222222"
+# Fonts for Chinese, Japanese and Korean, as they are named on Linux, macOS and Windows.
+_WIDE_FONTS = (
+    *("Noto Sans CJK JP", "Noto Sans CJK SC", "Noto Sans CJK TC", "Noto Sans SC", "Noto Sans TC"),
+    *("Noto Sans JP", "WenQuanYi Zen Hei", "WenQuanYi Micro Hei", "IPAexGothic"),
+    *("Hiragino Sans", "Hiragino Sans GB", "Arial Unicode MS"),
+    *("Microsoft YaHei", "Microsoft JhengHei", "Yu Gothic", "Malgun Gothic"),
+)
 
 
 def new_figure(panels: int = 1, height: float = 3.2) -> tuple["Figure", list[Any]]:
@@ -22,6 +29,21 @@ def new_figure(panels: int = 1, height: float = 3.2) -> tuple["Figure", list[Any
         panel.grid(alpha=0.25, linewidth=0.6)
         panel.set_axisbelow(True)
     return figure, axes
+
+
+def wide_fonts() -> list[str]:
+    """Return the installed fonts that have the letters of Chinese or Japanese."""
+    from matplotlib.font_manager import get_font_names
+
+    installed = set(get_font_names())
+    return [name for name in _WIDE_FONTS if name in installed]
+
+
+def label_fonts() -> list[str]:
+    """Return the fonts for users' text. matplotlib takes each letter from the first that has it."""
+    from matplotlib import rcParams
+
+    return [*rcParams["font.family"], *wide_fonts()]
 
 
 def literal(label: object, most: int = 40) -> str:

@@ -22,7 +22,7 @@ def contents(section: Section, data: Interactions) -> None:
         sizes,
         f"An edge is a user and an item that met, and {100 * summary['density']:.3g}% of all pairs "
         f"are edges. The median user has {users['median']:,.10g}, and the median item "
-        f"{items['median']:,.10g}.",
+        f"{items['median']:,.10g}. That number of edges is called the degree.",
     ]
     if data.n_users >= 10:
         section.sentences.append(
@@ -70,8 +70,9 @@ def degrees(section: Section, evaluation: Evaluation) -> None:
         "the fitted model.",
     )
     section.notes.append(
-        "A degree is a number of edges. The model here is the sparse NMF of who met what. A side "
-        f"misfits if its distance is above {evaluation.check.tolerance}, and beyond chance."
+        "A degree is a number of edges. The model here is the sparse NMF of who met what. The "
+        "distance adds up the gaps between the dots and the line, as a share of the users or of "
+        f"the items. It is a misfit if it is above {evaluation.check.tolerance}, and beyond chance."
     )
 
 

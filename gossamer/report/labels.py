@@ -14,29 +14,38 @@ from gossamer.data.ids import id_text
 from gossamer.data.tables import names
 from gossamer.errors import GossamerError
 from gossamer.io import read_attributes
-from gossamer.report.figures import literal
+from gossamer.report.figures import literal, wide_fonts
 from gossamer.serving.lookup import matching_codes
 
 _USUAL = "title", "name", "label", "text", "body", "statement"
 # A date in digits or a time of day, with no more around it than a weekday, a month and a zone.
 _TIME = r"(\w{1,9},? ){0,4}(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}:\d\d:\d\d)[-+:. \dA-Z]{0,24}"
 _LEAST_TIMESTAMP = 1e8  # seconds since 1970
+_AGREEING = 0.9  # the share of a log's rows with their item's first title: some get renamed
 
 
 def read_labels(source: Any, ids: Ids | None = None, schema: Schema | None = None) -> pd.Series:
     """Return a title for each id, from a path, a frame, a Series or a dict.
 
     A table's titles are in a column with a usual name, such as `title`, `name` or `comment-body`,
-    or else in its first of text. A column of dates or times is never taken.
+    or else in its first of text. A column of dates or times is never taken. If ids repeat, as
+    in a log of sales, the column must be one that follows the id, and the first title counts.
     """
     if isinstance(source, Mapping | pd.Series):
         return pd.Series(source).dropna()
-    table = read_attributes(source, "item" if schema else None, ids, schema=schema)
+    table = read_attributes(source, "item" if schema else None, ids, unique=False, schema=schema)
     columns = [column.dropna() for _, column in table.items()]
     columns = [column for column in columns if len(column) and not _holds_times(column)]
     if not columns:
         raise GossamerError("The labels need two columns: the ids, and some text for each.")
-    return min(columns, key=_unlike_titles)
+    if not (columns := [column for column in columns if _follows_ids(column)]):
+        raise GossamerError("The labels have several rows for an id, and those rows disagree.")
+    chosen = min(columns, key=_unlike_titles)
+    return chosen[~chosen.index.duplicated()]
+
+
+def _follows_ids(column: pd.Series) -> bool:
+    return bool((column == column.groupby(level=0).transform("first")).mean() >= _AGREEING)
 
 
 def _holds_times(column: pd.Series) -> bool:
@@ -83,6 +92,6 @@ def plot_label(title: str, width: int, *, flush_right: bool = False) -> str:
     title = " ".join(title.split())
     wide = [east_asian_width(letter) in "WF" for letter in title]
     most = sum(used <= width for used in accumulate(1 + extra for extra in wide))
-    # matplotlib's font lacks the wide letters, and would leave half the room that a browser needs.
-    room = "\N{FIGURE SPACE}" * sum(wide[:most])
+    # Without a font for wide letters, matplotlib would leave half the room that a browser needs.
+    room = "" if wide_fonts() else "\N{FIGURE SPACE}" * sum(wide[:most])
     return room + literal(title, most) if flush_right else literal(title, most) + room

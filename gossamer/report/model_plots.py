@@ -9,13 +9,14 @@ from gossamer import metrics
 from gossamer.arrays import Array
 from gossamer.errors import GossamerError, require_choice
 from gossamer.estimators import VBPCAFit
-from gossamer.report.figures import COLOURS, OBSERVED, new_figure
+from gossamer.report.figures import COLOURS, OBSERVED, label_fonts, new_figure
 from gossamer.report.labels import plot_label, titles
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_POINTS = 1000
+NO_COMPONENTS = "The fit kept no component: each user's and each item's average explains the data."
 
 
 def plot_reliability(votes: ArrayLike, probability: ArrayLike, bins: int = 10) -> "Figure":
@@ -39,7 +40,7 @@ def plot_relevance(fit: VBPCAFit) -> "Figure":
     """Plot each component's relevance, and the part of it that the fit has pinned down."""
     table = fit.explained_variance
     if not len(table):
-        raise GossamerError("ARD dropped every component: the biases alone explain the data.")
+        raise GossamerError(NO_COMPONENTS)
     figure, (panel,) = new_figure()
     panel.bar(table.index, table["relevance"], color=COLOURS[5], alpha=0.5, label="relevance")
     panel.bar(table.index, table["variance"], color=COLOURS[0], label="explained variance")
@@ -85,7 +86,7 @@ def plot_map(
         panel.text(*points[at], letter, **style)
     place = {"loc": "lower center", "bbox_to_anchor": (0.45, 1), "ncols": 2, "columnspacing": 1}
     bare = {"handlelength": 0, "handletextpad": 0, "markerscale": 0, "frameon": False}
-    panel.legend(handles=keys, fontsize="small", **place, **bare)
+    panel.legend(handles=keys, prop={"size": "small", "family": label_fonts()}, **place, **bare)
     panel.set(xlabel=f"component {components[0]}", ylabel=f"component {components[1]}")
     return figure
 

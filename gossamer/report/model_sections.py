@@ -29,10 +29,10 @@ _TIMED = {
     "Repeat": "lists a user's own items again",
 }
 _MODELS = {
-    "VBPCA": "is a Bayesian factor model of the values",
-    "SparseNMF": "is a Bayesian factor model of who meets what",
+    "VBPCA": "predicts values from a few learned numbers for each user and item",
+    "SparseNMF": "takes each user to be a mix of tastes",
     "ItemKNN": "predicts from similar items",
-    "ItemKNN tuned": "also validates its settings",
+    "ItemKNN tuned": "also tunes its settings on the training data",
     "GraphFilter": "smooths each user's history over the graph of users and items",
     "Blend": "combines SparseNMF, ItemKNN and GraphFilter",
     **_BASELINES,
@@ -79,6 +79,7 @@ def best(section: Section, evaluation: Evaluation) -> None:
     glossary = [f"{name} {what}" for name, what in models.items() if name in compared.results]
     section.notes += [_METRICS[compared.metric], *(["; ".join(glossary) + "."] if glossary else [])]
     section.notes.append(" ".join(compared.describe().splitlines()))
+    section.notes += filter(None, [evaluation.untimed])
     require_variety(evaluation, heldout=True)
     if len(compared.heldout) >= FEW_EDGES:
         section.sentences += filter(None, [verdicts.winner(compared), _level(evaluation)])
@@ -92,8 +93,11 @@ def best(section: Section, evaluation: Evaluation) -> None:
     for name, result in compared.results.items():
         if not getattr(result.fit, "converged", True):
             section.sentences.append(f"{name} stopped before it converged.")
-    section.show(plot_scores(compared), "Scores on held-out data, with two standard errors.")
-    with section.attempt("The scores by degree"):
+    section.show(
+        plot_scores(compared),
+        "Scores on held-out data, which no model saw, with two standard errors.",
+    )
+    with section.attempt("The scores by number of edges"):
         section.sentences += _for_whom(evaluation)
         section.show(
             plot_scores_by_degree(compared),

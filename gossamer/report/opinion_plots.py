@@ -9,7 +9,7 @@ from gossamer.data import Ids
 from gossamer.errors import require_count
 from gossamer.models.vbpca.groups import Groups
 from gossamer.models.vbpca.ideal_points import IdealPoints
-from gossamer.report.figures import COLOURS, OBSERVED, new_figure
+from gossamer.report.figures import COLOURS, OBSERVED, label_fonts, new_figure
 from gossamer.report.labels import plot_label, titles
 from gossamer.report.model_plots import best_known
 
@@ -42,7 +42,9 @@ def plot_ideal_points(points: IdealPoints, labels: Any = None) -> "Figure":
     left.hlines(rows, users["low"], users["high"], color=COLOURS[5], linewidth=1.2)
     left.plot(users["position"], rows, "o", markersize=2.5, color=COLOURS[0])
     named = np.unique(np.linspace(0, len(users) - 1, _MOST_NAMED).round().astype(int))
-    left.set_yticks(named, _names(users.index[named], labels, 24), fontsize="small")
+    left.set_yticks(
+        named, _names(users.index[named], labels, 24), size="small", family=label_fonts()
+    )
     some = f"{len(users)} most active users" if len(users) < len(points) else "users"
     left.set(xlabel="position, with its 90% interval", title=f"The {some}, in order")
     if points.dimensions > 1:
@@ -89,7 +91,9 @@ def plot_groups(groups: Groups, labels: Any = None, n: int = 6) -> "Figure":
     left.set_title("Users; the paler, the less certain")
     left.legend(frameon=False, fontsize="small")
     right.axhline(len(agreed) - 0.5, color=OBSERVED, linestyle=":", linewidth=1)
-    right.set_yticks(range(len(items)), _names(items, labels, 30), fontsize="small")
+    right.set_yticks(
+        range(len(items)), _names(items, labels, 30), size="small", family=label_fonts()
+    )
     right.set(xlabel="share of votes for, with its 90% interval", xlim=(0, 1))
     right.set_title("Items that unite (above) and divide", loc="right")
     right.xaxis.set_major_formatter("{x:.0%}")

@@ -80,7 +80,7 @@ def test_the_seed_sets_the_draws(small, tmp_path):
 def test_tiny_data_says_how_little_it_shows(shape):
     check = degree_check(gs.SparseNMF().fit(np.ones(shape)))
     assert np.isfinite(check.table.to_numpy()).all()
-    assert "so few vertices" in check.verdict or not check.passed
+    assert "so little data" in check.verdict or not check.passed
 
 
 def test_what_cannot_be_checked_is_refused(small):

@@ -94,6 +94,26 @@ def test_the_result_is_an_ordinary_fit(client, name, tmp_path):
         gs.write_recommendations(fit, tmp_path / "more", client)
 
 
+def test_what_a_cluster_would_fit_otherwise_is_never_silent(client):
+    frame = clustered("ratings")
+    frame["time"] = pd.Timestamp("2025-01-01") + pd.to_timedelta(np.arange(len(frame)), "h")
+    for log in (spread(frame), gs.Interactions.from_frame(frame)):
+        with pytest.warns(UserWarning, match="change with time"):
+            remote = QUICK["vbpca"].fit(log, client=client)
+    local = QUICK["vbpca"].set_params(time=False).fit(frame)
+    assert_frame_equal(remote.predict(frame), local.predict(frame), rtol=1e-4, atol=1e-4)
+    table = gs.Interactions.from_matrix(np.random.default_rng(0).normal(size=(30, 4)))
+    with pytest.raises(gs.GossamerError, match="A table cannot"):
+        gs.VBPCA().fit(table, client=client)
+
+
+def test_ordinal_stars_give_the_local_fit(client):
+    frame = clustered("ratings")
+    model = QUICK["vbpca"].set_params(likelihood="ordinal")
+    local, remote = model.fit(frame), model.fit(spread(frame), client=client)
+    assert_frame_equal(remote.predict(frame), local.predict(frame), rtol=1e-4, atol=1e-4)
+
+
 def test_the_command_fits_on_a_scheduler(client, tmp_path):
     clustered("votes").to_parquet(tmp_path / "votes.parquet")
     files = [str(tmp_path / "votes.parquet"), "-o", str(tmp_path / "model.nc")]

@@ -1,10 +1,14 @@
 """The plots of data and of scores show the numbers that they are given."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import gossamer as gs
+from gossamer.report.component_plots import draw_components
+from gossamer.report.figures import wide_fonts
 from gossamer.report.labels import plot_label, read_labels
 from tests.builders import interactions
 
@@ -51,6 +55,21 @@ def test_titles_come_from_the_column_that_is_named_so_or_else_the_first_of_text(
     assert read_labels(table.drop(columns="Title")).tolist() == ["drama"]
     with pytest.raises(gs.GossamerError, match="two columns"):
         read_labels(table[["item"]])
+
+
+def test_a_log_of_sales_gives_titles_from_the_column_that_follows_the_item():
+    log = pd.DataFrame({"order": list("abcd"), "item": [7, 8, 7, 8], "what": ["mug", "tin"] * 2})
+    assert read_labels(log).to_dict() == {7: "mug", 8: "tin"}
+    with pytest.raises(gs.GossamerError, match="disagree"):
+        read_labels(log.drop(columns="what"))
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_chinese_and_japanese_titles_are_drawn():
+    if not wide_fonts():
+        pytest.skip("no font for Chinese or Japanese is installed")
+    rows = {"component": 1, "weight": 1.0, "title": ["計程車司機", "となりのトトロ"], "value": 0.5}
+    draw_components(pd.DataFrame(rows), shares=True).savefig(io.BytesIO())
 
 
 def test_wide_letters_count_twice():

@@ -111,7 +111,9 @@ def _above_the_scale(levels: Array, rows: Array) -> Array:
         spans_away = (first - top) / (top - max(levels[0], 0) or 1)
         usual = all(_NO_ANSWER.fullmatch(f"{level:g}") for level in levels[-count:])
         far = count == 1 and first > 10 and spans_away >= 3
-        if (usual and spans_away >= 1 and first > top + 1) or (far and not look_like_counts(levels[:-1], rows[:-1])):
+        if (usual and spans_away >= 1 and first > top + 1) or (
+            far and not look_like_counts(levels[:-1], rows[:-1])
+        ):
             return np.asarray(levels >= first)
     return np.zeros(len(levels), bool)
 

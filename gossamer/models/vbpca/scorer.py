@@ -248,7 +248,7 @@ class VBPCAScorer(PosteriorScorer):
 
     def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:
         if not self.rank:
-            raise GossamerError("ARD dropped every component, so no item is nearer than another.")
+            raise GossamerError("The fit kept no component, so no item is nearer than another.")
         items = self.posterior.items
         degrees = partial(item_degrees, items, self.designs[1], self.exposure is not None)
         return by_cosine(lambda: items.mean[:, :-1], degrees, self.cache, item, n, shrinkage)

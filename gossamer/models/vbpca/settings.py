@@ -1,6 +1,7 @@
 """VBPCA's settings."""
 
 import os
+import warnings
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Literal
@@ -30,6 +31,10 @@ from gossamer.serving.settings import Settings
 
 # The fit from whose errors a drift is learned. A full one gives the same in three times as long.
 _PILOT_RANK, _PILOT_TOL = 3, 2e-3
+_TIMES_UNUSED = (
+    "On a cluster, VBPCA does not follow how users and items change with time, so it can predict "
+    "otherwise than a local fit. VBPCA(time=False) gives the same fit in both places."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -138,8 +143,8 @@ class VBPCA(Settings):
         sheet = None
         if client is None:
             data, sheet = choosing.read(data, self.likelihood)
-        elif self.likelihood == "table":
-            raise GossamerError("A table cannot be fitted on a cluster.")
+        elif self.likelihood == "table" or (self.likelihood is None and _is_table(data)):
+            raise GossamerError("A table cannot be fitted on a cluster. Leave out client=.")
         if engine != "cavi" and start is not None:
             data = training_data(data, seed, keep_empty=True)
             start = engines.continued(self, start, data, covariates)
@@ -149,7 +154,9 @@ class VBPCA(Settings):
         tables: list[Any] = [None, None]
         described = any(table is not None for table in covariates)
         if client is not None and (described or self.covariance == "diagonal"):
-            raise GossamerError("Covariates and the diagonal guide cannot be fitted on a cluster.")
+            raise GossamerError(
+                'Covariates and covariance="diagonal" cannot be fitted on a cluster.'
+            )
         if described:
             tables = [
                 read_covariates(user_covariates, "user", data),
@@ -171,6 +178,8 @@ class VBPCA(Settings):
         )
 
         def train(source: Source) -> VBPCAFit:
+            if self.time and getattr(source.data, "had_times", False):
+                warnings.warn(_TIMES_UNUSED, stacklevel=5)
             earlier = None
             if start is not None:
                 codes = start.items.codes(source.data.items)
@@ -200,6 +209,11 @@ class VBPCA(Settings):
         most_rank = self.rank if isinstance(self.rank, Integral) else record["most_rank"]
         scorer = VBPCAScorer.restore(record, seen, self.covariance == "diagonal", int(most_rank))
         return VBPCAFit(self, seen, scorer)
+
+
+def _is_table(data: Any) -> bool:
+    """Whether a local fit would take data that has been read for a table."""
+    return isinstance(data, Interactions) and choosing.is_table(choosing.read(data, None)[0])
 
 
 def _with_drift(
