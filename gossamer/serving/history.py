@@ -102,8 +102,18 @@ def _after_earlier(model: Interactions, rows: _Rows) -> _Rows:
     return _Rows(rows.users, user, item, value)
 
 
+def _unnamed_edges(source: Any) -> bool:
+    """Whether rows are (user, item) or (user, item, value), whose positions are no items' ids."""
+    if isinstance(source, pd.DataFrame):
+        return source.columns.tolist() in ([0, 1], [0, 1, 2])
+    return isinstance(source, list | tuple) and isinstance(source[0], list | tuple)
+
+
 def _read_rows(model: Interactions, source: Any) -> _Rows:
-    history = as_interactions(source, model.items, schema=model.schema)
+    options: dict[str, Any] = {"schema": model.schema}
+    if model.schema.layout == "wide" and _unnamed_edges(source):
+        options["layout"] = "edges"
+    history = as_interactions(source, model.items, **options)
     if model.kind == "binary":
         history = history.binary()
     elif history.kind != model.kind and not (history.implicit and model.implicit):
