@@ -10,7 +10,7 @@ from scipy.special import ndtri, stdtrit
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions, periods
-from gossamer.data.events import as_dates, in_words
+from gossamer.data.events import LATEST, as_dates, in_words
 from gossamer.errors import GossamerError
 
 _WINDOW = 0.25  # the share of a log's length over which a rate of arrivals is taken
@@ -98,6 +98,8 @@ class CalendarForecast(Counts):
 def calendar_forecast(data: Interactions, horizon: float) -> CalendarForecast:
     """Forecast the counts `horizon` seconds after a log's end."""
     first, last = periods.span(data)
+    if last >= LATEST:
+        raise GossamerError("Some rows were folded in without times. Forecast from the whole fit.")
     if horizon > _FURTHEST * (length := last - first):
         raise GossamerError(
             f"The log covers {in_words(length)}, which says too little of the next "

@@ -109,6 +109,10 @@ class OwnScorer(Scorer):
             )
         return getattr(self.stock, name)
 
+    @property
+    def train(self) -> Interactions:
+        return self.training[0]
+
     def changed(self, **fields: Any) -> Self:
         return replace(self, stock=self.stock.changed(**fields))
 
@@ -126,7 +130,7 @@ class OwnScorer(Scorer):
             return None
         if self.kind == "votes":
             return Interest(interest.looks, lambda mean: (mean.clip(-1, 1) + 1) / 2)
-        values = self.training[0].values
+        values = self.train.values
         return Interest(interest.looks, partial(liking, float(values.mean()), float(values.std())))
 
     def _draws(self, most: int | None = None) -> Iterator[_OneDraw]:

@@ -169,6 +169,11 @@ class PosteriorScorer(Scorer):
         return self.vectors
 
     @property
+    def train(self) -> Interactions | None:
+        """The edges that the items were learned from, unless a saved file has left them out."""
+        return (self.origin or self).seen
+
+    @property
     def chain(self) -> Chain | None:
         if self.seen is None:
             return None

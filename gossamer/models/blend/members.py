@@ -181,12 +181,16 @@ class Members:
         def lift(lifts: Vectors | None) -> Array | float:
             return 1.0 if lifts is None else np.maximum(lifts.score(user, item), _LEAST_LIFT)
 
-        shares = self.item_shares if self.time is None else self.time.item_shares
+        ever = self.item_shares
+        shares = ever if self.time is None else self.time.item_shares
         degrees = self.user_degrees[user]
-        usual_degree = self.cache.once("degree", self.item_shares.sum)
-        usual_share = self.cache.once("share", lambda: np.median(shares[shares > 0]))
+        usual_degree = self.cache.once("degree", ever.sum)
+        # The median of the present shares would be that of an item long forgotten.
+        usual_share = self.cache.once("share", lambda: np.median(ever[ever > 0]))
+        if self.time is not None:
+            usual_share *= self.time.visits_per_user / usual_degree
         activity = np.where(degrees > 0, degrees / usual_degree, lift(self.user_lifts))
-        share = np.where(shares[item] > 0, shares[item], usual_share * lift(self.item_lifts))
+        share = np.where(ever[item] > 0, shares[item], usual_share * lift(self.item_lifts))
         return np.asarray(activity * share)
 
     def cold_lists(self, user: Array, items: Array | None, seen: Edges, n: int) -> list[Array]:

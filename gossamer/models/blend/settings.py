@@ -149,7 +149,7 @@ class Blend(Settings):
             return None
         earlier, members = start.scorer, start.scorer.members
         alike = (users is None, items is None) == (members.users is None, members.items is None)
-        alike &= members.time is None or data.events is not None
+        alike &= (start.seen.kind, start.seen.events is None) == (data.kind, data.events is None)
         return earlier if alike and len(data) <= _MOST_GROWTH * earlier.learned_on else None
 
     def _around(

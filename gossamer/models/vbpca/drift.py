@@ -14,7 +14,7 @@ import numpy as np
 
 from gossamer.arrays import Array, fields_only
 from gossamer.data import Interactions, periods
-from gossamer.data.events import DAY
+from gossamer.data.events import DAY, LATEST
 from gossamer.data.sampling import edge_uniforms
 from gossamer.inference.backtest import trend
 from gossamer.inference.validation import inner_seed
@@ -148,9 +148,9 @@ class Drift:
         return replace(self, users=users)
 
     def shift(self, user: Array, item: Array, time: Array | None) -> Array:
-        """Return what f gains at some times. NaN is now, and so is no time at all."""
+        """Return what f gains at some times. NaN, `LATEST` and no time at all are now."""
         shift = self.present[0][user] + self.present[1][item]
-        if time is not None and (dated := ~np.isnan(time)).any():
+        if time is not None and (dated := time < LATEST).any():
             age = self.now - time[dated]
             shift[dated] = self.users.gains(self.weights[0], user[dated], age)
             shift[dated] += self.items.gains(self.weights[1], item[dated], age)

@@ -160,9 +160,8 @@ class VBPCAFit(OpinionsFit):
             `user`, `item`, a column named by each rating, `known_user` and `known_item`.
         """
         scale = self.posterior.likelihood
-        if type(scale) is Gaussian:
-            seen = (self.scorer.origin or self.scorer).seen or self.seen
-            scale = Ordinal.rounding(scale, np.unique(seen.values)) if scale.low > -np.inf else None
+        if type(scale) is Gaussian and scale.low > -np.inf:
+            scale = Ordinal.rounding(scale, np.unique(self._train.values))
         if not isinstance(scale, Ordinal):
             raise GossamerError(
                 "probabilities needs ratings on a short scale. For votes, predict gives the "
@@ -179,10 +178,15 @@ class VBPCAFit(OpinionsFit):
         return self._table(users, items, partial(answer, time=time))
 
     def fold_in(self, history: Any, hidden_items: Any = None, **options: Any) -> Self:
-        """As for every `Fit`. The `history` may also be rows of a table like the one fitted."""
+        """As for every `Fit`. The `history` may also be rows of a table like the one fitted.
+
+        Rows that are only numbered from 0, as an array's are, are new ones: `replace` is then on.
+        """
         if (rows := self._rows_of(history)) is None:
             return super().fold_in(history, hidden_items, **options)
         sheet, data = rows
+        if np.array_equal(data.users[sheet.rows], np.arange(data.n_users)):
+            options.setdefault("replace", True)
         if options.get("users") is None:  # a row without any cell is a user too
             options["users"] = data.users
         folded = super().fold_in(data, hidden_items, **options)

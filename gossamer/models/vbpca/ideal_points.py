@@ -21,6 +21,7 @@ from gossamer.inference.chains import Plan
 from gossamer.inference.draws import Draws
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving.lookup import known_codes, some_of
+from gossamer.serving.scorer import ItemCache
 from gossamer.serving.uncertainty import stream
 
 DRAWS, ENDS = 300, (0.05, 0.95)
@@ -61,16 +62,20 @@ def _draws(model: VBPCAScorer, count: int) -> Draws:
 
 
 def places(
-    scorer: VBPCAScorer, seen: Interactions, kind: Callable[..., Any], dimensions: int, count: int
+    train: Interactions,
+    seen: Interactions,
+    kind: Callable[..., Any],
+    cache: ItemCache,
+    dimensions: int,
+    count: int,
 ) -> Places:
-    """Sample the model at up to so many `dimensions`, whatever else the fit of `scorer` had.
+    """Sample the model of `train` at up to so many `dimensions`, and place the users of `seen`.
 
     `kind` is the class of VBPCA's settings.
     """
     require_count("dimensions", dimensions)
     require_count("draws", count, least=_FEWEST_DRAWS)
     require_votes(seen)
-    train = scorer.origin.seen if scorer.origin and scorer.origin.seen else seen
 
     def sampled() -> tuple[VBPCAScorer, Draws]:
         settings = kind(dimensions, "logistic", exposure=False, user_bias=False, time=False)
@@ -78,7 +83,7 @@ def places(
             raise GossamerError("The votes show no line along which the users differ.")
         return model, _draws(model, count)
 
-    model, draws = scorer.cache.once(("item response", dimensions, count), sampled)
+    model, draws = cache.once(("item response", dimensions, count), sampled)
     trained, factors = draws.users[..., : model.rank], draws.items[..., : model.rank]
     center, sd = trained.mean(axis=(0, 1), dtype=float), trained.std(axis=(0, 1), dtype=float)
     sd *= np.where(np.median(trained.mean(axis=0), axis=0) < center, -1, 1)

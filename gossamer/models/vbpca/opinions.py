@@ -4,9 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from gossamer.errors import require_count
+from gossamer.data import Interactions
+from gossamer.errors import GossamerError, require_count
 from gossamer.models.vbpca.groups import MOST_DIMENSIONS, Groups, groups
-from gossamer.models.vbpca.ideal_points import DRAWS, IdealPoints, ideal_points, places
+from gossamer.models.vbpca.ideal_points import DRAWS, IdealPoints, Places, ideal_points, places
 from gossamer.models.vbpca.questions import Questions
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving.bayesian import BayesianFit
@@ -17,6 +18,19 @@ from gossamer.threads import serial_blas
 
 class OpinionsFit(BayesianFit[VBPCAScorer]):
     """The part of `VBPCAFit` that places users, groups them, and chooses what to ask them."""
+
+    @property
+    def _train(self) -> Interactions:
+        if self.scorer.train is None:
+            raise GossamerError(
+                "This needs the training data, which this model's file does not hold. Use the "
+                "fit that it was folded in from."
+            )
+        return self.scorer.train
+
+    def _places(self, dimensions: int, draws: int) -> Places:
+        given = self._train, self.seen, type(self.settings), self.scorer.cache
+        return places(*given, dimensions, draws)
 
     def ideal_points(
         self, dimensions: int = 1, anchor: Any = None, *, draws: int = DRAWS
@@ -36,8 +50,7 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
         draws : int
             More make the ends of the intervals steadier.
         """
-        found = places(self.scorer, self.seen, type(self.settings), dimensions, draws)
-        return ideal_points(found, self.seen, dimensions, anchor)
+        return ideal_points(self._places(dimensions, draws), self.seen, dimensions, anchor)
 
     def groups(self, count: int | None = None, *, draws: int = DRAWS) -> Groups:
         """Divide the users into opinion groups, and find where those agree and differ.
@@ -51,7 +64,7 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
         """
         if count is not None:
             require_count("count", count, least=2)
-        found = places(self.scorer, self.seen, type(self.settings), MOST_DIMENSIONS, draws)
+        found = self._places(MOST_DIMENSIONS, draws)
         with serial_blas():
             return groups(found, self.seen, count)
 
@@ -77,8 +90,7 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
         """
         require_count("n", n)
         asked, choices = choose(self.seen, users, candidates, exclude, False)
-        train = self.scorer.origin.seen if self.scorer.origin else None
-        popularity = 1 + (train or self.seen).item_degrees
+        popularity = 1 + (self.scorer.train or self.seen).item_degrees
         with serial_blas():
             ranking = Questions(self.scorer, popularity).best(asked.codes, choices, n)
         table = Lists.of(ranking).table("user", asked, "item", self.items)

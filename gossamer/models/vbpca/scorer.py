@@ -109,7 +109,7 @@ class VBPCAScorer(PosteriorScorer):
     def of_users(self, rows: Array) -> Self:
         whole = self.posterior
         some = replace(whole, users=whole.users.take(rows), weights=whole.weights[rows])
-        return replace(self, posterior=some, seen=None, drift=None, bends=None, sheet=None)
+        return replace(self, posterior=some, seen=None, drift=None, bends=None)
 
     def fold(
         self,
@@ -178,6 +178,12 @@ class VBPCAScorer(PosteriorScorer):
         if self.bends is not None:
             return np.asarray(self.bends.shifts[user, item])
         return 0.0 if self.drift is None else self.drift.shift(user, item, time)
+
+    def score(self, user: Array, item: Array) -> Array:
+        score = super().score(user, item)
+        if self.samples is None or self.drift is None:  # the guide's vectors hold the drift
+            return score
+        return np.asarray(score + self.observation.scale * self.drift.shift(user, item, None))
 
     def predictive(self, user: Array, item: Array, time: Array | None) -> tuple[Array, ...]:
         """Return the arguments of `Likelihood.predict`."""

@@ -192,7 +192,6 @@ class VBPCA(Settings):
                 and source.data.events is not None
                 and self.likelihood != "table"
             ):
-                seen = replace(seen, events=source.data.events)
                 scorer = _with_drift(scorer, seen, plan, start, seed)
             if sheet is not None:  # covariates may have added users
                 rows = seen.users.codes(source.data.users)[sheet.rows]
@@ -219,15 +218,15 @@ def _is_table(data: Any) -> bool:
 def _with_drift(
     scorer: VBPCAScorer, seen: Interactions, plan: training.Plan, start: VBPCAFit | None, seed: int
 ) -> VBPCAScorer:
-    """Add the drift of the biases. A refit keeps the weights of its `start`."""
+    """Add the drift of the biases. A refit keeps the weights of a `start` with its likelihood."""
 
     def pilot(part: Interactions) -> tuple[Interactions, VBPCAScorer]:
         quick = replace(plan, rank=_PILOT_RANK, tol=max(plan.tol, _PILOT_TOL))
         quick = replace(quick, likelihood=scorer.facts()["likelihood"])
-        train, fitted = training.train(quick, Source.local(part), seed, None)
-        return replace(train, events=part.events), fitted
+        return training.train(quick, Source.local(part), seed, None)
 
-    if start is not None and start.scorer.drift and start.scorer.drift.weights.any():
+    alike = start is not None and type(start.scorer.observation) is type(scorer.observation)
+    if start and alike and start.scorer.drift and start.scorer.drift.weights.any():
         weights = start.scorer.drift.weights
     else:
         weights = learned_weights(seen, pilot, seed)

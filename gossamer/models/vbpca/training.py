@@ -194,5 +194,5 @@ def _with_edgeless(
     posterior = VBPCAPosterior(sides[0], sides[1], likelihood, weights)
     exposure = exposure and replace(exposure, rows=np.append(exposure.rows, -1)[orders[1]])
     scorer = replace(scorer, exposure=exposure).with_starts([(posterior, scorer.trace)])
-    seen = seen.with_edges(ids[0], ids[1], *edges)
+    seen = replace(seen.with_edges(ids[0], ids[1], *edges), events=seen.events)
     return seen, replace(scorer, seen=seen)

@@ -81,6 +81,7 @@ def _correction(
 
 def _still_holds(earlier: ValueBlendFit, settings: Any, data: Interactions) -> bool:
     alike = earlier.settings == settings and earlier.seen.kind == data.kind
+    alike &= (earlier.seen.events is None) == (data.events is None)
     return bool(alike and len(data) <= _MOST_GROWTH * earlier.scorer.learned_on)
 
 

@@ -1,0 +1,100 @@
+"""Times, tables, covariates, chains, own models and refits, where two of them meet."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gossamer as gs
+from tests.models.test_time import QUICK, fashions, moods
+
+pytestmark = pytest.mark.filterwarnings("ignore::gossamer.errors.ConvergenceWarning")
+
+
+class Same(gs.models.VBPCAModel):
+    pass
+
+
+@cache
+def drifting(kind):
+    return gs.VBPCA(2).fit(gs.Interactions.from_frame(moods(kind, 6000), kind=kind))
+
+
+@cache
+def table():
+    rng = np.random.default_rng(0)
+    size = rng.normal(size=40)
+    columns = {name: size + rng.normal(0, 0.2, 40) for name in "abc"}
+    return pd.DataFrame(columns | {"size": np.where(size > 0, "large", "small")})
+
+
+def test_a_gibbs_fit_scores_with_the_drift_that_it_predicts_with():
+    fit = drifting("ratings").gibbs(draws=4, chains=1, warmup=2, thin=1)
+    listed = fit.recommend(fit.users[:20], by="value")
+    assert np.allclose(listed.score, fit.predict(listed[["user", "item"]])["mean"], atol=1e-4)
+
+
+def test_rows_without_times_are_folded_in_as_of_now():
+    folded = drifting("ratings").fold_in([("new", 3, 1.5), ("new", 4, -1.0)])
+    undated = folded.predict(folded.seen.to_frame()[["user", "item"]])
+    edges = folded.seen.user_codes, folded.seen.item_codes, folded.seen.edge_times
+    assert np.allclose(folded.scorer.predict_at(*edges)["mean"], undated["mean"])
+    with pytest.raises(gs.GossamerError, match="without times"):
+        folded.forecast(horizon="7d")
+
+
+def test_a_drift_in_log_odds_is_not_kept_for_ratings():
+    ratings, votes = drifting("ratings"), drifting("votes")
+    assert votes.scorer.drift.weights.any()
+    refit = gs.VBPCA(2).fit(ratings.seen, start=votes)
+    assert np.array_equal(refit.scorer.drift.weights, ratings.scorer.drift.weights)
+
+
+def test_a_blend_with_times_ranks_new_items_by_their_covariates():
+    log = fashions(users=200, rows=4000)
+    items = pd.DataFrame({"item": range(302), "side": ["even", "odd"] * 151})
+    timeless = QUICK.fit(log[["user", "item"]], item_covariates=items)
+    fit = QUICK.fit(log, item_covariates=items, start=timeless)
+    assert "horizon" in fit.summary()
+    suited, other = fit.predict([(0, 300), (0, 301)]).score
+    assert suited > max(2 * other, 1e-4)
+
+
+def test_an_array_of_new_rows_takes_no_cells_from_the_fitted_rows():
+    fit, rows = gs.VBPCA().fit(table().to_numpy()[:, :3].astype(float)), [[2, np.nan, np.nan]]
+    assert np.allclose(fit.fold_in(np.array(rows)).impute(), fit.impute(np.array(rows)))
+
+
+@pytest.mark.parametrize("model", [gs.VBPCA(2), gs.ItemKNN()])
+@pytest.mark.parametrize("form", [list, pd.DataFrame])
+def test_a_fit_to_a_matrix_reads_rows_of_user_item_and_value_as_edges(model, form):
+    fit = model.fit(np.random.default_rng(0).integers(1, 6, (30, 10)) + 0.5)
+    folded = fit.fold_in(form([("new", 7, 3.5)]))
+    assert folded.seen.to_frame().to_numpy().tolist() == [["new", 7, 3.5]]
+
+
+def test_an_own_model_of_a_table_imputes_its_labels():
+    gapped = table().mask(np.eye(40, 4, dtype=bool))
+    fit = gs.VBPCA().fit(gapped)
+    filled = fit.refine(fit.model(Same), max_steps=3).impute()
+    assert set(filled["size"]) == {"large", "small"}
+
+
+def test_an_own_model_places_new_users_among_the_training_users():
+    rng = np.random.default_rng(0)
+    votes = np.sign(
+        np.outer(rng.normal(size=40), rng.normal(size=20)) + rng.normal(0, 0.3, (40, 20))
+    )
+    fit = gs.VBPCA(2).fit(votes)
+    own, history = fit.refine(fit.model(Same), max_steps=3), [("new", 0, 1), ("new", 1, -1)]
+    stock, found = (one.fold_in(history).ideal_points(draws=20).users for one in (fit, own))
+    pd.testing.assert_frame_equal(found, stock)
+
+
+def test_the_items_alone_do_not_take_a_history_for_the_rating_scale(tmp_path):
+    stars = np.random.default_rng(0).integers(1, 6, (30, 10)).astype(float)
+    gs.VBPCA(2, "gaussian").fit(stars).fold_in(None).save(tmp_path / "items.nc")
+    folded = gs.load(tmp_path / "items.nc").fold_in([("new", 0, 3.0), ("new", 1, 5.0)])
+    with pytest.raises(gs.GossamerError, match="training data"):
+        folded.probabilities([("new", 2)])
