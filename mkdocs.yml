@@ -16,11 +16,13 @@ plugins:
             show_source: false
 nav:
   - Home: index.md
-  - Tutorials:
+  - Jobs:
+      - Recommend from a shop's log: tutorial-implicit.md
       - Predict votes or ratings: tutorial-votes.md
-      - Place legislators or participants: ideal-points.md
-      - Clicks and plays: tutorial-implicit.md
       - Fill in a table: tables.md
+      - Place legislators or participants: ideal-points.md
+      - Check and forecast a sparse graph: tutorial-graph.md
+      - Write your own Pyro model: tutorial-pyro.md
   - Models:
       - VBPCA: vbpca.md
       - Sparse NMF: sparse-nmf.md
@@ -43,6 +45,7 @@ nav:
       - Performance: performance.md
       - The papers: papers.md
   - Reference:
+      - Glossary: glossary.md
       - Command line: command-line.md
       - API: api.md
       - Contributing: contributing.md

@@ -5,6 +5,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from gossamer.cli import main
@@ -18,8 +19,17 @@ BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 REAL_FILES = {
     'load("vtaiwan")': ("vtaiwan-votes.csv", "polis-votes.csv"),
     'load("movietweetings")': ("movietweetings-ratings.dat",) * 2,
+    "movietweetings-movies.dat": ("movietweetings-movies.dat",) * 2,
     "senate-110.csv.gz": ("senate-110.csv.gz",) * 2,
+    '"products.csv"': ("products.csv", "online-retail.csv"),
 }
+SHOWN_CUSTOMER, ONE_CUSTOMER_IN = 12347, 16
+
+
+def write_orders(real_data):
+    """Write a sample of the shop's customers, on which its page runs in seconds."""
+    log = pd.concat(map(pd.read_csv, sorted(real_data.glob("timed/online-retail/*.csv.gz"))))
+    log[(log["user"] - SHOWN_CUSTOMER) % ONE_CUSTOMER_IN == 0].to_csv("orders.csv", index=False)
 
 
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if BLOCK.search(text)])
@@ -30,6 +40,8 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
     for mention, (name, source) in REAL_FILES.items():
         if mention in code:
             shutil.copy(request.getfixturevalue("real_data") / "files" / source, name)
+    if '"orders.csv"' in code:
+        write_orders(request.getfixturevalue("real_data"))
     names = {"__name__": "__main__"}
     for language, code in BLOCK.findall(PAGES[page]):
         if language == "python":
