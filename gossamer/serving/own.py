@@ -18,13 +18,13 @@ from gossamer.inference.draws import Draw
 from gossamer.inference.graph import Edges
 from gossamer.inference.own_model import OwnModel
 from gossamer.inference.pyro_modules import array, running, tensor
-from gossamer.inference.ranking import Ranking, top_of_pairs
+from gossamer.inference.ranking import Ranking
 from gossamer.inference.sites import draws_of
 from gossamer.io.archive import Tree
 from gossamer.serving.interest import liking
 from gossamer.serving.posterior import PosteriorScorer, rescored
 from gossamer.serving.replicates import Replicates, Selection, collected
-from gossamer.serving.scorer import Interest, Scorer, all_unless
+from gossamer.serving.scorer import ByPairs, Interest, Scorer, all_unless
 from gossamer.serving.storage import saved_edges
 from gossamer.serving.uncertainty import GUIDE_DRAWS, every_draw, stream
 from gossamer.threads import spans
@@ -36,7 +36,8 @@ _PREDICTING_DRAWS, _VALUES_PER_DRAW = 60, 16
 _ENDS = 0.05, 0.95
 _KEPT_BYTES = 2**30
 _SIGNATURE_PAIRS = 16
-_BY_STOCK_LIKELIHOOD = "predictive", "shift"  # behind the chances of stars, and drawn tables
+# What is behind the chances of stars, drawn tables, and the choice of questions.
+_BY_STOCK_LIKELIHOOD = "predictive", "shift", "guide_moments"
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,7 @@ class _OneDraw:
         return np.asarray(self.moments(user, item)[0])
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
-        return top_of_pairs(self.score, user, all_unless(items, seen), seen, n)
+        return ByPairs(self.score).top(user, items, seen, n)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

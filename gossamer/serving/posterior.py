@@ -201,9 +201,13 @@ class PosteriorScorer(Scorer):
         both = zip(draws.users, draws.items, strict=True)
         return np.stack([self.pair_terms(left[user], right[item]) for left, right in both])
 
+    def ranker_at(self, draw: Draw) -> Ranker:
+        """Return what scores and ranks by one draw."""
+        return self.draw_vectors(draw)
+
     def drawn_scores(self, user: Array, item: Array) -> Iterator[Array]:
         """Yield the pairs' scores in each draw from the posterior."""
-        return (self.draw_vectors(draw).score(user, item) for draw in uncertainty.every_draw(self))
+        return (self.ranker_at(draw).score(user, item) for draw in uncertainty.every_draw(self))
 
     def replicates(self, chosen: Selection, count: int, rng: np.random.Generator) -> Replicates:
         """Draw some vertices `count` times, and the values of some pairs."""
@@ -243,9 +247,9 @@ class PosteriorScorer(Scorer):
         depth = min(n + _SHORTLIST, seen.columns if items is None else len(items))
         return rescored(self.vectors.top(user, items, seen, depth), self, user, n)
 
-    def drawn(self, seed: int) -> Vectors:
+    def drawn(self, seed: int) -> Ranker:
         require_count("seed", seed, least=0)
-        return self.draw_vectors(uncertainty.one_draw(self, np.random.default_rng(seed)))
+        return self.ranker_at(uncertainty.one_draw(self, np.random.default_rng(seed)))
 
     def saved(self) -> Tree:
         """A fold-in's chain needs its origin's edges. An empty one stands for the items alone."""

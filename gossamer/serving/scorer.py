@@ -68,6 +68,19 @@ def all_unless(items: Array | None, seen: Edges) -> Array:
     return np.arange(seen.columns, dtype=np.int32) if items is None else items
 
 
+@dataclass(frozen=True, eq=False)
+class ByPairs:
+    """Ranks by scoring every pair."""
+
+    pair_scores: Callable[[Array, Array], Array]
+
+    def score(self, user: Array, item: Array) -> Array:
+        return self.pair_scores(user, item)
+
+    def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
+        return top_of_pairs(self.score, user, all_unless(items, seen), seen, n)
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Scorer(ABC):
     """A model's parameters. Pairs come as codes, with -1 for an unknown id.
@@ -129,7 +142,7 @@ class Scorer(ABC):
 
         `seen` has a row for each entry of `user`, with all that is to stay out of that list.
         """
-        return top_of_pairs(self.score, user, all_unless(items, seen), seen, n)
+        return ByPairs(self.score).top(user, items, seen, n)
 
     def interest(self) -> Interest | None:
         """Return what else lists weigh, if scores are values and the model knows who looks."""

@@ -74,6 +74,17 @@ def test_a_fit_to_a_matrix_reads_rows_of_user_item_and_value_as_edges(model, for
     assert folded.seen.to_frame().to_numpy().tolist() == [["new", 7, 3.5]]
 
 
+def test_lists_and_intervals_of_a_table_are_in_its_own_units():
+    cells = table()[list("abc")] + [0, 100, 50]
+    fit = gs.VBPCA().fit(cells)
+    for explore in (True, False):
+        listed = fit.recommend(repeats=True, explore=explore)
+        assert listed.item.tolist() == list("bca") * len(cells)
+    found = fit.intervals(listed)
+    assert np.allclose(found.score, fit.predict(listed)["mean"])
+    assert found.score.between(found.score_low, found.score_high).mean() > 0.95
+
+
 def test_an_own_model_of_a_table_imputes_its_labels():
     gapped = table().mask(np.eye(40, 4, dtype=bool))
     fit = gs.VBPCA().fit(gapped)
@@ -90,6 +101,8 @@ def test_an_own_model_places_new_users_among_the_training_users():
     own, history = fit.refine(fit.model(Same), max_steps=3), [("new", 0, 1), ("new", 1, -1)]
     stock, found = (one.fold_in(history).ideal_points(draws=20).users for one in (fit, own))
     pd.testing.assert_frame_equal(found, stock)
+    with pytest.raises(gs.GossamerError, match="stock likelihood"):
+        own.ask_next()
 
 
 def test_the_items_alone_do_not_take_a_history_for_the_rating_scale(tmp_path):

@@ -16,7 +16,7 @@ from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Trace
 from gossamer.inference.ranking import Ranking
 from gossamer.io.archive import Record, Tree
-from gossamer.models.likelihoods import LIKELIHOODS
+from gossamer.models.likelihoods import LIKELIHOODS, Table
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca import ascent
 from gossamer.models.vbpca.alignment import aligned_draws
@@ -32,7 +32,7 @@ from gossamer.models.vbpca.pca import Principal, coordinate_sds, effective_rank
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
 from gossamer.models.vbpca.sheet import Sheet
 from gossamer.serving.posterior import PosteriorScorer
-from gossamer.serving.scorer import Interest, ItemCache
+from gossamer.serving.scorer import ByPairs, Interest, ItemCache, Ranker
 from gossamer.serving.uncertainty import every_draw
 from gossamer.serving.vectors import Vectors, by_cosine, side_by_side
 
@@ -180,10 +180,28 @@ class VBPCAScorer(PosteriorScorer):
         return 0.0 if self.drift is None else self.drift.shift(user, item, time)
 
     def score(self, user: Array, item: Array) -> Array:
+        if isinstance(self.observation, Table):  # each column's f has a scale of its own
+            return self.predict(user, item)["mean"]
         score = super().score(user, item)
         if self.samples is None or self.drift is None:  # the guide's vectors hold the drift
             return score
         return np.asarray(score + self.observation.scale * self.drift.shift(user, item, None))
+
+    def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
+        if isinstance(self.observation, Table):
+            return ByPairs(self.score).top(user, items, seen, n)
+        return super().top(user, items, seen, n)
+
+    def ranker_at(self, draw: Draw) -> Ranker:
+        if not isinstance(self.observation, Table):
+            return super().ranker_at(draw)
+
+        def expected(user: Array, item: Array) -> Array:
+            f = self.pair_terms(draw.users[user], draw.items[item]) + self.shift(user, item, None)
+            given = f, np.zeros(len(f)), self._weights[user]
+            return self.observation.at(item).predict(*given)["mean"]
+
+        return ByPairs(expected)
 
     def predictive(self, user: Array, item: Array, time: Array | None) -> tuple[Array, ...]:
         """Return the arguments of `Likelihood.predict`."""
