@@ -69,7 +69,7 @@ def fit(
     add: Annotated[
         bool, typer.Option("--add", help="FILE has only new rows: add them to those of --start.")
     ] = False,
-    engine: Annotated[str | None, typer.Option(help="cavi (the default), svi or nuts.")] = None,
+    engine: Annotated[str | None, typer.Option(help="cavi (default), gibbs, svi or nuts.")] = None,
     checkpoint: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Save the state here, and resume from it.")
     ] = None,
@@ -216,6 +216,8 @@ def recommend(
     fitted = _with_history(gs.load(model), history, replace, reading)
     options = {"exclude": exclude, "repeats": repeats, "by": by, "explore": explore, "seed": seed}
     table = fitted.recommend(users or None, n, candidates, **options)
+    if table.empty:
+        common.say("No item is left to list. --repeats allows those that a user has met.")
     if unknown := table["user"][~table["known_user"]].nunique():
         common.say(f"Unknown users, who get the list for a newcomer: {unknown:,}.")
     common.show_table(_titled(table, fitted, labels, {"item": "title"}), output, json)

@@ -5,6 +5,7 @@ import json
 import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,9 @@ from gossamer.inference.inputs import as_interactions
 from gossamer.io import write_table
 from gossamer.io.atomic import make_folder, write_bytes
 from gossamer.progress import task
+
+# The advice follows the comparison by time, so it must not rest on a log's last few stragglers.
+_LEAST_BY_TIME = 200
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
@@ -143,6 +147,14 @@ def graph_model(data: Interactions) -> SparseNMF:
     return SparseNMF(rank=min(rank, 16), starts=1)
 
 
+def _enough_by_time(data: Interactions) -> bool:
+    try:
+        scored = sum(len(split.scorable()[0]) for split in ByTime().splits(data))
+    except TooLittleDataError:
+        return False
+    return scored >= _LEAST_BY_TIME
+
+
 def evaluate(
     data: Any, models: Models = None, protocol: Protocol = None, seed: int = 0, n: int = 20
 ) -> Evaluation:
@@ -154,10 +166,10 @@ def evaluate(
     compared = comparison(data, models, protocol, seed, n)
     by_time, untimed = None, ""
     if data.events is not None and compared.protocol in (LookupHeldout.name, PerUser.name):
-        try:
-            with task("by time"):
+        if _enough_by_time(data):
+            with suppress(TooLittleDataError), task("by time"):
                 by_time = comparison(data, models, ByTime(), seed, n)
-        except TooLittleDataError:
+        if by_time is None:
             untimed = "The log's last periods hold too little to judge the models by time."
     fits = [result.fit for result in compared.results.values() if isinstance(result.fit, NMFFit)]
     with task("degree check"):

@@ -84,7 +84,7 @@ def best(section: Section, evaluation: Evaluation) -> None:
     if len(compared.heldout) >= FEW_EDGES:
         section.sentences += filter(None, [verdicts.winner(compared), _level(evaluation)])
         if evaluation.by_time:
-            section.sentences.insert(0, "This ignores time: the next answer is the one to act on.")
+            section.sentences[0] += " This ignores time: the next answer is the one to act on."
     else:
         other = ' Try the protocol "per-user".' * (compared.split.lookup is not None)
         section.sentences.append(

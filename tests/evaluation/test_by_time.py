@@ -7,6 +7,7 @@ import pytest
 import gossamer as gs
 from gossamer.cli import main
 from gossamer.evaluation import ByTime
+from tests.builders import clustered
 
 START, DAY = 1_700_000_000, 86_400
 
@@ -57,3 +58,12 @@ def test_the_commands_split_fit_and_add_a_period(log, tmp_path):
     run("predict", model, heldout, "--horizon", "7d", "-o", tmp_path / "chances.csv")
     assert pd.read_csv(tmp_path / "chances.csv").probability.between(0, 1).all()
     run("forecast", model, "--horizon", "30d")
+
+
+def test_advice_does_not_rest_on_the_last_stragglers_of_a_log():
+    log = clustered("votes")
+    day = [0] * (len(log) - 20) + list(range(360, 400, 2))
+    log["time"] = pd.Timestamp("2025-01-01") + pd.to_timedelta(day, "D")
+    result = gs.evaluation.evaluate(log, [gs.ItemMean(), gs.AlwaysUp()])
+    assert result.by_time is None
+    assert "too little to judge the models by time" in result.winner()
