@@ -13,7 +13,8 @@ from gossamer.inference.kernels.compiling import inlined, kernel
 from gossamer.inference.kernels.simd import prefetch
 from gossamer.models.knn.selection import BUCKETS, select
 
-_AHEAD = np.uintp(24)
+_AHEAD, _FOUR = np.uintp(24), np.uintp(4)
+_STRETCH = 8  # how much longer each stretch of a voter's edges is, and the first than the list
 
 Graph = tuple[Array, Array, Array]
 Scratch = tuple[Array, Array, Array, Array, tuple[Array, Array, Array]]
@@ -37,65 +38,109 @@ def _accumulate(queries: Graph, index: Graph, row: int, sums: Array, touched: Ar
     work = 0
     for edge in range(queries[0][row], queries[0][row + 1]):
         work += starts[queries[1][edge] + 1] - starts[queries[1][edge]]
-    count, dense = np.uintp(0), work >= len(touched)
+    if work >= len(touched):
+        _add_row(queries, index, row, sums)
+        return -1
+    count = np.uintp(0)
     for edge in range(queries[0][row], queries[0][row + 1]):
         through, value = queries[1][edge], queries[2][edge]
         low, high = np.uintp(starts[through]), np.uintp(starts[through + 1])
-        if dense:
-            for far in range(low, high):
-                sums[np.uintp(ends[far])] += value * values[far]
-        else:
-            for far in range(low, high):
-                candidate = np.uintp(ends[far])
-                prefetch(sums, ends[min(far + _AHEAD, high - np.uintp(1))])
-                touched[count] = candidate
-                count += np.uintp(sums[candidate] == 0)
-                sums[candidate] += value * values[far]
-    return -1 if dense else int(np.intp(count))
+        for far in range(low, high):
+            candidate = np.uintp(ends[far])
+            prefetch(sums, ends[min(far + _AHEAD, high - np.uintp(1))])
+            touched[count] = candidate
+            count += np.uintp(sums[candidate] == 0)
+            sums[candidate] += value * values[far]
+    return int(np.intp(count))
 
 
 @inlined
-def _reset(sums: Array, touched: Array, count: int) -> None:
-    if count < 0:
-        sums[:] = 0.0
-    for at in range(count):
-        sums[np.uintp(touched[at])] = 0.0
+def _add_row(queries: Graph, index: Graph, row: int, sums: Array) -> None:
+    """Add the row's dot product with each candidate to `sums`."""
+    starts, ends, values = index
+    for edge in range(queries[0][row], queries[0][row + 1]):
+        through, value = queries[1][edge], queries[2][edge]
+        low, high = np.uintp(starts[through]), np.uintp(starts[through + 1])
+        # A row's ends differ, so four sums can be read before any of them is written.
+        while low + _FOUR <= high:
+            at, by = ends[low:], values[low:]
+            a, b, c, d = np.uintp(at[0]), np.uintp(at[1]), np.uintp(at[2]), np.uintp(at[3])
+            first = sums[a] + value * by[0], sums[b] + value * by[1]
+            second = sums[c] + value * by[2], sums[d] + value * by[3]
+            (sums[a], sums[b]), (sums[c], sums[d]) = first, second
+            low += _FOUR
+        for far in range(low, high):
+            sums[np.uintp(ends[far])] += value * values[far]
+
+
+@inlined
+def _dot(graph: Graph, row: int, dense: Array) -> float:
+    total = np.float32(0)
+    for edge in range(np.uintp(graph[0][row]), np.uintp(graph[0][row + 1])):
+        total += dense[np.uintp(graph[1][edge])] * graph[2][edge]
+    return total  # type: ignore[return-value]
 
 
 @kernel
 def voted_neighbours(
     queries: Graph,
-    index: Graph,
+    common: Graph,
+    rare: Graph,
     squares: Array,
     voted: Graph,
     rows: Array,
     voters: Array,
-    same: bool,
+    selves: Array,
     best: Array,
     best_edges: Array,
+    sums: Array,
+    query: Array,
     scratch: Scratch,
 ) -> None:
     """For each pair (rows[p], voters[p]), rank the voter's edges in `voted` by their cosine.
 
-    Pairs come sorted by row. If rows and candidates are the `same` vertices, a row is not its own
-    neighbour.
+    Pairs come sorted by row. The candidate selves[p] is the row itself, and no neighbour. The
+    values of `voted` are the numbers by which its edges are reported.
+
+    The first len(sums) candidates are common, and all their products with a row are added up
+    through the index `common`. The others are many, and a voter has few of them. So each is
+    multiplied when it is met, with the row spread out in `query`. So that they are read in order,
+    `rare` holds their edges again for each edge of `voted`.
     """
-    sums, touched, keys, edges, work = scratch
-    count = 0
+    _, _, keys, edges, work = scratch
+    starts, ends, numbers = voted
+    k = best.shape[1]
     for pair in range(len(rows)):
         row = rows[pair]
         if pair == 0 or row != rows[pair - 1]:
-            _reset(sums, touched, count)
-            count = _accumulate(queries, index, row, sums, touched)
-        found, itself = np.uintp(0), row if same else -1
-        for edge in range(voted[0][voters[pair]], voted[0][voters[pair] + 1]):
-            candidate = voted[1][np.uintp(edge)]
-            dot = np.float64(sums[np.uintp(candidate)])
-            square = squares[np.uintp(candidate * (dot != 0))]  # no cache miss for the many zeros
-            keys[found], edges[found] = dot * abs(dot) / square, edge
-            found += np.uintp(candidate != itself)
-        select(keys, edges, np.intp(found), best[pair], best_edges[pair], work)
-    _reset(sums, touched, count)
+            for place in range(len(sums)):
+                sums[place] = 0.0
+            _add_row(queries, common, row, sums)
+            for edge in range(queries[0][row], queries[0][row + 1]):
+                query[queries[1][edge]] = queries[2][edge]
+        low, stop, itself = starts[voters[pair]], starts[voters[pair] + 1], selves[pair]
+        bar, bar_edge, found, length = -np.inf, 0, 0, _STRETCH * k
+        while low < stop:  # each stretch of edges raises the bar for the next, longer one
+            for at in range(np.uintp(low), np.uintp(min(low + length, stop))):
+                candidate = ends[at]
+                if candidate < len(sums):
+                    dot = np.float64(sums[np.uintp(candidate)])
+                else:
+                    dot = np.float64(_dot(rare, at, query))
+                square = squares[np.uintp(candidate * (dot != 0))]  # no cache miss for the zeros
+                key = dot * abs(dot) / square
+                better = (key > bar) | ((key == bar) & (numbers[at] < bar_edge))
+                if better & (candidate != itself):
+                    keys[np.uintp(found)], edges[np.uintp(found)] = key, numbers[at]
+                    found += 1
+            select(keys, edges, found, best[pair], best_edges[pair], work)
+            low, length, found = low + length, length * _STRETCH, min(found, k)
+            bar, bar_edge = best[pair, k - 1], best_edges[pair, k - 1]
+            for place in range(found):
+                keys[place], edges[place] = best[pair, place], best_edges[pair, place]
+        if pair + 1 == len(rows) or row != rows[pair + 1]:
+            for edge in range(queries[0][row], queries[0][row + 1]):
+                query[queries[1][edge]] = 0.0
 
 
 @kernel
@@ -130,13 +175,15 @@ def pair_sums(
     queries: Graph, index: Graph, rows: Array, wanted: Array, out: Array, scratch: Scratch
 ) -> None:
     """Set out[p] to the dot product of rows[p], which are sorted, with the candidate wanted[p]."""
-    sums, touched, count = scratch[0], scratch[1], 0
-    for pair in range(len(rows)):
-        if pair == 0 or rows[pair] != rows[pair - 1]:
-            _reset(sums, touched, count)
-            count = _accumulate(queries, index, rows[pair], sums, touched)
-        out[pair] = sums[wanted[pair]]
-    _reset(sums, touched, count)
+    sums, first = scratch[0], 0
+    for stop in range(1, len(rows) + 1):
+        if stop == len(rows) or rows[stop] != rows[first]:
+            for pair in range(first, stop):
+                sums[wanted[pair]] = 0.0  # the others may hold anything
+            _add_row(queries, index, rows[first], sums)
+            for pair in range(first, stop):
+                out[pair] = sums[wanted[pair]]
+            first = stop
 
 
 @kernel

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from gossamer.arrays import Array
 from gossamer.inference.graph import Edges, cut
@@ -14,6 +15,8 @@ from gossamer.progress import task
 from gossamer.threads import each, spans
 
 _BLOCK_WORK = 2**20
+# The product with a candidate of so few edges is quicker to take when it is wanted than in advance.
+_RARE_DEGREE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +123,23 @@ class Cosine:
         totals = np.bincount(index.ends, squares, index.columns)
         return np.asarray(np.maximum(totals + self._added(squares), 1e-300))
 
+    @cached_property
+    def _by_degree(self) -> tuple[Array, Edges, sparse.csr_array, Array]:
+        """Number the candidates from the most edges down, so that most sums lie close together.
+
+        Returns each one's new number and, under those: an index of the common candidates, the
+        edges of the rare ones alone, and their squares.
+        """
+        flipped = self.index.matrix().T.tocsr()
+        degrees = np.diff(flipped.indptr)
+        order = np.argsort(-degrees, kind="stable")
+        rows, count = flipped[order], np.count_nonzero(degrees > _RARE_DEGREE)
+        rare = sparse.vstack(
+            [sparse.csr_array((count, rows.shape[1]), dtype=rows.dtype), rows[count:]], "csr"
+        )
+        places = np.argsort(order).astype(np.int32)
+        return places, Edges.of(rows[:count].T.tocsr()), rare, self._squares[order]
+
     def _added(self, squares: Array) -> float:
         return self.shrinkage and self.shrinkage * float(squares.mean())
 
@@ -157,15 +177,26 @@ class Cosine:
         order = np.argsort(rows, kind="stable")
         rows, voters = rows[order].astype(np.int32), voters[order].astype(np.int32)
         k = max(min(k, int(voted.degrees[voters].max(initial=0))), 1)
-        graphs = self._product.queries.arrays, self.index.arrays, self._squares, voted.arrays
+        places, common, rare, squares = self._by_degree
+        selves = places[rows] if same else np.full_like(rows, -1)
+        asked, voter = np.unique(voters, return_inverse=True)
+        own = _renumbered(voted, asked, places)
+        graphs = (
+            self._product.queries.arrays,
+            common.arrays,
+            Edges.of(rare[own[1]]).arrays,
+            squares,
+            own,
+        )
         norms = self._norms
 
         def block(whole: slice, scratch: kernels.Scratch) -> None:
+            dense = np.zeros(common.columns, np.float32), np.zeros(common.rows, np.float32)
             for piece in spans(whole.stop - whole.start, 2**17 // k):
                 part = slice(whole.start + piece.start, whole.start + piece.stop)
                 edges, keys = Ranking.empty(part.stop - part.start, k)
-                given = *graphs, rows[part], voters[part], same
-                kernels.voted_neighbours(*given, keys, edges, scratch)
+                given = *graphs, rows[part], voter[part], selves[part]
+                kernels.voted_neighbours(*given, keys, edges, *dense, scratch)
                 keys[edges < 0] = 0
                 use(
                     order[part],
@@ -174,3 +205,15 @@ class Cosine:
                 )
 
         self._product.run(rows, 3 * voted.degrees[voters] + 40 * k, block)
+
+
+def _renumbered(voted: Edges, rows: Array, places: Array) -> kernels.Graph:
+    """Return some rows, each sorted by its ends' `places`, with the edges' positions as values."""
+    degrees = voted.degrees[rows]
+    starts = np.append(0, np.cumsum(degrees))
+    edges = np.repeat((voted.starts[rows] - starts[:-1]).astype(np.int32), degrees)
+    edges += np.arange(starts[-1], dtype=np.int32)
+    parts = edges, places[voted.ends[edges]], starts.astype(np.int32)
+    matrix = sparse.csr_array(parts, (len(rows), len(places)))
+    matrix.sort_indices()
+    return starts, matrix.indices, matrix.data
