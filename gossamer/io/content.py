@@ -74,6 +74,8 @@ def _encoding(content: Content, usual: str | None) -> str:
     # to count, or to tell further code pages apart.
     tried = ["utf_32", "utf_16", "utf_8", (usual or "cp1252").replace("-", "_"), "cp1252"]
     end = HEAD_SIZE
+    if (head := content[:end]).isascii() and b"\0" not in head:
+        return "utf_8"
     while len(content) > end > 4 and not content[end - 4 : end].isascii():
         end -= 4  # so as not to cut a character in two
     matches = charset_normalizer.from_bytes(

@@ -24,7 +24,7 @@ _SPELLINGS = {word: sep for sep, word in SEPARATORS.items()} | {"\\t": "\t", "\\
 _SEPARATOR_INSIDE = re.compile(r"[\t;|]|::|,(?! \S)")
 _MOST_TITLE_ROWS = 30
 _LONG_ROW = 10_000
-_LEAST_LINE = 200  # so that a few thousand short lines are enough to look at
+_LEAST_LINE = 1_000  # so that a thousand short lines are enough to look at
 
 Test = Callable[[list[str]], bool]
 

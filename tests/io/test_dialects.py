@@ -9,7 +9,7 @@ import lzma
 
 import pytest
 
-from gossamer import GossamerError
+from gossamer import GossamerError, read
 
 USERS = ["José", "NA", "007", "7", "null", "Zoë"]
 SAMPLES = {
@@ -122,3 +122,11 @@ def test_cells_can_span_lines(read_text, edges):
 )
 def test_rows_that_could_be_mistaken(read_text, edges, content, options, expected):
     assert list(edges(read_text(content, **options))) == expected
+
+
+@pytest.mark.parametrize("odd", ["0", "007", "+7", "-7", "0x7", "7e0", str(10**18), str(10**19)])
+def test_an_id_far_down_a_column_of_integers_keeps_its_text(tmp_path, odd):
+    users = [*map(str, range(1, 400)), odd]
+    path = tmp_path / "edges.csv"
+    path.write_text("user,item\n" + "".join(f"{user},{at}\n" for at, user in enumerate(users)))
+    assert read(path).pairs().sort_values("item")["user"].astype(str).tolist() == users

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from gossamer.arrays import Array
 from gossamer.data.ids import Ids, is_text
 from gossamer.data.schema import spelled
-from gossamer.data.tables.factorize import factorize, gather
+from gossamer.data.tables.factorize import factorize, factorize_integers, gather
 from gossamer.data.tables.table import Place, RowError, Table, located, shown
 
 LONGEST_ID = 10_000
@@ -96,6 +96,8 @@ def tidy(text: pa.Array) -> pa.Array:
 
 def encode_ids(column: pa.ChunkedArray, place: Place, table: Table) -> tuple[Ids, Array]:
     """Return the ids in a table's column, and each row's code, which is -1 if it has no id."""
+    if table.from_file and (integers := factorize_integers(column)):
+        return Ids(integers[0]), integers[1]
     with located(place):
         labels, codes = distinct(column)
     with located(place, codes):

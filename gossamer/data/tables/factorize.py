@@ -12,13 +12,14 @@ from gossamer.threads import each, spans
 # of many distinct strings is first dealt into groups, with equal strings in the same group.
 _GROUPS, _LONG, _BATCH = 32, 500_000, 1 << 17
 _FEW_DISTINCT = 200
+_TABLE_PER_ROW = 4  # up to so many places for each row, a table of all numbers beats hashing
 
 
 def factorize(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
     """Return the distinct cells, null included, and each row's int32 position among them."""
     if len(column) < _LONG or not is_text(column) or column.null_count:
         return _encode(column)
-    batches = [chunk[part] for chunk in column.chunks for part in spans(len(chunk), _BATCH)]
+    batches = _batches(column)
     if len(column[: 10 * _FEW_DISTINCT].unique()) < _FEW_DISTINCT:
         return _joined(pa.chunked_array(each(pc.dictionary_encode, batches)).unify_dictionaries())
     orders, pieces = zip(*each(_deal, batches), strict=True)
@@ -35,6 +36,50 @@ def factorize(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
 
     each(restore, range(len(batches)))
     return pa.concat_arrays([labels for labels, _ in groups]), codes
+
+
+def factorize_integers(column: pa.ChunkedArray) -> tuple[Array, Array] | None:
+    """Return the sorted distinct numbers in a column, and each row's position among them.
+
+    Text is parsed several times as fast as it is hashed. Returns None unless every cell is the
+    text that a whole number prints as: "007" and "+7" are not 7.
+    """
+    if not len(column) or not is_text(column) or column.null_count:
+        return None
+    try:
+        _parsed(column[:_FEW_DISTINCT].combine_chunks())  # other text is slow to refuse in bulk
+        numbers = np.concatenate(each(_parsed, _batches(column)))
+    except ValueError:
+        return None
+    if (most := int(numbers.max())) > _TABLE_PER_ROW * len(numbers):
+        labels, codes = _encode(pa.chunked_array([numbers]))
+        distinct, order = np.unique(labels.to_numpy(), return_inverse=True)
+        return distinct, gather(order.astype(np.int32), codes)
+    present = np.zeros(most + 1, bool)
+    present[numbers] = True
+    return np.flatnonzero(present), gather(np.cumsum(present, dtype=np.int32) - 1, numbers)
+
+
+def _parsed(text: pa.Array) -> Array:
+    numbers: Array = text.cast(pa.int64()).to_numpy()
+    offsets, content = _bytes(text)
+    # Arrow also reads a sign, leading zeros and 0x, all of which sort before "1".
+    odd = np.flatnonzero(content.take(offsets[:-1]) < ord("1"))
+    if (offsets[odd + 1] - offsets[odd] > 1).any():
+        raise ValueError("not plain integers")
+    return numbers
+
+
+def _batches(column: pa.ChunkedArray) -> list[pa.Array]:
+    return [chunk[part] for chunk in column.chunks for part in spans(len(chunk), _BATCH)]
+
+
+def _bytes(text: pa.Array) -> tuple[Array, Array]:
+    """Return where each string starts, with the end of the last, and the bytes that they lie in."""
+    _, offsets, content = text.buffers()
+    offsets = np.frombuffer(offsets, np.int32 if text.type == pa.string() else np.int64)
+    offsets = offsets[text.offset : text.offset + len(text) + 1].astype(np.intp)
+    return offsets, np.frombuffer(content or b"\0", np.uint8)
 
 
 def _encode(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
@@ -57,10 +102,7 @@ def gather(table: Array, codes: Array) -> Array:
 
 def _deal(text: pa.Array) -> tuple[Array, list[pa.Array]]:
     """Group strings by their last and middle bytes. Return the rows' new order, and the groups."""
-    _, offsets, content = text.buffers()
-    offsets = np.frombuffer(offsets, np.int32 if text.type == pa.string() else np.int64)
-    offsets = offsets[text.offset : text.offset + len(text) + 1].astype(np.intp)
-    content = np.frombuffer(content or b"\0", np.uint8)
+    offsets, content = _bytes(text)
     first, last = offsets[:-1], offsets[1:] - 1
     group = 11 * content.take(last, mode="clip") + content.take((first + last) >> 1, mode="clip")
     group = group % _GROUPS * (last >= first)

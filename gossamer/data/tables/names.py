@@ -1,6 +1,7 @@
 """The names that people give their columns."""
 
 import re
+from functools import lru_cache
 
 
 def _words(text: str) -> frozenset[str]:
@@ -63,9 +64,11 @@ _TIERS = {
 _ID_ENDINGS = ("id", "ids", "idx", "index", "key", "code", "no", "number", "", "s", "name")
 _OTHER_HEADINGS = _words("id name genre genres category description year")
 _KEYS = _words("user item username voter customer movie product isbn asin sku stockcode")
+_REMEMBERED = 1024  # each step of reading a file asks about the same few names
 _ROW_NUMBERS = re.compile(r"|#|index|Unnamed: \d+|__index_level_\d+__")
 
 
+@lru_cache(_REMEMBERED)
 def plain(name: str) -> str:
     """Reduce a name to lower-case letters and digits, without a RecBole type."""
     return re.sub(r"[\W_]+", "", re.sub(r":(token|float)(_seq)?$", "", name.strip().lower()))
@@ -82,6 +85,7 @@ def is_among(name: str, names: frozenset[str]) -> bool:
     return plain(name) in names or last_word(name) in names
 
 
+@lru_cache(_REMEMBERED)
 def rank(name: str, role: str) -> tuple[int, int] | None:
     """Return how well a name suits a role (less is better), or None if it does not."""
     word, tiers = plain(name), _TIERS[role]

@@ -31,7 +31,8 @@ def merge(
     pairs, rows = _sort_pairs(user, item, shape[0].bit_length(), item_bits)
     opens = np.ones(len(rows) + 1, bool)  # whether a sorted row is the first of its pair
     opens[1:-1] = pairs[1:] != pairs[:-1]
-    pairs, values = pairs[opens[:-1]], gather(value, rows)[opens[:-1]].astype(np.float64)
+    firsts = slice(None) if opens.all() else opens[:-1]
+    pairs, values = pairs[firsts], gather(value, rows)[firsts].astype(np.float64)
     repeated = np.flatnonzero(~(opens[:-1] & opens[1:]))
     starts, cancelled = np.flatnonzero(opens[repeated]), 0
     edges = repeated[starts] - (starts - np.arange(len(starts)))
