@@ -16,6 +16,7 @@ from gossamer.inference.kernels.simd import LANES, load, prefetch, splat, store,
 TILE = 2 * LANES
 _CACHED = 2**20  # float32s
 _AHEAD = 8  # edges between asking for a neighbour's row and using it
+_NUMBERS_AHEAD = 768  # narrow rows pass so quickly that more of them must cover the wait for memory
 
 
 @inlined
@@ -30,24 +31,20 @@ def edge_dots(
 ) -> None:
     """Set out[e - low] = own[row of e] . other[ends[e]] for the edges from `low` to `high`."""
     width = own.shape[1]
-    # Two edges at once share the loop, and hide the latency of the additions.
-    for edge in range(low, high, 2):
-        twin = min(edge + 1, high - 1)
-        while starts[np.uintp(row + 1)] <= edge:
+    first, ahead = low, max(_AHEAD, _NUMBERS_AHEAD // width)
+    while first < high:
+        while starts[np.uintp(row + 1)] <= first:
             row += 1
-        mine = row * width
-        while starts[np.uintp(row + 1)] <= twin:
-            row += 1
-        theirs, twins = ends[np.uintp(edge)] * width, ends[np.uintp(twin)] * width
-        coming = _offset(ends, edge + _AHEAD, width), _offset(ends, twin + _AHEAD, width)
-        a, b, k = splat(0.0), splat(0.0), 0
-        while k < width:
-            prefetch(other, coming[0] + k)
-            prefetch(other, coming[1] + k)
-            a += load(own, mine + k) * load(other, theirs + k)
-            b += load(own, row * width + k) * load(other, twins + k)
-            k += LANES
-        out[np.uintp(edge - low)], out[np.uintp(twin - low)] = total(a), total(b)
+        stop, mine = min(starts[np.uintp(row + 1)], high), row * width
+        for edge in range(first, stop):
+            theirs, coming = ends[np.uintp(edge)] * width, _offset(ends, edge + ahead, width)
+            a, k = splat(0.0), 0
+            while k < width:
+                prefetch(other, coming + k)
+                a += load(own, mine + k) * load(other, theirs + k)
+                k += LANES
+            out[np.uintp(edge - low)] = total(a)
+        first = stop
 
 
 @inlined
