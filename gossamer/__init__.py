@@ -21,6 +21,7 @@ _HOMES = {
     "Trending": "estimators",
     "Repeat": "estimators",
     "load": "estimators",
+    "compile_kernels": "evaluation.precompiling",
     "concat": "data.concat",
     "Checkpoint": "inference.checkpoint",
     "write_recommendations": "serving.bulk",

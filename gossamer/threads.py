@@ -115,7 +115,8 @@ def spans(length: int, size: int) -> list[slice]:
 
 @cache
 def _blas() -> list[Any]:
-    import scipy.linalg  # noqa: F401 (SciPy has a BLAS of its own, which must be loaded to be found)
+    # SciPy has a BLAS of its own, which must be loaded to be found. This is its lightest user.
+    import scipy.special  # noqa: F401
     from threadpoolctl import ThreadpoolController
 
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)

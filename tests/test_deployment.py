@@ -239,3 +239,30 @@ def test_a_cluster_refuses_another_version(tmp_path, monkeypatch):
         client.run(uninstall)
         with pytest.raises(gs.GossamerError, match=f"but the worker {worker} has none"):
             gs.write_recommendations(fit, tmp_path, client)
+
+
+def test_kernels_compiled_in_advance_load_from_a_folder_that_cannot_be_written(install, tmp_path):
+    kernel = (
+        "from gossamer.inference.kernels.compiling import kernel\n@kernel\ndef run(x): return x"
+    )
+    write(install, {"new.py": kernel})
+    script = "from gossamer.new import run; run(1); run(0.5); print(len(run.stats.cache_hits))"
+    chosen = {"cwd": tmp_path, "NUMBA_CACHE_DIR": tmp_path / "cache"}
+    assert python(script.replace("run(0.5);", ""), **chosen) == "0"
+    # Root ignores permissions, so the refusal is imitated.
+    read_only = """
+import os, tempfile
+def refuse(*_, **__): raise PermissionError
+tempfile.TemporaryFile = os.replace = refuse
+"""
+    assert python(read_only + script, **chosen) == "1"
+
+
+def test_every_blas_is_found_before_scipy_linalg_loads():
+    script = """
+from gossamer.threads import _blas
+found = len(_blas())
+import scipy.linalg
+print(len(_blas.__wrapped__()) - found)
+"""
+    assert python(script) == "0"

@@ -3,15 +3,21 @@
 Commands import the library when they run, so that `--help` is quick.
 """
 
+import atexit
+import gc
 import os
 import sys
 import warnings
 
 import typer
 
-from gossamer import __version__
+import gossamer
 from gossamer.cli import datasets, evaluating, graphs, opinions, serving
 from gossamer.errors import GossamerError
+
+# Importing and compiling make many objects and little garbage. At Python's usual 700, looking for
+# it takes a fifth of a short command's time.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
     add_completion=False,
@@ -31,8 +37,15 @@ for command in (
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"gossamer {__version__}")
+        print(f"gossamer {gossamer.__version__}")
         raise typer.Exit
+
+
+@app.command("compile")
+def _compile() -> None:
+    """Compile the kernels now, as when building an image, so that no later run has to."""
+    gossamer.compile_kernels()
+    print("The kernels are compiled and saved.")
 
 
 @app.callback()
@@ -46,6 +59,9 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. Bad input ends in one message and the exit status 1."""
+    if arguments is None:  # the process is the command's own
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)  # the system frees memory sooner than a last collection would
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(
             f"Warning: {message}", file=sys.stderr

@@ -190,6 +190,10 @@ assert not set(sys.argv[1].split()) & set(sys.modules)
     subprocess.run([sys.executable, "-c", script, "numpy pandas", "--help"], check=True)
     run("fit votes.csv -o model.nc")
     lines = "recommend model.nc -o there.csv", "predict model.nc votes.csv", "fit plays.csv -o b.nc"
+    unused = "scipy.optimize scipy.linalg scipy.cluster"
+    for _ in range(2):  # the first may compile
+        done = subprocess.run([sys.executable, "-c", script, unused, lines[0]], capture_output=True)
+    assert not done.returncode, done.stderr
     heavy = "torch pyro arviz matplotlib"
     subprocess.run([sys.executable, "-c", script, heavy, *lines], check=True, capture_output=True)
     run("recommend model.nc -o here.csv")
@@ -234,3 +238,7 @@ def test_split_leaves_no_mixture_of_two_splits(run, tmp_path):
 )
 def test_outputs_are_checked_before_any_work(run, line, message):
     assert message in run(line)
+
+
+def test_compile_uses_every_model(run):
+    assert "compiled" in run("compile")

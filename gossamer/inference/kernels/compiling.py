@@ -2,8 +2,11 @@
 
 import ast
 import hashlib
+import os
+import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
@@ -11,6 +14,8 @@ from typing import Any
 
 import numpy as np
 from numba import config, njit
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 Function = Callable[..., Any]
@@ -19,8 +24,45 @@ Decorator = Callable[[Function], Any]
 # Without the runtime there is no reference counting, whose atomic updates threads fight over.
 # Kernels therefore allocate nothing: they take their outputs as arguments.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# Picking out these statements is far quicker than parsing whole modules at every start.
+_IMPORT = re.compile(rb"^(?:import gossamer.*|from [\w.]+ import (?:\([^)]*\)|.*))", re.MULTILINE)
 
 inlined: Decorator = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+
+
+_NUMBA_CHOSEN: Any
+_NUMBA_CHOSEN, *_NUMBA_OTHERS = CompileResultCacheImpl._locator_classes
+
+
+class _ChosenFolder(_NUMBA_CHOSEN):  # type: ignore[misc]
+    """`NUMBA_CACHE_DIR`, which may have been filled in an image and be read-only since."""
+
+    def ensure_cache_path(self) -> None:
+        if not os.path.isdir(self.get_cache_path()):
+            super().ensure_cache_path()
+
+    def get_source_stamp(self) -> int:
+        return 0  # an image's layers change files' times, and the kernel's name has a fingerprint
+
+
+class _Files(CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_ChosenFolder, *_NUMBA_OTHERS)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, but a cached kernel loads without importing the rest of the compiler."""
+
+    _impl_class = _Files
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with suppress(OSError):  # a file that cannot be read is compiled again
+            return self._load_overload(signature, context)
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a read-only or full disk only costs the next process time
+            super().save_overload(signature, compiled)
 
 
 def kernel(function: Function) -> Any:
@@ -30,16 +72,25 @@ def kernel(function: Function) -> Any:
         return np.errstate(all="ignore")(function)
     # Numba notices a change to the kernel's own file only, but names its cache after the function.
     function.__qualname__ += f"_{_fingerprint(function.__module__)}"
-    try:
-        return njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        # No folder is writable. A shared temporary one would let other users plant code.
-        return njit(**_OPTIONS)(function)
+    compiled = njit(**_OPTIONS)(function)
+    # The error says that no folder is writable. A shared temporary one would let others plant code.
+    with suppress(RuntimeError):
+        compiled._cache = _Cache(function)
+    return compiled
 
 
 def primitive(plain: Function) -> Decorator:
     """Define an operation by the LLVM that it emits, with `plain` for when nothing is compiled."""
     return lambda typed: plain if config.DISABLE_JIT else intrinsic(typed)
+
+
+def cache_folder() -> str | None:
+    """Return the folder to which the shared kernels are saved, or None if they cannot be."""
+    try:
+        folder: str = _Cache(cache_folder).cache_path
+    except RuntimeError:
+        return None
+    return folder if os.access(folder, os.W_OK) else None
 
 
 @cache
@@ -59,7 +110,7 @@ def _source(module: str) -> bytes:
 def _imports(module: str) -> set[str]:
     """Return the modules of Gossamer that a module imports at its top level."""
     names = set()
-    for node in ast.parse(_source(module)).body:
+    for node in ast.parse(b"\n".join(_IMPORT.findall(_source(module)))).body:
         if isinstance(node, ast.Import):
             names |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):

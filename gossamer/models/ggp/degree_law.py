@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import least_squares
+import scipy
 from scipy.special import xlogy
 
 from gossamer.arrays import Array
@@ -140,7 +140,7 @@ class DegreeLikelihood:
     ) -> tuple[Array, Any]:
         """Return the best point, at `sigma` if that is given, and the optimiser's result."""
         fixed = [] if sigma is None else [sigma]
-        result = least_squares(
+        result = scipy.optimize.least_squares(
             lambda free: self.residuals(np.append(fixed, free), dispersion),
             start[len(fixed) :],
             bounds=self._prior[2:, len(fixed) :],

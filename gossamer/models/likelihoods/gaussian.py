@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import digamma, gammaln, ndtr, ndtri, stdtrit
 
 from gossamer.arrays import Array
@@ -140,7 +140,9 @@ class Gaussian(Likelihood):
         shape, (low, high) = self.noise_shape, _SHAPE_LIMITS
         if self.weighted:
             gap = np.clip(-1 - sums[2] / n_users, *(np.log([high, low]) - digamma([high, low])))
-            shape = brentq(lambda value: np.log(value) - digamma(value) - gap, low / 2, high * 2)
+            shape = scipy.optimize.brentq(
+                lambda value: np.log(value) - digamma(value) - gap, low / 2, high * 2
+            )
         noise = max(sums[1] / n_edges, LEAST_NOISE)
         return replace(self, noise=float(noise), noise_shape=float(shape))
 

@@ -1,7 +1,7 @@
 """A chain's draws with their components in one order, and a guide that matches them."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from gossamer.arrays import Array
 from gossamer.inference.draws import Draws
@@ -20,7 +20,7 @@ def masses(vertices: Array) -> Array:
 def reordered(users: Array, items: Array, target: Array) -> tuple[Array, Array]:
     """Return a draw with its components in the order most like the items' masses `target`."""
     own, wanted = (np.sqrt(m / m.sum(axis=0)) for m in (masses(items[: len(target)]), target))
-    order = np.append(linear_sum_assignment(wanted.T @ own, maximize=True)[1], -1)
+    order = np.append(scipy.optimize.linear_sum_assignment(wanted.T @ own, maximize=True)[1], -1)
     return users[:, order], items[:, order]
 
 

@@ -130,9 +130,11 @@ def update(
         events: float = np.float64(total(lanes))
         if events < 0.5:
             # Without an edge the posterior is improper: stand in one event of unknown component.
-            events, scale = 1.0, 1.0 / mass.sum()
+            events, lanes = 1.0, splat(0.0)
             for k in range(0, width, LANES):
-                store(counts, at + k, load(mass, k) * scale)
+                lanes += load(mass, k)
+            for k in range(0, width, LANES):
+                store(counts, at + k, load(mass, k) / total(lanes))
         x = popularity[row] = _best_popularity(popularity[row], counts, at, mass, real, prior)
         geometric_x = 0.0
         if exact:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from gossamer.models.ggp.degree_law import likelihood_of
 from gossamer.models.ggp.degrees import Histogram
@@ -31,7 +31,9 @@ def _scale(sigma: float, concentration: float, mean_events: float) -> float:
         heard = -np.expm1(-concentration * np.log1p(np.exp(log_scale) * GRID / concentration))
         return float(log_scale - np.log(weights @ heard * max(mean_events, 1.01)))
 
-    return float(np.exp(brentq(excess, -15.0, 30.0, xtol=1e-6) if excess(30.0) > 0 else 30.0))
+    return float(
+        np.exp(scipy.optimize.brentq(excess, -15.0, 30.0, xtol=1e-6) if excess(30.0) > 0 else 30.0)
+    )
 
 
 def events_per_edge(sigmas: list[float], shapes: list[float], rank: int, taus: float) -> float:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import expit
 
 from gossamer.arrays import Array
@@ -78,7 +78,9 @@ def votes(
     data, truth, rng = _planted(factors, signal, bias, exposure, seed, graph)
     scores = truth.scores(data.user_codes, data.item_codes)
     reach = np.abs(scores).max() + 750
-    offset = brentq(lambda at: expit(scores + at).mean() - share_up, -reach, reach, xtol=1e-6)
+    offset = scipy.optimize.brentq(
+        lambda at: expit(scores + at).mean() - share_up, -reach, reach, xtol=1e-6
+    )
     data = _valued(data, np.sign(scores + offset + rng.logistic(size=len(data))), "votes")
     return (data, replace(truth, offset=offset)) if return_truth else data
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtrs
+import scipy
 
 from gossamer.arrays import Array
 from gossamer.inference.draws import Draw
@@ -119,14 +119,18 @@ def draw_prior(
         if not (variances[group].any() and (relevance.any() or learned[group].any())):
             continue
         roots = np.sqrt(relevance)[:, None]
-        factor = dpotrf(np.eye(len(roots)) + roots * prior.gram * roots.T, lower=1)[0]
-        half = dtrtrs(factor, roots * crosses[:, group], lower=1)[0]
+        factor = scipy.linalg.lapack.dpotrf(
+            np.eye(len(roots)) + roots * prior.gram * roots.T, lower=1
+        )[0]
+        half = scipy.linalg.lapack.dtrtrs(factor, roots * crosses[:, group], lower=1)[0]
         if learned[group].any():
             residual = np.maximum(squares[group] - (half**2).sum(axis=0), 0)
             drawn = (scale + residual / 2) / rng.standard_gamma(shape + count / 2, len(residual))
             variances[group] = np.minimum(drawn, VARIANCE_LIMITS[1])
         half += np.sqrt(variances[group]) * rng.standard_normal(half.shape)
-        coefficients[:, group] = roots * dtrtrs(factor, half, lower=1, trans=1)[0]
+        coefficients[:, group] = (
+            roots * scipy.linalg.lapack.dtrtrs(factor, half, lower=1, trans=1)[0]
+        )
     return replace(prior, variances=variances, coefficients=coefficients)
 
 

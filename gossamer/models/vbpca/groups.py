@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.cluster.vq import kmeans, vq
-from scipy.spatial.distance import cdist
+import scipy
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
@@ -75,7 +74,7 @@ class Groups:
 def silhouette(points: Array, group: Array) -> float:
     """Return how much nearer points are to their own group than to the next, from -1 to 1."""
     members = group[:, None] == np.unique(group)
-    sizes, sums = members.sum(axis=0), cdist(points, points) @ members
+    sizes, sums = members.sum(axis=0), scipy.spatial.distance.cdist(points, points) @ members
     own = sums[members] / np.maximum(members @ sizes - 1, 1)
     other = np.where(members, np.inf, sums / sizes).min(axis=1)
     return float(np.mean((other - own) / np.maximum(own, other) * (members @ sizes > 1)))
@@ -86,13 +85,13 @@ def _centres(points: Array, count: int | None) -> tuple[Array, float]:
     if len(np.unique(points, axis=0)) <= (count or _COUNTS[0]):
         raise GossamerError(f"Too few users have voted to form {count or 'any'} groups.")
     counts = [count] if count else [k for k in _COUNTS if k < len(points)]
-    found = [kmeans(points, k, rng=np.random.default_rng(0))[0] for k in counts]
-    scores = [silhouette(points, vq(points, centres)[0]) for centres in found]
+    found = [scipy.cluster.vq.kmeans(points, k, rng=np.random.default_rng(0))[0] for k in counts]
+    scores = [silhouette(points, scipy.cluster.vq.vq(points, centres)[0]) for centres in found]
     return found[int(np.argmax(scores))], max(scores)
 
 
 def _nearest(draws: Array, centres: Array) -> Array:
-    return np.array([vq(draw, centres)[0] for draw in draws], np.int16)
+    return np.array([scipy.cluster.vq.vq(draw, centres)[0] for draw in draws], np.int16)
 
 
 def _tallies(votes: Interactions, memberships: Array, count: int) -> Array:
@@ -116,7 +115,9 @@ def groups(found: Places, seen: Interactions, count: int | None) -> Groups:
     means, doubt = trained.mean(axis=0), trained.var(axis=0).sum(axis=1)
     known = np.flatnonzero((doubt < (units**2).sum() / 2) & (train.user_degrees > 0))
     centres, separation = _centres(means[known[:: 1 + len(known) // _MOST_CLUSTERED]], count)
-    centres = centres[np.argsort(-np.bincount(vq(means, centres)[0]), kind="stable")]
+    centres = centres[
+        np.argsort(-np.bincount(scipy.cluster.vq.vq(means, centres)[0]), kind="stable")
+    ]
     memberships, numbers = _nearest(trained, centres), np.arange(1, len(centres) + 1)
 
     own = _nearest(found.users * units, centres)

@@ -8,7 +8,7 @@ A vertex is a vector of `rank` factors and then a bias. The mean of a pair's val
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
+import scipy
 
 from gossamer.arrays import Array
 from gossamer.io.archive import Record, Tree
@@ -70,7 +70,7 @@ class VertexPrior:
         covariances, log_dets = np.empty((2, *self.gram.shape)), np.empty(2)
         for group, roots in enumerate(np.sqrt(self.relevance.T)):
             factor = np.linalg.cholesky(np.eye(len(roots)) + np.outer(roots, roots) * self.gram)
-            half = dtrtri(factor, lower=1)[0] * roots
+            half = scipy.linalg.lapack.dtrtri(factor, lower=1)[0] * roots
             covariances[group], log_dets[group] = half.T @ half, 2 * np.log(np.diag(factor)).sum()
         return covariances, log_dets
 
