@@ -23,6 +23,7 @@ REAL_FILES = {
     "senate-110.csv.gz": ("senate-110.csv.gz",) * 2,
     '"products.csv"': ("products.csv", "online-retail.csv"),
 }
+EXTENDING = "contributing.md"  # its examples add to the tables, so test_extending.py runs them
 SHOWN_CUSTOMER, ONE_CUSTOMER_IN = 12347, 16
 
 
@@ -32,7 +33,9 @@ def write_orders(real_data):
     log[(log["user"] - SHOWN_CUSTOMER) % ONE_CUSTOMER_IN == 0].to_csv("orders.csv", index=False)
 
 
-@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if BLOCK.search(text)])
+@pytest.mark.parametrize(
+    "page", [name for name, text in PAGES.items() if BLOCK.search(text) and name != EXTENDING]
+)
 def test_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GOSSAMER_CACHE", str(tmp_path))

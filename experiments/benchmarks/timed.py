@@ -30,8 +30,8 @@ def events(frame):
 
 
 def timed(call):
-    began = time.perf_counter()
-    return call(), time.perf_counter() - began
+    began = time.process_time()
+    return call(), time.process_time() - began
 
 
 def ndcg(fit, test):
@@ -55,7 +55,7 @@ def lists(name, quick):
     gs.Blend().fit(gs.evaluation.sample_users(train, 0.1))  # compiles the kernels
     for model in (gs.Blend(), gs.Blend(time=False), gs.Trending(), gs.Repeat()):
         fit, seconds = timed(lambda model=model: model.fit(train))
-        row = {"model": repr(model), "ndcg": ndcg(fit, test), "seconds": seconds}
+        row = {"model": repr(model), "ndcg": ndcg(fit, test), "cpu seconds": seconds}
         if "horizon" in fit.summary():
             row["stated / observed"] = stated_over_observed(fit, test, SETS[name])
         yield row
@@ -76,7 +76,7 @@ def ratings(name, quick):
             "rmse": (errors**2).mean() ** 0.5,
             "new users overrated by": errors[~table.known_user].mean(),
             "coverage": table.value.between(table.low, table.high).mean(),
-            "seconds": seconds,
+            "cpu seconds": seconds,
         }
 
 
@@ -92,8 +92,8 @@ def nightly(name, quick):
             )
             nights.append(seconds)
     fresh, seconds = timed(lambda: gs.Blend().fit(train))
-    yield {"model": "nightly", "ndcg": ndcg(fit, test), "seconds": np.mean(nights)}
-    yield {"model": "fresh", "ndcg": ndcg(fresh, test), "seconds": seconds}
+    yield {"model": "nightly", "ndcg": ndcg(fit, test), "cpu seconds": np.mean(nights)}
+    yield {"model": "fresh", "ndcg": ndcg(fresh, test), "cpu seconds": seconds}
 
 
 def forecast(name, quick):

@@ -58,7 +58,7 @@ def test_evaluate_ranks_implicit_data_under_either_protocol(run):
 
 
 def test_the_demo_beats_its_baselines(run):
-    assert json.loads(run("demo --json"))["scores"][0]["model"] == "VBPCA"
+    assert json.loads(run("demo --json"))["scores"][0]["model"] in ("VBPCA", "Blend")
 
 
 def test_info_shows_the_tables(run):

@@ -14,6 +14,7 @@ SCRIPTS.remove("papers.klapuri")  # it has tests of its own
 # Each of their jobs starts a process, so a sample stands for the rest.
 SAMPLES = {
     "benchmarks.benchmark": ["--only", "^(fold in one|gossamer info)"],
+    "benchmarks.timed": ["--parts", "ratings", "forecast"],
     "benchmarks.scale": ["--only", "votes"],
 }
 

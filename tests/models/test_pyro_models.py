@@ -50,6 +50,7 @@ def fitted(case):
     values[rng.random(f.shape) < 0.2] = np.nan
     table = pd.DataFrame({"item": range(ITEMS), "trait": trait}) if covariates else None
     data = gs.Interactions.from_matrix(values, kind=kind)
+    options["likelihood"] = "logistic" if kind == "votes" else "gaussian"
     return gs.VBPCA(2, max_sweeps=200, tol=0, **options).fit(data, item_covariates=table)
 
 

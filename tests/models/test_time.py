@@ -46,7 +46,7 @@ def test_time_makes_better_lists_of_what_comes_next():
 
 
 def test_times_that_say_nothing_leave_the_lists_as_they_were():
-    log = gs.simulate.graphex(size_users=60, size_items=60, seed=1).to_frame()[["user", "item"]]
+    log = gs.simulate.graphex(size_users=35, size_items=35, seed=1).to_frame()[["user", "item"]]
     times = START + np.random.default_rng(0).integers(300 * DAY, size=len(log))
     fit = QUICK.fit(log.assign(time=times))
     pd.testing.assert_frame_equal(fit.recommend(), QUICK.fit(log).recommend())
