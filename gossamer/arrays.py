@@ -1,8 +1,10 @@
-"""The array type used in annotations, and how what holds arrays is pickled."""
+"""The array type used in annotations, and small helpers for what holds arrays."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -11,3 +13,13 @@ Array: TypeAlias = NDArray[Any]
 def fields_only(instance: Any) -> dict[str, Any]:
     """Serve as a dataclass's `__getstate__`, which leaves its cached properties out of a pickle."""
     return {field.name: getattr(instance, field.name) for field in fields(instance)}
+
+
+def rows_among(present: Array) -> Array:
+    """Return each entry's row among those that a mask keeps, or -1."""
+    return np.where(present, np.cumsum(present) - 1, -1)
+
+
+def joined_columns(parts: Sequence[dict[str, Array]]) -> dict[str, Array]:
+    """Lay the arrays of the same name end to end."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -14,11 +14,14 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+from gossamer import progress
 from gossamer.errors import require_count
 from gossamer.limits import cores
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
+
+_BLOCKS_PER_STEP = 32  # of progress, at which the threads wait for each other
 
 
 class _State:
@@ -98,6 +101,15 @@ def each(task: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Resul
         if not future.cancel():
             future.result()
     return results
+
+
+def each_shown(label: str, work: Callable[[slice], object], blocks: list[slice]) -> None:
+    """Do as `each`, and show progress after every few blocks."""
+    groups = spans(len(blocks), _BLOCKS_PER_STEP)
+    with progress.task(label, len(groups)) as advance:
+        for group in groups:
+            each(work, blocks[group])
+            advance()
 
 
 def summed(results: Sequence[Any]) -> Any:

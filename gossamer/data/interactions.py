@@ -124,6 +124,11 @@ class Interactions:
         return np.asarray(self.matrix.data)
 
     @property
+    def valued(self) -> Array:
+        """Whether each edge has a value, which a pass does not."""
+        return np.asarray((self.values != 0) | (self.kind != "votes"))
+
+    @property
     def user_degrees(self) -> Array:
         return np.asarray(np.diff(self.matrix.indptr))
 

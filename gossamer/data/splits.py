@@ -128,7 +128,7 @@ class PerUser:
 
     def split(self, data: Interactions, seed: int = 0) -> Split:
         data = data.without_times()
-        eligible = (data.values != 0) | (data.kind != "votes")
+        eligible = data.valued
         user = data.user_codes
         draws = np.where(eligible, edge_uniforms(data, seed, 3), 1.0)
         order = np.argsort(2.0 * user + draws, kind="stable")

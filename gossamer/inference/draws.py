@@ -1,7 +1,7 @@
 """Draws from a guide or a chain, without torch."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,15 @@ import numpy as np
 from gossamer.arrays import Array
 from gossamer.io.archive import Record, Tree
 from gossamer.memory import require_memory
+
+ENDS = 0.05, 0.95
+"""The quantiles at which a 90% interval ends."""
+
+
+def interval(draws: Array) -> Array:
+    """Return the ends of 90% intervals, over the first axis."""
+    # By this rule, one more draw falls between the ends with just the chance asked for.
+    return np.asarray(np.quantile(draws, ENDS, axis=0, method="weibull"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +90,6 @@ class Draws:
         """The numbers of chains and of draws in each. Independent draws count as one chain."""
         chains = max(self.chains, 1) if self.diverging is None else len(self.diverging)
         return chains, len(self.users) // chains
-
-    def take(self, users: Array, items: Array) -> "Draws":
-        vertices = {"users": self.users[:, users], "items": self.items[:, items]}
-        return replace(self, **vertices, weights=self.weights[:, users])  # type: ignore[arg-type]
 
     def saved(self) -> Tree:
         vertices = {"users": self.users, "items": self.items, "weights": self.weights}

@@ -45,6 +45,18 @@ class Edges:
         )
 
     @classmethod
+    def of_rows(cls, matrix: sparse.csr_array, rows: Array) -> "Edges":
+        """Take the graph of some rows of a matrix, where the row -1 is empty."""
+        if len(rows) == 1 and rows[0] >= 0:  # a tenth of the time of SciPy's indexing
+            first, stop = matrix.indptr[rows[0] : rows[0] + 2]
+            ends = matrix.indices[first:stop].astype(np.int32)
+            ones = np.ones(len(ends), np.float32)
+            return cls(np.array([0, len(ends)]), ends, ones, matrix.shape[1])
+        some = cls.of(matrix[rows[rows >= 0]])
+        starts = some.starts[np.append(0, np.cumsum(rows >= 0))]
+        return cls(starts, some.ends, some.values, some.columns)
+
+    @classmethod
     def listed(cls, codes: Array, values: Array, columns: int) -> "Edges":
         """Take a table with a row for each vertex, in which the code -1 is an empty place."""
         filled = codes >= 0

@@ -12,7 +12,7 @@ from gossamer.inference.kernels import ranking as kernels
 from gossamer.inference.kernels.edges import pair_dots
 from gossamer.inference.kernels.simd import LANES, padded_zeros
 from gossamer.progress import task
-from gossamer.threads import each, serial_blas, spans
+from gossamer.threads import each, each_shown, serial_blas, spans
 
 
 class Ranking(NamedTuple):
@@ -84,6 +84,16 @@ def reordered(codes: Array, scores: Array, n: int) -> Ranking:
     return result
 
 
+def rescored(
+    shortlist: Ranking, score: Callable[[Array, Array], Array], user: Array, n: int
+) -> Ranking:
+    """Return the best `n` of each user's listed items by another `score`."""
+    codes, scores = shortlist
+    rows, places = np.nonzero(codes >= 0)
+    scores[rows, places] = score(user[rows], codes[rows, places])
+    return reordered(codes, scores, n)
+
+
 class Catalogue:
     """Item vectors arranged for finding the largest dot products.
 
@@ -134,10 +144,8 @@ class Catalogue:
             kernels.top_of_panels(*given, result.scores[rows], result.codes[rows], scratch)
 
         blocks = spans(len(users), min(max(2**22 // len(self.panels), 16), 128))
-        with serial_blas(), task("ranking", -(-len(blocks) // 64)) as advance:
-            for group in spans(len(blocks), 64):
-                each(block, blocks[group])
-                advance()
+        with serial_blas():
+            each_shown("ranking", block, blocks)
         return result
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, rows_among
 from gossamer.data import Ids, Interactions
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, top_among
@@ -21,21 +21,11 @@ from gossamer.serving.scorer import Ranker, all_unless
 _MOST_REPEATED = 1 << 20
 
 
-def rows_of(edges: sparse.csr_array, rows: Array) -> Edges:
-    """Return some rows of a matrix, where the row -1 is empty."""
-    if len(rows) == 1 and rows[0] >= 0:  # a tenth of the time of SciPy's indexing
-        ends = edges.indices[edges.indptr[rows[0]] : edges.indptr[rows[0] + 1]].astype(np.int32)
-        return Edges(np.array([0, len(ends)]), ends, np.ones(len(ends), np.float32), edges.shape[1])
-    some = Edges.of(edges[rows[rows >= 0]])
-    starts = some.starts[np.append(0, np.cumsum(rows >= 0))]
-    return Edges(starts, some.ends, some.values, some.columns)
-
-
 def met_by(seen: Interactions, item: Array, repeats: bool) -> Edges:
     """Return the users who are left out of the audience of each item."""
     counted = (item >= 0) & (not repeats)
     by_item = seen.matrix[:, item[counted]].T.tocsr()
-    return rows_of(by_item, np.where(counted, np.cumsum(counted) - 1, -1))
+    return Edges.of_rows(by_item, rows_among(counted))
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +47,8 @@ class Choices:
     offered: Edges | None = None
 
     def of_users(self, rows: Array) -> "Choices":
-        offered = self.offered and rows_of(self.offered.matrix(), rows)
-        return Choices(rows_of(self.left_out.matrix(), rows), self.items, offered)
+        offered = self.offered and Edges.of_rows(self.offered.matrix(), rows)
+        return Choices(Edges.of_rows(self.left_out.matrix(), rows), self.items, offered)
 
     def of_user(self, row: int) -> Array:
         """Return the sorted codes of all that one user's list may hold."""
@@ -88,7 +78,7 @@ def choose(
     if users is None and offer is not None:
         users = offer.users
     asked = Asked.among(seen.users, users, "user")
-    left_out = rows_of(seen.matrix, np.full(len(asked.codes), -1) if repeats else asked.codes)
+    left_out = Edges.of_rows(seen.matrix, np.full(len(asked.codes), -1) if repeats else asked.codes)
     items, offered = None, None
     if offer is not None:
         codes = matching_codes(seen.items, offer.items, "candidates")

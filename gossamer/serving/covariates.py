@@ -1,6 +1,6 @@
 """Turning a table about users or items into columns of numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,18 @@ def read_covariates(source: Any, side: Side, data: Interactions) -> pd.DataFrame
     """Read a table about one side of some data, by the data's schema."""
     known = data.users if side == "user" else data.items
     return None if source is None else read_attributes(source, side, known, schema=data.schema)
+
+
+def with_described(
+    data: Interactions, users: pd.DataFrame | None, items: pd.DataFrame | None
+) -> Interactions:
+    """Add the users and the items that only the covariates name."""
+    if users is None and items is None:
+        return data
+    user_ids, user = data.users.joined([] if users is None else users.index)
+    item_ids, item = data.items.joined([] if items is None else items.index)
+    edges = user[data.user_codes], item[data.item_codes], data.values
+    return replace(data.with_edges(user_ids, item_ids, *edges), events=data.events)
 
 
 def _labels(column: pd.Series) -> pd.Series:

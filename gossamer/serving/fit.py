@@ -101,10 +101,12 @@ class Fit(Generic[Held_co]):
         """
         if horizon is not None:
             return self._by_pair(pairs, partial(self.scorer.chances, horizon=as_seconds(horizon)))
-        users, items, time = read_timed_pairs(
-            pairs, self.items, self.scorer.timed, schema=self.schema
-        )
-        return self._table(users, items, partial(self.scorer.predict_at, time=time))
+        return self._by_timed_pair(pairs, self.scorer.predict_at)
+
+    def _by_timed_pair(self, pairs: Any, answer: Callable[..., dict[Any, Array]]) -> pd.DataFrame:
+        timed = self.scorer.timed
+        users, items, time = read_timed_pairs(pairs, self.items, timed, schema=self.schema)
+        return self._table(users, items, partial(answer, time=time))
 
     def _by_pair(self, pairs: Any, answer: Answer) -> pd.DataFrame:
         return self._table(*read_pairs(pairs, self.items, schema=self.schema), answer)

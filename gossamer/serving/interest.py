@@ -13,7 +13,6 @@ from scipy.special import expit
 from gossamer.arrays import Array
 from gossamer.inference.graph import BLOCK_NUMBERS, Edges
 from gossamer.inference.ranking import Ranking, reordered
-from gossamer.serving.choices import rows_of
 from gossamer.serving.scorer import Ranker
 from gossamer.threads import spans
 
@@ -47,7 +46,9 @@ class ByInterest:
             depth, unsettled = min(depth * _DEPTH, count + 1), []
             for part in spans(len(pending), BLOCK_NUMBERS // depth):
                 rows = pending[part]
-                codes, scores = self.looks.top(user[rows], items, rows_of(history, rows), depth)
+                codes, scores = self.looks.top(
+                    user[rows], items, Edges.of_rows(history, rows), depth
+                )
                 ceiling, (row, place) = scores[:, -1].copy(), np.nonzero(codes >= 0)
                 scores[row, place] *= self.liking(
                     self.values.score(user[rows[row]], codes[row, place])

@@ -10,19 +10,19 @@ import numpy as np
 import torch
 from scipy.special import ndtr
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, joined_columns
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference import svi
-from gossamer.inference.draws import Draw
+from gossamer.inference.draws import ENDS, Draw
 from gossamer.inference.graph import Edges
 from gossamer.inference.own_model import OwnModel
 from gossamer.inference.pyro_modules import array, running, tensor
-from gossamer.inference.ranking import Ranking
+from gossamer.inference.ranking import Ranking, rescored
 from gossamer.inference.sites import draws_of
 from gossamer.io.archive import Tree
 from gossamer.serving.interest import liking
-from gossamer.serving.posterior import PosteriorScorer, rescored
+from gossamer.serving.posterior import PosteriorScorer
 from gossamer.serving.replicates import Replicates, Selection, collected
 from gossamer.serving.scorer import ByPairs, Interest, Scorer, all_unless
 from gossamer.serving.storage import saved_edges
@@ -33,7 +33,6 @@ _PAIRS_AT_ONCE = 1 << 15
 _SHORTLIST = 20  # items beyond a list's length that the mean proposes, and the draws then score
 # Each draw is a run of the model. With `_moments`, few of them give a steady prediction.
 _PREDICTING_DRAWS, _VALUES_PER_DRAW = 60, 16
-_ENDS = 0.05, 0.95
 _KEPT_BYTES = 2**30
 _SIGNATURE_PAIRS = 16
 # What is behind the chances of stars, drawn tables, and the choice of questions.
@@ -178,14 +177,13 @@ class OwnScorer(Scorer):
         mean, doubt = _moments(np.array(means), np.array(terms, float), *self.moments(user, item))
         columns = {"mean": mean, "sd": np.sqrt(variance / len(means) + doubt)}
         if interval:
-            low, high = np.quantile(np.concatenate(drawn), _ENDS, axis=0).astype(float)
+            low, high = np.quantile(np.concatenate(drawn), ENDS, axis=0).astype(float)
             columns |= {"low": low, "high": high}
         return columns | ({"probability": chance / len(means)} if coding.events else {})
 
     def _summaries(self, user: Array, item: Array, full: bool) -> dict[str, Array]:
         blocks = spans(len(user), _PAIRS_AT_ONCE) or [slice(0)]
-        parts = [self._summary(user[block], item[block], full) for block in blocks]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return joined_columns([self._summary(user[block], item[block], full) for block in blocks])
 
     def predict(self, user: Array, item: Array) -> dict[str, Array]:
         columns = self._summaries(user, item, full=True)
@@ -194,10 +192,7 @@ class OwnScorer(Scorer):
             # A model that reads votes as numbers predicts their sign.
             chance = ndtr(mean / sd) if self.own.coding.literal else (mean + 1) / 2
             return columns | {"mean": mean.clip(-1, 1), "probability": chance}
-        limits = (
-            getattr(self.observation, "low", -np.inf),
-            getattr(self.observation, "high", np.inf),
-        )
+        limits = getattr(self.observation, "limits", (-np.inf, np.inf))
         return {
             name: values.clip(*limits) if name in ("mean", "low", "high") else values
             for name, values in columns.items()
@@ -214,7 +209,7 @@ class OwnScorer(Scorer):
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
         depth = min(2 * n + _SHORTLIST, len(all_unless(items, seen)))
-        return rescored(self._mean_draw.top(user, items, seen, depth), self, user, n)
+        return rescored(self._mean_draw.top(user, items, seen, depth), self.score, user, n)
 
     def drawn(self, seed: int) -> _OneDraw:
         require_count("seed", seed, least=0)

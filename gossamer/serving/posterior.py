@@ -15,7 +15,7 @@ from gossamer.inference.chains import Chain, Follower
 from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Trace
-from gossamer.inference.ranking import Ranking, reordered
+from gossamer.inference.ranking import Ranking, rescored
 from gossamer.io.archive import Record, Tree
 from gossamer.serving import uncertainty
 from gossamer.serving.replicates import Replicates, Selection, collected
@@ -26,14 +26,6 @@ from gossamer.threads import spans
 
 _PAIRS_AT_ONCE = 1 << 14  # times the draws, these terms take a few tens of megabytes
 _SHORTLIST = 100  # items beyond a list's length that the guide proposes, and `samples` then score
-
-
-def rescored(shortlist: Ranking, ranker: Ranker, user: Array, n: int) -> Ranking:
-    """Return the best `n` of each user's listed items by another ranker's scores."""
-    codes, scores = shortlist
-    rows, places = np.nonzero(codes >= 0)
-    scores[rows, places] = ranker.score(user[rows], codes[rows, places])
-    return reordered(codes, scores, n)
 
 
 class Observation(Protocol):
@@ -245,7 +237,7 @@ class PosteriorScorer(Scorer):
         if self.samples is None:
             return self.vectors.top(user, items, seen, n)
         depth = min(n + _SHORTLIST, seen.columns if items is None else len(items))
-        return rescored(self.vectors.top(user, items, seen, depth), self, user, n)
+        return rescored(self.vectors.top(user, items, seen, depth), self.score, user, n)
 
     def drawn(self, seed: int) -> Ranker:
         require_count("seed", seed, least=0)

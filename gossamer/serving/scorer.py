@@ -26,6 +26,14 @@ class ItemCache(dict[Any, Any]):
         result: Cached = self[key]
         return result
 
+    def latest(self, key: Any, setting: Any, compute: Callable[[], Cached]) -> Cached:
+        """Do as `once`, for a large thing of which only the latest `setting` is worth keeping."""
+        kept = self.get(key)
+        if kept is None or kept[0] != setting:
+            kept = self[key] = setting, compute()
+        result: Cached = kept[1]
+        return result
+
     def __reduce__(self) -> tuple[Any, ...]:
         return ItemCache, ()  # it can be many times the size of the model
 

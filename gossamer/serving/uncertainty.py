@@ -13,7 +13,7 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.inference.chains import Chain, Follower, Plan
-from gossamer.inference.draws import Draw, Draws
+from gossamer.inference.draws import Draw, Draws, interval
 from gossamer.memory import require_memory
 from gossamer.serving.replicates import Stream
 from gossamer.threads import spans
@@ -21,7 +21,6 @@ from gossamer.threads import spans
 if TYPE_CHECKING:
     from gossamer.serving.posterior import PosteriorScorer
 
-_ENDS = 0.05, 0.95
 GUIDE_DRAWS, _GUIDE_BATCH = 200, 20  # a batch of draws shares its Cholesky factors
 # Sweeps for users to forget a start that has nothing to do with a draw, and one close to it.
 _COLD_SWEEPS, _WARM_SWEEPS = 30, 3
@@ -114,6 +113,5 @@ def score_intervals(scorer: "PosteriorScorer", user: Array, item: Array) -> dict
     for part in spans(len(user), _PAIRS_AT_ONCE):
         some = np.array([row[part] for row in drawn])
         sd[part] = np.sqrt(np.square(some - score[part]).mean(axis=0))
-        # By this rule, one more draw falls between the ends with just the chance asked for.
-        low[part], high[part] = np.quantile(some, _ENDS, axis=0, method="weibull")
+        low[part], high[part] = interval(some)
     return {"score": score, "score_sd": sd, "score_low": low, "score_high": high}

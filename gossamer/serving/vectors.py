@@ -55,14 +55,14 @@ def by_cosine(
     A direction that rests on few users is mostly the prior's, or one person's taste. So each is
     shortened as the cosine of two items' sets of users is by `shrinkage` more users for each.
     """
-    kept = cache.get("directions")
-    if kept is None or kept[0] != shrinkage:
+
+    def arranged() -> tuple[Array, Catalogue]:
         vectors, users = directions(), np.maximum(degrees(), 1)
         squares = np.einsum("ik,ik->i", vectors, vectors, dtype=float) * (1 + shrinkage / users)
         units = vectors / np.maximum(np.sqrt(squares), 1e-30).astype(np.float32)[:, None]
-        catalogue = Catalogue(units, np.arange(len(units), dtype=np.int32))
-        kept = cache["directions"] = shrinkage, units, catalogue
-    return nearest(kept[1], kept[2], item, n)
+        return units, Catalogue(units, np.arange(len(units), dtype=np.int32))
+
+    return nearest(*cache.latest("directions", shrinkage, arranged), item, n)
 
 
 class LabelledVectors(NamedTuple):

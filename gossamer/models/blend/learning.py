@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gossamer import metrics
-from gossamer.arrays import Array
+from gossamer.arrays import Array, joined_columns
 from gossamer.inference.validation import LIST_LENGTH, Validation
 from gossamer.models.blend import network
 from gossamer.models.blend.combination import Combination
@@ -67,7 +67,7 @@ class Examples:
             name: metrics.ndcg(check.hits(listed[:, :LIST_LENGTH]), relevant)
             for name, listed in lists.items()
         }
-        signals = _joined(each(measure, spans(len(user), _USERS_AT_ONCE)))
+        signals = joined_columns(each(measure, spans(len(user), _USERS_AT_ONCE)))
         return cls(signals, scores, codes >= 0, check.hits(codes), relevant, check.user_keys)
 
     @classmethod
@@ -76,8 +76,8 @@ class Examples:
             np.concatenate([getattr(part, name) for part in parts])
             for name in ("filled", "hits", "relevant", "user_keys")
         )
-        signals = _joined([part.signals for part in parts])
-        return cls(signals, _joined([part.members for part in parts]), *arrays)
+        signals = joined_columns([part.signals for part in parts])
+        return cls(signals, joined_columns([part.members for part in parts]), *arrays)
 
     @cached_property
     def _users(self) -> Array:
@@ -136,10 +136,6 @@ def distinct(codes: Array) -> Array:
     codes = np.sort(codes, axis=1)
     codes[:, 1:][codes[:, 1:] == codes[:, :-1]] = -1
     return codes
-
-
-def _joined(parts: Sequence[dict[str, Array]]) -> dict[str, Array]:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def pooled(parts: Iterable[Examples]) -> Examples | None:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gossamer.arrays import Array, fields_only
+from gossamer.arrays import Array, fields_only, rows_among
 from gossamer.data import Ids, Interactions
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking
@@ -24,7 +24,7 @@ _LEAST_LIFT = 0.05  # a regression can go below zero, and no covariate rules a p
 
 def _rows(present: Array) -> Array:
     """Return each vertex's row among the present ones, or -1; and last, -1 for an unknown one."""
-    return np.append(np.where(present, np.cumsum(present) - 1, -1), -1).astype(np.int32)
+    return np.append(rows_among(present), -1).astype(np.int32)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,6 @@ from gossamer.arrays import Array, fields_only
 from gossamer.data import Interactions
 from gossamer.inference.graph import Edges
 from gossamer.models.knn.similarity import Product
-from gossamer.serving.choices import rows_of
 
 _PEERS = 300
 
@@ -39,7 +38,7 @@ class Peers:
         users, row = np.unique(user, return_inverse=True)
         own, index = Edges.of(history.matrix()[users]), self._graphs[-1].flipped
         alike = Product(own.with_values(own.values * self._rarity[own.ends]), index)
-        nobody, count = rows_of(self.train.matrix, np.full(len(users), -1)), index.columns
+        nobody, count = Edges.of_rows(self.train.matrix, np.full(len(users), -1)), index.columns
         nearest = alike.top(np.arange(len(users)), np.ones(count), nobody, min(_PEERS, count))
         peers = Edges.listed(nearest.codes, nearest.scores, count)
         totals = np.maximum(peers.row_totals(peers.values), 1e-30)[row]

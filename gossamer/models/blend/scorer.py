@@ -10,7 +10,7 @@ from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions, periods
 from gossamer.data.events import as_date, in_words
 from gossamer.inference.graph import BLOCK_NUMBERS, Edges
-from gossamer.inference.ranking import Ranking, top_of_pairs
+from gossamer.inference.ranking import Ranking
 from gossamer.inference.validation import HIDDEN_SHARE
 from gossamer.io.archive import Tree
 from gossamer.models.blend.combination import Combination
@@ -20,8 +20,7 @@ from gossamer.models.blend.outlook import Outlook
 from gossamer.models.blend.signals import measured, stacked
 from gossamer.models.blend.timeline import Timeline
 from gossamer.progress import task
-from gossamer.serving.choices import rows_of
-from gossamer.serving.scorer import Ranker, Scorer, all_unless
+from gossamer.serving.scorer import Ranker, Scorer
 from gossamer.serving.vectors import Vectors
 from gossamer.threads import each, spans
 
@@ -63,7 +62,9 @@ class BlendScorer(Scorer):
 
     def left_out(self, user: Array) -> Edges:
         """Return what stays out of the users' lists by default."""
-        return rows_of(self.members.seen.matrix, np.full(len(user), -1) if self.repeats else user)
+        return Edges.of_rows(
+            self.members.seen.matrix, np.full(len(user), -1) if self.repeats else user
+        )
 
     def _odds(self, user: Array, item: Array) -> Array:
         """Score pairs of which none comes twice, and each user's are together."""
@@ -130,7 +131,7 @@ class BlendScorer(Scorer):
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
         if self.combination.lead is None:
-            return top_of_pairs(self.score, user, all_unless(items, seen), seen, n)
+            return super().top(user, items, seen, n)
         if self.lists is not None and items is None and n <= STORED_LENGTH:
             history = self.left_out(user)
             if all(map(np.array_equal, seen.arrays[:2], history.arrays[:2])):

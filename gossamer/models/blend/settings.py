@@ -35,7 +35,7 @@ from gossamer.models.nmf.scorer import NMFScorer
 from gossamer.models.nmf.settings import SparseNMF
 from gossamer.models.vbpca.settings import VBPCA
 from gossamer.progress import task
-from gossamer.serving.covariates import read_covariates
+from gossamer.serving.covariates import read_covariates, with_described
 from gossamer.serving.settings import Settings
 from gossamer.threads import serial_blas
 
@@ -161,7 +161,7 @@ class Blend(Settings):
         earlier: BlendScorer | None,
     ) -> BlendFit:
         data = nmf.seen if nmf.seen.implicit else nmf.seen.binary()
-        seen = _widened(data, users, items)
+        seen = with_described(data, users, items)
         with serial_blas(), task("blending"):
             described = (
                 None
@@ -271,15 +271,3 @@ def _examples(whole: Members, data: Interactions, refitted: Refit, seed: int) ->
         for check in checks:
             folded = members.fold(check.lookup, check.hidden, whole.users_of(check.lookup))
             yield Examples.of(folded, check, seed)
-
-
-def _widened(
-    data: Interactions, users: pd.DataFrame | None, items: pd.DataFrame | None
-) -> Interactions:
-    """Add the users and the items that only the covariates name."""
-    if users is None and items is None:
-        return data
-    user_ids, user = data.users.joined([] if users is None else users.index)
-    item_ids, item = data.items.joined([] if items is None else items.index)
-    edges = user[data.user_codes], item[data.item_codes], data.values
-    return replace(data.with_edges(user_ids, item_ids, *edges), events=data.events)

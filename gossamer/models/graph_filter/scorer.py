@@ -8,25 +8,25 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
+from gossamer.inference.edge_products import times
 from gossamer.inference.graph import BLOCK_NUMBERS, Edges
 from gossamer.inference.kernels.ranking import top_of_rows
 from gossamer.inference.kernels.simd import LANES, padded, padded_zeros
 from gossamer.inference.ranking import Ranking
 from gossamer.io.archive import Tree
 from gossamer.models.graph_filter.kernels import pair_terms
-from gossamer.models.graph_filter.spectrum import NORMALISATION, Spectrum, normalised, times
+from gossamer.models.graph_filter.spectrum import NORMALISATION, Spectrum, normalised
 from gossamer.models.likelihoods.events import weighted_history
-from gossamer.progress import task
 from gossamer.serving.scorer import ItemCache, Scorer, all_unless
 from gossamer.serving.storage import saved_edges
 from gossamer.serving.vectors import by_cosine
-from gossamer.threads import each, spans
+from gossamer.threads import each, each_shown, spans
 
 # An item of a history counts by its share of the users to this power: rare items say more.
 _HISTORY_POWER = -0.3
 # Where the vectors are cut into bands, from broad tastes to narrow ones; multiples of LANES.
 _BANDS = {"broad": 16, "middle": 64, "narrow": np.inf}
-_PAIRS_AT_ONCE, _BLOCKS_AT_ONCE = 2**14, 32
+_PAIRS_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,12 +181,7 @@ class FilterScorer(Scorer):
             top_of_rows(table, codes, seen.starts[rows.start :], seen.ends, *out)
 
         width = np.clip(BLOCK_NUMBERS // graph.columns // LANES, 1, 8) * LANES
-        blocks = spans(len(user), int(width))
-        groups = spans(len(blocks), _BLOCKS_AT_ONCE)
-        with task("ranking", len(groups)) as advance:
-            for group in groups:
-                each(block, blocks[group])
-                advance()
+        each_shown("ranking", block, spans(len(user), int(width)))
         return result
 
     def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:

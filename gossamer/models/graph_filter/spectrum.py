@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gossamer.arrays import Array
+from gossamer.inference.edge_products import times
 from gossamer.inference.graph import Edges
-from gossamer.inference.kernels.edges import row_sums
 from gossamer.inference.kernels.simd import padded, padded_zeros
 from gossamer.io.archive import Record, Tree
 from gossamer.progress import task
@@ -26,17 +26,6 @@ def normalised(edges: Edges) -> Edges:
     item_degrees = np.bincount(edges.ends, minlength=edges.columns)
     products = np.repeat(edges.degrees, edges.degrees) * item_degrees[edges.ends].astype(float)
     return edges.with_values(products**-NORMALISATION)
-
-
-def times(edges: Edges, dense: Array) -> Array:
-    """Multiply a sparse matrix by a dense one that has the layout of `padded_zeros`."""
-    out = padded_zeros(edges.rows, dense.shape[1])
-
-    def block(rows: slice) -> None:
-        row_sums(edges.starts, edges.ends, rows.start, rows.stop, edges.values, dense, out)
-
-    each(block, edges.blocks(dense.shape[1]))
-    return out
 
 
 def _orthonormal(columns: Array, most: int) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -61,11 +62,8 @@ class NeighbourScorer(Scorer):
         return self.cache.once(name, lambda: self._cosine(self._train.flipped, self._train))
 
     def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:
-        kept = self.cache.get("shrunk cosine")
-        if kept is None or kept[0] != (self.damping, shrinkage):
-            shrunk = replace(self._item_cosine, shrinkage=shrinkage)
-            kept = self.cache["shrunk cosine"] = (self.damping, shrinkage), shrunk
-        cosine: Cosine = kept[1]
+        shrunk = partial(replace, self._item_cosine, shrinkage=shrinkage)
+        cosine = self.cache.latest("shrunk cosine", (self.damping, shrinkage), shrunk)
         return cosine.nearest(item, n, same=True)
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:

@@ -89,6 +89,11 @@ class Likelihood(ABC):
     def restored(cls, fields: list[Any]) -> Self:
         return cls(*fields)
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The ends of the rating scale, which predictions keep to."""
+        return -np.inf, np.inf
+
     def coded(self, values: Array) -> Array:
         """Return edges' values as the solver reads them, and NaN for one that says nothing."""
         return (values - self.center) / self.scale

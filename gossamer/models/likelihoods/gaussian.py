@@ -84,6 +84,10 @@ class Gaussian(Likelihood):
         return 0.0  # the solver finds each row's squared error from the sums
 
     @property
+    def limits(self) -> tuple[float, float]:
+        return self.low, self.high
+
+    @property
     def weight_shape(self) -> float:
         return self.noise_shape
 

@@ -142,8 +142,7 @@ class NMFScorer(PosteriorScorer):
 
     def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:
         def degrees() -> Array:
-            train = (self.origin or self).seen
-            return self.posterior.items.events if train is None else train.item_degrees
+            return self.posterior.items.events if self.train is None else self.train.item_degrees
 
         return by_cosine(lambda: self.item_vectors[:-1], degrees, self.cache, item, n, shrinkage)
 

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from gossamer.arrays import Array
+from gossamer.inference.edge_products import across
 from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Checkpoints, Trace, ascend, levelled
 from gossamer.inference.shards import Shards
 from gossamer.io.archive import Record, Tree
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.likelihoods.censored import Censored, Latents
-from gossamer.models.vbpca.diagonal import DiagonalGaussians, across
+from gossamer.models.vbpca.diagonal import DiagonalGaussians
 from gossamer.models.vbpca.gaussians import FullGaussians, Gaussians, Step
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide, VertexPrior
 from gossamer.models.vbpca.prior import SideSummary, principal_basis

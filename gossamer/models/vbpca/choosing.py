@@ -74,7 +74,7 @@ def is_table(data: Interactions) -> bool:
 
 
 def _values(part: Interactions) -> Array:
-    return part.values[part.values != 0] if part.kind == "votes" else part.values
+    return part.values[part.valued]
 
 
 def _value_sums(part: Interactions, center: float) -> Array:

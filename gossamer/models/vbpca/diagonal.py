@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gossamer.arrays import Array
+from gossamer.inference.edge_products import across, times
 from gossamer.inference.graph import Edges
-from gossamer.inference.kernels.edges import row_dots, row_sums
 from gossamer.inference.kernels.simd import padded_zeros
 from gossamer.inference.ranking import dots
 from gossamer.models.likelihoods.base import Likelihood
@@ -25,23 +25,6 @@ class _Terms(NamedTuple):
     slope: Array
     curvature: Array
     misfit: Array
-
-
-def _along(kernel: Any, edges: Edges, given: Array, other: Array, out: Array) -> Array:
-    each(
-        lambda rows: kernel(edges.starts, edges.ends, rows.start, rows.stop, given, other, out),
-        edges.blocks(other.shape[1]),
-    )
-    return out
-
-
-def across(edges: Edges, own: Array, other: Array) -> Array:
-    """Return the dot product across each edge."""
-    return _along(row_dots, edges, own, other, np.empty(len(edges.ends), np.float32))
-
-
-def _sums(edges: Edges, weights: Array, other: Array) -> Array:
-    return _along(row_sums, edges, weights, other, padded_zeros(edges.rows, other.shape[1]))
 
 
 class DiagonalGaussians(Gaussians):
@@ -102,7 +85,7 @@ class DiagonalGaussians(Gaussians):
         """Set the variances exactly; move the means by a diagonal Newton step and a line search."""
         edges, other, slope, curvature, _ = statistics
         slots, blocks = self.slots, self.blocks()
-        direction, seconds = _sums(edges, slope, other.mean), _sums(edges, curvature, other.second)
+        direction, seconds = times(edges, other.mean, slope), times(edges, other.second, curvature)
         precisions, free = np.zeros((2, self.mean.shape[1]), np.float32)
         precisions[slots], free[slots] = prior_precisions(prior), 1
         coefficients = np.zeros((features.shape[1], len(free)), np.float32)

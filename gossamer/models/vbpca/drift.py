@@ -181,7 +181,7 @@ class Drift:
 
 def _valued(data: Interactions, now: float) -> tuple[Array, Array, Array]:
     """Return the two ends, the value and the age of each edge that is no pass."""
-    valued = (data.values != 0) | (data.kind != "votes")
+    valued = data.valued
     pairs = np.array([data.user_codes[valued], data.item_codes[valued]])
     return pairs, data.values[valued], np.maximum(now - data.edge_times[valued], 0)
 

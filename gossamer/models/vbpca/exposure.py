@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, rows_among
 from gossamer.data import Interactions
 from gossamer.inference.graph import Edges
 from gossamer.inference.shards import Shards
@@ -107,7 +107,9 @@ def _user_columns(
     part: Interactions, known: FeatureRange, shares: list[Array], *starts: Any
 ) -> list[Array]:
     degrees = part.user_degrees
-    return known.columns([_spread(own, _rows(degrees > 0)) for own, _ in starts], degrees, shares)
+    return known.columns(
+        [_spread(own, rows_among(degrees > 0)) for own, _ in starts], degrees, shares
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +140,7 @@ class Exposure:
         counts = [side.counts for side in items]
         for_items = _feature_range(_tally(degrees), partial(_low_sums, counts, degrees, shares))
         columns = parts.derive(_user_columns, for_users, shares, *users)
-        return cls(priors, items, _rows(degrees > 0), for_users, for_items), columns
+        return cls(priors, items, rows_among(degrees > 0), for_users, for_items), columns
 
     def saved(self) -> Tree:
         ranges = {"for_users": self.for_users, "for_items": self.for_items}
@@ -189,10 +191,6 @@ class Exposure:
             growth = (items.mass @ items.other_mass) / (users.other_mass @ items.other_mass)
             counts.append(users.counts * np.float32(growth) * (edges.degrees > 0)[:, None])
         return self.for_users.columns(counts, edges.degrees * growth, self.shares)
-
-
-def _rows(present: Array) -> Array:
-    return np.where(present, np.cumsum(present) - 1, -1)
 
 
 def _spread(counts: Array, rows: Array) -> Array:

@@ -1,7 +1,6 @@
 """A fitted VBPCA."""
 
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,7 +9,6 @@ import pandas as pd
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_choice, require_count
-from gossamer.io.reader import read_timed_pairs
 from gossamer.models.likelihoods import Gaussian, Ordinal
 from gossamer.models.vbpca import choosing, imputing, pca
 from gossamer.models.vbpca.opinions import OpinionsFit
@@ -41,8 +39,7 @@ class VBPCAFit(OpinionsFit):
     @property
     def limits(self) -> tuple[float, float]:
         """The ends of the rating scale, which predictions keep to; infinite for measurements."""
-        likelihood = self.posterior.likelihood
-        return getattr(likelihood, "low", -np.inf), getattr(likelihood, "high", np.inf)
+        return self.scorer.observation.limits
 
     def _model(self, kind: Any) -> Any:
         from gossamer.models.vbpca.model import VBPCAModel
@@ -172,10 +169,7 @@ class VBPCAFit(OpinionsFit):
             chances = scale.chances(*self.scorer.predictive(user, item, time))
             return dict(zip(map(float, scale.levels), chances.T, strict=True))
 
-        users, items, time = read_timed_pairs(
-            pairs, self.items, self.scorer.timed, schema=self.schema
-        )
-        return self._table(users, items, partial(answer, time=time))
+        return self._by_timed_pair(pairs, answer)
 
     def fold_in(self, history: Any, hidden_items: Any = None, **options: Any) -> Self:
         """As for every `Fit`. The `history` may also be rows of a table like the one fitted.

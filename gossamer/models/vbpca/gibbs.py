@@ -8,13 +8,13 @@ import scipy
 
 from gossamer.arrays import Array
 from gossamer.inference.draws import Draw
+from gossamer.inference.edge_products import across
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import LANES, padded_zeros
 from gossamer.inference.kernels.variates import Stream, each_with_stream
 from gossamer.models.likelihoods.base import VARIANCE_PRIOR, InverseGamma, Likelihood
 from gossamer.models.likelihoods.censored import Latents
 from gossamer.models.vbpca import gibbs_kernels as kernels
-from gossamer.models.vbpca.diagonal import across
 from gossamer.models.vbpca.gaussians import layout, prior_precisions
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VertexPrior
 from gossamer.models.vbpca.prior import VARIANCE_LIMITS, first_relevance

@@ -13,7 +13,8 @@ import scipy
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
-from gossamer.models.vbpca.ideal_points import Places, interval
+from gossamer.inference.draws import interval
+from gossamer.models.vbpca.ideal_points import Places
 
 MOST_DIMENSIONS = 4  # room for five groups that all differ from each other
 _COUNTS = range(2, 6)

@@ -18,13 +18,13 @@ from gossamer.data.ids import as_column
 from gossamer.data.schema import spelled
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.chains import Plan
-from gossamer.inference.draws import Draws
+from gossamer.inference.draws import Draws, interval
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving.lookup import known_codes, some_of
 from gossamer.serving.scorer import ItemCache
 from gossamer.serving.uncertainty import stream
 
-DRAWS, ENDS = 300, (0.05, 0.95)
+DRAWS = 300
 _WARMUP, _FEWEST_DRAWS = 30, 20  # a chain begins at the guide, which is close already
 _EXAMPLE_CODES = {1: "up", 6: "down", 9: "pass"}
 
@@ -93,11 +93,6 @@ def places(
         users = (folded.users[..., : model.rank] - center) / sd
     intercept = model.posterior.likelihood.offset + draws.items[..., -1] + factors @ center
     return Places(users, trained, factors * sd, intercept, train)
-
-
-def interval(draws: Array) -> Array:
-    """Return the ends of 90% intervals, over the first axis."""
-    return np.asarray(np.quantile(draws, ENDS, axis=0, method="weibull"))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -77,6 +77,4 @@ def _drawn(
                 values[split] = chances / rng.standard_exponential(len(chances))
             if seen.kind == "votes" and not isinstance(likelihood, Table):
                 values = np.where(values > 0, 1.0, -1.0)
-            yield np.clip(
-                values, getattr(likelihood, "low", None), getattr(likelihood, "high", None)
-            )
+            yield np.clip(values, *likelihood.limits)

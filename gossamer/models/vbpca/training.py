@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, rows_among
 from gossamer.data import Ids, Interactions
 from gossamer.inference.shards import Shards
 from gossamer.inference.source import Source
@@ -19,9 +19,9 @@ from gossamer.models.vbpca.bends import Bends
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
 from gossamer.models.vbpca.pca import Principal, dense_votes
-from gossamer.models.vbpca.posterior import VBPCAPosterior
+from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
 from gossamer.models.vbpca.scorer import VBPCAScorer, observations
-from gossamer.serving.covariates import Covariates
+from gossamer.serving.covariates import Covariates, with_described
 
 USUAL_RANK = 14  # with the bias and the constant, a vertex fills one vector of the kernels
 # A rank grows no further than makes a sweep this many multiplications, or about half a second.
@@ -176,23 +176,20 @@ def _with_edgeless(
     seen: Interactions, scorer: VBPCAScorer, tables: list[Any]
 ) -> tuple[Interactions, VBPCAScorer]:
     """Add the users and items that only the covariates name, each at its prior."""
-    ids, moved, orders, sides = [], [], [], []
-    fitted, exposure = scorer.posterior, scorer.exposure
-    for users, table in zip((True, False), tables, strict=True):
-        old, side = (seen.users, fitted.users) if users else (seen.items, fitted.items)
-        both, codes = old.joined([] if table is None else table.index)
-        new = np.setdiff1d(np.arange(len(both)), codes)
-        order = np.argsort(np.append(codes, new))
-        side = side.extended(scorer.edgeless_features(users, Ids(both[new]), table))
-        sides.append(side.take(order))
-        ids.append(both)
-        moved.append(codes)
-        orders.append(np.where(order < len(old), order, -1))
-    edges = moved[0][seen.user_codes], moved[1][seen.item_codes], seen.values
-    weights = fitted.weights_with_prior()[orders[0]]
-    likelihood = fitted.likelihood.at(np.append(orders[1], -1))
-    posterior = VBPCAPosterior(sides[0], sides[1], likelihood, weights)
-    exposure = exposure and replace(exposure, rows=np.append(exposure.rows, -1)[orders[1]])
-    scorer = replace(scorer, exposure=exposure).with_starts([(posterior, scorer.trace)])
-    seen = replace(seen.with_edges(ids[0], ids[1], *edges), events=seen.events)
-    return seen, replace(scorer, seen=seen)
+    wide, fitted, exposure = with_described(seen, *tables), scorer.posterior, scorer.exposure
+    user, item = seen.users.codes(wide.users), seen.items.codes(wide.items)
+
+    def extended(side: VBPCASide, ids: Ids, codes: Array, users: bool) -> VBPCASide:
+        new = scorer.edgeless_features(users, Ids(ids[codes < 0]), tables[not users])
+        rows = np.where(codes < 0, len(side.mean) + rows_among(codes < 0), codes)
+        return side.extended(new).take(rows)
+
+    posterior = VBPCAPosterior(
+        extended(fitted.users, wide.users, user, True),
+        extended(fitted.items, wide.items, item, False),
+        fitted.likelihood.at(np.append(item, -1)),
+        fitted.weights_with_prior()[user],
+    )
+    exposure = exposure and replace(exposure, rows=np.append(exposure.rows, -1)[item])
+    scorer = replace(scorer, exposure=exposure, seen=wide)
+    return wide, scorer.with_starts([(posterior, scorer.trace)])

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from gossamer.arrays import Array
+from gossamer.inference.draws import ENDS
 from gossamer.inference.kernels.simd import LANES
 from gossamer.io.archive import Record, Tree
 from gossamer.models.blend.values.neighbours import SIDES, Neighbours
@@ -17,7 +18,6 @@ from gossamer.models.blend.values.regression import Terms, regress
 
 Predicted = dict[str, Array]
 
-_ENDS = 0.05, 0.95
 _SUREST = 1e-6  # no vote is predicted with a chance below this
 # A weighted mean is shrunk: by a tenth of a typical sum of weights, and by a whole one.
 _CUSHIONS = np.array([0.1, 1.0], np.float32)[:, None, None]
@@ -186,7 +186,7 @@ def _spread(columns: Array, errors: Array, usable: Array) -> tuple[Array, Array]
     usual = np.mean(errors**2)
     weights = regress(columns, _spread_terms(errors**2 / usual), [(1, usable)])[1]
     weights[0] += np.log(usual)
-    return weights, np.quantile(errors * np.exp(-(columns @ weights) / 2), _ENDS)
+    return weights, np.quantile(errors * np.exp(-(columns @ weights) / 2), ENDS)
 
 
 def _standardised(features: Array) -> tuple[Array, Array]:

@@ -14,8 +14,7 @@ from gossamer.data.sampling import edge_uniforms
 from gossamer.inference.graph import cut
 from gossamer.inference.kernels.simd import LANES
 from gossamer.models.blend.values import kernels
-from gossamer.progress import task
-from gossamer.threads import each, spans
+from gossamer.threads import each_shown, spans
 
 SIDES = "items", "users"
 # All similarities take the sum of the voters' squared degrees in steps. Up to a few seconds' worth
@@ -178,11 +177,7 @@ class Neighbours:
         row_steps = (self.rows.starts[rows + 1] - self.rows.starts[rows]) * _PAIR_STEPS * fresh
         steps = np.append(0, np.cumsum(row_steps + stops - firsts + _PAIR_STEPS))
         parts = cut(steps, _BLOCK_STEPS + len(self.scales)) if len(rows) else []
-        groups = spans(len(parts), 32)
-        with task("neighbours", len(groups)) as advance:
-            for group in groups:
-                each(block, parts[group])
-                advance()
+        each_shown("neighbours", block, parts)
         return result
 
     def terms(self, user: int, item: int) -> tuple[Array, Array]:

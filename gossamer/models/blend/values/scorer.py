@@ -10,14 +10,12 @@ from scipy.special import expit
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.inference.graph import BLOCK_NUMBERS, Edges
-from gossamer.inference.ranking import Ranking
+from gossamer.inference.ranking import Ranking, rescored
 from gossamer.io.archive import Record, Tree
 from gossamer.models.blend.values.correction import Correction, Predicted, level_of
 from gossamer.models.blend.values.neighbours import Neighbours, Residuals
 from gossamer.models.vbpca.scorer import VBPCAScorer
-from gossamer.serving.choices import rows_of
 from gossamer.serving.interest import liking
-from gossamer.serving.posterior import rescored
 from gossamer.serving.scorer import Embedding, Interest, Ranker, Scorer
 from gossamer.serving.storage import restored_training_edges, saved_edges
 from gossamer.threads import spans
@@ -110,8 +108,8 @@ class ValueBlendScorer(Scorer):
         lead: Ranker = self.draw or self.vbpca
         for part in spans(len(user), BLOCK_NUMBERS // depth):
             rows = np.arange(part.start, part.stop)
-            shortlist = lead.top(user[rows], items, rows_of(history, rows), depth)
-            result.codes[rows], result.scores[rows] = rescored(shortlist, self, user[rows], n)
+            shortlist = lead.top(user[rows], items, Edges.of_rows(history, rows), depth)
+            result.codes[rows], result.scores[rows] = rescored(shortlist, self.score, user[rows], n)
         return result
 
     def interest(self) -> Interest | None:

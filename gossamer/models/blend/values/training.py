@@ -51,7 +51,7 @@ def _held_out(data: Interactions, seed: int) -> list[Array]:
 
     A table has no turn: its columns differ in their units, so no error speaks for another.
     """
-    valued = (data.values != 0) | (data.kind != "votes")
+    valued = data.valued
     if valued.sum() < _FEWEST_VALUES or is_table(data):
         return []
     share = min(_HELD_SHARE, _ENOUGH_EXAMPLES / valued.sum())
