@@ -20,8 +20,10 @@ _MOST_DEVIATIONS = 6.0  # so that a mistyped number cannot make a wild prior
 
 def read_covariates(source: Any, side: Side, data: Interactions) -> pd.DataFrame | None:
     """Read a table about one side of some data, by the data's schema."""
+    if source is None:
+        return None
     known = data.users if side == "user" else data.items
-    return None if source is None else read_attributes(source, side, known, schema=data.schema)
+    return read_attributes(source, side, known, schema=data.schema)
 
 
 def with_described(

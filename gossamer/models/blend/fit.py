@@ -1,12 +1,14 @@
 """A fitted blend."""
 
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
+from gossamer.io.archive import Record
+from gossamer.models.blend.members import Members
 from gossamer.models.blend.scorer import BlendScorer
 from gossamer.models.graph_filter.settings import FilterFit
 from gossamer.models.knn.fit import NeighbourFit, reasons_table
@@ -65,3 +67,9 @@ class BlendFit(Fit[BlendScorer]):
     def to_datatree(self, *arguments: Any, **options: Any) -> Any:
         """Return the sparse NMF's posterior for ArviZ; see `NMFFit.to_datatree`."""
         return self.nmf.to_datatree(*arguments, **options)
+
+    @classmethod
+    def restore(cls, settings: Any, seen: Interactions, record: Record) -> Self:
+        return cls(
+            settings, seen, BlendScorer.restore(record, Members.restore(settings, seen, record))
+        )

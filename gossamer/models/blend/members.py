@@ -6,83 +6,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from gossamer.arrays import Array, fields_only, rows_among
-from gossamer.data import Ids, Interactions
+from gossamer.arrays import Array, fields_only
+from gossamer.data import Interactions
 from gossamer.inference.graph import Edges
-from gossamer.inference.ranking import Ranking
+from gossamer.io.archive import Record, Tree
 from gossamer.models.blend.covariates import Described
+from gossamer.models.blend.nmf_member import Factors
 from gossamer.models.blend.timeline import Timeline
 from gossamer.models.graph_filter.scorer import FilterScorer
 from gossamer.models.knn.implicit import ImplicitScorer
 from gossamer.models.likelihoods.events import weighted_history
-from gossamer.models.nmf.scorer import NMFScorer
 from gossamer.serving.scorer import ItemCache, Ranker, all_unless
 from gossamer.serving.vectors import Vectors
 
 _LEAST_LIFT = 0.05  # a regression can go below zero, and no covariate rules a pair out
-
-
-def _rows(present: Array) -> Array:
-    """Return each vertex's row among the present ones, or -1; and last, -1 for an unknown one."""
-    return np.append(rows_among(present), -1).astype(np.int32)
-
-
-@dataclass(frozen=True, eq=False)
-class Factors:
-    """The sparse NMF in a blend's codes, which may cover users and items that have no edge.
-
-    A fold-in waits until the NMF is asked something, which many blends' lists never do.
-    """
-
-    fitted: NMFScorer
-    seen: Interactions
-    user_rows: Array
-    item_rows: Array
-    hidden: Array | None = None  # of a fold-in that is still to be made
-
-    __getstate__ = fields_only
-
-    @classmethod
-    def of(cls, fitted: NMFScorer, seen: Interactions, train: Interactions) -> Self:
-        """The NMF has the items that have edges in `train`, and the users too unless folded in."""
-        users = (seen.user_degrees > 0) | (seen is not train)
-        return cls(fitted, seen, _rows(users), _rows(train.item_degrees > 0))
-
-    def fold(self, seen: Interactions, hidden: Array) -> Self:
-        return replace(self, seen=seen, user_rows=_rows(np.ones(seen.n_users, bool)), hidden=hidden)
-
-    @cached_property
-    def edges(self) -> Interactions:
-        """The edges of `seen`, in the NMF's codes."""
-        return restricted(self.seen, self.user_rows[:-1] >= 0, self.item_rows[:-1] >= 0)
-
-    @cached_property
-    def scorer(self) -> NMFScorer:
-        if self.hidden is None:
-            return self.fitted
-        return self.fitted.fold(self.edges, self.hidden[self.item_rows[:-1] >= 0])
-
-    def coded(self, user: Array, item: Array) -> tuple[Array, Array]:
-        return self.user_rows[user], self.item_rows[item]
-
-    def score(self, user: Array, item: Array) -> Array:
-        return self.scorer.score(*self.coded(user, item))
-
-    def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
-        codes = np.flatnonzero(self.item_rows >= 0)
-        if items is not None and not len(items := np.intersect1d(items, codes)):
-            return Ranking.empty(len(user), n)
-        offered = None if items is None else self.item_rows[items]
-        found = self.scorer.top(self.user_rows[user], offered, Edges.of(seen.matrix()[:, codes]), n)
-        return Ranking(np.append(codes, -1).astype(np.int32)[found.codes], found.scores)
-
-
-def restricted(data: Interactions, users: Array, items: Array) -> Interactions:
-    """Return the edges among the users and items of two masks."""
-    if users.all() and items.all():
-        return data
-    matrix = data.matrix[users][:, items]
-    return replace(data, users=Ids(data.users[users]), items=Ids(data.items[items]), matrix=matrix)
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,3 +143,27 @@ class Members:
             codes = vectors.top(user, items, seen, n).codes
             lists.append(np.where(self.user_degrees[user, None] > 0, -1, codes))
         return lists
+
+    def saved(self) -> Tree:
+        parts: dict[str, Any] = {"nmf": self.nmf.scorer, "knn": self.knn, "filter": self.filter}
+        parts |= {"users": self.users, "items": self.items, "time": self.time}
+        saved = {name: part and part.saved() for name, part in parts.items()}
+        return saved | {"audiences": self.audiences}
+
+    @classmethod
+    def restore(cls, settings: Any, seen: Interactions, record: Record) -> Self:
+        knn = settings.knn.restore(seen, record.part("knn")).scorer
+        codes = Factors.of(None, seen, knn.train)  # type: ignore[arg-type]
+        users = record["users"] and Described.restore(record.part("users"), seen.n_users)
+        audiences = None
+        if users is not None:
+            audiences = record.array("audiences", seen.n_items + 1, users.vectors().shape[1])
+        return cls(
+            replace(codes, fitted=settings.nmf.restore(codes.edges, record.part("nmf")).scorer),
+            knn,
+            record["filter"] and settings.filter.restore(seen, record.part("filter")).scorer,
+            users,
+            record["items"] and Described.restore(record.part("items"), seen.n_items),
+            audiences,
+            record["time"] and Timeline.restore(record.part("time"), seen, knn.train),
+        )

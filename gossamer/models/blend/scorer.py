@@ -12,7 +12,7 @@ from gossamer.data.events import as_date, in_words
 from gossamer.inference.graph import BLOCK_NUMBERS, Edges
 from gossamer.inference.ranking import Ranking
 from gossamer.inference.validation import HIDDEN_SHARE
-from gossamer.io.archive import Tree
+from gossamer.io.archive import Record, Tree
 from gossamer.models.blend.combination import Combination
 from gossamer.models.blend.learning import distinct
 from gossamer.models.blend.members import Members
@@ -223,16 +223,28 @@ class BlendScorer(Scorer):
         return replace(self, members=members, hidden=hidden, lists=None)
 
     def saved(self) -> Tree:
-        members = self.members
-        parts: dict[str, Any] = members.rankers | {
-            "nmf": members.nmf.scorer,
-            "filter": members.filter,
-        }
-        parts |= {"users": members.users, "items": members.items, "combination": self.combination}
-        parts |= {"time": members.time, "outlook": self.outlook}
-        return {name: part and part.saved() for name, part in parts.items()} | {
+        return self.members.saved() | {
+            "combination": self.combination.saved(),
+            "outlook": self.outlook and self.outlook.saved(),
             "learned_on": self.learned_on,
-            "audiences": members.audiences,
             "hidden": np.flatnonzero(self.hidden),
             "lists": self.lists and self.lists._asdict(),
         }
+
+    @classmethod
+    def restore(cls, record: Record, members: Members) -> Self:
+        if record["combination"]:
+            combination = Combination.restore(record.part("combination"))
+        else:  # format 1
+            combination = Combination.geometric(**record["geometric"], knn_unit=members.knn.unit)
+        n_users, n_items = members.seen.matrix.shape
+        lists, shape = record.part("lists"), (n_users, min(STORED_LENGTH, n_items))
+        return cls(
+            members=members,
+            combination=combination,
+            hidden=np.isin(np.arange(n_items), record.array("hidden", None, kinds="i")),
+            outlook=record["outlook"] and Outlook.restore(record.part("outlook")),
+            learned_on=record["learned_on"],
+            lists=record["lists"]
+            and Ranking(lists.array("codes", *shape, kinds="i"), lists.array("scores", *shape)),
+        )

@@ -10,8 +10,9 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.models.likelihoods import Gaussian, Ordinal
-from gossamer.models.vbpca import choosing, imputing, pca
+from gossamer.models.vbpca import imputing, pca
 from gossamer.models.vbpca.opinions import OpinionsFit
+from gossamer.models.vbpca.reading import as_votes
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.models.vbpca.sheet import Sheet, as_frame
 from gossamer.serving.fit import held
@@ -110,7 +111,7 @@ class VBPCAFit(OpinionsFit):
             pd.unique(np.append(first, np.arange(size)))
             for first, size in zip((rows, columns), self.scorer.sizes, strict=True)
         )
-        return pca.completed(self.seen, self.scorer.predict).isel(user=rows, item=columns)
+        return imputing.completed(self.seen, self.scorer.predict).isel(user=rows, item=columns)
 
     def impute(self, table: Any = None, *, draws: int | None = None, seed: int = 0) -> Any:
         """Return the table with its gaps filled, and all else as it was.
@@ -200,7 +201,7 @@ class VBPCAFit(OpinionsFit):
         elif isinstance(table, np.ndarray) or not self._sheet.has_columns_of(frame):
             return None
         sheet, data = self._sheet.read(table, frame)
-        return sheet, choosing.as_votes(data, self.zero) if self.seen.kind == "votes" else data
+        return sheet, as_votes(data, self.zero) if self.seen.kind == "votes" else data
 
     def _folded(self, seen: Interactions, hidden: Array, table: pd.DataFrame | None) -> VBPCAScorer:
         if self.designs[0].covariates is None:

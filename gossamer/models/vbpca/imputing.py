@@ -1,26 +1,30 @@
-"""Filling a table's gaps: with the best guess, or with draws."""
+"""Filling the gaps of a table or a whole matrix: with the best guess, or with draws."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
+from gossamer.errors import GossamerError
 from gossamer.models.likelihoods.table import Table
-from gossamer.models.vbpca.pca import require_cells
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.models.vbpca.sheet import Sheet
 from gossamer.serving.uncertainty import stream
 from gossamer.threads import serial_blas, spans
 
+if TYPE_CHECKING:
+    import xarray as xr
+
+_MOST_CELLS = 50_000_000  # about a gigabyte of results
 _PAIRS_AT_ONCE = 1 << 18
 _LEAST_DRAWS = 200  # of the chains, so that the few that are used lie far apart
 
 
 def imputed(scorer: VBPCAScorer, seen: Interactions, draws: int | None, seed: int) -> Any:
     """Do the work of `VBPCAFit.impute`."""
-    require_cells(seen)
+    _require_cells(seen)
     sheet, valued = scorer.sheet or Sheet.of_data(seen), seen.without_passes(keep_ids=True)
     cells = np.full(seen.matrix.shape, np.nan)
     cells[valued.user_codes, valued.item_codes] = valued.values
@@ -78,3 +82,32 @@ def _drawn(
             if seen.kind == "votes" and not isinstance(likelihood, Table):
                 values = np.where(values > 0, 1.0, -1.0)
             yield np.clip(values, *likelihood.limits)
+
+
+def _require_cells(data: Interactions) -> None:
+    if (cells := data.n_users * data.n_items) > _MOST_CELLS:
+        raise GossamerError(
+            f"The whole matrix has {cells:,} cells, and at most {_MOST_CELLS:,} can be "
+            "completed. Use predict for the pairs that you need."
+        )
+
+
+def completed(
+    data: Interactions, predict: Callable[[Array, Array], dict[str, Array]]
+) -> "xr.Dataset":
+    import xarray as xr
+
+    _require_cells(data)
+    users, items = data.n_users, data.n_items
+    mean, sd = np.empty((2, users, items))
+    with serial_blas():
+        for rows in spans(users, 2**20 // items):
+            user, item = np.indices(mean[rows].shape).reshape(2, -1)
+            columns = predict(user + rows.start, item)
+            mean[rows], sd[rows] = (columns[key].reshape(-1, items) for key in ("mean", "sd"))
+    valued, observed = data.without_passes(keep_ids=True), np.zeros((users, items), bool)
+    cells = valued.user_codes, valued.item_codes
+    mean[cells], sd[cells], observed[cells] = valued.values, 0, True
+    arrays = {"mean": mean, "sd": sd, "observed": observed}
+    labels = {"user": data.users.values, "item": data.items.values}
+    return xr.Dataset({name: (("user", "item"), array) for name, array in arrays.items()}, labels)

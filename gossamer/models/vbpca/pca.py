@@ -1,6 +1,6 @@
-"""VBPCA's posterior as PCA: labelled scores and loadings, explained variance, completion."""
+"""VBPCA's posterior as PCA: labelled scores and loadings, and explained variance."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -9,19 +9,17 @@ import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
-from gossamer.errors import GossamerError
 from gossamer.inference.draws import Draw
 from gossamer.io.archive import Record, Tree
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca.alignment import nearest_orthogonal
 from gossamer.models.vbpca.posterior import PINNED_VARIANCE, VBPCAPosterior
 from gossamer.models.vbpca.prior import whitening
-from gossamer.threads import serial_blas, spans
+from gossamer.threads import serial_blas
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_MOST_CELLS = 50_000_000  # about a gigabyte of results
 _EFFECTIVE_SHARE = 0.01
 _DENSE_SHARE = 0.05  # of the cells; a Polis conversation has a tenth
 
@@ -195,32 +193,3 @@ def explained_variance(principal: Principal, posterior: VBPCAPosterior) -> pd.Da
 def effective_rank(principal: Principal) -> int:
     large = principal.variances >= _EFFECTIVE_SHARE * principal.variances.sum()
     return int((large & (principal.strengths > 1)).sum())
-
-
-def require_cells(data: Interactions) -> None:
-    if (cells := data.n_users * data.n_items) > _MOST_CELLS:
-        raise GossamerError(
-            f"The whole matrix has {cells:,} cells, and at most {_MOST_CELLS:,} can be "
-            "completed. Use predict for the pairs that you need."
-        )
-
-
-def completed(
-    data: Interactions, predict: Callable[[Array, Array], dict[str, Array]]
-) -> "xr.Dataset":
-    import xarray as xr
-
-    require_cells(data)
-    users, items = data.n_users, data.n_items
-    mean, sd = np.empty((2, users, items))
-    with serial_blas():
-        for rows in spans(users, 2**20 // items):
-            user, item = np.indices(mean[rows].shape).reshape(2, -1)
-            columns = predict(user + rows.start, item)
-            mean[rows], sd[rows] = (columns[key].reshape(-1, items) for key in ("mean", "sd"))
-    valued, observed = data.without_passes(keep_ids=True), np.zeros((users, items), bool)
-    cells = valued.user_codes, valued.item_codes
-    mean[cells], sd[cells], observed[cells] = valued.values, 0, True
-    arrays = {"mean": mean, "sd": sd, "observed": observed}
-    labels = {"user": data.users.values, "item": data.items.values}
-    return xr.Dataset({name: (("user", "item"), array) for name, array in arrays.items()}, labels)

@@ -20,17 +20,14 @@ from gossamer.inference.source import Placement, Source
 from gossamer.io.archive import Record
 from gossamer.models.likelihoods import LIKELIHOODS
 from gossamer.models.likelihoods.censored import Censored
-from gossamer.models.vbpca import choosing, training
-from gossamer.models.vbpca.drift import Drift, learned_weights
+from gossamer.models.vbpca import training
 from gossamer.models.vbpca.fit import VBPCAFit
+from gossamer.models.vbpca.reading import is_table, read
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving import engines
 from gossamer.serving.covariates import read_covariates
-from gossamer.serving.scorer import ItemCache
 from gossamer.serving.settings import Settings
 
-# The fit from whose errors a drift is learned. A full one gives the same in three times as long.
-_PILOT_RANK, _PILOT_TOL = 3, 2e-3
 _TIMES_UNUSED = (
     "On a cluster, VBPCA does not follow how users and items change with time, so it can predict "
     "otherwise than a local fit. VBPCA(time=False) gives the same fit in both places."
@@ -142,7 +139,7 @@ class VBPCA(Settings):
         covariates = user_covariates, item_covariates
         sheet = None
         if client is None:
-            data, sheet = choosing.read(data, self.likelihood)
+            data, sheet = read(data, self.likelihood)
         elif self.likelihood == "table" or (self.likelihood is None and _is_table(data)):
             raise GossamerError("A table cannot be fitted on a cluster. Leave out client=.")
         if engine != "cavi" and start is not None:
@@ -151,17 +148,15 @@ class VBPCA(Settings):
             return engines.run(start, engine, seed, options, cold=False)
         if not isinstance(start, VBPCAFit | None):
             raise GossamerError("start must be an earlier fit of VBPCA.")
-        tables: list[Any] = [None, None]
         described = any(table is not None for table in covariates)
         if client is not None and (described or self.covariance == "diagonal"):
             raise GossamerError(
                 'Covariates and covariance="diagonal" cannot be fitted on a cluster.'
             )
-        if described:
-            tables = [
-                read_covariates(user_covariates, "user", data),
-                read_covariates(item_covariates, "item", data),
-            ]
+        tables = [
+            read_covariates(user_covariates, "user", data),
+            read_covariates(item_covariates, "item", data),
+        ]
         given = [pd.util.hash_pandas_object(table).sum() for table in tables if table is not None]
 
         plan = training.Plan(
@@ -185,14 +180,11 @@ class VBPCA(Settings):
                 codes = start.items.codes(source.data.items)
                 earlier = start.posterior.items.mean[codes] * (codes >= 0)[:, None]
             seen, scorer = training.train(plan, source, seed, earlier)
-            if (
-                self.time
-                and client is None
-                and engine != "svi"
-                and source.data.events is not None
-                and self.likelihood != "table"
-            ):
-                scorer = _with_drift(scorer, seen, plan, start, seed)
+            timed = self.time and client is None and source.data.events is not None
+            if timed and engine != "svi" and self.likelihood != "table":
+                scorer = training.with_drift(
+                    scorer, seen, plan, start.scorer if start else None, seed
+                )
             if sheet is not None:  # covariates may have added users
                 rows = seen.users.codes(source.data.users)[sheet.rows]
                 scorer = replace(scorer, sheet=replace(sheet, rows=rows))
@@ -212,22 +204,4 @@ class VBPCA(Settings):
 
 def _is_table(data: Any) -> bool:
     """Whether a local fit would take data that has been read for a table."""
-    return isinstance(data, Interactions) and choosing.is_table(choosing.read(data, None)[0])
-
-
-def _with_drift(
-    scorer: VBPCAScorer, seen: Interactions, plan: training.Plan, start: VBPCAFit | None, seed: int
-) -> VBPCAScorer:
-    """Add the drift of the biases. A refit keeps the weights of a `start` with its likelihood."""
-
-    def pilot(part: Interactions) -> tuple[Interactions, VBPCAScorer]:
-        quick = replace(plan, rank=_PILOT_RANK, tol=max(plan.tol, _PILOT_TOL))
-        quick = replace(quick, likelihood=scorer.facts()["likelihood"])
-        return training.train(quick, Source.local(part), seed, None)
-
-    alike = start is not None and type(start.scorer.observation) is type(scorer.observation)
-    if start and alike and start.scorer.drift and start.scorer.drift.weights.any():
-        weights = start.scorer.drift.weights
-    else:
-        weights = learned_weights(seen, pilot, seed)
-    return replace(scorer, drift=Drift.of(scorer, seen, weights), cache=ItemCache())
+    return isinstance(data, Interactions) and is_table(read(data, None)[0])

@@ -16,17 +16,22 @@ from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca import choosing
 from gossamer.models.vbpca.ascent import UserShard, VBPCASolver
 from gossamer.models.vbpca.bends import Bends
+from gossamer.models.vbpca.drift import Drift, learned_weights
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
 from gossamer.models.vbpca.pca import Principal, dense_votes
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
+from gossamer.models.vbpca.reading import is_table
 from gossamer.models.vbpca.scorer import VBPCAScorer, observations
 from gossamer.serving.covariates import Covariates, with_described
+from gossamer.serving.scorer import ItemCache
 
 USUAL_RANK = 14  # with the bias and the constant, a vertex fills one vector of the kernels
 # A rank grows no further than makes a sweep this many multiplications, or about half a second.
 _MOST_SWEEP_WORK = 3e9
 _TRIAL_TOL, _TRIAL_SWEEPS = 1e-3, 100
+# The fit from whose errors a drift is learned. A full one gives the same in three times as long.
+_PILOT_RANK, _PILOT_TOL = 3, 2e-3
 
 
 @dataclass(frozen=True)
@@ -110,7 +115,7 @@ def train(
     plan: Plan, source: Source, seed: int, earlier: Array | None
 ) -> tuple[Interactions, VBPCAScorer]:
     """Return the fit's edges and its scorer. `earlier` holds the items' means to start from."""
-    if plan.likelihood is None and source.client is None and choosing.is_table(source.data):
+    if plan.likelihood is None and source.client is None and is_table(source.data):
         plan = replace(plan, likelihood="table")
     kind = choosing.suited(source.data.kind, plan.likelihood)
     values = choosing.summary(source)
@@ -193,3 +198,21 @@ def _with_edgeless(
     exposure = exposure and replace(exposure, rows=np.append(exposure.rows, -1)[item])
     scorer = replace(scorer, exposure=exposure, seen=wide)
     return wide, scorer.with_starts([(posterior, scorer.trace)])
+
+
+def with_drift(
+    scorer: VBPCAScorer, seen: Interactions, plan: Plan, start: VBPCAScorer | None, seed: int
+) -> VBPCAScorer:
+    """Add the drift of the biases. A refit keeps the weights of a `start` with its likelihood."""
+
+    def pilot(part: Interactions) -> tuple[Interactions, VBPCAScorer]:
+        quick = replace(plan, rank=_PILOT_RANK, tol=max(plan.tol, _PILOT_TOL))
+        quick = replace(quick, likelihood=scorer.facts()["likelihood"])
+        return train(quick, Source.local(part), seed, None)
+
+    earlier = start.drift if start and type(start.observation) is type(scorer.observation) else None
+    if earlier and earlier.weights.any():
+        weights = earlier.weights
+    else:
+        weights = learned_weights(seen, pilot, seed)
+    return replace(scorer, drift=Drift.of(scorer, seen, weights), cache=ItemCache())

@@ -11,7 +11,7 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.io.archive import Record
 from gossamer.models.blend.values.scorer import ValueBlendScorer, degrees_of
-from gossamer.models.vbpca import pca
+from gossamer.models.vbpca import imputing
 from gossamer.models.vbpca.fit import VBPCAFit
 from gossamer.serving.fit import Fit, held
 from gossamer.serving.lookup import known_codes
@@ -64,7 +64,7 @@ class ValueBlendFit(Fit[ValueBlendScorer]):
         """Fill in the whole matrix with the blend's predictions; see `VBPCAFit.complete`."""
         if self.scorer.correction is None:
             return self.vbpca.complete()
-        return pca.completed(self.seen, self.scorer.predict)
+        return imputing.completed(self.seen, self.scorer.predict)
 
     def probabilities(self, pairs: Any) -> pd.DataFrame:
         """Give `VBPCAFit.probabilities`, changed as little as will give them the blend's mean."""

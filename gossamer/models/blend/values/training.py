@@ -11,6 +11,7 @@ from gossamer.data import Interactions
 from gossamer.data.sampling import edge_uniforms
 from gossamer.errors import ConvergenceWarning, GossamerError
 from gossamer.inference.validation import inner_seed
+from gossamer.models.blend.refits import still_holds
 from gossamer.models.blend.values.correction import Correction, Examples, learned, level_of
 from gossamer.models.blend.values.fit import ValueBlendFit
 from gossamer.models.blend.values.neighbours import SIDES, Neighbours
@@ -20,8 +21,8 @@ from gossamer.models.blend.values.scorer import (
     residuals_of,
     times_for,
 )
-from gossamer.models.vbpca.choosing import is_table
 from gossamer.models.vbpca.fit import VBPCAFit
+from gossamer.models.vbpca.reading import is_table
 from gossamer.models.vbpca.settings import VBPCA
 from gossamer.progress import task
 from gossamer.threads import serial_blas
@@ -32,7 +33,6 @@ _HELD_SHARE, _ENOUGH_EXAMPLES, _HELD_STREAM = 0.1, 100_000, 4
 _MOST_TURNS, _REFITTED_EDGES, _FEWEST_VALUES = 2, 300_000, 2000
 # A fit that stops early, at the usual rank, gives as good a correction in a fraction of the time.
 _ROUGH_TOL = 1e-3
-_MOST_GROWTH = 1.5  # of the edges, after which a refit learns its correction again
 
 
 def _examples(fit: VBPCAFit, held: Interactions) -> Examples:
@@ -79,19 +79,13 @@ def _correction(
         return learned(examples, data.kind == "votes", limits)
 
 
-def _still_holds(earlier: ValueBlendFit, settings: Any, data: Interactions) -> bool:
-    alike = earlier.settings == settings and earlier.seen.kind == data.kind
-    alike &= (earlier.seen.events is None) == (data.events is None)
-    return bool(alike and len(data) <= _MOST_GROWTH * earlier.scorer.learned_on)
-
-
 def fit_values(
     settings: Any, data: Interactions, seed: int, start: Any, checkpoint: Any, **covariates: Any
 ) -> ValueBlendFit:
     """Return `Blend.fit` of votes or ratings."""
     if not isinstance(start, ValueBlendFit | VBPCAFit | None):
         raise GossamerError(f"start must be an earlier fit of Blend or of VBPCA to {data.kind}.")
-    if isinstance(start, ValueBlendFit) and _still_holds(start, settings, data):
+    if isinstance(start, ValueBlendFit) and still_holds(start, settings, data):
         correction, learned_on = start.scorer.correction, start.scorer.learned_on
     else:  # before the main fit, so that two fits of large data are never in memory together
         correction, learned_on = _correction(settings.vbpca, data, seed, covariates), len(data)
