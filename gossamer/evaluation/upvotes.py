@@ -10,7 +10,7 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.estimators import VBPCAFit
-from gossamer.serving.replicates import Selection
+from gossamer.serving.replicates import Subset
 from gossamer.threads import serial_blas
 
 if TYPE_CHECKING:
@@ -191,5 +191,5 @@ def _replicates(
 ) -> Array:
     """Return whether each pair is an upvote in each replicate, shape (count, pairs)."""
     nobody, votes = user[:0], np.ones(len(user))
-    chosen = Selection(nobody, nobody, user, item, votes, votes > 0)
+    chosen = Subset(nobody, nobody, user, item, votes, votes > 0)
     return np.asarray(fit.scorer.replicates(chosen, count, rng).values > 0)

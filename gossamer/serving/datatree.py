@@ -13,7 +13,7 @@ from gossamer.inference.loop import Trace
 from gossamer.serving.lookup import known_codes
 from gossamer.serving.old_arviz import accept_trees
 from gossamer.serving.posterior import Observation, PosteriorScorer
-from gossamer.serving.replicates import Replicates, Selection
+from gossamer.serving.replicates import Replicates, Subset
 from gossamer.threads import serial_blas
 
 _SAMPLE = ("chain", "draw")
@@ -46,7 +46,7 @@ def _pairs(
     columns: Array,
     most: int,
     rng: np.random.Generator,
-) -> tuple[Selection, int]:
+) -> tuple[Subset, int]:
     """Return up to `most` of the observations among some vertices, and how many exist."""
     data = seen if likelihood.observes_all_pairs else seen.without_passes(keep_ids=True)
     block = data.matrix[rows][:, columns].tocoo()
@@ -59,7 +59,7 @@ def _pairs(
     else:
         user, item, values = block.row[chosen], block.col[chosen], block.data[chosen]
         present = np.ones(len(values), bool)
-    return Selection(rows, columns, rows[user], columns[item], values, present), total
+    return Subset(rows, columns, rows[user], columns[item], values, present), total
 
 
 def _some(codes: Array, most: int, rng: np.random.Generator) -> Array:
@@ -69,8 +69,8 @@ def _some(codes: Array, most: int, rng: np.random.Generator) -> Array:
 
 
 def _bounded(
-    chosen: Selection, named: tuple[bool, bool], room: int, rng: np.random.Generator
-) -> Selection:
+    chosen: Subset, named: tuple[bool, bool], room: int, rng: np.random.Generator
+) -> Subset:
     """Keep a uniform sample of `room` vertices, apart from those of a side that was `named`."""
     sides = chosen.users, chosen.items
     # Each side has half of the room, and what the other leaves of its own.

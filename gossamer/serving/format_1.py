@@ -119,7 +119,7 @@ def _vbpca(fit: Any) -> Tree:
     return (
         _posterior_parts(fit)
         | tree
-        | {"principal": None, "drift": None, "sheet": None, "bends": None}
+        | {"principal": None, "drift": None, "sheet": None, "nonlinear": None}
     )
 
 

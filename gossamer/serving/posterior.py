@@ -18,7 +18,7 @@ from gossamer.inference.loop import Trace
 from gossamer.inference.ranking import Ranking, rescored
 from gossamer.io.archive import Record, Tree
 from gossamer.serving import uncertainty
-from gossamer.serving.replicates import Replicates, Selection, collected
+from gossamer.serving.replicates import Replicates, Subset, collected
 from gossamer.serving.scorer import Ranker, Scorer
 from gossamer.serving.storage import restored_edges, saved_edges
 from gossamer.serving.vectors import Vectors
@@ -201,7 +201,7 @@ class PosteriorScorer(Scorer):
         """Yield the pairs' scores in each draw from the posterior."""
         return (self.ranker_at(draw).score(user, item) for draw in uncertainty.every_draw(self))
 
-    def replicates(self, chosen: Selection, count: int, rng: np.random.Generator) -> Replicates:
+    def replicates(self, chosen: Subset, count: int, rng: np.random.Generator) -> Replicates:
         """Draw some vertices `count` times, and the values of some pairs."""
         likelihood = self.observation.at(chosen.item)
         observed = likelihood.observed(chosen.values, chosen.present)

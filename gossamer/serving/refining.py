@@ -10,13 +10,13 @@ from gossamer.arrays import Array
 from gossamer.errors import ConvergenceWarning, GossamerError
 from gossamer.inference import nuts, sites, svi
 from gossamer.inference.chains import mixing
+from gossamer.inference.coding import Coding
 from gossamer.inference.loop import Trace
 from gossamer.inference.own_model import OwnModel
 from gossamer.inference.pyro_modules import EdgeModel, Guide, array, running
-from gossamer.inference.values import Coding
 from gossamer.io.archive import Record
 from gossamer.serving import sampling
-from gossamer.serving.own import OwnScorer
+from gossamer.serving.own_scorer import OwnScorer
 from gossamer.serving.posterior import PosteriorScorer
 from gossamer.serving.uncertainty import GUIDE_DRAWS
 

@@ -10,7 +10,7 @@ from gossamer.inference.draws import Draw, Draws
 from gossamer.memory import require_memory
 
 
-class Selection(NamedTuple):
+class Subset(NamedTuple):
     """The codes of the `users` and `items` to keep, and of some pairs with their `values`.
 
     A pair that is not `present` is no edge.
@@ -25,7 +25,7 @@ class Selection(NamedTuple):
 
 
 class Replicates(NamedTuple):
-    """Draws for a `Selection`.
+    """Draws for a `Subset`.
 
     Attributes
     ----------
@@ -54,7 +54,7 @@ class Stream(NamedTuple):
 
 
 def collected(
-    stream: Stream, chosen: Selection, of_pairs: Callable[[int, Draw], Iterable[Array]]
+    stream: Stream, chosen: Subset, of_pairs: Callable[[int, Draw], Iterable[Array]]
 ) -> tuple[Draws, Array, Array, Array]:
     """Return the first four parts of `Replicates`. `of_pairs` gives the pairs' of one draw."""
     shape = 3, stream.length, len(chosen.user)

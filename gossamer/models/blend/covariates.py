@@ -18,7 +18,7 @@ _RIDGE_VERTICES, _PRIOR_EDGES = 5.0, 5.0
 
 
 @dataclass(frozen=True, eq=False)
-class Described:
+class CovariateFeatures:
     """One side's covariates, as `features` that are uncorrelated and have a variance of 1.
 
     A vertex of the other side has a profile: the mean features of its neighbours. Regressing its
@@ -32,7 +32,7 @@ class Described:
     usual_profile: Array
 
     @classmethod
-    def learn(cls, table: pd.DataFrame, ids: Ids, degrees: Array, side: str) -> "Described":
+    def learn(cls, table: pd.DataFrame, ids: Ids, degrees: Array, side: str) -> "CovariateFeatures":
         """Describe `ids`. Only those with edges, by their `degrees`, set the scales."""
         active = Ids(ids[degrees > 0])
         covariates = Covariates.learn(table, active, side)

@@ -84,7 +84,7 @@ class Examples:
         return np.unique(self.user_keys, return_inverse=True)[1]
 
     @cached_property
-    def _cushions(self) -> dict[str, float]:
+    def _scales(self) -> dict[str, float]:
         """Each signal's typical size: it counts as it is below that, and by its logarithm above."""
         sizes = {name: np.abs(values) for name, values in self.signals.items()}
         # Most places may hold next to nothing, as when k-NN reaches few items.
@@ -95,8 +95,8 @@ class Examples:
     ) -> network.Network:
         """Train on some of the places, given as a mask of the shape of `filled`."""
         signals = stacked(self.signals, names)[:, places[self.filled]]
-        cushions = np.array([self._cushions[name] for name in names], np.float32)
-        return network.train(signals, cushions, self.hits[places & self.filled], effort, seed)
+        scales = np.array([self._scales[name] for name in names], np.float32)
+        return network.train(signals, scales, self.hits[places & self.filled], effort, seed)
 
     def best_places(self, scores: Array) -> Array:
         """Return the columns of each list's best places, given a score for each filled one."""
@@ -180,6 +180,6 @@ def _alone(examples: Examples, member: str, seed: int) -> Combination:
     np.put_along_axis(listed, examples.best_places(examples.signals[names[0]]), True, axis=1)
     fitted = examples.trained(names, listed, _PLAIN, seed)
     rising = np.maximum(fitted.linear, [_LEAST_SLOPE, -np.inf])
-    # In float64, scores far below the cushion stay apart.
-    fitted = replace(fitted, linear=rising, cushions=fitted.cushions.astype(float))
+    # In float64, scores far below the scale stay apart.
+    fitted = replace(fitted, linear=rising, scales=fitted.scales.astype(float))
     return Combination(names, fitted, member)

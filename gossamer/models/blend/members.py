@@ -10,8 +10,8 @@ from gossamer.arrays import Array, fields_only
 from gossamer.data import Interactions
 from gossamer.inference.graph import Edges
 from gossamer.io.archive import Record, Tree
-from gossamer.models.blend.covariates import Described
-from gossamer.models.blend.nmf_member import Factors
+from gossamer.models.blend.covariates import CovariateFeatures
+from gossamer.models.blend.nmf_member import NMFMember
 from gossamer.models.blend.timeline import Timeline
 from gossamer.models.graph_filter.scorer import FilterScorer
 from gossamer.models.knn.implicit import ImplicitScorer
@@ -26,11 +26,11 @@ _LEAST_LIFT = 0.05  # a regression can go below zero, and no covariate rules a p
 class Members:
     """All that is fitted to the edges. A blend from saved format 1 has no `filter`."""
 
-    nmf: Factors
+    nmf: NMFMember
     knn: ImplicitScorer
     filter: FilterScorer | None
-    users: Described | None = None
-    items: Described | None = None
+    users: CovariateFeatures | None = None
+    items: CovariateFeatures | None = None
     audiences: Array | None = None  # the items' profiles, by the covariates of their users
     time: Timeline | None = None
     cache: ItemCache = field(default_factory=ItemCache)
@@ -59,15 +59,15 @@ class Members:
             {name: getattr(self.filter, name) for name in ("ridge", "popularity")},
         )
 
-    def users_of(self, part: Interactions) -> Described | None:
+    def users_of(self, part: Interactions) -> CovariateFeatures | None:
         return self.users and self.users.taken(self.seen.users.codes(part.users))
 
-    def described(self, users: Described | None, items: Described | None) -> Self:
+    def described(self, users: CovariateFeatures | None, items: CovariateFeatures | None) -> Self:
         """Add the covariates of the training users and of the items."""
         audiences = None if users is None else users.profiles(self.train.binary().matrix.T)
         return replace(self, users=users, items=items, audiences=audiences)
 
-    def fold(self, seen: Interactions, hidden: Array, users: Described | None) -> Self:
+    def fold(self, seen: Interactions, hidden: Array, users: CovariateFeatures | None) -> Self:
         """Return the members for the users of `seen`, whom `users` describes."""
         return replace(
             self,
@@ -153,8 +153,8 @@ class Members:
     @classmethod
     def restore(cls, settings: Any, seen: Interactions, record: Record) -> Self:
         knn = settings.knn.restore(seen, record.part("knn")).scorer
-        codes = Factors.of(None, seen, knn.train)  # type: ignore[arg-type]
-        users = record["users"] and Described.restore(record.part("users"), seen.n_users)
+        codes = NMFMember.of(None, seen, knn.train)  # type: ignore[arg-type]
+        users = record["users"] and CovariateFeatures.restore(record.part("users"), seen.n_users)
         audiences = None
         if users is not None:
             audiences = record.array("audiences", seen.n_items + 1, users.vectors().shape[1])
@@ -163,7 +163,7 @@ class Members:
             knn,
             record["filter"] and settings.filter.restore(seen, record.part("filter")).scorer,
             users,
-            record["items"] and Described.restore(record.part("items"), seen.n_items),
+            record["items"] and CovariateFeatures.restore(record.part("items"), seen.n_items),
             audiences,
             record["time"] and Timeline.restore(record.part("time"), seen, knn.train),
         )

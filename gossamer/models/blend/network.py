@@ -18,9 +18,9 @@ _PRECISION = 10.0
 _WHITENING_HITS = 100.0
 
 
-def compressed(signals: Array, cushions: Array) -> Array:
-    """Return log(1 + |signal| / cushion) with the signal's sign, for a row of each signal."""
-    sizes = np.log(np.abs(signals) / cushions[:, None] + 1)
+def compressed(signals: Array, scales: Array) -> Array:
+    """Return log(1 + |signal| / scale) with the signal's sign, for a row of each signal."""
+    sizes = np.log(np.abs(signals) / scales[:, None] + 1)
     return np.asarray(np.copysign(sizes, signals))
 
 
@@ -28,11 +28,11 @@ def compressed(signals: Array, cushions: Array) -> Array:
 class Network:
     """The log odds of a hit: ``bias + linear @ x + outer @ relu(inner @ x + offsets)``.
 
-    `x` holds the signals, `compressed` by their `cushions`. Without hidden units, the odds are a
-    product of powers of signal + cushion.
+    `x` holds the signals, `compressed` by their `scales`. Without hidden units, the odds are a
+    product of powers of signal + scale.
     """
 
-    cushions: Array
+    scales: Array
     linear: Array
     bias: float
     inner: Array
@@ -40,14 +40,14 @@ class Network:
     outer: Array
 
     @classmethod
-    def plain(cls, cushions: Array, linear: Array, bias: float) -> "Network":
+    def plain(cls, scales: Array, linear: Array, bias: float) -> "Network":
         """Return a network without hidden units."""
         none = np.zeros(0, np.float32)
-        return cls(cushions, linear, bias, np.zeros((0, len(linear)), np.float32), none, none)
+        return cls(scales, linear, bias, np.zeros((0, len(linear)), np.float32), none, none)
 
     def log_odds(self, signals: Array) -> Array:
         """Map signals of shape (signals, pairs) to shape (pairs,)."""
-        inputs = compressed(signals, self.cushions)
+        inputs = compressed(signals, self.scales)
         hidden = self.inner @ inputs
         hidden += self.offsets[:, None]
         np.maximum(hidden, 0, out=hidden)
@@ -57,7 +57,7 @@ class Network:
     def restore(cls, record: Record, signals: int) -> "Network":
         outer = record.array("outer", None)
         return cls(
-            record.array("cushions", signals),
+            record.array("scales", signals),
             record.array("linear", signals),
             float(record["bias"]),
             record.array("inner", len(outer), signals),
@@ -88,25 +88,23 @@ class Effort(NamedTuple):
     whitened: bool = True
 
 
-def train(signals: Array, cushions: Array, hits: Array, effort: Effort, seed: int) -> Network:
+def train(signals: Array, scales: Array, hits: Array, effort: Effort, seed: int) -> Network:
     """Minimise the log loss of `hits`, given `signals` of shape (signals, pairs)."""
-    several = [
-        _trained(signals, cushions, hits, effort, seed + at) for at in range(effort.networks)
-    ]
+    several = [_trained(signals, scales, hits, effort, seed + at) for at in range(effort.networks)]
     inner, offsets, outer = (
         np.concatenate([getattr(one, name) for one in several])
         for name in ("inner", "offsets", "outer")
     )
     linear = np.mean([one.linear for one in several], axis=0)
     bias = float(np.mean([one.bias for one in several]))
-    return Network(cushions, linear, bias, inner, offsets, outer / len(several))
+    return Network(scales, linear, bias, inner, offsets, outer / len(several))
 
 
-def _trained(signals: Array, cushions: Array, hits: Array, effort: Effort, seed: int) -> Network:
+def _trained(signals: Array, scales: Array, hits: Array, effort: Effort, seed: int) -> Network:
     units, most_steps = effort.units, effort.most_steps
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(hits))
-    inputs = compressed(signals, cushions)
+    inputs = compressed(signals, scales)
     center = inputs.mean(axis=1)
     inputs = inputs.T[order] - center
     whitening = _whitening(inputs, hits.sum() if effort.whitened else 0)
@@ -144,4 +142,4 @@ def _trained(signals: Array, cushions: Array, hits: Array, effort: Effort, seed:
     # The whitening becomes part of the weights.
     direct, hidden = whitening @ linear[:-1], np.ascontiguousarray((whitening @ inner[:-1]).T)
     bias, offsets = float(linear[-1] - direct @ center), inner[-1] - hidden @ center
-    return Network(cushions, direct, bias, hidden, offsets, outer.copy())
+    return Network(scales, direct, bias, hidden, offsets, outer.copy())

@@ -19,7 +19,7 @@ def _rows(present: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Factors:
+class NMFMember:
     """The sparse NMF in a blend's codes, which may cover users and items that have no edge.
 
     A fold-in waits until the NMF is asked something, which many blends' lists never do.

@@ -38,8 +38,8 @@ class Outlook:
     def of(cls, traits: Sequence[Array], active: Sequence[Array], seed: int) -> Self:
         """Learn from the users of some periods. The hazard is constant until it is `measured`."""
         signals = np.hstack(traits)
-        cushions = np.maximum(signals.mean(axis=1), 1e-3) / 10
-        fitted = network.train(signals, cushions, np.concatenate(active), _EFFORT, seed)
+        scales = np.maximum(signals.mean(axis=1), 1e-3) / 10
+        fitted = network.train(signals, scales, np.concatenate(active), _EFFORT, seed)
         return cls(fitted, np.ones(1), np.ones(1))
 
     def measured(self, chances: Array, waits: Array, lengths: Array) -> Self:

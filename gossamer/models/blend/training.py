@@ -17,11 +17,11 @@ from gossamer.inference.source import Source
 from gossamer.inference.validation import folds
 from gossamer.models.blend.backtest import Refit, backtested
 from gossamer.models.blend.combination import Combination
-from gossamer.models.blend.covariates import Described
+from gossamer.models.blend.covariates import CovariateFeatures
 from gossamer.models.blend.fit import BlendFit
 from gossamer.models.blend.learning import Examples, learned, pooled
 from gossamer.models.blend.members import Members
-from gossamer.models.blend.nmf_member import Factors
+from gossamer.models.blend.nmf_member import NMFMember
 from gossamer.models.blend.refits import still_holds
 from gossamer.models.blend.scorer import BlendScorer
 from gossamer.models.nmf.fit import NMFFit
@@ -109,14 +109,16 @@ def _kept(
     return start.scorer if alike else None
 
 
-def _described(table: pd.DataFrame | None, ids: Ids, degrees: Array, side: str) -> Described | None:
-    return None if table is None else Described.learn(table, ids, degrees, side)
+def _described(
+    table: pd.DataFrame | None, ids: Ids, degrees: Array, side: str
+) -> CovariateFeatures | None:
+    return None if table is None else CovariateFeatures.learn(table, ids, degrees, side)
 
 
 def _members(settings: Any, nmf: NMFScorer, train: Interactions, chosen: Any, seed: int) -> Members:
     knn = settings.knn.scorer(train, train, chosen[0])
     return Members(
-        Factors.of(nmf, train, train), knn, settings.filter.scorer(train, chosen[1], seed)
+        NMFMember.of(nmf, train, train), knn, settings.filter.scorer(train, chosen[1], seed)
     )
 
 

@@ -41,7 +41,7 @@ class Fitted(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class DriftSide:
     """One side's edges, by vertex and then by age. The last vertex is the unknown one.
 
     Attributes
@@ -122,8 +122,8 @@ class Drift:
     """
 
     now: float
-    users: Side
-    items: Side
+    users: DriftSide
+    items: DriftSide
     weights: Array
     trend: Array
 
@@ -134,7 +134,7 @@ class Drift:
         terms = _terms(fitted, values, *fitted.guide_moments(*pairs))
         sides = []
         for at, means in enumerate((fitted.posterior.users.mean, fitted.posterior.items.mean)):
-            side = replace(Side.of(pairs[at], means, age, terms), usual=float(terms[1].mean()))
+            side = replace(DriftSide.of(pairs[at], means, age, terms), usual=float(terms[1].mean()))
             newcomer = _newcomer(fitted, at, pairs, values, age, side.usual)
             sides.append(replace(side, newcomer=newcomer))
         return cls(now, sides[0], sides[1], weights, trend(pairs[1], age, data.n_items + 1))
@@ -143,7 +143,7 @@ class Drift:
         """Return the drift of the users of `seen`."""
         pairs, values, age = _valued(seen, self.now)
         terms = _terms(fitted, values, *fitted.guide_moments(*pairs))
-        users = Side.of(pairs[0], fitted.posterior.users.mean, age, terms)
+        users = DriftSide.of(pairs[0], fitted.posterior.users.mean, age, terms)
         users = replace(users, usual=self.users.usual, newcomer=self.users.newcomer)
         return replace(self, users=users)
 
@@ -172,8 +172,8 @@ class Drift:
     def restore(cls, record: Record, seen: Interactions) -> Self:
         return cls(
             float(record["now"]),
-            Side.restore(record.part("users"), seen.n_users),
-            Side.restore(record.part("items"), seen.n_items),
+            DriftSide.restore(record.part("users"), seen.n_users),
+            DriftSide.restore(record.part("items"), seen.n_items),
             record.array("weights", 2, 2, COVARIATES),
             record.array("trend", seen.n_items + 1),
         )

@@ -14,7 +14,7 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.draws import interval
-from gossamer.models.vbpca.ideal_points import Places
+from gossamer.models.vbpca.ideal_points import PositionDraws
 
 MOST_DIMENSIONS = 4  # room for five groups that all differ from each other
 _COUNTS = range(2, 6)
@@ -107,7 +107,7 @@ def _with_interval(name: str, draws: Array, prefix: str) -> dict[str, Array]:
     return {name: draws.mean(axis=0), f"{prefix}low": low, f"{prefix}high": high}
 
 
-def groups(found: Places, seen: Interactions, count: int | None) -> Groups:
+def groups(found: PositionDraws, seen: Interactions, count: int | None) -> Groups:
     """Group the training users, and say where those of `seen` belong."""
     # In these units, a distance is how far two users' log odds differ on a typical item.
     units = np.sqrt((found.discrimination.mean(axis=0) ** 2).mean(axis=0))

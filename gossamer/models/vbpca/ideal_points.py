@@ -29,7 +29,7 @@ _WARMUP, _FEWEST_DRAWS = 30, 20  # a chain begins at the guide, which is close a
 _EXAMPLE_CODES = {1: "up", 6: "down", 9: "pass"}
 
 
-class Places(NamedTuple):
+class PositionDraws(NamedTuple):
     """Draws from the item response model, in which the training users have mean 0 and sd 1.
 
     Attributes
@@ -61,14 +61,14 @@ def _draws(model: VBPCAScorer, count: int) -> Draws:
     return Draws.of(draws, np.arange(model.sizes[0]), np.arange(model.sizes[1]), *sizes)
 
 
-def places(
+def position_draws(
     train: Interactions,
     seen: Interactions,
     kind: Callable[..., Any],
     cache: ItemCache,
     dimensions: int,
     count: int,
-) -> Places:
+) -> PositionDraws:
     """Sample the model of `train` at up to so many `dimensions`, and place the users of `seen`.
 
     `kind` is the class of VBPCA's settings.
@@ -92,7 +92,7 @@ def places(
         folded = _draws(model.fold(seen, np.zeros(seen.n_items, bool)), count)
         users = (folded.users[..., : model.rank] - center) / sd
     intercept = model.posterior.likelihood.offset + draws.items[..., -1] + factors @ center
-    return Places(users, trained, factors * sd, intercept, train)
+    return PositionDraws(users, trained, factors * sd, intercept, train)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -138,7 +138,7 @@ class IdealPoints:
         return str(self.users.sort_values("position").round(2)._repr_html_())
 
 
-def _signs(found: Places, anchor: Any) -> Array:
+def _signs(found: PositionDraws, anchor: Any) -> Array:
     """Return the sign for each dimension that puts its anchor on the positive side."""
     signs = np.ones(found.trained.shape[2])
     if anchor is None:
@@ -187,7 +187,9 @@ def _item_columns(slopes: Array, intercept: Array) -> dict[str, Array]:
     return dict(zip(names.split(), columns, strict=True))
 
 
-def ideal_points(found: Places, seen: Interactions, dimensions: int, anchor: Any) -> IdealPoints:
+def ideal_points(
+    found: PositionDraws, seen: Interactions, dimensions: int, anchor: Any
+) -> IdealPoints:
     """Sum up the draws for the users of `seen`."""
     if (supported := found.users.shape[2]) < dimensions:
         raise GossamerError(f"The votes support no more than dimensions={supported}.")

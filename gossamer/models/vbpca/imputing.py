@@ -69,7 +69,7 @@ def _drawn(
     places = (np.arange(count) + rng.random()) * source.length // count
     uses = np.bincount(places.astype(int), minlength=source.length)
     likelihood, shift = scorer.posterior.likelihood, scorer.shift(user, item, None)
-    stretch = 1.0 if scorer.bends is None else scorer.bends.stretches[user, item]
+    stretch = 1.0 if scorer.nonlinear is None else scorer.nonlinear.stretches[user, item]
     shift = shift + (1 - stretch) * scorer.moments(user, item)[0]
     for times, draw in zip(uses, source.draws, strict=True):
         for _ in range(times):

@@ -14,7 +14,6 @@ from torch.distributions import constraints
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.inference.draws import Draw
-from gossamer.inference.products import pair_products
 from gossamer.inference.pyro_modules import (
     EdgeModel,
     LocalModule,
@@ -23,6 +22,7 @@ from gossamer.inference.pyro_modules import (
     parameter,
     rows_of,
 )
+from gossamer.inference.torch_products import pair_products
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca.distributions import IndependentNormal
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide, VertexPrior

@@ -7,7 +7,13 @@ import pandas as pd
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.models.vbpca.groups import MOST_DIMENSIONS, Groups, groups
-from gossamer.models.vbpca.ideal_points import DRAWS, IdealPoints, Places, ideal_points, places
+from gossamer.models.vbpca.ideal_points import (
+    DRAWS,
+    IdealPoints,
+    PositionDraws,
+    ideal_points,
+    position_draws,
+)
 from gossamer.models.vbpca.questions import Questions
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving.bayesian import BayesianFit
@@ -28,9 +34,9 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
             )
         return self.scorer.train
 
-    def _places(self, dimensions: int, draws: int) -> Places:
+    def _position_draws(self, dimensions: int, draws: int) -> PositionDraws:
         given = self._train, self.seen, type(self.settings), self.scorer.cache
-        return places(*given, dimensions, draws)
+        return position_draws(*given, dimensions, draws)
 
     def ideal_points(
         self, dimensions: int = 1, anchor: Any = None, *, draws: int = DRAWS
@@ -50,7 +56,7 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
         draws : int
             More make the ends of the intervals steadier.
         """
-        return ideal_points(self._places(dimensions, draws), self.seen, dimensions, anchor)
+        return ideal_points(self._position_draws(dimensions, draws), self.seen, dimensions, anchor)
 
     def groups(self, count: int | None = None, *, draws: int = DRAWS) -> Groups:
         """Divide the users into opinion groups, and find where those agree and differ.
@@ -64,7 +70,7 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
         """
         if count is not None:
             require_count("count", count, least=2)
-        found = self._places(MOST_DIMENSIONS, draws)
+        found = self._position_draws(MOST_DIMENSIONS, draws)
         with serial_blas():
             return groups(found, self.seen, count)
 

@@ -20,14 +20,14 @@ from gossamer.models.likelihoods import LIKELIHOODS, Table
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca import ascent
 from gossamer.models.vbpca.alignment import aligned_draws
-from gossamer.models.vbpca.bends import Bends
 from gossamer.models.vbpca.chain import VBPCAChain
 from gossamer.models.vbpca.drift import Drift
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
 from gossamer.models.vbpca.gaussians import Gaussians
 from gossamer.models.vbpca.gibbs import NewUsers
-from gossamer.models.vbpca.looks import interest, item_degrees
+from gossamer.models.vbpca.interest import interest, item_degrees
+from gossamer.models.vbpca.nonlinear import NonlinearCorrection
 from gossamer.models.vbpca.pca import Principal, coordinate_sds, effective_rank
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
 from gossamer.models.vbpca.sheet import Sheet
@@ -64,7 +64,7 @@ class VBPCAScorer(PosteriorScorer):
     most_rank: int
     drift: Drift | None = None
     sheet: Sheet | None = None
-    bends: Bends | None = None
+    nonlinear: NonlinearCorrection | None = None
 
     names: ClassVar = "factors", "bias", "f"
 
@@ -109,7 +109,7 @@ class VBPCAScorer(PosteriorScorer):
     def of_users(self, rows: Array) -> Self:
         whole = self.posterior
         some = replace(whole, users=whole.users.take(rows), weights=whole.weights[rows])
-        return replace(self, posterior=some, seen=None, drift=None, bends=None)
+        return replace(self, posterior=some, seen=None, drift=None, nonlinear=None)
 
     def fold(
         self,
@@ -129,9 +129,9 @@ class VBPCAScorer(PosteriorScorer):
         edges = observations(seen, self.posterior.likelihood)
         users, weights = ascent.fold_in(edges, features, self.posterior)
         posterior = replace(self.posterior, users=users, weights=weights)
-        bends = self.bends and self.bends.over(posterior, seen)
+        nonlinear = self.nonlinear and self.nonlinear.over(posterior, seen)
         sheet = self.sheet and Sheet(self.sheet.headings)
-        folded = self.folded(seen, hidden, posterior=posterior, sheet=sheet, bends=bends)
+        folded = self.folded(seen, hidden, posterior=posterior, sheet=sheet, nonlinear=nonlinear)
         return replace(folded, drift=self.drift and self.drift.fold(folded, seen))
 
     def edgeless_features(self, users: bool, ids: Ids, table: pd.DataFrame | None) -> Array:
@@ -175,8 +175,8 @@ class VBPCAScorer(PosteriorScorer):
 
     def shift(self, user: Array, item: Array, time: Array | None) -> Array | float:
         """Return what the pairs' f gains beyond the factors and the biases."""
-        if self.bends is not None:
-            return np.asarray(self.bends.shifts[user, item])
+        if self.nonlinear is not None:
+            return np.asarray(self.nonlinear.shifts[user, item])
         return 0.0 if self.drift is None else self.drift.shift(user, item, time)
 
     def score(self, user: Array, item: Array) -> Array:
@@ -206,8 +206,8 @@ class VBPCAScorer(PosteriorScorer):
     def predictive(self, user: Array, item: Array, time: Array | None) -> tuple[Array, ...]:
         """Return the arguments of `Likelihood.predict`."""
         mean, variance = self.moments(user, item)
-        if self.bends is not None:  # they stretch the noise as well
-            squared, table = self.bends.stretches[user, item] ** 2, self.observation.at(item)
+        if self.nonlinear is not None:  # it stretches the noise as well
+            squared, table = self.nonlinear.stretches[user, item] ** 2, self.observation.at(item)
             variance = squared * variance + (squared - 1) / table.item_precisions()
         return mean + self.shift(user, item, time), variance, self._weights[user]
 
@@ -323,7 +323,7 @@ class VBPCAScorer(PosteriorScorer):
             "exposure": self.exposure and self.exposure.saved(),
             "drift": self.drift and self.drift.saved(),
             "sheet": self.sheet and self.sheet.saved(),
-            "bends": self.bends and self.bends.saved(),
+            "nonlinear": self.nonlinear and self.nonlinear.saved(),
             "principal": self.principal.saved(),
         }
 
@@ -350,6 +350,7 @@ class VBPCAScorer(PosteriorScorer):
             most_rank=most_rank,
             drift=record["drift"] and Drift.restore(record.part("drift"), seen),
             sheet=record["sheet"] and Sheet.restore(record.part("sheet")),
-            bends=record["bends"] and Bends.restore(record.part("bends"), seen),
+            nonlinear=record["nonlinear"]
+            and NonlinearCorrection.restore(record.part("nonlinear"), seen),
             **cls.restored_fields(record, seen, rank, again),
         )

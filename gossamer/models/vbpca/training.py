@@ -15,10 +15,10 @@ from gossamer.models.likelihoods import Gaussian, Table
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca import choosing
 from gossamer.models.vbpca.ascent import UserShard, VBPCASolver
-from gossamer.models.vbpca.bends import Bends
 from gossamer.models.vbpca.drift import Drift, learned_weights
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
+from gossamer.models.vbpca.nonlinear import NonlinearCorrection
 from gossamer.models.vbpca.pca import Principal, dense_votes
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
 from gossamer.models.vbpca.reading import is_table
@@ -133,7 +133,7 @@ def train(
     if any(table is not None for table in plan.tables):
         seen, scorer = _with_edgeless(seen, scorer, plan.tables)
     if kind is Table and plan.max_sweeps and not plan.diagonal:
-        scorer = replace(scorer, bends=Bends.of(scorer.posterior, seen, seed))
+        scorer = replace(scorer, nonlinear=NonlinearCorrection.of(scorer.posterior, seen, seed))
     return seen, scorer
 
 

@@ -20,8 +20,8 @@ Predicted = dict[str, Array]
 
 _SUREST = 1e-6  # no vote is predicted with a chance below this
 # A weighted mean is shrunk: by a tenth of a typical sum of weights, and by a whole one.
-_CUSHIONS = np.array([0.1, 1.0], np.float32)[:, None, None]
-_SIDE_WIDTH, _CONTEXT_WIDTH = (2 * len(_CUSHIONS) + 1) * LANES, 10
+_SHRINKAGES = np.array([0.1, 1.0], np.float32)[:, None, None]
+_SIDE_WIDTH, _CONTEXT_WIDTH = (2 * len(_SHRINKAGES) + 1) * LANES, 10
 # The spread depends on how much is known, and not on what the neighbours say.
 _OF_SPREAD = np.repeat(
     [True, *[False, True] * len(SIDES)],
@@ -59,7 +59,7 @@ def _context(level: Array, sd: Array, degrees: Array, scale: Array) -> Array:
 
 def _side_features(sums: Array, typical: Array) -> Array:
     """Return the weighted means of the residuals and the values, and how much weight there is."""
-    sizes = sums[:, None, :1] + _CUSHIONS * typical
+    sizes = sums[:, None, :1] + _SHRINKAGES * typical
     means = (sums[:, None, 1:] / sizes).reshape(len(sums), -1)
     return np.hstack([means, np.log(sizes[:, 0, 0] / typical)])
 

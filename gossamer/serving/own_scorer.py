@@ -23,7 +23,7 @@ from gossamer.inference.sites import draws_of
 from gossamer.io.archive import Tree
 from gossamer.serving.interest import liking
 from gossamer.serving.posterior import PosteriorScorer
-from gossamer.serving.replicates import Replicates, Selection, collected
+from gossamer.serving.replicates import Replicates, Subset, collected
 from gossamer.serving.scorer import ByPairs, Interest, Scorer, all_unless
 from gossamer.serving.storage import saved_edges
 from gossamer.serving.uncertainty import GUIDE_DRAWS, every_draw, stream
@@ -216,7 +216,7 @@ class OwnScorer(Scorer):
         count = GUIDE_DRAWS if self.samples is None else len(self.samples.users)
         return next(islice(self._draws(), int(np.random.default_rng(seed).integers(count)), None))
 
-    def replicates(self, chosen: Selection, count: int, rng: np.random.Generator) -> Replicates:
+    def replicates(self, chosen: Subset, count: int, rng: np.random.Generator) -> Replicates:
         observed = self.own.coding.encode(chosen.values) * chosen.present
         given = tensor(observed).to(self.own.model.edge_value)
 
@@ -233,7 +233,7 @@ class OwnScorer(Scorer):
         sites = dict(self._labelled(name, draws.length, chosen) for name in self.own.new)
         return Replicates(*collected(draws, chosen, of_pairs), observed, sites)
 
-    def _labelled(self, name: str, count: int, chosen: Selection) -> tuple[str, Any]:
+    def _labelled(self, name: str, count: int, chosen: Subset) -> tuple[str, Any]:
         """Return a new site's plain name, and the names of its axes with its selected draws."""
         draws, side, label = self.own.kept[name], self.own.owners[name], name.removeprefix("model.")
         draws = draws[np.arange(count) % len(draws)]

@@ -111,7 +111,7 @@ def _regression(features: Array, errors: Array) -> tuple[Array, float]:
 
 
 @dataclass(frozen=True, eq=False)
-class Bends:
+class NonlinearCorrection:
     """Corrections to the latent values of a table's gaps.
 
     Attributes
