@@ -14,13 +14,17 @@ from gossamer.io import read
 from gossamer.io.formats import is_path
 
 
+def is_matrix(source: Any) -> bool:
+    return isinstance(source, np.ndarray) or sparse.issparse(source)
+
+
 def as_interactions(source: Any, known: Ids | None = None, **options: Any) -> Interactions:
     """Return Interactions as they are, and read a path, a matrix or a frame."""
     if isinstance(source, Interactions):
         return source
     if is_path(source):
         return read(source, known, **options)
-    if isinstance(source, np.ndarray) or sparse.issparse(source):
+    if is_matrix(source):
         return Interactions.from_matrix(source, **options)
     return Interactions.from_frame(source, **options)
 

@@ -16,6 +16,7 @@ from gossamer.arrays import Array, fields_only
 from gossamer.data import Ids, Interactions, Options, Schema
 from gossamer.data.events import as_seconds
 from gossamer.errors import GossamerError, require_choice, require_count
+from gossamer.inference.inputs import is_matrix
 from gossamer.io.archive import write_archive
 from gossamer.io.reader import read_pairs, read_timed_pairs
 from gossamer.serving import lists
@@ -268,8 +269,9 @@ class Fit(Generic[Held_co]):
 
         Parameters
         ----------
-        history : Interactions, frame, list of rows, or path
-            The users' new edges. Those to items that the model does not know are left out.
+        history : Interactions, frame, list of rows, matrix or path
+            The users' new edges. Those to items that the model does not know are left out. The rows
+            of a matrix have no ids, and so are all new users.
         hidden_items : collection of ids, optional
             Items that these users were not offered, so that a missing edge says nothing. Any edges
             to them are left out.
@@ -282,10 +284,11 @@ class Fit(Generic[Held_co]):
             Describes the users, as it did in `fit`.
         """
         hidden = hidden_mask(self.seen, hidden_items)
-        seen = read_history(self.seen, history, hidden, users, replace)
+        fit = self._newcomer if is_matrix(history) else self
+        seen = read_history(fit.seen, history, hidden, users, replace)
         table = read_covariates(user_covariates, "user", seen)
         with serial_blas():
-            return type(self)(self.settings, seen, self._folded(seen, hidden, table))
+            return type(self)(self.settings, seen, fit._folded(seen, hidden, table))
 
     def _folded(self, seen: Interactions, hidden: Array, table: pd.DataFrame | None) -> Held_co:
         """Return the scorer of some users. A model that takes covariates uses their `table`."""

@@ -74,6 +74,19 @@ def test_a_fit_to_a_matrix_reads_rows_of_user_item_and_value_as_edges(model, for
     assert folded.seen.to_frame().to_numpy().tolist() == [["new", 7, 3.5]]
 
 
+@pytest.mark.parametrize("model", [gs.ItemKNN(), gs.Blend()])
+def test_the_rows_of_a_matrix_are_folded_in_as_new_users(model):
+    fit = model.fit(table().to_numpy()[:, :3].astype(float))
+    assert len(fit.fold_in(np.array([[0.5, np.nan, np.nan]])).seen) == 1
+
+
+def test_numbered_rows_do_not_get_the_covariates_of_the_fitted_rows():
+    cells = table()[list("bc")]
+    fit = gs.VBPCA().fit(cells, user_covariates=table()[["a"]].rename_axis("user").reset_index())
+    filled = fit.impute(pd.DataFrame({"b": [0.5, 0.5], "c": np.nan}))
+    assert filled.c[0] == pytest.approx(filled.c[1])
+
+
 def test_lists_and_intervals_of_a_table_are_in_its_own_units():
     cells = table()[list("abc")] + [0, 100, 50]
     fit = gs.VBPCA().fit(cells)

@@ -175,16 +175,16 @@ class VBPCAFit(OpinionsFit):
     def fold_in(self, history: Any, hidden_items: Any = None, **options: Any) -> Self:
         """As for every `Fit`. The `history` may also be rows of a table like the one fitted.
 
-        Rows that are only numbered from 0, as an array's are, are new ones: `replace` is then on.
+        Rows that are only numbered from 0, as an array's are, are new users.
         """
         if (rows := self._rows_of(history)) is None:
             return super().fold_in(history, hidden_items, **options)
         sheet, data = rows
-        if np.array_equal(data.users[sheet.rows], np.arange(data.n_users)):
-            options.setdefault("replace", True)
+        numbered = np.array_equal(data.users[sheet.rows], np.arange(data.n_users))
         if options.get("users") is None:  # a row without any cell is a user too
             options["users"] = data.users
-        folded = super().fold_in(data, hidden_items, **options)
+        fit = self._newcomer if numbered else self
+        folded = super(VBPCAFit, fit).fold_in(data, hidden_items, **options)
         sheet = replace(sheet, rows=folded.users.codes(data.users)[sheet.rows])
         return type(self)(self.settings, folded.seen, folded.scorer.changed(sheet=sheet))
 

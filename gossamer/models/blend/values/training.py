@@ -47,12 +47,9 @@ def _examples(fit: VBPCAFit, held: Interactions) -> Examples:
 
 
 def _held_out(data: Interactions, seed: int) -> list[Array]:
-    """Return the mask of each turn's edges. Passes are never held out.
-
-    A table has no turn: its columns differ in their units, so no error speaks for another.
-    """
+    """Return the mask of each turn's edges. Passes are never held out."""
     valued = data.valued
-    if valued.sum() < _FEWEST_VALUES or is_table(data):
+    if valued.sum() < _FEWEST_VALUES:
         return []
     share = min(_HELD_SHARE, _ENOUGH_EXAMPLES / valued.sum())
     turn = edge_uniforms(data, inner_seed(seed), _HELD_STREAM) // share
@@ -63,6 +60,9 @@ def _held_out(data: Interactions, seed: int) -> list[Array]:
 def _correction(
     vbpca: VBPCA, data: Interactions, seed: int, covariates: dict[str, Any]
 ) -> Correction | None:
+    # A table's columns differ in their units, so no error speaks for another.
+    if vbpca.likelihood == "table" or is_table(data):
+        return None
     found, masks = [], _held_out(data, seed)
     rank = None if vbpca.rank == "auto" else vbpca.rank
     rough = replace(vbpca, rank=rank, tol=max(vbpca.tol, _ROUGH_TOL))
