@@ -4,7 +4,8 @@ from gossamer import metrics
 from gossamer.data.sampling import k_core, sample_items, sample_users, thin
 from gossamer.data.splits import ByTime, LookupHeldout, PerUser, Split
 from gossamer.evaluation.checks import degree_check, heldout_degree_check
-from gossamer.evaluation.comparing import Comparison, compare, comparison, default_models
+from gossamer.evaluation.comparing import compare, comparison, default_models
+from gossamer.evaluation.comparison_result import Comparison
 from gossamer.evaluation.job import Evaluation, evaluate
 from gossamer.evaluation.scoring import Model
 from gossamer.evaluation.sparsity_verdict import sparsity

@@ -20,7 +20,8 @@ from gossamer.estimators import NMFFit, SparseNMF
 from gossamer.evaluation import verdicts
 from gossamer.evaluation.checks import degree_check
 from gossamer.evaluation.checks_result import DegreeCheck
-from gossamer.evaluation.comparing import Comparison, Models, Protocol, comparison, paragraphs
+from gossamer.evaluation.comparing import Models, Protocol, comparison
+from gossamer.evaluation.comparison_result import Comparison, paragraphs
 from gossamer.inference.inputs import as_interactions
 from gossamer.io import write_table
 from gossamer.io.atomic import make_folder, write_bytes

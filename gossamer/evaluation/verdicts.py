@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gossamer.evaluation.comparing import Comparison
+from gossamer.evaluation.comparison_result import Comparison
 from gossamer.metrics import METRICS
 
 QUESTIONS = {

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gossamer.evaluation.comparing import Comparison
+from gossamer.evaluation.comparison_result import Comparison
 from gossamer.metrics import METRICS
 from gossamer.report.figures import COLOURS, OBSERVED, literal, new_figure
 

@@ -10,10 +10,11 @@ import numpy as np
 from gossamer.arrays import Array
 from gossamer.data import Interactions, periods
 from gossamer.data.events import as_seconds, as_text, in_words
-from gossamer.inference.backtest import HALF_LIVES, Recency, last_periods
+from gossamer.inference.backtest import last_periods
 from gossamer.inference.graph import Edges
 from gossamer.inference.inputs import training_data
 from gossamer.inference.ranking import Ranking, together, top_among
+from gossamer.inference.recency import HALF_LIVES, Recency
 from gossamer.inference.validation import LIST_LENGTH
 from gossamer.io.archive import Record, Tree
 from gossamer.models.baselines.scorer import ItemScorer

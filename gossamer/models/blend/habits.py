@@ -8,8 +8,8 @@ import numpy as np
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.data.events import DAY
-from gossamer.inference.backtest import HALF_LIVES, Recency
 from gossamer.inference.graph import Edges
+from gossamer.inference.recency import HALF_LIVES, Recency
 
 SHORT, MEDIUM, LONG = 1, 3, 4  # the half-lives that serve where there is room for only a few
 USER_TRAITS = 10

@@ -8,9 +8,9 @@ import numpy as np
 
 from gossamer.arrays import Array, fields_only
 from gossamer.data import Interactions
-from gossamer.inference.backtest import HALF_LIVES, Recency
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, together, top_among
+from gossamer.inference.recency import HALF_LIVES, Recency
 from gossamer.io.archive import Record, Tree
 from gossamer.models.blend.habits import LONG, MEDIUM, SHORT, Habits
 from gossamer.models.blend.peers import Peers

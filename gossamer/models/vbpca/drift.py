@@ -16,7 +16,7 @@ from gossamer.arrays import Array, fields_only
 from gossamer.data import Interactions, periods
 from gossamer.data.events import DAY, LATEST
 from gossamer.data.sampling import edge_uniforms
-from gossamer.inference.backtest import trend
+from gossamer.inference.recency import trend
 from gossamer.inference.validation import inner_seed
 from gossamer.io.archive import Record, Tree
 from gossamer.models.vbpca.posterior import VBPCAPosterior
