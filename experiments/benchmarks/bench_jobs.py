@@ -122,7 +122,8 @@ def first_user(split):
 
 def pandas_read(path):
     frame = pd.read_csv(path)
-    return pd.factorize(frame["user"]), pd.factorize(frame["item"])
+    pairs = pd.factorize(frame["user"])[0], pd.factorize(frame["item"])[0]
+    return sparse.csr_array((np.asarray(frame.get("value", np.ones(len(frame))), float), pairs))
 
 
 def saving(name, model, step):
@@ -151,6 +152,7 @@ def command(name, line, cold=False):
     gs.data.write_table(data, paths["DATA"])
     if not line.startswith("fit") and "MODEL" in line:
         (gs.SparseNMF() if data.implicit else gs.VBPCA()).fit(data).save(paths["MODEL"])
+    paths["USER"] = data.users[0]
     words = [paths.get(word, word) for word in line.split()]
 
     def run():
@@ -234,12 +236,12 @@ def against_peers():
 
             job = f"Fold in and recommend, {label}, rank 128, anime"
             yield job, {name: partial(on_fit, "implicit/anime", model, serve)}
-    for name in ("votes/vtaiwan", "votes/epinions"):
+    for name in ("votes/vtaiwan/train", "votes/epinions/train", "implicit/epinions-reviews/all"):
         readers = {"gossamer": gs.read, "pandas": pandas_read}
         yield (
             f"Read, {name}",
             {
-                label: lambda read=read, name=name: partial(read, data_path(f"{name}/train.csv.gz"))
+                label: lambda read=read, name=name: partial(read, data_path(f"{name}.csv.gz"))
                 for label, read in readers.items()
             },
         )
@@ -287,6 +289,48 @@ def features(name):
         "evaluate DATA",
     ):
         yield f"gossamer {line.split()[0]}", partial(command, name, line)
+    yield "gossamer recommend for one user", partial(command, name, "recommend MODEL USER")
+
+
+def further_features():
+    """The jobs that suit one kind of data, each on a set of that kind."""
+    votes, clicks, vbpca = "votes/vtaiwan", "implicit/movietweetings", gs.VBPCA()
+
+    def anew(name, model, work):
+        """Time a fit's first answer, since it keeps its draws."""
+        model.fit(split_of(name).train).save(path := scratch("model.nc"))
+        return lambda: work(gs.load(path))
+
+    def by_time(path, **options):
+        return partial(gs.Blend().fit, gs.read(data_path(f"timed/{path}/train.csv.gz"), **options))
+
+    def impute():
+        table = split_of(votes).train.to_frame().pivot(index="user", columns="item").droplevel(0, 1)
+        return lambda: vbpca.fit(gs.Interactions.from_frame(table, layout="wide")).impute()
+
+    on_votes = {
+        "Gibbs draws": lambda fit: fit.gibbs(),
+        "ideal points": lambda fit: fit.ideal_points(),
+        "opinion groups": lambda fit: fit.groups(),
+        "next questions": lambda fit: fit.ask_next(),
+    }
+    for label, work in on_votes.items():
+        yield f"{label}, {votes}", partial(anew, votes, vbpca, work)
+    yield f"fit and fill in a table, {votes}", impute
+    stars = "ratings/movielens-small"
+    yield f"ordinal fit, {stars}", partial(on_data, stars, gs.VBPCA(likelihood="ordinal").fit)
+    for model in (gs.GraphFilter(), gs.Blend()):
+        label = type(model).__name__
+        yield f"{label} fit, {clicks}", partial(on_data, clicks, model.fit)
+        yield (
+            f"{label} top 10 for all, {clicks}",
+            partial(anew, clicks, model, lambda fit: fit.recommend()),
+        )
+    yield (
+        "Blend fit with times, timed/movietweetings",
+        partial(by_time, "movietweetings", value=False),
+    )
+    yield "gossamer compile", partial(command, "simulated", "compile", cold=True)
 
 
 def jobs(quick):
@@ -298,6 +342,7 @@ def jobs(quick):
         ["simulated"] if quick else ["votes/vtaiwan", "votes/epinions", "implicit/movietweetings"]
     ):
         table |= {f"{label}, {name}": {"gossamer": job} for label, job in features(name)}
+    table |= {label: {"gossamer": job} for label, job in ([] if quick else further_features())}
     table["simulate a graph"] = {"gossamer": lambda: gs.simulate.graphex}
     first = partial(command, "simulated", "evaluate DATA")
     table["First run of gossamer evaluate"] = {
