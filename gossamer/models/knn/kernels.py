@@ -14,6 +14,7 @@ from gossamer.inference.kernels.simd import prefetch
 from gossamer.models.knn.selection import BUCKETS, select
 
 _AHEAD, _FOUR = np.uintp(24), np.uintp(4)
+_ROUNDING = 1e-9  # far more than a product and a quotient can disagree by
 _STRETCH = 8  # how much longer each stretch of a voter's edges is, and the first than the list
 
 Graph = tuple[Array, Array, Array]
@@ -73,19 +74,12 @@ def _add_row(queries: Graph, index: Graph, row: int, sums: Array) -> None:
             sums[np.uintp(ends[far])] += value * values[far]
 
 
-@inlined
-def _dot(graph: Graph, row: int, dense: Array) -> float:
-    total = np.float32(0)
-    for edge in range(np.uintp(graph[0][row]), np.uintp(graph[0][row + 1])):
-        total += dense[np.uintp(graph[1][edge])] * graph[2][edge]
-    return total  # type: ignore[return-value]
-
-
 @kernel
 def voted_neighbours(
     queries: Graph,
     common: Graph,
     rare: Graph,
+    owners: Array,
     squares: Array,
     voted: Graph,
     rows: Array,
@@ -103,11 +97,11 @@ def voted_neighbours(
     values of `voted` are the numbers by which its edges are reported.
 
     The first len(sums) candidates are common, and all their products with a row are added up
-    through the index `common`. The others are many, and a voter has few of them. So each is
-    multiplied when it is met, with the row spread out in `query`. So that they are read in order,
-    `rare` holds their edges again for each edge of `voted`.
+    through the index `common`. The others are many, and a voter has few of them. So `rare` lists
+    for each voter the edges of their rare candidates, and `owners` those candidates' places in the
+    voter's row. They are multiplied for each pair, with the row spread out in `query`.
     """
-    _, _, keys, edges, work = scratch
+    rare_sums, _, keys, edges, work = scratch
     starts, ends, numbers = voted
     k = best.shape[1]
     for pair in range(len(rows)):
@@ -118,7 +112,10 @@ def voted_neighbours(
             _add_row(queries, common, row, sums)
             for edge in range(queries[0][row], queries[0][row + 1]):
                 query[queries[1][edge]] = queries[2][edge]
-        low, stop, itself = starts[voters[pair]], starts[voters[pair] + 1], selves[pair]
+        voter, itself = voters[pair], selves[pair]
+        for far in range(np.uintp(rare[0][voter]), np.uintp(rare[0][voter + 1])):
+            rare_sums[np.uintp(owners[far])] += query[np.uintp(rare[1][far])] * rare[2][far]
+        low, stop, first = starts[voter], starts[voter + 1], np.uintp(starts[voter])
         bar, bar_edge, found, length = -np.inf, 0, 0, _STRETCH * k
         while low < stop:  # each stretch of edges raises the bar for the next, longer one
             for at in range(np.uintp(low), np.uintp(min(low + length, stop))):
@@ -126,8 +123,10 @@ def voted_neighbours(
                 if candidate < len(sums):
                     dot = np.float64(sums[np.uintp(candidate)])
                 else:
-                    dot = np.float64(_dot(rare, at, query))
+                    dot, rare_sums[at - first] = np.float64(rare_sums[at - first]), 0.0
                 square = squares[np.uintp(candidate * (dot != 0))]  # no cache miss for the zeros
+                if dot * abs(dot) < (bar - _ROUNDING * abs(bar)) * square:
+                    continue  # as nearly all do, without a division
                 key = dot * abs(dot) / square
                 better = (key > bar) | ((key == bar) & (numbers[at] < bar_edge))
                 if better & (candidate != itself):

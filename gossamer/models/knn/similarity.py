@@ -16,7 +16,7 @@ from gossamer.threads import each, spans
 
 _BLOCK_WORK = 2**20
 # The product with a candidate of so few edges is quicker to take when it is wanted than in advance.
-_RARE_DEGREE = 16
+_RARE_DEGREE = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,13 +181,7 @@ class Cosine:
         selves = places[rows] if same else np.full_like(rows, -1)
         asked, voter = np.unique(voters, return_inverse=True)
         own = _renumbered(voted, asked, places)
-        graphs = (
-            self._product.queries.arrays,
-            common.arrays,
-            Edges.of(rare[own[1]]).arrays,
-            squares,
-            own,
-        )
+        graphs = self._product.queries.arrays, common.arrays, *_joined(own, rare), squares, own
         norms = self._norms
 
         def block(whole: slice, scratch: kernels.Scratch) -> None:
@@ -217,3 +211,16 @@ def _renumbered(voted: Edges, rows: Array, places: Array) -> kernels.Graph:
     matrix = sparse.csr_array(parts, (len(rows), len(places)))
     matrix.sort_indices()
     return starts, matrix.indices, matrix.data
+
+
+def _joined(voted: kernels.Graph, rare: sparse.csr_array) -> tuple[kernels.Graph, Array]:
+    """Join the `rare` rows of each voter's ends into one, and give each entry its end's place."""
+    starts, ends, _ = voted
+    rows, places = rare[ends], np.arange(len(ends), dtype=np.int32)
+    places -= np.repeat(starts[:-1].astype(np.int32), np.diff(starts))
+    graph = (
+        rows.indptr[starts].astype(np.int64),
+        rows.indices.astype(np.int32, copy=False),
+        rows.data,
+    )
+    return graph, np.repeat(places, np.diff(rows.indptr))

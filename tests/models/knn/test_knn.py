@@ -56,6 +56,14 @@ def test_predictions_equal_brute_force(seed, kind, alpha, by_user):
         np.testing.assert_allclose(found[f"mean_{k}"], expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("k", [1, 4])
+def test_long_histories_of_common_and_rare_items_equal_brute_force(k):
+    table = table_of(k, [-1.0, 1.0], np.linspace(0.02, 0.9, 200), (20, 200))
+    pairs = all_pairs(table)[::13]
+    found = gs.ItemKNN(k=k).fit(gs.Interactions.from_matrix(table, kind="votes")).predict(pairs)
+    np.testing.assert_allclose(found["mean"], [equation_2(table, *p, k) for p in pairs], atol=1e-9)
+
+
 @given(seeds, st.sampled_from([0, 1]), st.sampled_from([0.1, 0.6]), st.booleans())
 def test_implicit_scores_equal_brute_force(seed, damping, density, by_user):
     met = np.nan_to_num(table_of(seed, [1.0], density, (14, 20)))
