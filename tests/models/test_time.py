@@ -100,13 +100,14 @@ def test_a_timed_blend_saves_folds_in_and_explains(shop_fit, tmp_path):
     assert loaded.fold_in(last).predict(last).score[0] > loaded.predict(last).score[0]
 
 
-def test_a_refit_keeps_what_was_learned_until_the_log_has_grown(shop_fit):
+def test_a_refit_keeps_what_was_learned_for_one_period(shop_fit):
     log = shop(days=200, rows=16_000)
     later = QUICK.fit(before(log, 155), start=shop_fit)
     assert later.scorer.combination is shop_fit.scorer.combination
     assert later.summary()["as_of"] > shop_fit.summary()["as_of"]
-    early = QUICK.fit(before(log, 50))
-    assert QUICK.fit(log, start=early).scorer.combination is not early.scorer.combination
+    assert (
+        QUICK.fit(before(log, 170), start=later).scorer.combination is not later.scorer.combination
+    )
 
 
 def test_the_baselines_count_faded_visits():

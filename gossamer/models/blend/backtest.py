@@ -43,13 +43,13 @@ def backtested(
     if not (repeats or combination):
         return None
     now = Timeline.of(data, periods.span(data)[1], ahead, repeats)
+    if not examples:
+        traits, active = [now.habits.user_traits], [now.habits.users["idle"] <= 1]
     scorer = BlendScorer(
         members=replace(members, time=now),
         combination=combination or Combination.of_time(now.visits_per_user),
         hidden=np.zeros(data.n_items, bool),
-        outlook=Outlook.of(
-            traits or [now.habits.user_traits], active or [now.habits.users["idle"] <= 1], seed
-        ),
+        outlook=Outlook.of(now.now, traits, active, seed),
     )
     if not examples:
         return scorer

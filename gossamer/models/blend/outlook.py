@@ -1,7 +1,7 @@
 """From a blend's odds, which assume that the user comes back, to the chance within any period."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -24,23 +24,26 @@ class Outlook:
 
     Attributes
     ----------
+    learned_at : float
+        The end of the log from which the blend learned, in seconds since 1970.
     activity : Network
         The log odds that a user has any event in the next period, from `Habits.user_traits`.
     lengths, hazards : ndarray
         Over a length, in periods, a pair's cumulative hazard is this many times that of one period.
     """
 
+    learned_at: float
     activity: Network
     lengths: Array
     hazards: Array
 
     @classmethod
-    def of(cls, traits: Sequence[Array], active: Sequence[Array], seed: int) -> Self:
+    def of(cls, now: float, traits: Sequence[Array], active: Sequence[Array], seed: int) -> Self:
         """Learn from the users of some periods. The hazard is constant until it is `measured`."""
         signals = np.hstack(traits)
         scales = np.maximum(signals.mean(axis=1), 1e-3) / 10
         fitted = network.train(signals, scales, np.concatenate(active), _EFFORT, seed)
-        return cls(fitted, np.ones(1), np.ones(1))
+        return cls(now, fitted, np.ones(1), np.ones(1))
 
     def measured(self, chances: Array, waits: Array, lengths: Array) -> Self:
         """Fit the hazards to pairs with these `chances` in one period, first met after `waits`."""
@@ -51,7 +54,7 @@ class Outlook:
             return float(np.interp(hits, expected + _PRIOR_HITS * _MULTIPLES, _MULTIPLES))
 
         hazards = np.array([multiple(length) for length in lengths]) / multiple(1)
-        return type(self)(self.activity, lengths, hazards)
+        return replace(self, lengths=lengths, hazards=hazards)
 
     def active(self, traits: Array) -> Array:
         return np.asarray(expit(self.activity.log_odds(traits)))
@@ -66,10 +69,11 @@ class Outlook:
         return np.asarray(1 - (1 - chances) ** multiple)
 
     def saved(self) -> Tree:
-        return {"activity": vars(self.activity), "lengths": self.lengths, "hazards": self.hazards}
+        return vars(self) | {"activity": vars(self.activity)}
 
     @classmethod
     def restore(cls, record: Record) -> Self:
         lengths = record.array("lengths", None)
         activity = Network.restore(record.part("activity"), USER_TRAITS)
-        return cls(activity, lengths, record.array("hazards", len(lengths)))
+        hazards = record.array("hazards", len(lengths))
+        return cls(float(record["learned_at"]), activity, lengths, hazards)

@@ -88,7 +88,8 @@ class Blend(Settings):
             no edges become part of the fit, so that a new item can be listed.
         start : fit, optional
             An earlier fit to part of the data, from which the sparse NMF or VBPCA goes on. What a
-            blend learned is kept as well, until the edges have grown by half since then.
+            blend learned is kept as well, until the edges have grown by half since then, or
+            a log has gone on for a whole `horizon`.
         checkpoint : optional
             It serves the sparse NMF or VBPCA; see `SparseNMF.fit`.
         """
