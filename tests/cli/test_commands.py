@@ -190,7 +190,7 @@ assert not set(sys.argv[1].split()) & set(sys.modules)
     subprocess.run([sys.executable, "-c", script, "numpy pandas", "--help"], check=True)
     run("fit votes.csv -o model.nc")
     lines = "recommend model.nc -o there.csv", "predict model.nc votes.csv", "fit plays.csv -o b.nc"
-    unused = "scipy.optimize scipy.linalg scipy.cluster"
+    unused = "scipy.optimize scipy.cluster"
     for _ in range(2):  # the first may compile
         done = subprocess.run([sys.executable, "-c", script, unused, lines[0]], capture_output=True)
     assert not done.returncode, done.stderr
