@@ -25,7 +25,7 @@ from gossamer.io.records import QUOTED, Row, lines_of, quotes_are_optional, reco
 from gossamer.threads import each, spans
 
 _MOST_COLUMNS = 5_000
-_LEAST_BLOCK = 1 << 17
+_LEAST_BLOCK, _MOST_BLOCK = 1 << 17, 1 << 22
 _BATCH_CELLS = 1 << 20
 _LIST_MARKS = re.compile(r"[\s,;|\[\]'\"]+")
 _COMMENT_BELOW = re.compile(rb"\n[ \t]*[#%][ #%\r\n]")
@@ -90,13 +90,11 @@ def _parse_plain(text: Content, dialect: Dialect, wanted: Sequence[int]) -> list
         body, sep = pa.py_buffer(text[start:].replace(sep.encode(), _STAND_IN.encode())), _STAND_IN
     names, kept = list(map(str, range(dialect.width))), list(map(str, wanted))
     # Small blocks share out evenly among threads, but a line must fit in one.
-    block = (
-        4 * HEAD_SIZE if dialect.layout == "wide" else min(_LEAST_BLOCK + len(body) // 4, HEAD_SIZE)
-    )
+    block = _MOST_BLOCK if dialect.layout == "wide" else _LEAST_BLOCK + len(body) // 8
     try:
         columns: list[pa.ChunkedArray] = arrow_csv.read_csv(
             pa.BufferReader(body),
-            arrow_csv.ReadOptions(column_names=names, block_size=block),
+            arrow_csv.ReadOptions(column_names=names, block_size=min(block, _MOST_BLOCK)),
             arrow_csv.ParseOptions(
                 delimiter=sep, quote_char=quoting and '"', ignore_empty_lines=False
             ),
