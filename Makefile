@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-LOWEST_TESTS := $(wildcard tests/data tests/io tests/cli) tests/test_progress.py \
+LOWEST_TESTS := $(wildcard tests/data tests/io tests/cli) tests/test_progress.py tests/test_deployment.py \
 	tests/report/test_page.py $(patsubst %,tests/serving/test_%.py,contract datatree storage)
 
 .PHONY: demo test test-lowest lint docs bench bench-lists
