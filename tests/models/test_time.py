@@ -144,7 +144,7 @@ def moods(kind, rows=20_000, seed=0):
 @pytest.mark.parametrize("kind", ["ratings", "votes"])
 def test_drifting_biases_predict_better_within_the_log_and_after_it(kind):
     log = moods(kind)
-    later, hidden = log.time > log.time.max() - pd.Timedelta("14d"), log.index % 10 == 0
+    later, hidden = log.time > log.time.max() - pd.Timedelta(days=14), log.index % 10 == 0
     train = gs.Interactions.from_frame(log[~later & ~hidden], kind=kind)
     timed, static = (gs.VBPCA(rank=2, time=time).fit(train) for time in (True, False))
     for test in (log[later], log[~later & hidden]):
