@@ -157,9 +157,14 @@ class Interactions:
     def edge_positions(self, user: Array, item: Array) -> Array:
         """Return where each coded pair is among the edges, or -1. A code of -1 has no edge."""
         wanted = user.astype(np.int64) * self.n_items + item
-        edges = np.append(self.user_codes.astype(np.int64) * self.n_items + self.item_codes, -1)
+        edges = self._edge_keys
         found = np.searchsorted(edges[:-1], wanted)
         return np.where((edges[found] == wanted) & (item >= 0) & (user >= 0), found, -1)
+
+    @cached_property
+    def _edge_keys(self) -> Array:
+        """A rising number for each edge, and last -1 for a pair that sorts after them all."""
+        return np.append(self.user_codes.astype(np.int64) * self.n_items + self.item_codes, -1)
 
     @cached_property
     def event_edges(self) -> Array:
