@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -151,7 +150,7 @@ def _learned(
 ) -> BlendScorer:
     if data.events is not None:
         first, last = periods.span(data)
-        ahead = as_seconds(horizon or timedelta(seconds=periods.usual_horizon(last - first) or 1))
+        ahead = as_seconds(horizon) if horizon else periods.usual_horizon(last - first) or 1.0
         if scorer := backtested(members, refitted, ahead, seed):
             return replace(scorer, learned_on=len(data))
     examples = pooled(_examples(members, data, refitted, seed))

@@ -11,8 +11,7 @@ from gossamer.arrays import Array
 from gossamer.inference.graph import Edges, cut
 from gossamer.inference.ranking import Ranking
 from gossamer.models.knn import kernels
-from gossamer.progress import task
-from gossamer.threads import each, spans
+from gossamer.threads import each_shown, spans
 
 _BLOCK_WORK = 2**20
 # The product with a candidate of so few edges is quicker to take when it is wanted than in advance.
@@ -46,11 +45,7 @@ class Product:
         def with_scratch(part: slice) -> None:
             block(part, kernels.scratch_for(size))
 
-        groups = spans(len(parts), 32)
-        with task("neighbours", len(groups)) as advance:
-            for group in groups:
-                each(with_scratch, parts[group])
-                advance()
+        each_shown("neighbours", with_scratch, parts)
 
     def top(self, rows: Array, squares: Array, excluded: Edges, n: int) -> Ranking:
         """Rank the positive entries of `rows`, each over the root of its column's `squares`.
