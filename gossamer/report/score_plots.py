@@ -45,7 +45,9 @@ def plot_scores_by_period(comparison: Comparison) -> "Figure":
         panel.plot(cutoffs, scores, "o-", color=colour, label=literal(name, 20))
     panel.set(xlabel="cutoff", ylabel=_AXES.get(comparison.metric, f"NDCG@{comparison.n}"))
     panel.margins(x=0.15)
-    figure.legend(frameon=False, fontsize="small", loc="outside upper center", ncols=3)
+    panel.legend(
+        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize="small"
+    )
     return figure
 
 
