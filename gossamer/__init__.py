@@ -25,7 +25,7 @@ _HOMES = {
     "concat": "data.concat",
     "Checkpoint": "inference.checkpoint",
     "write_recommendations": "serving.bulk",
-    "connect": "inference.cluster",
+    "connect": "inference.cluster.workers",
     "ConvergenceWarning": "errors",
     "GossamerError": "errors",
     "set_threads": "threads",

@@ -19,7 +19,7 @@ from gossamer.models.nmf.fit import NMFFit
 from gossamer.models.nmf.settings import SparseNMF
 from gossamer.models.vbpca.fit import VBPCAFit
 from gossamer.models.vbpca.settings import VBPCA
-from gossamer.serving.bayesian import BayesianFit
+from gossamer.serving.bayesian.fit import BayesianFit
 from gossamer.serving.fit import Fit
 from gossamer.serving.format_1 import migrated
 from gossamer.serving.settings import Settings
@@ -124,7 +124,7 @@ def load(path: FilePath, model: Any = None) -> Any:
                 f"{path} holds a fit of your own Pyro model {own['class']}, but none of its code. "
                 f"Open it in Python with gossamer.load(path, model={own['class']})."
             )
-        from gossamer.serving.refining import restored
+        from gossamer.serving.bayesian.refining import restored
 
         fit = restore(record)
         training = restore(Record(own["training"])) if own["training"] else fit

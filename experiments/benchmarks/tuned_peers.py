@@ -18,7 +18,7 @@ import gossamer as gs
 from experiments.extensions.own_model import over_items, ranked
 from experiments.harness import Experiment, fixed_split
 from gossamer.evaluation.scoring import score_lists
-from gossamer.inference.validation import climb, inner_seed
+from gossamer.inference.validation import coordinate_search, inner_seed
 
 SETS = "movietweetings", "anime", "citeulike-a", "gowalla"
 # irspack's class, the settings that stay, and a ladder for each of the others.
@@ -106,7 +106,7 @@ def tuned(run, name, split, peer):
         trials.append(run.step([name, peer, "trial", settings], work))
         return trials[-1]["ndcg"]
 
-    best = climb(
+    best = coordinate_search(
         validated, ladders, {key: steps[len(steps) // 2] for key, steps in ladders.items()}
     )
     work = partial(scored, Irspack(kind, fixed | best), split, run.seed)

@@ -24,7 +24,7 @@ from experiments.papers.klapuri_steps import (
     STEPS,
     run_step,
 )
-from gossamer.inference.cluster import connect, on_worker, workers_of
+from gossamer.inference.cluster.workers import connect, on_worker, workers_of
 from gossamer.report.figures import COLOURS, OBSERVED, new_figure
 
 RANKS = {"small": 14, "big": 4}

@@ -10,7 +10,7 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.estimators import VBPCAFit
-from gossamer.serving.replicates import Subset
+from gossamer.serving.bayesian.replicates import Subset
 from gossamer.threads import serial_blas
 
 if TYPE_CHECKING:

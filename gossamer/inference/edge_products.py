@@ -11,12 +11,12 @@ from gossamer.inference.kernels.simd import padded_zeros
 from gossamer.threads import each
 
 
-def across(edges: Edges, own: Array, other: Array) -> Array:
+def edge_dots(edges: Edges, own: Array, other: Array) -> Array:
     """Return the dot product across each edge."""
     return _by_blocks(row_dots, edges, own, other, np.empty(len(edges.ends), np.float32))
 
 
-def times(edges: Edges, other: Array, weights: Array | None = None) -> Array:
+def edge_sums(edges: Edges, other: Array, weights: Array | None = None) -> Array:
     """Multiply the sparse matrix of the edges' values, or of other `weights`, by `other`."""
     weights = edges.values if weights is None else weights
     return _by_blocks(row_sums, edges, weights, other, padded_zeros(edges.rows, other.shape[1]))

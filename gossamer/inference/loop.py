@@ -46,7 +46,7 @@ class Trace:
         return cls(record.array("bounds", None), record["sweeps"], record["converged"])
 
 
-def levelled(bounds: list[float], least_gain: float) -> bool:
+def has_levelled_off(bounds: list[float], least_gain: float) -> bool:
     """Return whether the last three sweeps moved the bound by under `least_gain` on average."""
     return len(bounds) > 3 and bool(np.abs(np.diff(bounds[-4:])).mean() < least_gain)
 

@@ -63,7 +63,7 @@ def top_among(
     return result
 
 
-def together(rows: sparse.csr_array, lists: Sequence[Ranking], items: Array | None) -> Edges:
+def union(rows: sparse.csr_array, lists: Sequence[Ranking], items: Array | None) -> Edges:
     """Return each row's entries and its listed codes, once each, and only those among `items`."""
     codes = np.hstack([ranking.codes for ranking in lists])
     starts = np.append(0, np.cumsum((codes >= 0).sum(axis=1)))

@@ -67,7 +67,7 @@ class Source:
         share = most_edges / len(self.data)
         if self.client is None:
             return work(Validation.of(sampled(self.data, share, seed), seed))
-        from gossamer.inference.cluster import on_worker
+        from gossamer.inference.cluster.workers import on_worker
 
         samples = self.client.map(sampled, self.futures, share=share, seed=seed)
         job = self.client.submit(on_worker, os.getpid(), _validate, work, seed, *samples)
@@ -103,7 +103,7 @@ class Placement:
             return self._train(
                 train, Source.local(training_data(data, seed, **how)), seed, identity
             )
-        from gossamer.inference.cluster import WorkerLostError
+        from gossamer.inference.cluster.actors import WorkerLostError
 
         require_count("seed", seed, least=0)
         for _ in range(_ATTEMPTS):
@@ -130,8 +130,9 @@ class Placement:
 
     @contextmanager
     def _remote(self, table: Any) -> Iterator[Source]:
-        from gossamer.inference.cluster import Actors, distributed, workers_of
-        from gossamer.inference.sharded import shard
+        from gossamer.inference.cluster.actors import Actors
+        from gossamer.inference.cluster.data import shard
+        from gossamer.inference.cluster.workers import distributed, workers_of
 
         if not isinstance(self.client, distributed().Client):
             raise GossamerError("client must be a dask.distributed.Client.")

@@ -98,7 +98,7 @@ class Validation:
             return self.ndcg(self.hits(lists.codes))
 
         with task(label) as advance:
-            return climb(score, ladders, start)
+            return coordinate_search(score, ladders, start)
 
 
 def folds(data: Interactions, seed: int) -> Iterator[tuple[Interactions, list[Validation]]]:
@@ -138,7 +138,7 @@ def _hiding(hidden: Array, others: Interactions, train: Interactions) -> Validat
     return Validation(train, lookup, heldout, hidden)
 
 
-def climb(
+def coordinate_search(
     score: Callable[..., float], ladders: Mapping[str, Sequence[Any]], start: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Step along each setting's ladder of values while `score(**settings)` rises."""

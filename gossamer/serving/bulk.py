@@ -11,7 +11,7 @@ from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.io import write_table
 from gossamer.io.atomic import make_folder
-from gossamer.serving.bayesian import BayesianFit
+from gossamer.serving.bayesian.fit import BayesianFit
 
 
 def _write(fit: Any, part: Interactions, n: int, path: Path) -> int:
@@ -21,7 +21,7 @@ def _write(fit: Any, part: Interactions, n: int, path: Path) -> int:
 
 
 def _users(part: Interactions) -> Any:
-    from gossamer.inference.sharded import fingerprint
+    from gossamer.inference.cluster.data import fingerprint
 
     return part.users, fingerprint(part)
 
@@ -45,8 +45,8 @@ def write_recommendations(
     int
         The number of rows.
     """
-    from gossamer.inference.cluster import on_worker, workers_of
-    from gossamer.inference.sharded import ShardedInteractions
+    from gossamer.inference.cluster.data import ShardedInteractions
+    from gossamer.inference.cluster.workers import on_worker, workers_of
 
     require_count("n", n)
     if not isinstance(fit.seen, ShardedInteractions):

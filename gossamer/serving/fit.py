@@ -39,7 +39,7 @@ Order = Literal["interest", "value"]
 SHRINKAGE = 10.0  # users; `experiments.benchmarks.serving` compares others on validation splits
 
 
-def held(path: str) -> Any:
+def from_scorer(path: str) -> Any:
     """Return a property of a fit that shows an attribute of its scorer."""
     return property(attrgetter(f"scorer.{path}"))
 

@@ -16,7 +16,7 @@ from pandas.testing import assert_frame_equal
 
 import gossamer as gs
 from gossamer.cli import main
-from gossamer.inference.sharded import shard
+from gossamer.inference.cluster.data import shard
 from gossamer.models.nmf.ascent import NMFSolver
 from gossamer.models.vbpca.ascent import VBPCASolver
 from tests.builders import clustered

@@ -15,7 +15,7 @@ from pyro.infer import SVI, Predictive, Trace_ELBO, TraceMeanField_ELBO
 from scipy import integrate, stats
 
 import gossamer as gs
-from gossamer.inference import torch_products
+from gossamer.inference.pyro import products
 from gossamer.models.vbpca.distributions import IndependentNormal, ShearedNormal
 
 USERS, ITEMS = 24, 16
@@ -217,7 +217,7 @@ def test_a_plain_fit_and_its_data_tree_load_no_torch():
 
 
 def test_a_sheared_normal_is_torchs_multivariate_normal(monkeypatch):
-    monkeypatch.setattr(torch_products, "_LEAST_NUMBERS", 0)
+    monkeypatch.setattr(products, "_LEAST_NUMBERS", 0)
     loc, scale, shear = parts = (torch.rand(3, 5, 3, dtype=torch.float64) + 0.3).requires_grad_()
     root = torch.eye(3).repeat(5, 1, 1).double()
     root[:, [1, 2, 2], [0, 0, 1]] = shear
@@ -235,13 +235,13 @@ def test_a_sheared_normal_is_torchs_multivariate_normal(monkeypatch):
 
 
 def test_compiled_products_have_the_values_and_derivatives_of_gathered_rows(monkeypatch):
-    monkeypatch.setattr(torch_products, "_LEAST_NUMBERS", 0)
+    monkeypatch.setattr(products, "_LEAST_NUMBERS", 0)
     torch.manual_seed(0)
     left, right = (torch.randn(n, 3, dtype=torch.float64, requires_grad=True) for n in (6, 4))
     rows, columns = torch.randint(6, [15]), torch.randint(4, [15])
 
     def across(left, right):
-        return torch_products.pair_products(left, rows, right, columns)
+        return products.pair_products(left, rows, right, columns)
 
     torch.testing.assert_close(across(left, right), (left[rows] * right[columns]).sum(-1))
     assert torch.autograd.gradcheck(across, (left, right))

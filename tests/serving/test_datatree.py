@@ -14,7 +14,7 @@ import xarray as xr
 from scipy import stats
 
 import gossamer as gs
-from gossamer.serving import datatree
+from gossamer.serving.bayesian import datatree
 
 KINDS = ["ratings", "votes", "counts", "binary"]
 

@@ -12,7 +12,7 @@ import torch
 import gossamer as gs
 from gossamer.inference.draws import Draws
 from gossamer.inference.graph import Edges
-from gossamer.inference.svi import window_of_batches
+from gossamer.inference.pyro.svi import window_of_batches
 from gossamer.models.nmf.alignment import aligned_draws as nmf_summary
 from gossamer.models.vbpca.alignment import aligned_draws as vbpca_summary
 

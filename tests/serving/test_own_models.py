@@ -14,7 +14,7 @@ from pyro.infer.autoguide import AutoNormal, init_to_value
 from scipy import stats
 
 import gossamer as gs
-from gossamer.inference import svi
+from gossamer.inference.pyro import svi
 from tests.builders import interactions
 
 pytestmark = pytest.mark.filterwarnings("ignore::gossamer.errors.ConvergenceWarning")

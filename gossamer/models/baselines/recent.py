@@ -13,7 +13,7 @@ from gossamer.data.events import as_seconds, as_text, in_words
 from gossamer.inference.backtest import last_periods
 from gossamer.inference.graph import Edges
 from gossamer.inference.inputs import training_data
-from gossamer.inference.ranking import Ranking, together, top_among
+from gossamer.inference.ranking import Ranking, top_among, union
 from gossamer.inference.recency import HALF_LIVES, Recency
 from gossamer.inference.validation import LIST_LENGTH
 from gossamer.io.archive import Record, Tree
@@ -61,7 +61,7 @@ class RecentScorer(Scorer):
         popular = self.trend.top(user, items, seen, n)
         if not self.own:
             return popular
-        offered = together(self.seen.matrix[user], [popular], items)
+        offered = union(self.seen.matrix[user], [popular], items)
         return top_among(self.score, user, offered, seen, n)
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:

@@ -13,7 +13,7 @@ from gossamer.models.blend.scorer import BlendScorer
 from gossamer.models.graph_filter.settings import FilterFit
 from gossamer.models.knn.fit import NeighbourFit, reasons_table
 from gossamer.models.nmf.fit import NMFFit
-from gossamer.serving.fit import Fit, held
+from gossamer.serving.fit import Fit, from_scorer
 
 
 class BlendFit(Fit[BlendScorer]):
@@ -29,8 +29,8 @@ class BlendFit(Fit[BlendScorer]):
         The signals that the blend kept, such as "knn.score".
     """
 
-    signals = held("combination.signals")
-    converged = held("members.nmf.fitted.converged")
+    signals = from_scorer("combination.signals")
+    converged = from_scorer("members.nmf.fitted.converged")
 
     @property
     def nmf(self) -> NMFFit:

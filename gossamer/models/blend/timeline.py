@@ -9,7 +9,7 @@ import numpy as np
 from gossamer.arrays import Array, fields_only
 from gossamer.data import Interactions
 from gossamer.inference.graph import Edges
-from gossamer.inference.ranking import Ranking, together, top_among
+from gossamer.inference.ranking import Ranking, top_among, union
 from gossamer.inference.recency import HALF_LIVES, Recency
 from gossamer.io.archive import Record, Tree
 from gossamer.models.blend.habits import LONG, MEDIUM, SHORT, Habits
@@ -130,7 +130,7 @@ class Timeline:
             self.cache.once("trend", by_trend).top(np.zeros_like(user), items, seen, n),
             self._products[1].top(user, squares, seen, n),
         ]
-        offered = together(self.seen.matrix[user], lists, items)
+        offered = union(self.seen.matrix[user], lists, items)
         return top_among(self.score, user, offered, seen, n)
 
     def saved(self) -> Tree:

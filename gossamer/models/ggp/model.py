@@ -12,7 +12,7 @@ from torch.distributions import constraints, register_kl
 from torch.distributions.utils import broadcast_all
 
 from gossamer.arrays import Array
-from gossamer.inference.pyro_modules import LocalModule
+from gossamer.inference.pyro.modules import LocalModule
 from gossamer.models.ggp.process import GGP
 
 

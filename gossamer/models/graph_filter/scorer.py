@@ -8,7 +8,7 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
-from gossamer.inference.edge_products import times
+from gossamer.inference.edge_products import edge_sums
 from gossamer.inference.graph import BLOCK_NUMBERS, Edges
 from gossamer.inference.kernels.ranking import top_of_rows
 from gossamer.inference.kernels.simd import LANES, padded, padded_zeros
@@ -173,7 +173,7 @@ class FilterScorer(Scorer):
                 some.data * response.slope
             )
             table = (some @ self._vectors * response.gains[0]) @ vectors.T
-            table += times(offered, times(graph, columns))[:, : len(table)].T
+            table += edge_sums(offered, edge_sums(graph, columns))[:, : len(table)].T
             table *= response.item_scales[codes]
             table /= self._norms[user[rows], None].astype(np.float32)
             table[np.diff(some.indptr) == 0] = self._shares[codes]

@@ -11,7 +11,7 @@ from gossamer.inference.validation import Validation
 from gossamer.io.archive import Record
 from gossamer.models.graph_filter.scorer import FilterScorer
 from gossamer.models.graph_filter.spectrum import Spectrum, normalised
-from gossamer.serving.fit import Fit, held
+from gossamer.serving.fit import Fit, from_scorer
 from gossamer.serving.settings import Settings
 from gossamer.serving.storage import restored_training_edges
 from gossamer.threads import serial_blas
@@ -28,8 +28,8 @@ _LADDERS = {
 class FilterFit(Fit[FilterScorer]):
     """A fitted graph filter. `ridge` and `popularity` are the values in use."""
 
-    ridge = held("ridge")
-    popularity = held("popularity")
+    ridge = from_scorer("ridge")
+    popularity = from_scorer("popularity")
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.inference.edge_products import times
+from gossamer.inference.edge_products import edge_sums
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import padded, padded_zeros
 from gossamer.io.archive import Record, Tree
@@ -78,9 +78,9 @@ class Spectrum:
         basis = padded(rng.standard_normal((graph.rows, width), dtype=np.float32))
         with serial_blas(), task("singular vectors", _ITERATIONS) as advance:
             for _ in range(_ITERATIONS):
-                basis = _orthonormal(times(graph, times(graph.flipped, basis)), width)[1]
+                basis = _orthonormal(edge_sums(graph, edge_sums(graph.flipped, basis)), width)[1]
                 advance()
-            values, vectors = _orthonormal(times(graph.flipped, basis), rank)
+            values, vectors = _orthonormal(edge_sums(graph.flipped, basis), rank)
         count = np.count_nonzero(values > _NEGLIGIBLE * values[0])
         vectors = vectors[:, :count]
         step_size = np.maximum(np.abs(vectors).max(axis=1), 1e-30) / np.iinfo(np.int16).max

@@ -6,7 +6,7 @@ import pandas as pd
 
 from gossamer.data import Ids
 from gossamer.models.knn.scorer import NeighbourScorer
-from gossamer.serving.fit import Fit, held
+from gossamer.serving.fit import Fit, from_scorer
 from gossamer.serving.lookup import known_codes
 from gossamer.threads import serial_blas
 
@@ -17,11 +17,11 @@ class NeighbourFit(Fit[NeighbourScorer]):
     `k`, `alpha`, `damping` and, for implicit data, `popularity` are the values in use.
     """
 
-    train = held("train")
-    k = held("k")
-    alpha = held("alpha")
-    damping = held("damping")
-    popularity = held("popularity")
+    train = from_scorer("train")
+    k = from_scorer("k")
+    alpha = from_scorer("alpha")
+    damping = from_scorer("damping")
+    popularity = from_scorer("popularity")
 
     def explain(self, user: Any, item: Any) -> pd.DataFrame:
         """Return the neighbours behind one prediction, nearest first.

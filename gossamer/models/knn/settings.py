@@ -11,7 +11,7 @@ from gossamer.data import Interactions
 from gossamer.data.sampling import edge_uniforms
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.inference.inputs import require_values, training_data
-from gossamer.inference.validation import Validation, climb, inner_seed
+from gossamer.inference.validation import Validation, coordinate_search, inner_seed
 from gossamer.io.archive import Record
 from gossamer.models.knn.fit import NeighbourFit
 from gossamer.models.knn.implicit import ImplicitScorer
@@ -166,4 +166,4 @@ class ItemKNN(Settings):
             return -metrics.rmse(truth, np.concatenate(means))
 
         with task("validating k-NN") as advance:
-            return climb(score, ladders, start)
+            return coordinate_search(score, ladders, start)

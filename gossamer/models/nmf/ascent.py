@@ -10,7 +10,7 @@ from gossamer.arrays import Array
 from gossamer.inference.graph import BLOCK_NUMBERS, Edges
 from gossamer.inference.kernels.edges import TILE
 from gossamer.inference.kernels.simd import aligned, padded, padded_zeros
-from gossamer.inference.loop import Checkpoints, Trace, ascend, levelled
+from gossamer.inference.loop import Checkpoints, Trace, ascend, has_levelled_off
 from gossamer.inference.shards import Shards
 from gossamer.io.archive import Record, Tree
 from gossamer.models.ggp.process import GGP
@@ -216,7 +216,10 @@ class NMFSolver:
     def solve(self, max_sweeps: int, tol: float, checkpoints: Checkpoints | None = None) -> Trace:
         """Sweep until the bound gains less than `tol` for each event."""
         return ascend(
-            self, max_sweeps, lambda bounds: levelled(bounds, tol * self.events), checkpoints
+            self,
+            max_sweeps,
+            lambda bounds: has_levelled_off(bounds, tol * self.events),
+            checkpoints,
         )
 
     def item_side(self) -> NMFSide:

@@ -10,8 +10,8 @@ from gossamer.arrays import Array
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.ranking import Ranking
 from gossamer.models.nmf.scorer import NMFScorer
-from gossamer.serving.bayesian import BayesianFit
-from gossamer.serving.fit import held
+from gossamer.serving.bayesian.fit import BayesianFit
+from gossamer.serving.fit import from_scorer
 from gossamer.serving.lists import ranking_table
 from gossamer.serving.lookup import known_codes
 
@@ -32,11 +32,11 @@ class NMFFit(BayesianFit[NMFScorer]):
         For a binary fit, the mean and the mean square of an edge's value.
     """
 
-    posteriors = held("posteriors")
-    traces = held("traces")
-    best_start = held("best_start")
-    binary = held("likelihood.binary")
-    burst = held("likelihood.burst")
+    posteriors = from_scorer("posteriors")
+    traces = from_scorer("traces")
+    best_start = from_scorer("best_start")
+    binary = from_scorer("likelihood.binary")
+    burst = from_scorer("likelihood.burst")
 
     def _model(self, kind: Any) -> Any:
         from gossamer.models.nmf.model import NMFModel

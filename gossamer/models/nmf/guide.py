@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.distributions import constraints
 
 from gossamer.arrays import Array
-from gossamer.inference.pyro_modules import (
+from gossamer.inference.pyro.modules import (
     Guide,
     LocalModule,
     Pairs,

@@ -12,8 +12,8 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.inference.draws import Draw
-from gossamer.inference.pyro_modules import EdgeModel, Pairs
-from gossamer.inference.torch_products import pair_products
+from gossamer.inference.pyro.modules import EdgeModel, Pairs
+from gossamer.inference.pyro.products import pair_products
 from gossamer.models.ggp.model import GGPVertices
 from gossamer.models.likelihoods.poisson import Poisson, Presence
 from gossamer.models.nmf.posterior import NMFPosterior

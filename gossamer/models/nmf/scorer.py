@@ -20,7 +20,7 @@ from gossamer.models.nmf.alignment import aligned_draws, masses
 from gossamer.models.nmf.chain import NMFChain
 from gossamer.models.nmf.gibbs import NewUsers
 from gossamer.models.nmf.posterior import NMFPosterior, NMFSide
-from gossamer.serving.posterior import PosteriorScorer
+from gossamer.serving.bayesian.scorer import PosteriorScorer
 from gossamer.serving.scorer import ItemCache
 from gossamer.serving.vectors import Vectors, by_cosine
 from gossamer.threads import each

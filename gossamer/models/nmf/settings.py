@@ -12,7 +12,7 @@ from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.inference.checkpoint import Checkpoint
 from gossamer.inference.inputs import check_stopping, training_data, warn_unless_converged
 from gossamer.inference.source import Placement, Source
-from gossamer.inference.validation import Validation, climb
+from gossamer.inference.validation import Validation, coordinate_search
 from gossamer.io.archive import Record
 from gossamer.models.ggp.bursts import bursty
 from gossamer.models.ggp.process import require_positive, require_sigma
@@ -22,7 +22,7 @@ from gossamer.models.nmf.fit import NMFFit
 from gossamer.models.nmf.prior import Fixed
 from gossamer.models.nmf.scorer import NMFScorer
 from gossamer.progress import task
-from gossamer.serving import engines
+from gossamer.serving.bayesian import engines
 from gossamer.serving.settings import Settings
 
 # The default rank is this multiple of the root of the edges. Beyond the caps, lists gain little.
@@ -202,7 +202,7 @@ class SparseNMF(Settings):
 
         with task("choosing the shape"):
             ladder, first = {"concentration": _CONCENTRATIONS}, {"concentration": _CONCENTRATION}
-            best = climb(score, ladder, first)["concentration"]
+            best = coordinate_search(score, ladder, first)["concentration"]
         # The top of the parabola through the best step and its two neighbours.
         below, peak, above = (score(concentration=best * step) for step in (0.25, 1.0, 4.0))
         bend = 2 * peak - below - above

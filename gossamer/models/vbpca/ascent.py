@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.inference.edge_products import across
+from gossamer.inference.edge_products import edge_dots
 from gossamer.inference.graph import Edges
-from gossamer.inference.loop import Checkpoints, Trace, ascend, levelled
+from gossamer.inference.loop import Checkpoints, Trace, ascend, has_levelled_off
 from gossamer.inference.shards import Shards
 from gossamer.io.archive import Record, Tree
 from gossamer.models.likelihoods.base import Likelihood
@@ -95,7 +95,7 @@ class UserShard:
         """Renew the edges' latent values. Return their entropy, and the sums for the cut points."""
         if not self.latents:
             return 0.0, np.zeros(1)
-        f = across(self.edges, self.users.mean, self.items.mean) + np.float32(likelihood.offset)
+        f = edge_dots(self.edges, self.users.mean, self.items.mean) + np.float32(likelihood.offset)
         precisions = likelihood.edge_precisions(self.edges, likelihood.precisions(self.weights))
         expected = self.latents.expected(likelihood, f, precisions)
         self.edges, self.latent_variances = expected.edges, expected.variances
@@ -294,7 +294,9 @@ class VBPCASolver:
             if np.isnan(self.users.log_det):
                 return False
             if not paper_rule:
-                level = self._age > 3 * _BROAD_SWEEPS and levelled(bounds, tol * self.n_edges)
+                level = self._age > 3 * _BROAD_SWEEPS and has_levelled_off(
+                    bounds, tol * self.n_edges
+                )
                 return level and not self._crowded()
             if len(self.errors) <= _PAPER_SWEEPS or not tol:
                 return False

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.inference.edge_products import across, times
+from gossamer.inference.edge_products import edge_dots, edge_sums
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import padded_zeros
 from gossamer.inference.ranking import dots
@@ -62,8 +62,8 @@ class DiagonalGaussians(Gaussians):
     def statistics(
         self, edges: Edges, other: Self, likelihood: Likelihood, precisions: Array, reuse: Any
     ) -> _Terms:
-        mean = across(edges, self.mean, other.mean) + np.float32(likelihood.offset)
-        variance = across(edges, self.second, other.second)
+        mean = edge_dots(edges, self.mean, other.mean) + np.float32(likelihood.offset)
+        variance = edge_dots(edges, self.second, other.second)
         terms = np.empty((3, len(mean)), np.float32)
 
         def block(part: slice) -> None:
@@ -85,7 +85,10 @@ class DiagonalGaussians(Gaussians):
         """Set the variances exactly; move the means by a diagonal Newton step and a line search."""
         edges, other, slope, curvature, _ = statistics
         slots, blocks = self.slots, self.blocks()
-        direction, seconds = times(edges, other.mean, slope), times(edges, other.second, curvature)
+        direction, seconds = (
+            edge_sums(edges, other.mean, slope),
+            edge_sums(edges, other.second, curvature),
+        )
         precisions, free = np.zeros((2, self.mean.shape[1]), np.float32)
         precisions[slots], free[slots] = prior_precisions(prior), 1
         coefficients = np.zeros((features.shape[1], len(free)), np.float32)
@@ -108,7 +111,7 @@ class DiagonalGaussians(Gaussians):
             bend[rows] = np.einsum("ik,ik->i", precisions + uncertainty, direction[rows] ** 2)
 
         each(aim, blocks)
-        change = edges.row_totals(curvature * across(edges, direction, other.mean) ** 2)
+        change = edges.row_totals(curvature * edge_dots(edges, direction, other.mean) ** 2)
         length = step.share * rise / np.maximum(bend + weights * change, 1e-30)
         if np.isfinite(step.reach):
             unit = np.sqrt((edges.row_totals(curvature) + 1e-9) / np.maximum(change, 1e-12))

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.distributions import constraints, register_kl
 from torch.distributions.utils import lazy_property
 
-from gossamer.inference.torch_products import shear_sums
+from gossamer.inference.pyro.products import shear_sums
 
 _LOG_TWO_PI = math.log(2 * math.pi)
 

@@ -15,7 +15,7 @@ from gossamer.models.vbpca.opinions import OpinionsFit
 from gossamer.models.vbpca.reading import as_votes
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.models.vbpca.sheet import Sheet, as_frame
-from gossamer.serving.fit import held
+from gossamer.serving.fit import from_scorer
 from gossamer.serving.lookup import some_of
 
 if TYPE_CHECKING:
@@ -33,9 +33,9 @@ class VBPCAFit(OpinionsFit):
         The users' and the items'.
     """
 
-    trace = held("trace")
-    exposure = held("exposure")
-    designs = held("designs")
+    trace = from_scorer("trace")
+    exposure = from_scorer("exposure")
+    designs = from_scorer("designs")
 
     @property
     def limits(self) -> tuple[float, float]:

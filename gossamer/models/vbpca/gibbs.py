@@ -8,7 +8,7 @@ import scipy
 
 from gossamer.arrays import Array
 from gossamer.inference.draws import Draw
-from gossamer.inference.edge_products import across
+from gossamer.inference.edge_products import edge_dots
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import LANES, padded_zeros
 from gossamer.inference.kernels.variates import Stream, each_with_stream
@@ -53,7 +53,7 @@ class Vertices:
         """
         edges, size, offset = self.edges, len(self.slots), float(likelihood.offset)
         terms = likelihood.draw_terms(
-            edges.values, lambda: across(edges, self.vectors, other) + np.float32(offset), rng
+            edges.values, lambda: edge_dots(edges, self.vectors, other) + np.float32(offset), rng
         )
         if precisions is not None:
             each = np.repeat(precisions, edges.degrees) if self.users else precisions[edges.ends]
@@ -147,7 +147,7 @@ def draw_relevance(prior: VertexPrior, law: InverseGamma, rng: np.random.Generat
 
 
 def _f(users: Vertices, items: Array, likelihood: Likelihood) -> Array:
-    return across(users.edges, users.vectors, items) + np.float32(likelihood.offset)
+    return edge_dots(users.edges, users.vectors, items) + np.float32(likelihood.offset)
 
 
 def _squared_errors(users: Vertices, items: Array, likelihood: Likelihood) -> Array:

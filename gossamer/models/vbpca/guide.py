@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.distributions import constraints
 
-from gossamer.inference.pyro_modules import (
+from gossamer.inference.pyro.modules import (
     Guide,
     LocalModule,
     Pairs,

@@ -20,9 +20,9 @@ from gossamer.errors import GossamerError, require_count
 from gossamer.inference.chains import Plan
 from gossamer.inference.draws import Draws, interval
 from gossamer.models.vbpca.scorer import VBPCAScorer
+from gossamer.serving.bayesian.uncertainty import stream
 from gossamer.serving.lookup import known_codes, some_of
 from gossamer.serving.scorer import ItemCache
-from gossamer.serving.uncertainty import stream
 
 DRAWS = 300
 _WARMUP, _FEWEST_DRAWS = 30, 20  # a chain begins at the guide, which is close already

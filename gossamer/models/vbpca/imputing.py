@@ -11,7 +11,7 @@ from gossamer.errors import GossamerError
 from gossamer.models.likelihoods.table import Table
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.models.vbpca.sheet import Sheet
-from gossamer.serving.uncertainty import stream
+from gossamer.serving.bayesian.uncertainty import stream
 from gossamer.threads import serial_blas, spans
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from torch.distributions import constraints
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.inference.draws import Draw
-from gossamer.inference.pyro_modules import (
+from gossamer.inference.pyro.modules import (
     EdgeModel,
     LocalModule,
     Pairs,
@@ -22,7 +22,7 @@ from gossamer.inference.pyro_modules import (
     parameter,
     rows_of,
 )
-from gossamer.inference.torch_products import pair_products
+from gossamer.inference.pyro.products import pair_products
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca.distributions import IndependentNormal
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide, VertexPrior

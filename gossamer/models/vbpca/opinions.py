@@ -16,7 +16,7 @@ from gossamer.models.vbpca.ideal_points import (
 )
 from gossamer.models.vbpca.questions import Questions
 from gossamer.models.vbpca.scorer import VBPCAScorer
-from gossamer.serving.bayesian import BayesianFit
+from gossamer.serving.bayesian.fit import BayesianFit
 from gossamer.serving.choices import choose
 from gossamer.serving.lists import Lists
 from gossamer.threads import serial_blas

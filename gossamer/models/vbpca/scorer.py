@@ -31,9 +31,9 @@ from gossamer.models.vbpca.nonlinear import NonlinearCorrection
 from gossamer.models.vbpca.pca import Principal, coordinate_sds, effective_rank
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
 from gossamer.models.vbpca.sheet import Sheet
-from gossamer.serving.posterior import PosteriorScorer
+from gossamer.serving.bayesian.scorer import PosteriorScorer
+from gossamer.serving.bayesian.uncertainty import every_draw
 from gossamer.serving.scorer import ByPairs, Interest, ItemCache, Ranker
-from gossamer.serving.uncertainty import every_draw
 from gossamer.serving.vectors import Vectors, by_cosine, side_by_side
 
 # All factors at 0 is a local optimum. A narrow guide at small random means leads SVI away from it.

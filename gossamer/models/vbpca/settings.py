@@ -24,7 +24,7 @@ from gossamer.models.vbpca import training
 from gossamer.models.vbpca.fit import VBPCAFit
 from gossamer.models.vbpca.reading import is_table, read
 from gossamer.models.vbpca.scorer import VBPCAScorer
-from gossamer.serving import engines
+from gossamer.serving.bayesian import engines
 from gossamer.serving.covariates import read_covariates
 from gossamer.serving.settings import Settings
 

@@ -13,7 +13,7 @@ from gossamer.io.archive import Record
 from gossamer.models.blend.values.scorer import ValueBlendScorer, degrees_of
 from gossamer.models.vbpca import imputing
 from gossamer.models.vbpca.fit import VBPCAFit
-from gossamer.serving.fit import Fit, held
+from gossamer.serving.fit import Fit, from_scorer
 from gossamer.serving.lookup import known_codes
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class ValueBlendFit(Fit[ValueBlendScorer]):
         Whose neighbours helped on held-out edges: "items", "users", both or neither.
     """
 
-    sides = held("sides")
+    sides = from_scorer("sides")
 
     @cached_property
     def vbpca(self) -> VBPCAFit:

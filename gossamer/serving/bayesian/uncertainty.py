@@ -15,11 +15,11 @@ from gossamer.arrays import Array
 from gossamer.inference.chains import Chain, Follower, Plan
 from gossamer.inference.draws import Draw, Draws, interval
 from gossamer.memory import require_memory
-from gossamer.serving.replicates import Stream
+from gossamer.serving.bayesian.replicates import Stream
 from gossamer.threads import spans
 
 if TYPE_CHECKING:
-    from gossamer.serving.posterior import PosteriorScorer
+    from gossamer.serving.bayesian.scorer import PosteriorScorer
 
 GUIDE_DRAWS, _GUIDE_BATCH = 200, 20  # a batch of draws shares its Cholesky factors
 # Sweeps for users to forget a start that has nothing to do with a draw, and one close to it.

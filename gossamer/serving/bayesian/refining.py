@@ -8,20 +8,20 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.errors import ConvergenceWarning, GossamerError
-from gossamer.inference import nuts, sites, svi
 from gossamer.inference.chains import mixing
-from gossamer.inference.coding import Coding
 from gossamer.inference.loop import Trace
-from gossamer.inference.own_model import OwnModel
-from gossamer.inference.pyro_modules import EdgeModel, Guide, array, running
+from gossamer.inference.pyro import nuts, sites, svi
+from gossamer.inference.pyro.coding import Coding
+from gossamer.inference.pyro.modules import EdgeModel, Guide, array, running
+from gossamer.inference.pyro.own_model import OwnModel
 from gossamer.io.archive import Record
-from gossamer.serving import sampling
-from gossamer.serving.own_scorer import OwnScorer
-from gossamer.serving.posterior import PosteriorScorer
-from gossamer.serving.uncertainty import GUIDE_DRAWS
+from gossamer.serving.bayesian import sampling
+from gossamer.serving.bayesian.own_scorer import OwnScorer
+from gossamer.serving.bayesian.scorer import PosteriorScorer
+from gossamer.serving.bayesian.uncertainty import GUIDE_DRAWS
 
 if TYPE_CHECKING:
-    from gossamer.serving.bayesian import BayesianFit
+    from gossamer.serving.bayesian.fit import BayesianFit
 
 # The usual sign, beside R-hat, that NUTS has not mixed.
 _MOST_DIVERGING = 0.01

@@ -13,20 +13,20 @@ from scipy.special import ndtr
 from gossamer.arrays import Array, joined_columns
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
-from gossamer.inference import svi
 from gossamer.inference.draws import ENDS, Draw
 from gossamer.inference.graph import Edges
-from gossamer.inference.own_model import OwnModel
-from gossamer.inference.pyro_modules import array, running, tensor
+from gossamer.inference.pyro import svi
+from gossamer.inference.pyro.modules import array, running, tensor
+from gossamer.inference.pyro.own_model import OwnModel
+from gossamer.inference.pyro.sites import draws_of
 from gossamer.inference.ranking import Ranking, rescored
-from gossamer.inference.sites import draws_of
 from gossamer.io.archive import Tree
+from gossamer.serving.bayesian.replicates import Replicates, Subset, collected
+from gossamer.serving.bayesian.scorer import PosteriorScorer
+from gossamer.serving.bayesian.uncertainty import GUIDE_DRAWS, every_draw, stream
 from gossamer.serving.interest import liking
-from gossamer.serving.posterior import PosteriorScorer
-from gossamer.serving.replicates import Replicates, Subset, collected
 from gossamer.serving.scorer import ByPairs, Interest, Scorer, all_unless
 from gossamer.serving.storage import saved_edges
-from gossamer.serving.uncertainty import GUIDE_DRAWS, every_draw, stream
 from gossamer.threads import spans
 
 _PAIRS_AT_ONCE = 1 << 15

@@ -8,9 +8,9 @@ import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.errors import require_count
-from gossamer.serving import sampling, uncertainty
-from gossamer.serving.fit import Fit, held
-from gossamer.serving.posterior import PosteriorScorer
+from gossamer.serving.bayesian import sampling, uncertainty
+from gossamer.serving.bayesian.scorer import PosteriorScorer
+from gossamer.serving.fit import Fit, from_scorer
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -32,10 +32,10 @@ class BayesianFit(Fit[Posterior_co]):
         use `posterior`, which is then the guide that matches the draws.
     """
 
-    rank = held("rank")
-    converged = held("converged")
-    engine = held("engine")
-    samples = held("samples")
+    rank = from_scorer("rank")
+    converged = from_scorer("converged")
+    engine = from_scorer("engine")
+    samples = from_scorer("samples")
 
     @property
     def posterior(self) -> Any:
@@ -156,8 +156,8 @@ class BayesianFit(Fit[Posterior_co]):
         fit
             The refined posterior. If the model is a changed one, it answers by that model.
         """
-        from gossamer.inference.svi import Steps
-        from gossamer.serving.refining import refine
+        from gossamer.inference.pyro.svi import Steps
+        from gossamer.serving.bayesian.refining import refine
 
         steps = Steps(learning_rate, max_steps, batch_size, held_steps, self.settings.tol)
         program = model or self.model(), guide or self.guide()
@@ -179,8 +179,8 @@ class BayesianFit(Fit[Posterior_co]):
         Each of the `chains` starts at a draw from the guide, and keeps `draws` after `warmup`.
         `model` is as in `refine`, which is run first if it has new parameters that are untrained.
         """
-        from gossamer.inference.nuts import Chains
-        from gossamer.serving.refining import sample
+        from gossamer.inference.pyro.nuts import Chains
+        from gossamer.serving.bayesian.refining import sample
 
         plan = Chains(draws, warmup, chains, max_tree_depth)
         return replace(self, scorer=sample(self, model or self.model(), plan, seed, device))
@@ -213,7 +213,7 @@ class BayesianFit(Fit[Posterior_co]):
             The groups `posterior`, `posterior_predictive`, `log_likelihood`, `observed_data` and
             `history`, and for NUTS `sample_stats`.
         """
-        from gossamer.serving.datatree import datatree
+        from gossamer.serving.bayesian.datatree import datatree
 
         require_count("draws", draws)
         require_count("max_observations", max_observations)
@@ -226,6 +226,6 @@ class BayesianFit(Fit[Posterior_co]):
         It keeps up to 20 numbers: the hyperparameters, a changed model's new sites, and three each
         of the pairs, users and items. The other groups, and the arguments, are the same.
         """
-        from gossamer.serving.datatree import brief
+        from gossamer.serving.bayesian.datatree import brief
 
         return brief(self.to_datatree(users, items, **options))

@@ -10,7 +10,7 @@ from pyro.infer.autoguide import init_to_value
 
 from gossamer.arrays import Array
 from gossamer.errors import require_count
-from gossamer.inference.pyro_modules import EdgeModel, Guide, array, running
+from gossamer.inference.pyro.modules import EdgeModel, Guide, array, running
 from gossamer.progress import task
 
 

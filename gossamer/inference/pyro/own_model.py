@@ -11,10 +11,10 @@ from torch import Tensor
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
-from gossamer.inference.coding import Coding
 from gossamer.inference.draws import Draw
-from gossamer.inference.pyro_modules import EdgeModel, running, tensor
-from gossamer.inference.sites import nodes_of
+from gossamer.inference.pyro.coding import Coding
+from gossamer.inference.pyro.modules import EdgeModel, running, tensor
+from gossamer.inference.pyro.sites import nodes_of
 from gossamer.io.archive import Record, Tree
 
 

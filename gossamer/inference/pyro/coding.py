@@ -9,7 +9,7 @@ import torch
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
-from gossamer.inference.pyro_modules import array
+from gossamer.inference.pyro.modules import array
 
 _POINTS = 32  # stand in for a distribution whose moments have no closed form
 

@@ -17,8 +17,8 @@ from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Trace
 from gossamer.inference.ranking import Ranking, rescored
 from gossamer.io.archive import Record, Tree
-from gossamer.serving import uncertainty
-from gossamer.serving.replicates import Replicates, Subset, collected
+from gossamer.serving.bayesian import uncertainty
+from gossamer.serving.bayesian.replicates import Replicates, Subset, collected
 from gossamer.serving.scorer import Ranker, Scorer
 from gossamer.serving.storage import restored_edges, saved_edges
 from gossamer.serving.vectors import Vectors

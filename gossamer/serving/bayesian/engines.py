@@ -8,7 +8,7 @@ import numpy as np
 
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_choice
-from gossamer.serving.bayesian import BayesianFit
+from gossamer.serving.bayesian.fit import BayesianFit
 
 Fitted = TypeVar("Fitted", bound=BayesianFit[Any])
 _METHODS = {"gibbs": BayesianFit.gibbs, "svi": BayesianFit.refine, "nuts": BayesianFit.sample}

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.loop import Trace
-from gossamer.inference.pyro_modules import EdgeModel, Guide, running
-from gossamer.inference.sites import NewSites, parameters_of
+from gossamer.inference.pyro.modules import EdgeModel, Guide, running
+from gossamer.inference.pyro.sites import NewSites, parameters_of
 from gossamer.progress import task
 
 _WINDOW, _SETTLE_EVERY = 30, 5

@@ -10,10 +10,10 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.inference.loop import Trace
+from gossamer.serving.bayesian.old_arviz import accept_trees
+from gossamer.serving.bayesian.replicates import Replicates, Subset
+from gossamer.serving.bayesian.scorer import Observation, PosteriorScorer
 from gossamer.serving.lookup import known_codes
-from gossamer.serving.old_arviz import accept_trees
-from gossamer.serving.posterior import Observation, PosteriorScorer
-from gossamer.serving.replicates import Replicates, Subset
 from gossamer.threads import serial_blas
 
 _SAMPLE = ("chain", "draw")

@@ -16,7 +16,7 @@ from torch.distributions import biject_to, constraints
 
 from gossamer.arrays import Array
 from gossamer.errors import GossamerError
-from gossamer.inference.pyro_modules import EdgeModel, LocalModule, Pairs, array, tensor
+from gossamer.inference.pyro.modules import EdgeModel, LocalModule, Pairs, array, tensor
 
 # A new site's guide begins narrow, at the median of a few draws from its prior.
 _PRIOR_DRAWS, _FIRST_SCALE = 31, 0.1

@@ -12,7 +12,7 @@ from gossamer.data import Interactions
 from gossamer.errors import ConvergenceWarning, GossamerError, require_count
 from gossamer.inference.chains import Plan, mixing
 from gossamer.inference.draws import Draws
-from gossamer.serving.posterior import PosteriorScorer
+from gossamer.serving.bayesian.scorer import PosteriorScorer
 from gossamer.threads import serial_blas
 
 Sampled = TypeVar("Sampled", bound=PosteriorScorer)

@@ -1,0 +1,1 @@
+"""The engines that run on torch and Pyro. Nothing outside imports them until they are used."""
