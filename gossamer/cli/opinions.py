@@ -16,7 +16,7 @@ Items = Annotated[bool, typer.Option("--items", help="List the items instead of 
 
 def _fitted(file: Path, reading: Reading) -> Any:
     """Return the quickest fit: ideal points and groups come from a model of their own."""
-    from gossamer.models.vbpca.ideal_points import require_votes
+    from gossamer.models.vbpca.opinions.ideal_points import require_votes
 
     require_votes(data := common.read(file, reading))
     return gs.VBPCA(1, exposure=False, time=False).fit(data)

@@ -7,8 +7,8 @@ import pandas as pd
 
 from gossamer.data import Ids
 from gossamer.errors import require_count
-from gossamer.models.vbpca.groups import Groups
-from gossamer.models.vbpca.ideal_points import IdealPoints
+from gossamer.models.vbpca.opinions.groups import Groups
+from gossamer.models.vbpca.opinions.ideal_points import IdealPoints
 from gossamer.report.figures import COLOURS, OBSERVED, label_fonts, new_figure
 from gossamer.report.labels import plot_label, titles
 from gossamer.report.model_plots import best_known

@@ -8,9 +8,9 @@ import numpy as np
 from gossamer.data import Interactions, periods
 from gossamer.inference.backtest import Period, last_periods
 from gossamer.models.blend.combination import Combination
+from gossamer.models.blend.horizon import HorizonModel
 from gossamer.models.blend.learning import Examples, cheapest, pooled
 from gossamer.models.blend.members import Members
-from gossamer.models.blend.outlook import Outlook
 from gossamer.models.blend.scorer import BlendScorer
 from gossamer.models.blend.signals import SOURCES, source_of
 from gossamer.models.blend.timeline import Timeline
@@ -49,12 +49,12 @@ def backtested(
         members=replace(members, time=now),
         combination=combination or Combination.of_time(now.visits_per_user),
         hidden=np.zeros(data.n_items, bool),
-        outlook=Outlook.of(now.now, traits, active, seed),
+        horizon_model=HorizonModel.of(now.now, traits, active, seed),
     )
     if not examples:
         return scorer
     earliest = replace(scorer, members=then, hidden=period.hidden)
-    return replace(scorer, outlook=_with_hazards(earliest, period, data, ahead))
+    return replace(scorer, horizon_model=_with_hazards(earliest, period, data, ahead))
 
 
 def _learned(examples: Examples | None, repeats: bool, seed: int) -> Combination | None:
@@ -76,9 +76,11 @@ def _learned(examples: Examples | None, repeats: bool, seed: int) -> Combination
     return examples.combination(names, "time", seed) if helps else None
 
 
-def _with_hazards(scorer: BlendScorer, period: Period, data: Interactions, ahead: float) -> Outlook:
+def _with_hazards(
+    scorer: BlendScorer, period: Period, data: Interactions, ahead: float
+) -> HorizonModel:
     """See how soon the pairs that were listed at the start of `period` were met."""
-    assert scorer.outlook is not None
+    assert scorer.horizon_model is not None
     train = period.train
     users = np.arange(0, train.n_users, -(-train.n_users // _MOST_USERS), dtype=np.int32)
     codes = scorer.top(users, None, scorer.left_out(users), min(_LISTED, train.n_items)).codes
@@ -90,4 +92,4 @@ def _with_hazards(scorer: BlendScorer, period: Period, data: Interactions, ahead
     waits = first[data.edge_positions(*pairs)] / ahead
     covered = (periods.span(data)[1] - period.now) / ahead + 1e-9 >= _LENGTHS
     chances = scorer.chances(user, item, ahead)["probability"]
-    return scorer.outlook.measured(chances, waits, _LENGTHS[covered])
+    return scorer.horizon_model.measured(chances, waits, _LENGTHS[covered])

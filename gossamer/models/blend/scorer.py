@@ -14,9 +14,9 @@ from gossamer.inference.ranking import Ranking
 from gossamer.inference.validation import HIDDEN_SHARE
 from gossamer.io.archive import Record, Tree
 from gossamer.models.blend.combination import Combination
+from gossamer.models.blend.horizon import HorizonModel
 from gossamer.models.blend.learning import distinct
 from gossamer.models.blend.members import Members
-from gossamer.models.blend.outlook import Outlook
 from gossamer.models.blend.signals import measured, stacked
 from gossamer.models.blend.timeline import Timeline
 from gossamer.progress import task
@@ -37,8 +37,8 @@ class BlendScorer(Scorer):
 
     `hidden` masks the items that were so, in a fold-in. `lists` holds every user's best items, if
     the fit kept them. `draw` is a draw from the NMF's posterior, in the scorer that explores.
-    With times there is an `outlook`, and a score is the odds that the user meets the item in the
-    next period, should they come back in it.
+    With times there is a `horizon_model`, and a score is the odds that the user meets the item in
+    the next period, should they come back in it.
     """
 
     members: Members
@@ -46,7 +46,7 @@ class BlendScorer(Scorer):
     hidden: Array
     lists: Ranking | None = None
     draw: Ranker | None = None
-    outlook: Outlook | None = None
+    horizon_model: HorizonModel | None = None
     learned_on: int = 0  # edges
 
     @property
@@ -101,7 +101,7 @@ class BlendScorer(Scorer):
         columns = nmf.scorer.predict(*nmf.coded(user, item)) | {"score": odds}
         if self.combination.lead is None:
             return columns
-        if self.outlook is not None:
+        if self.horizon_model is not None:
             return columns | self._chances(user, odds, None)
         # For an item that was on offer and not taken, the chance is the hidden share of the odds,
         # up to 1. On validation splits it levelled off as tanh does.
@@ -110,20 +110,20 @@ class BlendScorer(Scorer):
         return columns | {"probability": np.where(hidden, odds / (1 + odds), later)}
 
     def chances(self, user: Array, item: Array, horizon: float) -> dict[str, Array]:
-        if self.outlook is None:
+        if self.horizon_model is None:
             return super().chances(user, item, horizon)
         return self._chances(user, self.score(user, item), horizon)
 
     def _chances(self, user: Array, odds: Array, horizon: float | None) -> dict[str, Array]:
-        time, outlook = self.members.time, self.outlook
+        time, horizon_model = self.members.time, self.horizon_model
         assert time is not None
-        assert outlook is not None
+        assert horizon_model is not None
         # Nothing says when someone without a history will come, so they are taken to be here.
         active, known = np.ones(len(user)), self.members.user_degrees[user] > 0
-        active[known] = outlook.active(time.habits.user_traits[:, user[known]])
+        active[known] = horizon_model.active(time.habits.user_traits[:, user[known]])
         chances = {"probability": active * odds / (1 + odds), "active": active}
         length = horizon / time.ahead if horizon else 1
-        return {name: outlook.within(chance, length) for name, chance in chances.items()}
+        return {name: horizon_model.within(chance, length) for name, chance in chances.items()}
 
     def sd(self, user: Array, item: Array) -> Array | None:
         """Only a geometric mean gives one: learned lists seldom ask the NMF at all."""
@@ -225,7 +225,7 @@ class BlendScorer(Scorer):
     def saved(self) -> Tree:
         return self.members.saved() | {
             "combination": self.combination.saved(),
-            "outlook": self.outlook and self.outlook.saved(),
+            "outlook": self.horizon_model and self.horizon_model.saved(),
             "learned_on": self.learned_on,
             "hidden": np.flatnonzero(self.hidden),
             "lists": self.lists and self.lists._asdict(),
@@ -243,7 +243,7 @@ class BlendScorer(Scorer):
             members=members,
             combination=combination,
             hidden=np.isin(np.arange(n_items), record.array("hidden", None, kinds="i")),
-            outlook=record["outlook"] and Outlook.restore(record.part("outlook")),
+            horizon_model=record["outlook"] and HorizonModel.restore(record.part("outlook")),
             learned_on=record["learned_on"],
             lists=record["lists"]
             and Ranking(lists.array("codes", *shape, kinds="i"), lists.array("scores", *shape)),

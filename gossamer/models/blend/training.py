@@ -103,9 +103,13 @@ def _kept(
     """Return the scorer of an earlier blend, if what it learned still holds."""
     if not isinstance(start, BlendFit) or not still_holds(start, settings, data):
         return None
-    members, outlook = start.scorer.members, start.scorer.outlook
+    members, horizon_model = start.scorer.members, start.scorer.horizon_model
     # A whole new period is a third of what there is to learn from.
-    if members.time and outlook and periods.span(data)[1] > outlook.learned_at + members.time.ahead:
+    if (
+        members.time
+        and horizon_model
+        and periods.span(data)[1] > horizon_model.learned_at + members.time.ahead
+    ):
         return None
     alike = (users is None, items is None) == (members.users is None, members.items is None)
     return start.scorer if alike else None

@@ -10,11 +10,12 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.models.likelihoods import Gaussian, Ordinal
-from gossamer.models.vbpca import imputing, pca
-from gossamer.models.vbpca.opinions import OpinionsFit
-from gossamer.models.vbpca.reading import as_votes
+from gossamer.models.vbpca import pca
+from gossamer.models.vbpca.opinions.fit import OpinionsFit
 from gossamer.models.vbpca.scorer import VBPCAScorer
-from gossamer.models.vbpca.sheet import Sheet, as_frame
+from gossamer.models.vbpca.tables import imputing
+from gossamer.models.vbpca.tables.layout import TableLayout, as_frame
+from gossamer.models.vbpca.tables.reading import as_votes
 from gossamer.serving.fit import from_scorer
 from gossamer.serving.lookup import some_of
 
@@ -106,7 +107,7 @@ class VBPCAFit(OpinionsFit):
             `mean`, `sd` and `observed` over (user, item). An observed cell keeps its value, with
             an sd of 0. A table keeps its order.
         """
-        rows, columns = self._sheet.order(self.seen)
+        rows, columns = self._layout.order(self.seen)
         rows, columns = (
             pd.unique(np.append(first, np.arange(size)))
             for first, size in zip((rows, columns), self.scorer.sizes, strict=True)
@@ -138,7 +139,7 @@ class VBPCAFit(OpinionsFit):
         if draws is not None:
             require_count("draws", draws)
         if table is not None and self._rows_of(table) is None:
-            names = some_of([heading.name for heading in self._sheet.headings])
+            names = some_of([coding.name for coding in self._layout.codings])
             raise GossamerError(f"impute needs a table with the fitted columns ({names}).")
         fit = self if table is None else self.fold_in(table, replace=True)
         return imputing.imputed(fit.scorer, fit.seen, draws, seed)
@@ -179,29 +180,29 @@ class VBPCAFit(OpinionsFit):
         """
         if (rows := self._rows_of(history)) is None:
             return super().fold_in(history, hidden_items, **options)
-        sheet, data = rows
-        numbered = np.array_equal(data.users[sheet.rows], np.arange(data.n_users))
+        layout, data = rows
+        numbered = np.array_equal(data.users[layout.rows], np.arange(data.n_users))
         if options.get("users") is None:  # a row without any cell is a user too
             options["users"] = data.users
         fit = self._newcomer if numbered else self
         folded = super(VBPCAFit, fit).fold_in(data, hidden_items, **options)
-        sheet = replace(sheet, rows=folded.users.codes(data.users)[sheet.rows])
-        return type(self)(self.settings, folded.seen, folded.scorer.changed(sheet=sheet))
+        layout = replace(layout, rows=folded.users.codes(data.users)[layout.rows])
+        return type(self)(self.settings, folded.seen, folded.scorer.changed(layout=layout))
 
     @property
-    def _sheet(self) -> Sheet:
-        return self.scorer.sheet or Sheet.of_data(self.seen)
+    def _layout(self) -> TableLayout:
+        return self.scorer.layout or TableLayout.of_data(self.seen)
 
-    def _rows_of(self, table: Any) -> tuple[Sheet, Interactions] | None:
+    def _rows_of(self, table: Any) -> tuple[TableLayout, Interactions] | None:
         """Read an array or a frame, if it has the columns of a wide table that was fitted."""
         if self.schema.layout != "wide" or (frame := as_frame(table)) is None:
             return None
-        if isinstance(table, np.ndarray) and frame.shape[1] == len(self._sheet.headings):
-            frame = frame.set_axis([heading.name for heading in self._sheet.headings], axis=1)
-        elif isinstance(table, np.ndarray) or not self._sheet.has_columns_of(frame):
+        if isinstance(table, np.ndarray) and frame.shape[1] == len(self._layout.codings):
+            frame = frame.set_axis([coding.name for coding in self._layout.codings], axis=1)
+        elif isinstance(table, np.ndarray) or not self._layout.has_columns_of(frame):
             return None
-        sheet, data = self._sheet.read(table, frame)
-        return sheet, as_votes(data, self.zero) if self.seen.kind == "votes" else data
+        layout, data = self._layout.read(table, frame)
+        return layout, as_votes(data, self.zero) if self.seen.kind == "votes" else data
 
     def _folded(self, seen: Interactions, hidden: Array, table: pd.DataFrame | None) -> VBPCAScorer:
         if self.designs[0].covariates is None:

@@ -27,10 +27,10 @@ from gossamer.models.vbpca.features import Design
 from gossamer.models.vbpca.gaussians import Gaussians
 from gossamer.models.vbpca.gibbs import NewUsers
 from gossamer.models.vbpca.interest import interest, item_degrees
-from gossamer.models.vbpca.nonlinear import NonlinearCorrection
 from gossamer.models.vbpca.pca import Principal, coordinate_sds, effective_rank
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
-from gossamer.models.vbpca.sheet import Sheet
+from gossamer.models.vbpca.tables.layout import TableLayout
+from gossamer.models.vbpca.tables.nonlinear import NonlinearCorrection
 from gossamer.serving.bayesian.scorer import PosteriorScorer
 from gossamer.serving.bayesian.uncertainty import every_draw
 from gossamer.serving.scorer import ByPairs, Interest, ItemCache, Ranker
@@ -63,7 +63,7 @@ class VBPCAScorer(PosteriorScorer):
     principal: Principal
     most_rank: int
     drift: Drift | None = None
-    sheet: Sheet | None = None
+    layout: TableLayout | None = None
     nonlinear: NonlinearCorrection | None = None
 
     names: ClassVar = "factors", "bias", "f"
@@ -130,8 +130,8 @@ class VBPCAScorer(PosteriorScorer):
         users, weights = ascent.fold_in(edges, features, self.posterior)
         posterior = replace(self.posterior, users=users, weights=weights)
         nonlinear = self.nonlinear and self.nonlinear.over(posterior, seen)
-        sheet = self.sheet and Sheet(self.sheet.headings)
-        folded = self.folded(seen, hidden, posterior=posterior, sheet=sheet, nonlinear=nonlinear)
+        layout = self.layout and TableLayout(self.layout.codings)
+        folded = self.folded(seen, hidden, posterior=posterior, layout=layout, nonlinear=nonlinear)
         return replace(folded, drift=self.drift and self.drift.fold(folded, seen))
 
     def edgeless_features(self, users: bool, ids: Ids, table: pd.DataFrame | None) -> Array:
@@ -322,7 +322,7 @@ class VBPCAScorer(PosteriorScorer):
             "trace": self.trace.saved(),
             "exposure": self.exposure and self.exposure.saved(),
             "drift": self.drift and self.drift.saved(),
-            "sheet": self.sheet and self.sheet.saved(),
+            "sheet": self.layout and self.layout.saved(),
             "nonlinear": self.nonlinear and self.nonlinear.saved(),
             "principal": self.principal.saved(),
         }
@@ -349,7 +349,7 @@ class VBPCAScorer(PosteriorScorer):
             principal=principal or Principal.of(posterior),
             most_rank=most_rank,
             drift=record["drift"] and Drift.restore(record.part("drift"), seen),
-            sheet=record["sheet"] and Sheet.restore(record.part("sheet")),
+            layout=record["sheet"] and TableLayout.restore(record.part("sheet")),
             nonlinear=record["nonlinear"]
             and NonlinearCorrection.restore(record.part("nonlinear"), seen),
             **cls.restored_fields(record, seen, rank, again),

@@ -22,8 +22,8 @@ from gossamer.models.likelihoods import LIKELIHOODS
 from gossamer.models.likelihoods.censored import Censored
 from gossamer.models.vbpca import training
 from gossamer.models.vbpca.fit import VBPCAFit
-from gossamer.models.vbpca.reading import is_table, read
 from gossamer.models.vbpca.scorer import VBPCAScorer
+from gossamer.models.vbpca.tables.reading import is_table, read
 from gossamer.serving.bayesian import engines
 from gossamer.serving.covariates import read_covariates
 from gossamer.serving.settings import Settings
@@ -137,9 +137,9 @@ class VBPCA(Settings):
         engines.check(engine, options)
         placement = Placement(client, shards, reading, checkpoint).checked(engine)
         covariates = user_covariates, item_covariates
-        sheet = None
+        layout = None
         if client is None:
-            data, sheet = read(data, self.likelihood)
+            data, layout = read(data, self.likelihood)
         elif self.likelihood == "table" or (self.likelihood is None and _is_table(data)):
             raise GossamerError("A table cannot be fitted on a cluster. Leave out client=.")
         if engine != "cavi" and start is not None:
@@ -185,9 +185,9 @@ class VBPCA(Settings):
                 scorer = training.with_drift(
                     scorer, seen, plan, start.scorer if start else None, seed
                 )
-            if sheet is not None:  # covariates may have added users
-                rows = seen.users.codes(source.data.users)[sheet.rows]
-                scorer = replace(scorer, sheet=replace(sheet, rows=rows))
+            if layout is not None:  # covariates may have added users
+                rows = seen.users.codes(source.data.users)[layout.rows]
+                scorer = replace(scorer, layout=replace(layout, rows=rows))
             return VBPCAFit(self, seen, scorer)
 
         identity = self, given, start and start.bounds[-1]

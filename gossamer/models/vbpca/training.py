@@ -18,11 +18,11 @@ from gossamer.models.vbpca.ascent import UserShard, VBPCASolver
 from gossamer.models.vbpca.drift import Drift, learned_weights
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
-from gossamer.models.vbpca.nonlinear import NonlinearCorrection
 from gossamer.models.vbpca.pca import Principal, dense_votes
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
-from gossamer.models.vbpca.reading import is_table
 from gossamer.models.vbpca.scorer import VBPCAScorer, observations
+from gossamer.models.vbpca.tables.nonlinear import NonlinearCorrection
+from gossamer.models.vbpca.tables.reading import is_table
 from gossamer.serving.covariates import Covariates, with_described
 from gossamer.serving.scorer import ItemCache
 

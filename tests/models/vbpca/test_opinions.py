@@ -11,8 +11,8 @@ from scipy.special import expit
 import gossamer as gs
 from gossamer import metrics
 from gossamer.cli import main
-from gossamer.models.vbpca.groups import silhouette
-from gossamer.models.vbpca.questions import greedy
+from gossamer.models.vbpca.opinions.groups import silhouette
+from gossamer.models.vbpca.opinions.questions import greedy
 from gossamer.report.labels import read_labels
 from tests.builders import interactions
 

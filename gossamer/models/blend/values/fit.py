@@ -11,8 +11,8 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.io.archive import Record
 from gossamer.models.blend.values.scorer import ValueBlendScorer, degrees_of
-from gossamer.models.vbpca import imputing
 from gossamer.models.vbpca.fit import VBPCAFit
+from gossamer.models.vbpca.tables import imputing
 from gossamer.serving.fit import Fit, from_scorer
 from gossamer.serving.lookup import known_codes
 

@@ -22,8 +22,8 @@ from gossamer.models.blend.values.scorer import (
     times_for,
 )
 from gossamer.models.vbpca.fit import VBPCAFit
-from gossamer.models.vbpca.reading import is_table
 from gossamer.models.vbpca.settings import VBPCA
+from gossamer.models.vbpca.tables.reading import is_table
 from gossamer.progress import task
 from gossamer.threads import serial_blas
 

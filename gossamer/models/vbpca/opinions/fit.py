@@ -6,15 +6,15 @@ import pandas as pd
 
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
-from gossamer.models.vbpca.groups import MOST_DIMENSIONS, Groups, groups
-from gossamer.models.vbpca.ideal_points import (
+from gossamer.models.vbpca.opinions.groups import MOST_DIMENSIONS, Groups, groups
+from gossamer.models.vbpca.opinions.ideal_points import (
     DRAWS,
     IdealPoints,
     PositionDraws,
     ideal_points,
     position_draws,
 )
-from gossamer.models.vbpca.questions import Questions
+from gossamer.models.vbpca.opinions.questions import Questions
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving.bayesian.fit import BayesianFit
 from gossamer.serving.choices import choose

@@ -9,14 +9,14 @@ from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.inference.inputs import as_interactions
 from gossamer.models.likelihoods.ordinal import MOST_LEVELS
-from gossamer.models.vbpca.sheet import Sheet, as_frame, lists_edges
+from gossamer.models.vbpca.tables.layout import TableLayout, as_frame, lists_edges
 
 # A matrix with less than this share filled is a table only if its columns have enough cells to show
 # their own scales, and do not share one.
 _DENSE, _ENOUGH_CELLS = 0.5, 20
 
 
-def read(source: Any, likelihood: str | None) -> tuple[Interactions, Sheet | None]:
+def read(source: Any, likelihood: str | None) -> tuple[Interactions, TableLayout | None]:
     """Return the data, and the layout of an array or of a frame that lists no edges."""
     frame, asked = as_frame(source), likelihood == "table"
     edges = frame is not None and not isinstance(source, np.ndarray) and lists_edges(frame)
@@ -28,12 +28,12 @@ def read(source: Any, likelihood: str | None) -> tuple[Interactions, Sheet | Non
             values = replace(data, kind="ratings", schema=replace(data.schema, kind="ratings"))
             return values if is_table(values) else data, None
         return data, None
-    sheet, data = Sheet.of_table(frame).read(source, frame)
-    words = any(heading.labels for heading in sheet.headings)
+    layout, data = TableLayout.of_table(frame).read(source, frame)
+    words = any(coding.labels for coding in layout.codings)
     if len(data) and not (asked or words) and np.isin(data.values, (-1, 0, 1)).all():
         zero: Any = "pass" if (data.values < 0).any() else "down"
-        return as_votes(data, zero), sheet
-    return data, sheet
+        return as_votes(data, zero), layout
+    return data, layout
 
 
 def as_votes(data: Interactions, zero: Any) -> Interactions:

@@ -14,7 +14,7 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.draws import interval
-from gossamer.models.vbpca.ideal_points import PositionDraws
+from gossamer.models.vbpca.opinions.ideal_points import PositionDraws
 
 MOST_DIMENSIONS = 4  # room for five groups that all differ from each other
 _COUNTS = range(2, 6)

@@ -9,33 +9,34 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.models.likelihoods.table import Table
-from gossamer.models.vbpca.scorer import VBPCAScorer
-from gossamer.models.vbpca.sheet import Sheet
+from gossamer.models.vbpca.tables.layout import TableLayout
 from gossamer.serving.bayesian.uncertainty import stream
 from gossamer.threads import serial_blas, spans
 
 if TYPE_CHECKING:
     import xarray as xr
 
+    from gossamer.models.vbpca.scorer import VBPCAScorer
+
 _MOST_CELLS = 50_000_000  # about a gigabyte of results
 _PAIRS_AT_ONCE = 1 << 18
 _LEAST_DRAWS = 200  # of the chains, so that the few that are used lie far apart
 
 
-def imputed(scorer: VBPCAScorer, seen: Interactions, draws: int | None, seed: int) -> Any:
+def imputed(scorer: "VBPCAScorer", seen: Interactions, draws: int | None, seed: int) -> Any:
     """Do the work of `VBPCAFit.impute`."""
     _require_cells(seen)
-    sheet, valued = scorer.sheet or Sheet.of_data(seen), seen.without_passes(keep_ids=True)
+    layout, valued = scorer.layout or TableLayout.of_data(seen), seen.without_passes(keep_ids=True)
     cells = np.full(seen.matrix.shape, np.nan)
     cells[valued.user_codes, valued.item_codes] = valued.values
     gaps, likelihood = np.isnan(cells), scorer.posterior.likelihood
     if isinstance(likelihood, Table):
         gaps &= ~likelihood.empty[:-1]
-    (user, item), order = np.nonzero(gaps), np.ix_(*sheet.order(seen))
+    (user, item), order = np.nonzero(gaps), np.ix_(*layout.order(seen))
 
     def filled(values: Array) -> Any:
         cells[user, item] = values
-        return sheet.filled(
+        return layout.filled(
             seen, (cells[order] + 1) / 2 if seen.schema.zero == "down" else cells[order]
         )
 
@@ -45,15 +46,15 @@ def imputed(scorer: VBPCAScorer, seen: Interactions, draws: int | None, seed: in
             means = [scorer.predict(user[part], item[part])["mean"] for part in parts]
             tables = [filled(np.concatenate([[], *means]))]
         else:
-            labels = [one for heading in sheet.headings if heading.split for one in heading.items]
+            labels = [one for coding in layout.codings if coding.split for one in coding.items]
             split = np.isin(item, seen.items.codes(labels))
             tables = list(map(filled, _drawn(scorer, seen, (user, item), split, draws, seed)))
-    sheet.warn_of_gaps(tables[0])
+    layout.warn_of_gaps(tables[0])
     return tables[0] if draws is None else tables
 
 
 def _drawn(
-    scorer: VBPCAScorer,
+    scorer: "VBPCAScorer",
     seen: Interactions,
     pairs: tuple[Array, Array],
     split: Array,

@@ -19,7 +19,7 @@ _PRIOR_HITS = 5.0  # these many hits say that the hazard is constant, which stea
 
 
 @dataclass(frozen=True, eq=False)
-class Outlook:
+class HorizonModel:
     """Who comes back within a period, and how chances grow with the time allowed.
 
     Attributes

@@ -26,7 +26,7 @@ _MOSTLY_NUMBERS = 0.8
 _NO_VALUE_CODES = (-9999, -999, -99, -9, 99, 999, 9999)
 
 
-class Heading(NamedTuple):
+class ColumnCoding(NamedTuple):
     """A column that is modelled. One of text has `labels`.
 
     Ordered labels, and any two, are one item whose values count from 0. Otherwise the column is
@@ -42,7 +42,7 @@ class Heading(NamedTuple):
         return [f"{self.name}={id_text(one)}" for one in self.labels] if self.split else [self.name]
 
     @classmethod
-    def of(cls, name: str, column: pd.Series) -> "Heading | None":
+    def of(cls, name: str, column: pd.Series) -> "ColumnCoding | None":
         """Return None for a column that is left alone: dates, names or free text."""
         if isinstance(column.dtype, pd.CategoricalDtype):
             if column.cat.ordered:
@@ -174,12 +174,12 @@ def _warn_of_codes(name: str, values: Array) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class TableLayout:
     """The layout of a table.
 
     Attributes
     ----------
-    headings : tuple of Heading
+    codings : tuple of ColumnCoding
     rows : ndarray or None
         The users' codes in the table's order, unless it is their own.
     table : array, frame or None
@@ -187,45 +187,43 @@ class Sheet:
         names and notes that the model never read.
     """
 
-    headings: tuple[Heading, ...]
+    codings: tuple[ColumnCoding, ...]
     rows: Array | None = None
     table: Any = None
 
     @classmethod
     def of_table(cls, frame: pd.DataFrame) -> Self:
-        headings = (Heading.of(name, frame.iloc[:, at]) for name, at in _by_name(frame).items())
-        return cls(tuple(heading for heading in headings if heading))
+        codings = (ColumnCoding.of(name, frame.iloc[:, at]) for name, at in _by_name(frame).items())
+        return cls(tuple(coding for coding in codings if coding))
 
     @classmethod
     def of_data(cls, data: Interactions) -> Self:
-        """Return the sheet of data that was read before. A wide table keeps its columns' order."""
+        """Return the layout of data that was read before. A wide table keeps its columns' order."""
         header = data.schema.header if data.schema.layout == "wide" else ()
         order = pd.unique(np.append(data.items.codes(list(header)), np.arange(data.n_items)))
-        return cls(tuple(Heading(str(item)) for item in data.items[order[order >= 0]]))
+        return cls(tuple(ColumnCoding(str(item)) for item in data.items[order[order >= 0]]))
 
     @property
     def items(self) -> list[str]:
-        return [item for heading in self.headings for item in heading.items]
+        return [item for coding in self.codings for item in coding.items]
 
     def has_columns_of(self, frame: pd.DataFrame) -> bool:
-        shared = {heading.name for heading in self.headings} & set(map(id_text, frame.columns))
-        return bool(shared) and (len(shared) == len(self.headings) or not lists_edges(frame))
+        shared = {coding.name for coding in self.codings} & set(map(id_text, frame.columns))
+        return bool(shared) and (len(shared) == len(self.codings) or not lists_edges(frame))
 
     def read(self, table: Any, frame: pd.DataFrame) -> tuple[Self, Interactions]:
-        """Return the sheet that holds a table, and its cells. An absent column is all gaps."""
-        if frame.empty or not self.headings:
+        """Return the layout that holds a table, and its cells. An absent column is all gaps."""
+        if frame.empty or not self.codings:
             raise GossamerError("The table has no row, or no column of numbers or of categories.")
         places, absent = _by_name(frame), pd.Series(np.nan, frame.index)
         numbers = [
-            heading.numbers(
-                frame.iloc[:, places[heading.name]] if heading.name in places else absent
-            )
-            for heading in self.headings
+            coding.numbers(frame.iloc[:, places[coding.name]] if coding.name in places else absent)
+            for coding in self.codings
         ]
-        for heading, values in zip(self.headings, numbers, strict=True):
-            _warn_of_codes(heading.name, values[:, 0])
+        for coding, values in zip(self.codings, numbers, strict=True):
+            _warn_of_codes(coding.name, values[:, 0])
         cells, (users, rows) = np.hstack(numbers), _row_ids(frame)
-        whole = frame.columns.dtype.kind in "iu" and not any(one.split for one in self.headings)
+        whole = frame.columns.dtype.kind in "iu" and not any(one.split for one in self.codings)
         items, columns = Ids.encode(self.items, parse_integers=whole)
         if len(items) < len(columns):
             twice = items[np.bincount(columns).argmax()]
@@ -249,16 +247,16 @@ class Sheet:
         were modelled are made from the numbers alone.
         """
         if (frame := as_frame(self.table)) is None:
-            header = Ids(np.array([heading.name for heading in self.headings], object)).values
+            header = Ids(np.array([coding.name for coding in self.codings], object)).values
             header = header.astype(np.int64) if data.items.values.dtype == np.int64 else header
             frame = pd.DataFrame(np.nan, data.users[self.order(data)[0]], header)
-        elif isinstance(self.table, np.ndarray) and frame.shape[1] == len(self.headings):
-            frame = frame.set_axis([heading.name for heading in self.headings], axis=1)
+        elif isinstance(self.table, np.ndarray) and frame.shape[1] == len(self.codings):
+            frame = frame.set_axis([coding.name for coding in self.codings], axis=1)
         places, columns, first = _by_name(frame), [column for _, column in frame.items()], 0
-        for heading in self.headings:
-            some, first = numbers[:, first : first + len(heading.items)], first + len(heading.items)
-            if heading.name in places and not np.isnan(some).any():
-                columns[places[heading.name]] = heading.filled(columns[places[heading.name]], some)
+        for coding in self.codings:
+            some, first = numbers[:, first : first + len(coding.items)], first + len(coding.items)
+            if coding.name in places and not np.isnan(some).any():
+                columns[places[coding.name]] = coding.filled(columns[places[coding.name]], some)
         result = pd.concat(columns, axis=1).set_axis(frame.columns, axis=1)
         if isinstance(self.table, np.ndarray):
             return result.to_numpy()
@@ -281,15 +279,13 @@ class Sheet:
                 label if isinstance(label, int | float | np.bool_ | np.number) else id_text(label)
             )
 
-        headings = [
-            [name, list(map(plain, labels)), split] for name, labels, split in self.headings
-        ]
-        return {"headings": headings, "rows": self.rows}
+        codings = [[name, list(map(plain, labels)), split] for name, labels, split in self.codings]
+        return {"headings": codings, "rows": self.rows}
 
     @classmethod
     def restore(cls, record: Record) -> Self:
-        headings = (
-            Heading(name, tuple(labels), split) for name, labels, split in record["headings"]
+        codings = (
+            ColumnCoding(name, tuple(labels), split) for name, labels, split in record["headings"]
         )
         rows = None if record["rows"] is None else record.array("rows", None, kinds="i")
-        return cls(tuple(headings), rows)
+        return cls(tuple(codings), rows)

@@ -1,0 +1,1 @@
+"""Tables with a column for each measurement: reading them, and filling their gaps."""
