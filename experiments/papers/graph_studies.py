@@ -6,7 +6,7 @@ import pandas as pd
 
 import gossamer as gs
 from experiments.harness import data_path
-from gossamer.data.sampling import chosen_users
+from gossamer.data.sampling import SPLIT_USERS, id_uniforms
 from gossamer.evaluation import heldout_degree_check
 
 DENSE_SIGMA = -0.1
@@ -34,7 +34,7 @@ def graph(name, quick, seed):
 
 def heldout_checks(data, quick, seed):
     """Fit the sparse and the dense model to half of the users, and check each on the others."""
-    fitted = chosen_users(data.users, 0.5, seed)[data.user_codes]
+    fitted = id_uniforms(data.users, seed, SPLIT_USERS)[data.user_codes] < 0.5
     train, heldout = data.select(fitted), data.select(~fitted)
     checks = {}
     for model, sigma in (("sparse", None), ("dense", DENSE_SIGMA)):

@@ -9,6 +9,10 @@ from gossamer.data.interactions import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.threads import spans
 
+# Under one seed, draws for different purposes are independent only if their streams differ.
+SPLIT_USERS, SPLIT_ITEMS, _THINNED_EDGES, SPLIT_EDGES = range(4)
+_SAMPLED_USERS, _SAMPLED_ITEMS = 11, 12
+
 
 def _mixed(bits: Array) -> Array:
     """Scramble 64-bit integers one to one (the SplitMix64 finaliser)."""
@@ -32,30 +36,25 @@ def id_keys(ids: Ids) -> Array:
     return np.append(ids.values[:integers].astype(np.int64).view(np.uint64), texts)
 
 
-def chosen_users(users: Ids, p: float, seed: int) -> Array:
-    """Return the mask of a p-sample. An id's fate depends on the id and the seed alone."""
-    return uniforms(id_keys(users), seed, 0) < require_share("p", p)
+def id_uniforms(ids: Ids, seed: int, stream: int) -> Array:
+    """Return a number in [0, 1) for each id, which depends on no other id."""
+    return uniforms(id_keys(ids), seed, stream)
 
 
-def chosen_items(items: Ids, p: float, seed: int) -> Array:
-    """As `chosen_users`, and independent of it where users and items share ids."""
-    return uniforms(id_keys(items), seed, 1) < require_share("p", p)
-
-
-def require_share(name: str, value: float) -> float:
-    if not 0 < value <= 1:
-        raise GossamerError(f"{name} must be above 0 and at most 1, not {value!r}.")
-    return value
+def _share(p: float) -> float:
+    if not 0 < p <= 1:
+        raise GossamerError(f"p must be above 0 and at most 1, not {p!r}.")
+    return p
 
 
 def sample_users(data: Interactions, p: float, seed: int = 0) -> Interactions:
     """Keep each user with probability `p`, and drop the items that are left without an edge."""
-    return data.select(chosen_users(data.users, p, seed)[data.user_codes])
+    return data.select(id_uniforms(data.users, seed, _SAMPLED_USERS)[data.user_codes] < _share(p))
 
 
 def sample_items(data: Interactions, p: float, seed: int = 0) -> Interactions:
     """Keep each item with probability `p`, and drop the users who are left without an edge."""
-    return data.select(chosen_items(data.items, p, seed)[data.item_codes])
+    return data.select(id_uniforms(data.items, seed, _SAMPLED_ITEMS)[data.item_codes] < _share(p))
 
 
 def edge_uniforms(data: Interactions, seed: int, stream: int) -> Array:
@@ -66,7 +65,7 @@ def edge_uniforms(data: Interactions, seed: int, stream: int) -> Array:
 
 def thin(data: Interactions, p: float, seed: int = 0) -> Interactions:
     """Keep each edge with probability `p`. With one seed, a smaller `p` gives a subset."""
-    return data.select(edge_uniforms(data, seed, 2) < require_share("p", p))
+    return data.select(edge_uniforms(data, seed, _THINNED_EDGES) < _share(p))
 
 
 def k_core(data: Interactions, users: int, items: int | None = None) -> Interactions:

@@ -11,8 +11,17 @@ from gossamer.data import periods
 from gossamer.data.events import as_seconds, in_words
 from gossamer.data.ids import Ids
 from gossamer.data.interactions import Interactions
-from gossamer.data.sampling import chosen_items, chosen_users, edge_uniforms, thin
+from gossamer.data.sampling import (
+    SPLIT_EDGES,
+    SPLIT_ITEMS,
+    SPLIT_USERS,
+    edge_uniforms,
+    id_uniforms,
+    thin,
+)
 from gossamer.errors import GossamerError, TooLittleDataError, require_count
+
+_NO_COINCIDENCE = 1e-6  # the chance below which draws that are all low did not just happen so
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +73,6 @@ class Split:
             counts |= {
                 "new_users": int((~user_known).sum()),
                 "edges_of_new_users": int((~user).sum()),
-            }
-            counts |= {
                 "new_items": int((~item_known).sum()),
                 "edges_to_new_items": int((~item).sum()),
             }
@@ -105,10 +112,14 @@ class LookupHeldout:
 
     def split(self, data: Interactions, seed: int = 0) -> Split:
         data = data.without_times()  # what is held out is no later than the rest
-        trained = chosen_users(data.users, self.p, seed)[data.user_codes]
-        visible = chosen_items(data.items, self.p, seed)[data.item_codes]
+        draws = id_uniforms(data.users, seed, SPLIT_USERS)
+        # The training part of a split with this seed has only the low draws. It can be split again.
+        if (highest := draws.max(initial=0)) and highest**data.n_users < _NO_COINCIDENCE:
+            draws /= highest
+        trained = (draws < self.p)[data.user_codes]
+        visible = (id_uniforms(data.items, seed, SPLIT_ITEMS) < self.p)[data.item_codes]
         train = data.select(trained)
-        candidates = Ids(train.items[~chosen_items(train.items, self.p, seed)])
+        candidates = Ids(train.items[id_uniforms(train.items, seed, SPLIT_ITEMS) >= self.p])
         heldout, lookup = data.select(~trained & ~visible), data.select(~trained & visible)
         return Split(train, heldout, lookup, candidates)
 
@@ -130,7 +141,7 @@ class PerUser:
         data = data.without_times()
         eligible = data.valued
         user = data.user_codes
-        draws = np.where(eligible, edge_uniforms(data, seed, 3), 1.0)
+        draws = np.where(eligible, edge_uniforms(data, seed, SPLIT_EDGES), 1.0)
         order = np.argsort(2.0 * user + draws, kind="stable")
         quota = np.maximum(np.floor((1 - self.p) * np.bincount(user, eligible) + 0.500001), 1)
         held = np.empty(len(data), bool)

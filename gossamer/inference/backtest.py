@@ -7,7 +7,7 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions, periods
-from gossamer.data.sampling import id_keys, uniforms
+from gossamer.data.sampling import id_uniforms
 from gossamer.inference.graph import Edges
 from gossamer.inference.validation import Validation
 
@@ -42,7 +42,7 @@ def last_periods(data: Interactions, length: float, count: int, repeats: bool) -
         active = np.isin(np.arange(train.n_users), user)
         if not active.any():
             continue
-        draws = uniforms(id_keys(train.users), 0, _STREAM)
+        draws = id_uniforms(train.users, 0, _STREAM)
         users = np.flatnonzero(active & (draws < _MOST_USERS / active.sum())).astype(np.int32)
         ids = Ids(train.users[users])
         row, item = ids.codes(later.users)[later.user_codes], item[later.item_codes]

@@ -9,7 +9,7 @@ import numpy as np
 from gossamer import metrics
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
-from gossamer.data.sampling import id_keys, sample_users, uniforms
+from gossamer.data.sampling import SPLIT_USERS, id_keys, id_uniforms
 from gossamer.data.splits import LookupHeldout
 from gossamer.inference.graph import Edges
 from gossamer.progress import task
@@ -33,7 +33,10 @@ def inner_seed(seed: int) -> int:
 
 def sampled(data: Interactions, share: float, seed: int) -> Interactions:
     """Return a p-sample of the users, which bounds a validation's cost; all from a `share` of 1."""
-    return data if share >= 1 else sample_users(data, share, inner_seed(seed) + 1)
+    if share >= 1:
+        return data
+    draws = id_uniforms(data.users, inner_seed(seed) + 1, SPLIT_USERS)
+    return data.select(draws[data.user_codes] < share)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,14 +113,14 @@ def folds(data: Interactions, seed: int) -> Iterator[tuple[Interactions, list[Va
     data = sampled(data, _MOST_EDGES / len(data), seed)
     share = min(1 / _PARTS, _ENOUGH_USERS / data.n_users)
     count = min(_PARTS, round(_ENOUGH_USERS / (share * data.n_users)), _REFITTED_EDGES // len(data))
-    user_parts = uniforms(id_keys(data.users), inner_seed(seed), _USER_STREAM) // share
+    user_parts = id_uniforms(data.users, inner_seed(seed), _USER_STREAM) // share
     for part in range(max(count, 1)):
         held = (user_parts == part)[data.user_codes]
         if held.all() or not held.any():
             continue
         train = data.select(~held)
         others = _over_items(data.select(held), train)
-        item_parts = uniforms(id_keys(train.items), inner_seed(seed), _ITEM_STREAM) // HIDDEN_SHARE
+        item_parts = id_uniforms(train.items, inner_seed(seed), _ITEM_STREAM) // HIDDEN_SHARE
         checks = [_hiding(item_parts == number, others, train) for number in range(_PARTS)]
         if usable := [check for check in checks if len(check.heldout)]:
             yield train, usable

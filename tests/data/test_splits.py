@@ -63,6 +63,22 @@ def test_a_sample_depends_on_the_ids_alone():
     assert set(sample_users(DATA, 0.5, 0).users) != set(sample_users(DATA, 0.5, 1).users)
 
 
+@pytest.mark.parametrize(
+    "part",
+    [
+        sample_users(DATA, 0.5),
+        sample_items(DATA, 0.5),
+        thin(DATA, 0.5),
+        LookupHeldout().split(DATA).train,
+        PerUser().split(DATA).train,
+    ],
+)
+def test_a_part_splits_like_any_data_under_the_seed_that_made_it(part):
+    split = LookupHeldout().split(part)
+    assert split.train.n_users / part.n_users == pytest.approx(0.8, abs=0.08)
+    assert len(split.candidates) / part.n_items == pytest.approx(0.2, abs=0.08)
+
+
 def test_thinning_is_nested_and_unbiased():
     assert edges(thin(DATA, 0.3)) < edges(thin(DATA, 0.6))
     assert len(thin(DATA, 0.3)) == pytest.approx(0.3 * len(DATA), rel=0.06)

@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import gossamer as gs
-from gossamer.data.sampling import chosen_users, k_core
+from gossamer.data.sampling import SPLIT_USERS, id_uniforms, k_core
 from gossamer.evaluation.checks import degree_check, heldout_degree_check
 
 
@@ -16,7 +16,7 @@ def fitted(data, sigma=None):
 @pytest.fixture(scope="module", params=["counts", "binary"])
 def halves(request):
     data = gs.simulate.graphex(0.3, 0.5, 200, 150, kind=request.param)
-    first = chosen_users(data.users, 0.5, 0)[data.user_codes]
+    first = id_uniforms(data.users, 0, SPLIT_USERS)[data.user_codes] < 0.5
     return data.select(first), data.select(~first)
 
 
