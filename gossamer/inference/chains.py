@@ -98,7 +98,8 @@ class Chain(ABC):
 
     def run(self, plan: Plan, seed: int = 0) -> Iterator[Draw]:
         """Yield the draws of one chain after another."""
-        with task("Gibbs sweep", plan.chains * (plan.warmup + plan.draws * plan.thin)) as advance:
+        sweeps = plan.chains * (plan.warmup + plan.draws * plan.thin)
+        with task("sampling the posterior: sweep", sweeps) as advance:
             for chain in range(plan.chains):
                 with serial_blas():
                     sampler = self.start(chain, np.random.default_rng([seed, chain]))

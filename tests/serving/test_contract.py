@@ -305,6 +305,14 @@ def test_long_work_shows_progress(name, capsys, monkeypatch):
     assert not captured.out
 
 
+@pytest.mark.parametrize("ask", [lambda fit: fit.intervals(PAIRS), lambda fit: fit.scores])
+def test_the_first_question_to_the_chains_shows_their_progress(ask, capsys, monkeypatch):
+    fit = gs.VBPCA(1, exposure=False).fit(clustered("votes", users=20, items=10))
+    monkeypatch.setattr(progress, "_LOG_SECONDS", 0)
+    ask(fit)
+    assert "sampling the posterior: sweep 2/" in capsys.readouterr().err
+
+
 def test_ctrl_c_stops_a_fit_that_would_never_end():
     script = """
 import _thread, threading, gossamer as gs

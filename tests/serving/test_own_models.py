@@ -93,6 +93,24 @@ def test_running_an_unchanged_model_gives_the_closed_forms(kind):
         assert np.abs(found[name] - values).mean() < (0.08 if name in ("low", "high") else 0.02)
 
 
+@pytest.mark.parametrize("kind", ["votes", "counts"])
+def test_intervals_hold_the_truth_where_the_guide_is_too_narrow(kind, tmp_path):
+    graph = {"size_users": 50, "size_items": 50, "rank": 2, "shape_users": 1, "shape_items": 1}
+    if kind == "votes":
+        data, truth = gs.simulate.votes(factors=2, exposure=0, return_truth=True, **graph)
+        true = np.tanh(truth.scores(data.user_codes, data.item_codes) / 2)
+        fit, changed = gs.VBPCA(4, exposure=False).fit(data), SameVBPCA
+    else:
+        data, truth = gs.simulate.graphex(return_truth=True, **graph)
+        true = (truth.users.weights @ truth.items.weights.T)[data.user_codes, data.item_codes]
+        fit, changed = gs.SparseNMF(3, 1).fit(data), SameNMF
+    own = fit.refine(fit.model(changed), max_steps=3)
+    found, true = own.intervals(pairs := data.pairs()[::9]), true[::9]
+    assert 0.82 < pd.Series(true).between(found["score_low"], found["score_high"]).mean() < 0.97
+    own.save(tmp_path / "own.nc")
+    assert_frame_equal(gs.load(tmp_path / "own.nc", changed).intervals(pairs), found)
+
+
 def test_a_changed_model_of_a_table_imputes_new_rows():
     rng = np.random.default_rng(0)
     whole = pd.DataFrame((rng.normal(size=(40, 1)) + rng.normal(0, 0.3, (40, 3))) * [1, 10, 100])

@@ -22,8 +22,8 @@ _VERTEX_BYTES = 250_000_000  # with the default number of pairs, a tree then sta
 _BRIEF_NUMBERS, _BRIEF_ENTRIES = 20, 3
 _ID_AXES = "user", "item", "pair", "pair_user", "pair_item"
 _ONE_CHAIN = (
-    "Independent draws from a guide. They are no Markov chain, so R-hat and effective "
-    "sample sizes say nothing about this fit."
+    "The vertices are independent draws from a guide. They are no Markov chain, so R-hat and "
+    "effective sample sizes say nothing about this fit."
 )
 
 

@@ -1,9 +1,9 @@
 """The scorer of a Pyro model of the user's own. Every answer comes from running that model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice, repeat
+from itertools import cycle, islice, repeat
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +23,7 @@ from gossamer.inference.ranking import Ranking, rescored
 from gossamer.io.archive import Tree
 from gossamer.serving.bayesian.replicates import Replicates, Subset, collected
 from gossamer.serving.bayesian.scorer import PosteriorScorer
-from gossamer.serving.bayesian.uncertainty import GUIDE_DRAWS, every_draw, stream
+from gossamer.serving.bayesian.uncertainty import GUIDE_DRAWS, every_draw, one_draw, stream
 from gossamer.serving.interest import liking
 from gossamer.serving.scorer import ByPairs, Interest, Scorer, all_unless
 from gossamer.serving.storage import saved_edges
@@ -35,20 +35,26 @@ _SHORTLIST = 20  # items beyond a list's length that the mean proposes, and the 
 _PREDICTING_DRAWS, _VALUES_PER_DRAW = 60, 16
 _KEPT_BYTES = 2**30
 _SIGNATURE_PAIRS = 16
+_LEAST_RATE = 1e-100  # keeps a rate that underflows within the support of every distribution
 # What is behind the chances of stars, drawn tables, and the choice of questions.
 _BY_STOCK_LIKELIHOOD = "predictive", "shift", "guide_moments"
 
 
 @dataclass(frozen=True, eq=False)
 class _OneDraw:
-    """Ranks by the expected values at one draw. Its `number` is None for the mean of all draws."""
+    """Runs the model at one draw. Its `number` is None for the mean of all draws."""
 
     scorer: "OwnScorer"
     draw: Draw
     number: int | None
 
-    def traces(self, user: Array, item: Array) -> Iterator[tuple[Array, dict[str, Any]]]:
-        """Yield the places of some of the pairs, and the model's trace of them."""
+    def traces(
+        self, user: Array, item: Array, terms: Array | None = None
+    ) -> Iterator[tuple[Array, dict[str, Any]]]:
+        """Yield the places of some of the pairs, and the model's trace of them.
+
+        Any `terms` take the place of the f, or the rate, that the draw gives the pairs.
+        """
         own, (n_users, n_items) = self.scorer.own, self.scorer.sizes
         groups = (user < 0) + 2 * (item < 0)
         for group in np.flatnonzero(np.bincount(groups)):
@@ -59,20 +65,17 @@ class _OneDraw:
                 # An unknown id takes another vertex's place in each draw, to get none's traits.
                 rows = np.where(user[places] < 0, (self.number or 0) % n_users, user[places])
                 columns = np.where(item[places] < 0, (self.number or 0) % n_items, item[places])
+                if terms is not None:
+                    sites[self.scorer.names[2]] = tensor(terms[places])
                 yield places, own.run(sites, rows, columns)
 
-    def moments(self, user: Array, item: Array) -> Array:
-        result = np.empty((2, len(user)))
+    def score(self, user: Array, item: Array, terms: Array | None = None) -> Array:
+        """Return the pairs' expected values."""
+        result = np.empty(len(user))
         with running(self.number or 0, "cpu"):
-            for places, nodes in self.traces(user, item):
-                result[:, places] = self.scorer.own.coding.moments(nodes["value"])
+            for places, nodes in self.traces(user, item, terms):
+                result[places] = self.scorer.own.coding.moments(nodes["value"])[0]
         return result
-
-    def score(self, user: Array, item: Array) -> Array:
-        return np.asarray(self.moments(user, item)[0])
-
-    def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
-        return ByPairs(self.score).top(user, items, seen, n)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -90,6 +93,8 @@ class OwnScorer(Scorer):
         Makes the stock Pyro guide of a posterior.
     training : (Interactions, PosteriorScorer)
         What the model was made from. A fit that is `folded` in saves it, to make the model again.
+    reference : PosteriorScorer
+        The stock fit that the model began at. Its chains show how much doubt a guide misses.
     """
 
     stock: PosteriorScorer
@@ -97,6 +102,7 @@ class OwnScorer(Scorer):
     kind: str
     guide: Any
     training: tuple[Interactions, PosteriorScorer]
+    reference: PosteriorScorer
     folded: bool = False
 
     def __getattr__(self, name: str) -> Any:
@@ -204,26 +210,72 @@ class OwnScorer(Scorer):
     def sd(self, user: Array, item: Array) -> Array:
         return self._summaries(user, item, full=False)["sd"]
 
+    @property
+    def _borrows_chains(self) -> bool:
+        return self.samples is None and self.reference.chain is not None
+
+    def _transport(self, user: Array, item: Array) -> Callable[[Draw], Array]:
+        """Return what turns a draw of the `reference` into this model's terms of some pairs.
+
+        The map is the shift and the stretch that take the stock guide of a term to this model's.
+        So the terms keep all that the stock guide misses, and an unchanged model gets the chain's.
+        """
+        reference, positive = self.reference, self.observation.observes_all_pairs
+
+        def location_and_scale(scorer: PosteriorScorer) -> tuple[Array, Array]:
+            mean, variance = (np.asarray(x, float) for x in scorer.guide_moments(user, item))
+            if positive:  # rates move by factors
+                return np.log(mean), np.sqrt(np.log1p(variance / mean**2))
+            return mean, np.sqrt(variance)
+
+        (old, old_scale), (new, new_scale) = map(location_and_scale, (reference, self.stock))
+        # A guide that matches a sampler's draws is wide already, and must not shrink them.
+        least = 1.0 if reference.engine in ("gibbs", "nuts") else 0.0
+        stretch = np.maximum(new_scale / np.maximum(old_scale, 1e-30), least)
+
+        def terms(draw: Draw) -> Array:
+            drawn = reference.pair_terms(draw.users[user], draw.items[item])
+            moved = new + stretch * ((np.log(drawn) if positive else drawn) - old)
+            return np.asarray(np.exp(moved) + _LEAST_RATE if positive else moved)
+
+        return terms
+
+    def _drawn_terms(self, user: Array, item: Array) -> Iterator[Array | None]:
+        """Yield the pairs' terms for one draw after another, or None if its own will serve."""
+        if not self._borrows_chains:
+            return repeat(None)
+        return cycle(map(self._transport(user, item), every_draw(self.reference)))
+
     def drawn_scores(self, user: Array, item: Array) -> Iterator[Array]:
-        return (one.score(user, item) for one in self._draws())
+        terms = self._drawn_terms(user, item)
+        return (one.score(user, item, next(terms)) for one in self._draws())
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
         depth = min(2 * n + _SHORTLIST, len(all_unless(items, seen)))
-        return rescored(self._mean_draw.top(user, items, seen, depth), self.score, user, n)
+        shortlist = ByPairs(self._mean_draw.score).top(user, items, seen, depth)
+        return rescored(shortlist, self.score, user, n)
 
-    def drawn(self, seed: int) -> _OneDraw:
+    def drawn(self, seed: int) -> ByPairs:
         require_count("seed", seed, least=0)
+        rng = np.random.default_rng(seed)
         count = GUIDE_DRAWS if self.samples is None else len(self.samples.users)
-        return next(islice(self._draws(), int(np.random.default_rng(seed).integers(count)), None))
+        one = next(islice(self._draws(), int(rng.integers(count)), None))
+        if not self._borrows_chains:
+            return ByPairs(one.score)
+        draw = one_draw(self.reference, rng)
+        return ByPairs(lambda user, item: one.score(user, item, self._transport(user, item)(draw)))
 
     def replicates(self, chosen: Subset, count: int, rng: np.random.Generator) -> Replicates:
         observed = self.own.coding.encode(chosen.values) * chosen.present
         given = tensor(observed).to(self.own.model.edge_value)
+        pairs = chosen.user, chosen.item
+        terms = self._drawn_terms(*pairs)
 
         def of_pairs(number: int, draw: Draw) -> Array:
             rows = np.empty((3, len(observed)))
+            traces = _OneDraw(self, draw, number).traces(*pairs, next(terms))
             with running(int(rng.integers(2**31)), "cpu"):
-                for places, nodes in _OneDraw(self, draw, number).traces(chosen.user, chosen.item):
+                for places, nodes in traces:
                     term, site = nodes[self.names[2]]["value"], nodes["value"]
                     parts = term, site["value"], site["fn"].log_prob(given[places])
                     rows[:, places] = [array(part) for part in parts]
@@ -250,7 +302,8 @@ class OwnScorer(Scorer):
         model = own.for_users(posterior, seen)
         kept = {name: draws for name, draws in own.new.items() if own.owners[name] != "user"}
         own = replace(own, model=model, kept=kept)
-        folded = replace(self, stock=stock, own=own, folded=True)
+        reference = self.reference.fold(seen, hidden, *covariates)
+        folded = replace(self, stock=stock, own=own, reference=reference, folded=True)
         if not len(model.edge_user):
             return folded
         guide = self.guide(posterior)
@@ -280,7 +333,7 @@ class OwnScorer(Scorer):
         seen, stock = self.training
         training = {"seen": saved_edges(seen), "scorer": stock.saved()} if self.folded else None
         own = self.own.saved() | {"signature": self.signature(), "training": training}
-        return self.stock.saved() | {"own": own}
+        return self.stock.saved() | {"own": own | {"reference": self.reference.saved()}}
 
 
 def _moments(means: Array, terms: Array, center: Array, spread: Array) -> tuple[Array, Array]:

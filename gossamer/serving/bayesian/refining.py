@@ -32,6 +32,15 @@ def _stock(fit: "BayesianFit[Any]") -> PosteriorScorer:
     return scorer
 
 
+def _reference(scorer: PosteriorScorer | OwnScorer) -> PosteriorScorer:
+    """Return the stock fit that a changed model begins at: of several starts, the best."""
+    if isinstance(scorer, OwnScorer):
+        return scorer.reference
+    if len(scorer.starts) == 1:
+        return scorer
+    return scorer.with_starts([scorer.starts[scorer.best_start]])
+
+
 def _prepared(fit: "BayesianFit[Any]", model: Any) -> OwnModel | None:
     """Check a model before any training, and describe it if it is not the stock one."""
     if not isinstance(model, EdgeModel):
@@ -79,7 +88,12 @@ def _scorer(
     stock = stock.of_users(np.arange(fit.seen.n_users))
     guide = type(fit.guide())
     return OwnScorer(
-        stock=stock, own=own, kind=fit.seen.kind, guide=guide, training=(fit.seen, stock)
+        stock=stock,
+        own=own,
+        kind=fit.seen.kind,
+        guide=guide,
+        training=(fit.seen, stock),
+        reference=_reference(fit.scorer),
     )
 
 
@@ -170,6 +184,7 @@ def restored(
         kind=fit.seen.kind,
         guide=type(fit.guide()),
         training=(training.seen, training.scorer),
+        reference=fit.settings.restore(fit.seen, record.part("reference")).scorer,
         folded=fit is not training,
     )
     found, saved = scorer.signature(), record.array("signature", None)

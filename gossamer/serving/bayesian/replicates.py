@@ -8,6 +8,7 @@ import numpy as np
 from gossamer.arrays import Array
 from gossamer.inference.draws import Draw, Draws
 from gossamer.memory import require_memory
+from gossamer.progress import task
 
 
 class Subset(NamedTuple):
@@ -68,7 +69,9 @@ def collected(
     def passing() -> Iterator[Draw]:
         for number, draw in enumerate(stream.draws):
             rows[:, number] = list(of_pairs(number, draw))
+            advance()
             yield draw
 
-    draws = Draws.of(passing(), chosen.users, chosen.items, stream.length, stream.chains)
+    with task("replicates") as advance:
+        draws = Draws.of(passing(), chosen.users, chosen.items, stream.length, stream.chains)
     return draws, rows[0], rows[1], rows[2]

@@ -15,6 +15,7 @@ from gossamer.arrays import Array
 from gossamer.inference.chains import Chain, Follower, Plan
 from gossamer.inference.draws import Draw, Draws, interval
 from gossamer.memory import require_memory
+from gossamer.progress import task
 from gossamer.serving.bayesian.replicates import Stream
 from gossamer.threads import spans
 
@@ -106,9 +107,12 @@ def stream(scorer: "PosteriorScorer", count: int, plan: Plan | None = None) -> S
 def score_intervals(scorer: "PosteriorScorer", user: Array, item: Array) -> dict[str, Array]:
     """Return the columns of `BayesianFit.intervals`."""
     score, drawn = scorer.score(user, item), []
-    for scores in scorer.drawn_scores(user, item):
-        require_memory(8 * len(user), f"The draws of {len(user):,} pairs", "Ask for fewer at once.")
-        drawn.append(scores.astype(np.float32))
+    subject = f"Keeping the draws of {len(user):,} pairs"
+    with task("intervals") as advance:
+        for scores in scorer.drawn_scores(user, item):
+            require_memory(8 * len(user), subject, "Ask for fewer at once.")
+            drawn.append(scores.astype(np.float32))
+            advance()
     sd, low, high = np.empty((3, len(user)))
     for part in spans(len(user), _PAIRS_AT_ONCE):
         some = np.array([row[part] for row in drawn])
