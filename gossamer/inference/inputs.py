@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from gossamer.data import Ids, Interactions
+from gossamer.data.events import LATEST
 from gossamer.errors import ConvergenceWarning, GossamerError, require_count
 from gossamer.inference.loop import Trace
 from gossamer.io import read
@@ -40,7 +42,30 @@ def training_data(source: Any, seed: int, *, keep_empty: bool = False) -> Intera
         raise GossamerError("There are no edges to fit.")
     if not (keep_empty or (data.user_degrees.all() and data.item_degrees.all())):
         data = data.select(np.ones(len(data), bool))
-    return data
+    return _dated(data)
+
+
+def _dated(data: Interactions) -> Interactions:
+    """Put the rows that a fold-in got without times at the end of the log's other rows."""
+    if data.events is None or (dated := data.events.time < LATEST).all():
+        return data
+    if not dated.any():
+        return data.without_times()
+    time = np.minimum(data.events.time, data.events.time[dated].max())
+    return replace(data, events=replace(data.events, time=time))
+
+
+def refuse_options(settings: object, options: dict[str, Any]) -> None:
+    """Refuse the `options` of other models' `fit`, and say which models take a cluster's."""
+    model, given = type(settings).__name__, [name for name in options if options[name] is not None]
+    if {"client", "shards", "reading"} & set(given):
+        raise GossamerError(
+            f"{model} needs all edges in one process, and so cannot be fitted on a cluster. Leave "
+            "out client=, or give it to SparseNMF for clicks and counts, or to VBPCA for votes "
+            "and ratings."
+        )
+    if given:
+        raise GossamerError(f"{model}.fit has no option {given[0]}.")
 
 
 def require_values(data: Interactions, model: str) -> Interactions:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from gossamer.arrays import Array
-from gossamer.inference.graph import Edges
+from gossamer.inference.graph import BLOCK_NUMBERS, Edges
 from gossamer.inference.kernels import ranking as kernels
 from gossamer.inference.kernels.edges import pair_dots
 from gossamer.inference.kernels.simd import LANES, padded_zeros
@@ -92,6 +92,28 @@ def rescored(
     rows, places = np.nonzero(codes >= 0)
     scores[rows, places] = score(user[rows], codes[rows, places])
     return reordered(codes, scores, n)
+
+
+def top_rescored(
+    top: Callable[[Array, Array | None, Edges, int], Ranking],
+    score: Callable[[Array, Array], Array],
+    user: Array,
+    items: Array | None,
+    seen: Edges,
+    depth: int,
+    n: int,
+) -> Ranking:
+    """Return the best `n` by `score` of the `depth` items that a quicker `top` proposes."""
+    depth = min(depth, seen.columns if items is None else len(items))
+    if len(blocks := spans(len(user), BLOCK_NUMBERS // depth)) == 1:
+        return rescored(top(user, items, seen, depth), score, user, n)
+    result, history = Ranking.empty(len(user), n), seen.matrix()
+    with task("ranking", len(blocks)) as advance:
+        for rows in blocks:
+            shortlist = top(user[rows], items, Edges.of(history[rows]), depth)
+            result.codes[rows], result.scores[rows] = rescored(shortlist, score, user[rows], n)
+            advance()
+    return result
 
 
 class Catalogue:

@@ -94,6 +94,21 @@ def test_uneven_steps_are_learned_and_each_star_gets_its_chance():
     np.testing.assert_allclose(ordinal.mean(), chances.mean(axis=0), atol=0.015)
 
 
+@pytest.mark.filterwarnings("ignore::gossamer.errors.ConvergenceWarning")
+def test_an_ordinal_fit_scores_by_the_expected_rating():
+    frame, seen, _ = stars(np.array([-2.0, -1.8, -0.6, -0.2]), 100)
+    fit = gs.VBPCA(2, "ordinal", exposure=False).fit(frame[seen])
+    for one in (fit, fit.gibbs(draws=8, chains=1, warmup=5, thin=1)):
+        best = one.predict(frame[~seen]).groupby("user")["mean"].nlargest(3)
+        np.testing.assert_allclose(one.recommend(n=3, by="value")["score"], best)
+    for listed in (one.audience(0, by="value"), one.recommend(candidates=frame[["user", "item"]])):
+        pairs = listed[["user", "item"]]
+        np.testing.assert_allclose(listed["score"], one.predict(pairs)["mean"])
+    assert one.recommend(explore=True)["score"].between(1, 5).all()
+    found = one.intervals(pairs)[["score_low", "score", "score_high"]]
+    assert found.stack().between(1, 5).all()
+
+
 def test_ratings_that_do_not_pile_up_stay_gaussian_without_a_trial(monkeypatch):
     monkeypatch.setattr(choosing, "_best", None)
     frame, seen, _ = stars([-3, -1, 1, 3])

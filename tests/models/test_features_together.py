@@ -124,3 +124,11 @@ def test_the_items_alone_do_not_take_a_history_for_the_rating_scale(tmp_path):
     folded = gs.load(tmp_path / "items.nc").fold_in([("new", 0, 3.0), ("new", 1, 5.0)])
     with pytest.raises(gs.GossamerError, match="training data"):
         folded.probabilities([("new", 2)])
+
+
+@pytest.mark.parametrize("model", [gs.Blend, gs.ItemKNN, gs.GraphFilter, gs.Popularity])
+def test_a_model_that_no_cluster_can_fit_names_those_that_one_can(model):
+    with pytest.raises(gs.GossamerError, match=r"cannot be fitted on a cluster.*SparseNMF.*VBPCA"):
+        model().fit("edges.parquet", client=object())
+    with pytest.raises(gs.GossamerError, match="has no option engine"):
+        model().fit("edges.parquet", engine="gibbs")

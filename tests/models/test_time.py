@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,6 +110,27 @@ def test_a_refit_keeps_what_was_learned_for_one_period(shop_fit):
     assert (
         QUICK.fit(before(log, 170), start=later).scorer.combination is not later.scorer.combination
     )
+
+
+def test_a_timed_blend_keeps_the_lists_that_it_would_work_out(shop_fit):
+    log = before(shop(days=200, rows=16_000), 155)
+    refit = QUICK.fit(log, start=shop_fit)
+    lately = log.user[log.time >= log.time.max() - 14 * DAY].unique()
+    for fit, users in ((shop_fit, shop_fit.users), (refit, lately)):
+        assert set(fit.users[fit.scorer.lists.scores[:, 0] > 0]) == set(users)
+        afresh = replace(fit, scorer=replace(fit.scorer, lists=None))
+        for asked in ({}, {"users": users}, {"repeats": False}):
+            pd.testing.assert_frame_equal(fit.recommend(**asked), afresh.recommend(**asked))
+
+
+def test_a_refit_puts_rows_without_times_at_the_end_of_the_log(shop_fit):
+    rows = shop_fit.fold_in([("new", 5)]).seen
+    data = gs.concat(shop_fit.seen, rows)
+    values = gs.VBPCA(1, exposure=False).fit(replace(data, kind="ratings"))
+    for refit in (QUICK.fit(data, start=shop_fit), values):
+        assert refit.summary()["as_of"] == shop_fit.summary()["as_of"]
+    assert gs.Trending("7d").fit(data).scorer.now == shop_fit.seen.events.time.max()
+    assert "as_of" not in QUICK.fit(rows).summary()
 
 
 def test_the_baselines_count_faded_visits():

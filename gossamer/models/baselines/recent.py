@@ -12,15 +12,14 @@ from gossamer.data import Interactions, periods
 from gossamer.data.events import as_seconds, as_text, in_words
 from gossamer.inference.backtest import last_periods
 from gossamer.inference.graph import Edges
-from gossamer.inference.inputs import training_data
 from gossamer.inference.ranking import Ranking, top_among, union
 from gossamer.inference.recency import HALF_LIVES, Recency
 from gossamer.inference.validation import LIST_LENGTH
 from gossamer.io.archive import Record, Tree
 from gossamer.models.baselines.scorer import ItemScorer
+from gossamer.models.baselines.settings import Baseline
 from gossamer.serving.fit import Fit
 from gossamer.serving.scorer import Scorer
-from gossamer.serving.settings import Settings
 
 _TRENDING = 0.25  # the half-life of the items that fill up a short list of repeats
 
@@ -73,7 +72,7 @@ class RecentScorer(Scorer):
 
 
 @dataclass(frozen=True, repr=False)
-class Trending(Settings):
+class Trending(Baseline):
     """Score an item by its share of the recent events.
 
     Parameters
@@ -90,21 +89,15 @@ class Trending(Settings):
     def __post_init__(self) -> None:
         object.__setattr__(self, "half_life", as_text(self.half_life))
 
-    def fit(self, data: Any, seed: int = 0) -> Fit[RecentScorer]:
-        data = training_data(data, seed)
+    def _fitted(self, data: Interactions, seed: int) -> RecentScorer:
         first, now = periods.span(data)
-        ahead, repeating = (
-            periods.usual_horizon(now - first) or 1.0,
-            data.visits.repeating,
-        )
+        ahead, repeating = periods.usual_horizon(now - first) or 1.0, data.visits.repeating
         half_life = as_seconds(self.half_life) if self.half_life else ahead
         for period in last_periods(data, ahead, int(not self.half_life), repeating or self._own):
             scorers = (self._scorer(period.train, period.now, h * ahead, ahead) for h in HALF_LIVES)
             lists = (one.top(*period.question(), LIST_LENGTH).codes for one in scorers)
             half_life = ahead * HALF_LIVES[np.argmax([period.ndcg(period.hits(c)) for c in lists])]
-        return Fit(
-            self, data, replace(self._scorer(data, now, half_life, ahead), repeating=repeating)
-        )
+        return replace(self._scorer(data, now, half_life, ahead), repeating=repeating)
 
     def _scorer(
         self, data: Interactions, now: float, half_life: float, ahead: float

@@ -1,21 +1,35 @@
 """The baselines' settings. They have none to choose."""
 
+from abc import abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
 
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
-from gossamer.inference.inputs import require_values, training_data
+from gossamer.inference.inputs import refuse_options, require_values, training_data
 from gossamer.io.archive import Record
 from gossamer.models.baselines.scorer import ItemScorer, RandomScorer
 from gossamer.serving.fit import Fit
+from gossamer.serving.scorer import Scorer
 from gossamer.serving.settings import Settings
 
 _QUANTILES = 4096  # they stand for the training values, in a size that does not grow with those
 
 
-class _ByItem(Settings):
+class Baseline(Settings):
+    """A model whose fit is a plain `Fit`, and takes no options."""
+
+    @abstractmethod
+    def _fitted(self, data: Interactions, seed: int) -> Scorer: ...
+
+    def fit(self, data: Any, seed: int = 0, **others: Any) -> Fit[Any]:
+        refuse_options(self, others)
+        data = training_data(data, seed)
+        return Fit(self, data, self._fitted(data, seed))
+
+
+class _ByItem(Baseline):
     def restore(self, seen: Interactions, record: Record) -> Fit[ItemScorer]:
         stored = [name for name in ("scores", "probabilities") if record[name] is not None]
         arrays: Any = {name: record.array(name, seen.n_items + 1) for name in stored}
@@ -27,11 +41,10 @@ class AlwaysUp(_ByItem):
 
     name: ClassVar = "always-up"
 
-    def fit(self, data: Any, seed: int = 0) -> Fit[ItemScorer]:
-        data = training_data(data, seed)
+    def _fitted(self, data: Interactions, seed: int) -> ItemScorer:
         if data.kind != "votes":
             raise GossamerError(f"AlwaysUp needs votes, but the data holds {data.kind}.")
-        return Fit(self, data, ItemScorer(scores=np.ones(data.n_items + 1)))
+        return ItemScorer(scores=np.ones(data.n_items + 1))
 
 
 class Popularity(_ByItem):
@@ -39,9 +52,8 @@ class Popularity(_ByItem):
 
     name: ClassVar = "popularity"
 
-    def fit(self, data: Any, seed: int = 0) -> Fit[ItemScorer]:
-        data = training_data(data, seed)
-        return Fit(self, data, ItemScorer(scores=np.append(data.item_degrees, 0) / data.n_users))
+    def _fitted(self, data: Interactions, seed: int) -> ItemScorer:
+        return ItemScorer(scores=np.append(data.item_degrees, 0) / data.n_users)
 
 
 class ItemMean(_ByItem):
@@ -49,25 +61,23 @@ class ItemMean(_ByItem):
 
     name: ClassVar = "item-mean"
 
-    def fit(self, data: Any, seed: int = 0) -> Fit[ItemScorer]:
-        data = training_data(data, seed)
+    def _fitted(self, data: Interactions, seed: int) -> ItemScorer:
         valued = require_values(data, "ItemMean")
         sums = np.bincount(valued.item_codes, valued.values, data.n_items + 1)
         means = (sums + valued.values.mean()) / (np.append(valued.item_degrees, 0) + 1)
         chances = (1 + means) / 2 if data.kind == "votes" else None
-        return Fit(self, data, ItemScorer(scores=means, probabilities=chances))
+        return ItemScorer(scores=means, probabilities=chances)
 
 
-class Random(Settings):
+class Random(Baseline):
     """Predict a value drawn from the training values, and rank items at random."""
 
     name: ClassVar = "random"
 
-    def fit(self, data: Any, seed: int = 0) -> Fit[RandomScorer]:
-        data = training_data(data, seed)
+    def _fitted(self, data: Interactions, seed: int) -> RandomScorer:
         values = np.sort(require_values(data, "Random").values)
         quantiles = values[((np.arange(_QUANTILES) + 0.5) * len(values) / _QUANTILES).astype(int)]
-        return Fit(self, data, RandomScorer(seen=data, quantiles=quantiles, seed=seed))
+        return RandomScorer(seen=data, quantiles=quantiles, seed=seed)
 
     def restore(self, seen: Interactions, record: Record) -> Fit[RandomScorer]:
         quantiles = record.array("quantiles", None)

@@ -49,7 +49,7 @@ def backtested(
         members=replace(members, time=now),
         combination=combination or Combination.of_time(now.visits_per_user),
         hidden=np.zeros(data.n_items, bool),
-        horizon_model=HorizonModel.of(now.now, traits, active, seed),
+        horizon_model=HorizonModel.of(now.habits.now, traits, active, seed),
     )
     if not examples:
         return scorer

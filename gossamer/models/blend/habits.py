@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, fields_only
 from gossamer.data import Interactions
 from gossamer.data.events import DAY
 from gossamer.inference.graph import Edges
@@ -23,6 +23,8 @@ class Habits:
     seen: Interactions
     now: float
     ahead: float
+
+    __getstate__ = fields_only
 
     @cached_property
     def recency(self) -> Recency:

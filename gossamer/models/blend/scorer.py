@@ -9,8 +9,8 @@ import pandas as pd
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions, periods
 from gossamer.data.events import as_date, in_words
-from gossamer.inference.graph import BLOCK_NUMBERS, Edges
-from gossamer.inference.ranking import Ranking
+from gossamer.inference.graph import Edges
+from gossamer.inference.ranking import Ranking, top_rescored
 from gossamer.inference.validation import HIDDEN_SHARE
 from gossamer.io.archive import Record, Tree
 from gossamer.models.blend.combination import Combination
@@ -19,7 +19,6 @@ from gossamer.models.blend.learning import distinct
 from gossamer.models.blend.members import Members
 from gossamer.models.blend.signals import measured, stacked
 from gossamer.models.blend.timeline import Timeline
-from gossamer.progress import task
 from gossamer.serving.scorer import Ranker, Scorer
 from gossamer.serving.vectors import Vectors
 from gossamer.threads import each, spans
@@ -35,8 +34,10 @@ _MOST_REASONS = 100  # each costs a fold-in
 class BlendScorer(Scorer):
     """A score is the odds that the user has met the item, were the item hidden from us.
 
-    `hidden` masks the items that were so, in a fold-in. `lists` holds every user's best items, if
-    the fit kept them. `draw` is a draw from the NMF's posterior, in the scorer that explores.
+    `hidden` masks the items that were so, in a fold-in. `lists` holds users' best items, with
+    scores of 0 where the fit kept none. `draw` is a draw from the NMF's posterior, in the scorer
+    that explores.
+
     With times there is a `horizon_model`, and a score is the odds that the user meets the item in
     the next period, should they come back in it.
     """
@@ -56,8 +57,8 @@ class BlendScorer(Scorer):
     def facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = {"signals": ", ".join(self.combination.sources)}
         if (time := self.members.time) is not None:
-            now = as_date(time.now)
-            facts |= {"as_of": now, "horizon": in_words(time.ahead), "repeats": self.repeats}
+            now = as_date(time.habits.now)
+            facts |= {"as_of": now, "horizon": in_words(time.habits.ahead), "repeats": self.repeats}
         return facts | {"converged": self.members.nmf.fitted.converged}
 
     def left_out(self, user: Array) -> Edges:
@@ -122,7 +123,7 @@ class BlendScorer(Scorer):
         active, known = np.ones(len(user)), self.members.user_degrees[user] > 0
         active[known] = horizon_model.active(time.habits.user_traits[:, user[known]])
         chances = {"probability": active * odds / (1 + odds), "active": active}
-        length = horizon / time.ahead if horizon else 1
+        length = horizon / time.habits.ahead if horizon else 1
         return {name: horizon_model.within(chance, length) for name, chance in chances.items()}
 
     def sd(self, user: Array, item: Array) -> Array | None:
@@ -133,52 +134,37 @@ class BlendScorer(Scorer):
         if self.combination.lead is None:
             return super().top(user, items, seen, n)
         if self.lists is not None and items is None and n <= STORED_LENGTH:
-            history = self.left_out(user)
-            if all(map(np.array_equal, seen.arrays[:2], history.arrays[:2])):
-                codes, scores = self.lists
-                return Ranking(codes[user, :n], scores[user, :n].astype(float))
-        depth = min(_SHORTLIST_PER_PLACE * max(n, STORED_LENGTH), seen.columns)
-        blocks = spans(len(user), BLOCK_NUMBERS // 4 // depth)
-        if len(blocks) == 1:
-            return self._reranked(user, items, seen, depth, n)
-        result = Ranking.empty(len(user), n)
-        with task("ranking", len(blocks)) as advance:
-            for rows in blocks:
-                some = Edges.of(seen.matrix()[rows])
-                found = self._reranked(user[rows], items, some, depth, n)
-                result.codes[rows], result.scores[rows] = found
-                advance()
-        return result
+            codes, scores = self.lists.codes[user, :n], self.lists.scores[user, :n]
+            as_stored = map(np.array_equal, seen.arrays[:2], self.left_out(user).arrays[:2])
+            if scores[:, 0].all() and all(as_stored):
+                return Ranking(codes, scores.astype(float))
+        depth = _SHORTLIST_PER_PLACE * max(n, STORED_LENGTH)
+        return top_rescored(self._shortlist, self._odds, user, items, seen, depth, n)
 
-    def _reranked(
-        self, user: Array, items: Array | None, seen: Edges, depth: int, n: int
-    ) -> Ranking:
-        """Return the best `n` of a shortlist of `depth` items."""
-        lead = self.members.rankers[str(self.combination.lead)]
-        codes = lead.top(user, items, seen, depth).codes
+    def _shortlist(self, user: Array, items: Array | None, seen: Edges, depth: int) -> Ranking:
+        """Return the lead's best items, and those that only covariates can find, without scores."""
+        codes = self.members.rankers[str(self.combination.lead)].top(user, items, seen, depth).codes
         if more := self.members.cold_lists(user, items, seen, depth // _SHORTLIST_PER_PLACE + 1):
             codes = distinct(np.hstack([codes, *more]))
-        filled, scores = codes >= 0, np.full(codes.shape, -np.inf)
-        scores[filled] = self._odds(np.repeat(user, filled.sum(axis=1)), codes[filled])
-        order = np.arange(len(user))[:, None], np.argsort(-scores, axis=1, kind="stable")[:, :n]
-        return Ranking(codes[order], scores[order])
+        return Ranking(codes, np.full(codes.shape, -np.inf))
 
     def continued(self, members: Members) -> Self:
         """Return the same combination of members that were fitted to more data."""
         if (time := self.members.time) is not None:
             now = periods.span(members.seen)[1]
             members = replace(
-                members, time=Timeline.of(members.seen, now, time.ahead, self.repeats)
+                members, time=Timeline.of(members.seen, now, time.habits.ahead, self.repeats)
             )
         hidden = np.zeros(members.seen.n_items, bool)
         return replace(self, members=members, hidden=hidden, lists=None)
 
-    def with_lists(self) -> Self:
-        """Keep every user's list, so that asking for one is a look-up."""
-        seen = self.members.seen
-        length, users = min(STORED_LENGTH, seen.n_items), np.arange(seen.n_users, dtype=np.int32)
-        codes, scores = self.top(users, None, self.left_out(users), length)
-        return replace(self, lists=Ranking(codes, scores.astype(np.float32)))
+    def with_lists(self, users: Array) -> Self:
+        """Keep the lists of the `users` in a mask, so that asking for one is a look-up."""
+        user, length = np.flatnonzero(users).astype(np.int32), min(STORED_LENGTH, len(self.hidden))
+        shape = len(users), length
+        lists = Ranking(np.full(shape, -1, np.int32), np.zeros(shape, np.float32))
+        lists.codes[user], lists.scores[user] = self.top(user, None, self.left_out(user), length)
+        return replace(self, lists=lists)
 
     def reasons(self, user: Array, item: Array) -> tuple[Array, Array, Array, Array]:
         """Return the columns of `BlendFit.explain`, with the neighbours as codes."""

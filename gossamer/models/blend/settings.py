@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from gossamer.data import Interactions
 from gossamer.data.events import as_text
 from gossamer.errors import GossamerError, require_choice
-from gossamer.inference.inputs import training_data
+from gossamer.inference.inputs import refuse_options, training_data
 from gossamer.io.archive import Record
 from gossamer.models.blend.fit import BlendFit
 from gossamer.models.blend.training import blended, fit_implicit
@@ -19,6 +19,7 @@ from gossamer.models.knn.settings import ItemKNN
 from gossamer.models.nmf.fit import NMFFit
 from gossamer.models.nmf.settings import SparseNMF
 from gossamer.models.vbpca.settings import VBPCA
+from gossamer.models.vbpca.tables.reading import read
 from gossamer.serving.settings import Settings
 
 
@@ -76,12 +77,14 @@ class Blend(Settings):
         item_covariates: Any = None,
         start: Any = None,
         checkpoint: Any = None,
+        **others: Any,
     ) -> BlendFit | ValueBlendFit:
         """Fit the members, and learn their combination.
 
         Parameters
         ----------
         data : Interactions, or anything that they can be read from
+            A table with a column for each measurement is fitted by VBPCA alone.
         seed : int
         user_covariates, item_covariates : frame or path, optional
             A table with an id in each row, and numbers or categories. Ids that have covariates and
@@ -93,6 +96,8 @@ class Blend(Settings):
         checkpoint : optional
             It serves the sparse NMF or VBPCA; see `SparseNMF.fit`.
         """
+        refuse_options(self, others)
+        data, layout = read(data, self.vbpca.likelihood, events=True)
         data = training_data(data, seed, keep_empty=True)
         data = data if self.time else data.without_times()
         covariates = {"user_covariates": user_covariates, "item_covariates": item_covariates}
@@ -102,7 +107,7 @@ class Blend(Settings):
                     f"A Blend of {data.kind} has no sparse NMF, ItemKNN or graph filter to set, "
                     "only vbpca=VBPCA(...). To model who met what, fit data.binary()."
                 )
-            return fit_values(self, data, seed, start, checkpoint, **covariates)
+            return fit_values(self, data, layout, seed, start, checkpoint, **covariates)
         return fit_implicit(self, training_data(data, seed), seed, start, checkpoint, **covariates)
 
     def around(self, nmf: NMFFit, seed: int = 0) -> BlendFit:

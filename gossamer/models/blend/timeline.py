@@ -22,17 +22,17 @@ _NEIGHBOURS = 50
 # An item with few visits is given this many of the usual kind, when its share of repeats is taken.
 _PRIOR_VISITS = 10
 _ITEM_TRAITS = [*(f"share {at}" for at in range(len(HALF_LIVES))), "age", "idle", "repeats", "new"]
-_NUMBERS = "now", "ahead", "repeat_share", "visits_per_user"
+_NUMBERS = "repeat_share", "visits_per_user"
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """A log as it stood at `now`, for the users of `seen`.
+    """A log as it stood at `now`, for some users.
 
     Attributes
     ----------
-    ahead : float
-        The length of the period to foresee, in seconds.
+    habits : Habits
+        Those users' own times, with `now` and the seconds `ahead` that are to be foreseen.
     items : dict of ndarray, shape (items,)
         Each item's share of the visits at each half-life, the periods since its first visit and
         since its last, and the shares of its visits that were repeats, and that were of late.
@@ -44,9 +44,7 @@ class Timeline:
         The items that each user of the last period met in it.
     """
 
-    seen: Interactions
-    now: float
-    ahead: float
+    habits: Habits
     items: dict[str, Array]
     neighbours: Edges
     peers: Peers
@@ -58,7 +56,8 @@ class Timeline:
 
     @classmethod
     def of(cls, train: Interactions, now: float, ahead: float, repeats: bool) -> Self:
-        recency = Habits(train, now, ahead).recency
+        habits = Habits(train, now, ahead)
+        recency = habits.recency
         items, share = _item_traits(train, recency, ahead)
         lately = train.user_codes[recency.age <= max(ahead, recency.age.min())]
         per_user = len(lately) / len(np.unique(lately))
@@ -66,14 +65,10 @@ class Timeline:
             Edges.of(train.matrix, np.sqrt(np.minimum(recency.counts[MEDIUM], 1)))
         )
         peers = Peers(train, recency.counts[SHORT : MEDIUM + 1])
-        return cls(train, now, ahead, items, neighbours, peers, share * repeats, per_user)
+        return cls(habits, items, neighbours, peers, share * repeats, per_user)
 
     def fold(self, seen: Interactions) -> Self:
-        return replace(self, seen=seen)
-
-    @cached_property
-    def habits(self) -> Habits:
-        return Habits(self.seen, self.now, self.ahead)
+        return replace(self, habits=replace(self.habits, seen=seen))
 
     @property
     def _trend(self) -> Array:
@@ -91,12 +86,12 @@ class Timeline:
     @cached_property
     def _tastes(self) -> dict[str, Array]:
         """How popular and how new each user's items are."""
-        shares, item = self.habits.histories[1].values, self.seen.item_codes
+        shares, item = self.habits.histories[1].values, self.habits.seen.item_codes
         names = f"share {LONG}", "new"
         return {name: self.habits.by_user(shares * self.items[name][item] ** 0.5) for name in names}
 
     def signals(self, user: Array, item: Array) -> dict[str, Array]:
-        edge = self.seen.edge_positions(user, item)
+        edge = self.habits.seen.edge_positions(user, item)
         late, long = (product.entries(user, item) for product in self._products)
         found = {"near late": late, "near long": long, "score": self._mixed(item, edge, long)}
         found |= {f"item {name}": trait[item] for name, trait in self.items.items()}
@@ -117,7 +112,7 @@ class Timeline:
         return np.asarray(self.repeat_share * own + (1 - self.repeat_share) * others)
 
     def score(self, user: Array, item: Array) -> Array:
-        edge = self.seen.edge_positions(user, item)
+        edge = self.habits.seen.edge_positions(user, item)
         return self._mixed(item, edge, self._products[1].entries(user, item))
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
@@ -130,12 +125,12 @@ class Timeline:
             self.cache.once("trend", by_trend).top(np.zeros_like(user), items, seen, n),
             self._products[1].top(user, squares, seen, n),
         ]
-        offered = union(self.seen.matrix[user], lists, items)
+        offered = union(self.habits.seen.matrix[user], lists, items)
         return top_among(self.score, user, offered, seen, n)
 
     def saved(self) -> Tree:
-        table = dict(zip(("starts", "ends", "cosines"), self.neighbours.arrays, strict=True))
-        table["visits"] = self.peers.visits
+        table: Tree = dict(zip(("starts", "ends", "cosines"), self.neighbours.arrays, strict=True))
+        table |= {"visits": self.peers.visits, "now": self.habits.now, "ahead": self.habits.ahead}
         return table | {name: getattr(self, name) for name in ("items", *_NUMBERS)}
 
     @classmethod
@@ -147,7 +142,7 @@ class Timeline:
         items = {name: record.part("items").array(name, seen.n_items) for name in _ITEM_TRAITS}
         peers = Peers(train, record.array("visits", MEDIUM + 1 - SHORT, len(train)))
         numbers = {name: record[name] for name in _NUMBERS}
-        return cls(seen, items=items, neighbours=table, peers=peers, **numbers)
+        return cls(Habits(seen, record["now"], record["ahead"]), items, table, peers, **numbers)
 
 
 def _at(values: Array, edge: Array) -> Array:

@@ -77,9 +77,12 @@ def blended(
             scorer = _learned(members, data, settings.horizon, refitted, seed)
         else:
             scorer = earlier.continued(members)
-        stored = scorer.combination.lead is not None and len(seen) <= _MOST_EDGES_WITH_LISTS
-        stored &= scorer.members.time is None  # they would be most of a nightly refit's time
-        return BlendFit(settings, seen, scorer.with_lists() if stored else scorer)
+        if scorer.combination.lead is None or len(seen) > _MOST_EDGES_WITH_LISTS:
+            return BlendFit(settings, seen, scorer)
+        listed, time = np.ones(seen.n_users, bool), scorer.members.time
+        if earlier and time:  # lists for all would be most of a nightly refit's work
+            listed = time.habits.users["idle"] <= 1
+        return BlendFit(settings, seen, scorer.with_lists(listed))
 
 
 def _fitted_nmf(
@@ -108,7 +111,7 @@ def _kept(
     if (
         members.time
         and horizon_model
-        and periods.span(data)[1] > horizon_model.learned_at + members.time.ahead
+        and periods.span(data)[1] > horizon_model.learned_at + members.time.habits.ahead
     ):
         return None
     alike = (users is None, items is None) == (members.users is None, members.items is None)

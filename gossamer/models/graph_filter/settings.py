@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.graph import Edges
-from gossamer.inference.inputs import training_data
+from gossamer.inference.inputs import refuse_options, training_data
 from gossamer.inference.validation import Validation
 from gossamer.io.archive import Record
 from gossamer.models.graph_filter.scorer import FilterScorer
@@ -65,8 +65,9 @@ class GraphFilter(Settings):
             if value is not None and (isinstance(value, str) or not low <= value <= high):
                 raise GossamerError(f"{name} must be from {low} to {high}, not {value!r}.")
 
-    def fit(self, data: Any, seed: int = 0) -> FilterFit:
+    def fit(self, data: Any, seed: int = 0, **others: Any) -> FilterFit:
         """Fit the model. The `seed` starts the singular vectors, and draws the validation split."""
+        refuse_options(self, others)
         data = training_data(data, seed)
         data = data if data.implicit else data.binary()
         return FilterFit(self, data, self.scorer(data, self.validated(data, seed), seed))

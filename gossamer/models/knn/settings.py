@@ -10,7 +10,7 @@ from gossamer import metrics
 from gossamer.data import Interactions
 from gossamer.data.sampling import edge_uniforms
 from gossamer.errors import GossamerError, require_choice, require_count
-from gossamer.inference.inputs import require_values, training_data
+from gossamer.inference.inputs import refuse_options, require_values, training_data
 from gossamer.inference.validation import Validation, coordinate_search, inner_seed
 from gossamer.io.archive import Record
 from gossamer.models.knn.fit import NeighbourFit
@@ -88,8 +88,9 @@ class ItemKNN(Settings):
         """Return k-NN with the fallback, and with `alpha` and `damping` cross-validated."""
         return replace(cls(alpha="auto", damping="auto", fallback=True), **changes)
 
-    def fit(self, data: Any, seed: int = 0) -> NeighbourFit:
+    def fit(self, data: Any, seed: int = 0, **others: Any) -> NeighbourFit:
         """Fit the model. The `seed` only draws the split that validates settings."""
+        refuse_options(self, others)
         data = training_data(data, seed)
         if not data.implicit:
             return NeighbourFit(self, data, self.scorer(data, data, self._for_values(data, seed)))

@@ -55,6 +55,12 @@ class Likelihood(ABC):
     """Whether `edge_terms` are those of a squared error, so that an update is exact in one step."""
     conjugate: ClassVar[bool] = False
     """Whether it has `draw_terms`. Without them there is no Gibbs chain, and only the guide."""
+    linear: ClassVar[bool] = True
+    """Whether ``center + scale * f`` serves as a pair's score. If not, its expected value does."""
+
+    shared_scale: ClassVar[bool] = True
+    """Whether an f means the same value at every item."""
+
     observes_all_pairs: ClassVar[bool] = False
 
     @classmethod

@@ -6,7 +6,7 @@ on as if it had been measured (Albert and Chib 1993).
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri_exp
@@ -63,6 +63,8 @@ def level_summary(levels: Array, chances: Array) -> dict[str, Array]:
 @dataclass(frozen=True, eq=False)
 class Censored(Gaussian):
     """A value is a rising function of a latent Gaussian one, and may be flat over some ranges."""
+
+    linear: ClassVar = False
 
     @property
     @abstractmethod

@@ -50,6 +50,7 @@ class Table(Censored):
 
     kinds: ClassVar = "ratings", "counts", "weights", "votes"
     unit: ClassVar = "standard scores"
+    shared_scale: ClassVar = False
 
     @classmethod
     def start(cls, values: ValueSummary, user_noise: bool) -> Self:

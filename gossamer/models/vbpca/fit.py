@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Interactions
+from gossamer.data import Ids, Interactions
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.models.likelihoods import Gaussian, Ordinal
 from gossamer.models.vbpca import pca
@@ -16,7 +16,7 @@ from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.models.vbpca.tables import imputing
 from gossamer.models.vbpca.tables.layout import TableLayout, as_frame
 from gossamer.models.vbpca.tables.reading import as_votes
-from gossamer.serving.fit import from_scorer
+from gossamer.serving.fit import Answer, from_scorer
 from gossamer.serving.lookup import some_of
 
 if TYPE_CHECKING:
@@ -107,12 +107,14 @@ class VBPCAFit(OpinionsFit):
             `mean`, `sd` and `observed` over (user, item). An observed cell keeps its value, with
             an sd of 0. A table keeps its order.
         """
-        rows, columns = self._layout.order(self.seen)
+        return self._completed(self.scorer.predict)
+
+    def _completed(self, predict: Answer) -> "xr.Dataset":
         rows, columns = (
             pd.unique(np.append(first, np.arange(size)))
-            for first, size in zip((rows, columns), self.scorer.sizes, strict=True)
+            for first, size in zip(self._layout.order(self.seen), self.scorer.sizes, strict=True)
         )
-        return imputing.completed(self.seen, self.scorer.predict).isel(user=rows, item=columns)
+        return imputing.completed(self.seen, predict).isel(user=rows, item=columns)
 
     def impute(self, table: Any = None, *, draws: int | None = None, seed: int = 0) -> Any:
         """Return the table with its gaps filled, and all else as it was.
@@ -186,8 +188,14 @@ class VBPCAFit(OpinionsFit):
             options["users"] = data.users
         fit = self._newcomer if numbered else self
         folded = super(VBPCAFit, fit).fold_in(data, hidden_items, **options)
-        layout = replace(layout, rows=folded.users.codes(data.users)[layout.rows])
-        return type(self)(self.settings, folded.seen, folded.scorer.changed(layout=layout))
+        return folded._with_layout(layout, data.users)
+
+    def _with_layout(self, layout: TableLayout | None, users: Ids) -> Self:
+        """Return the fit that fills in the table of a `layout`, whose rows are codes of `users`."""
+        if layout is None:
+            return self
+        layout = replace(layout, rows=self.users.codes(users)[layout.rows])
+        return type(self)(self.settings, self.seen, self.scorer.changed(layout=layout))
 
     @property
     def _layout(self) -> TableLayout:

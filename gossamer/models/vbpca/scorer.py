@@ -1,5 +1,6 @@
 """VBPCA's answers for coded pairs."""
 
+from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
@@ -14,9 +15,9 @@ from gossamer.errors import GossamerError
 from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Trace
-from gossamer.inference.ranking import Ranking
+from gossamer.inference.ranking import Ranking, top_rescored
 from gossamer.io.archive import Record, Tree
-from gossamer.models.likelihoods import LIKELIHOODS, Table
+from gossamer.models.likelihoods import LIKELIHOODS
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca import ascent
 from gossamer.models.vbpca.alignment import aligned_draws
@@ -38,6 +39,8 @@ from gossamer.serving.vectors import Vectors, by_cosine, side_by_side
 
 # All factors at 0 is a local optimum. A narrow guide at small random means leads SVI away from it.
 _FIRST_MEAN, _FIRST_VARIANCE = 0.3, 1e-3
+# Doubt about f draws an expected rating to the middle of the scale, which reorders near neighbours.
+_SHORTLIST = 30
 
 
 def observations(data: Interactions, likelihood: Likelihood) -> Edges:
@@ -47,6 +50,16 @@ def observations(data: Interactions, likelihood: Likelihood) -> Edges:
     if not (telling := ~np.isnan(coded)).all():
         valued, coded = valued.select(telling, keep_ids=True), coded[telling]
     return Edges.of(valued.matrix, coded)
+
+
+@dataclass(frozen=True, eq=False)
+class _Shortlisted(ByPairs):
+    """Ranks by expected values, among the items with the highest f."""
+
+    by_f: Callable[[], Vectors]
+
+    def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
+        return top_rescored(self.by_f().top, self.score, user, items, seen, 2 * n + _SHORTLIST, n)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -180,7 +193,7 @@ class VBPCAScorer(PosteriorScorer):
         return 0.0 if self.drift is None else self.drift.shift(user, item, time)
 
     def score(self, user: Array, item: Array) -> Array:
-        if isinstance(self.observation, Table):  # each column's f has a scale of its own
+        if not self.observation.linear:
             return self.predict(user, item)["mean"]
         score = super().score(user, item)
         if self.samples is None or self.drift is None:  # the guide's vectors hold the drift
@@ -188,20 +201,25 @@ class VBPCAScorer(PosteriorScorer):
         return np.asarray(score + self.observation.scale * self.drift.shift(user, item, None))
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
-        if isinstance(self.observation, Table):
-            return ByPairs(self.score).top(user, items, seen, n)
-        return super().top(user, items, seen, n)
+        if self.observation.linear:
+            return super().top(user, items, seen, n)
+        return self._by_expected_value(self.score, lambda: self.vectors).top(user, items, seen, n)
 
     def ranker_at(self, draw: Draw) -> Ranker:
-        if not isinstance(self.observation, Table):
-            return super().ranker_at(draw)
+        if self.observation.linear:
+            return self.draw_vectors(draw)
 
         def expected(user: Array, item: Array) -> Array:
             f = self.pair_terms(draw.users[user], draw.items[item]) + self.shift(user, item, None)
             given = f, np.zeros(len(f)), self._weights[user]
             return self.observation.at(item).predict(*given)["mean"]
 
-        return ByPairs(expected)
+        return self._by_expected_value(expected, partial(self.draw_vectors, draw))
+
+    def _by_expected_value(
+        self, score: Callable[[Array, Array], Array], by_f: Callable[[], Vectors]
+    ) -> Ranker:
+        return _Shortlisted(score, by_f) if self.observation.shared_scale else ByPairs(score)
 
     def predictive(self, user: Array, item: Array, time: Array | None) -> tuple[Array, ...]:
         """Return the arguments of `Likelihood.predict`."""

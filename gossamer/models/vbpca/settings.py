@@ -185,10 +185,7 @@ class VBPCA(Settings):
                 scorer = training.with_drift(
                     scorer, seen, plan, start.scorer if start else None, seed
                 )
-            if layout is not None:  # covariates may have added users
-                rows = seen.users.codes(source.data.users)[layout.rows]
-                scorer = replace(scorer, layout=replace(layout, rows=rows))
-            return VBPCAFit(self, seen, scorer)
+            return VBPCAFit(self, seen, scorer)._with_layout(layout, source.data.users)
 
         identity = self, given, start and start.bounds[-1]
         fit = placement.run(train, data, seed, identity, keep_empty=True)

@@ -11,6 +11,7 @@ from pandas.testing import assert_frame_equal
 
 import gossamer as gs
 from gossamer import metrics
+from gossamer.models.vbpca.tables.reading import read
 from tests.builders import clustered
 
 
@@ -184,6 +185,30 @@ def test_only_tables_are_taken_for_tables():
     assert likelihood(pd.DataFrame(factors(30, 3), columns=["age", "score", "time"])) == "table"
     with pytest.raises(gs.GossamerError, match="cannot tell which column"):
         likelihood(edges.set_axis(["who", "what", "stars"], axis=1))
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, gs.Interactions.from_matrix])
+def test_a_blend_fills_in_a_table_of_whole_numbers(form):
+    truth = np.round([40, 170, 70, 3000, 120] + factors(60, 5) * [10, 9, 12, 500, 10])
+    table = np.where(gaps(truth), np.nan, truth)
+    blend, alone = (model.fit(form(table)) for model in (gs.Blend(), gs.VBPCA()))
+    assert type(blend.impute()) is type(alone.impute())
+    np.testing.assert_array_equal(blend.impute(), alone.impute())
+    rows = pd.DataFrame(table[:3])
+    assert_frame_equal(blend.fold_in(rows).recommend(), alone.fold_in(rows).recommend())
+
+
+def test_a_blend_tells_a_matrix_of_events_from_a_table():
+    def kind(source):
+        return read(source, None, events=True)[0].kind
+
+    plays = np.random.default_rng(0).poisson(np.exp(2 * factors(60, 30) - 2))
+    for events in (plays, pd.DataFrame(plays), np.where(plays, plays, np.nan)):
+        assert kind(events) == "counts"
+    assert kind(np.where(plays, 1, np.nan)) == "binary"
+    assert kind(gs.Interactions.from_matrix(plays + 1, kind="counts")) == "counts"
+    for table in (np.where(gaps(plays), np.nan, plays), plays + np.arange(30), survey()[1]):
+        assert kind(table) == "ratings"
 
 
 def test_a_matrix_of_ones_and_zeros_is_filled_in_its_own_coding():

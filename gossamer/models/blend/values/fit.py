@@ -12,9 +12,9 @@ from gossamer.data import Interactions
 from gossamer.io.archive import Record
 from gossamer.models.blend.values.scorer import ValueBlendScorer, degrees_of
 from gossamer.models.vbpca.fit import VBPCAFit
-from gossamer.models.vbpca.tables import imputing
 from gossamer.serving.fit import Fit, from_scorer
 from gossamer.serving.lookup import known_codes
+from gossamer.threads import serial_blas
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -62,9 +62,7 @@ class ValueBlendFit(Fit[ValueBlendScorer]):
 
     def complete(self) -> "xr.Dataset":
         """Fill in the whole matrix with the blend's predictions; see `VBPCAFit.complete`."""
-        if self.scorer.correction is None:
-            return self.vbpca.complete()
-        return imputing.completed(self.seen, self.scorer.predict)
+        return self.vbpca._completed(self.scorer.predict)
 
     def probabilities(self, pairs: Any) -> pd.DataFrame:
         """Give `VBPCAFit.probabilities`, changed as little as will give them the blend's mean."""
@@ -108,10 +106,13 @@ class ValueBlendFit(Fit[ValueBlendScorer]):
         by_size = {"key": np.abs, "ascending": False, "kind": "stable", "ignore_index": True}
         return pd.concat(tables).sort_values("contribution", **by_size)
 
-    def _folded(
-        self, seen: Interactions, hidden: Array, table: pd.DataFrame | None
-    ) -> ValueBlendScorer:
-        return self.scorer.around(self.vbpca._folded(seen, hidden, table), seen)
+    def fold_in(self, history: Any, hidden_items: Any = None, **options: Any) -> Self:
+        """Do as `VBPCAFit.fold_in`, and correct the new users' predictions too."""
+        folded = self.vbpca.fold_in(history, hidden_items, **options)
+        with serial_blas():
+            return type(self)(
+                self.settings, folded.seen, self.scorer.around(folded.scorer, folded.seen)
+            )
 
     @classmethod
     def restore(cls, settings: Any, seen: Interactions, record: Record) -> Self:

@@ -9,8 +9,8 @@ from scipy.special import expit
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
-from gossamer.inference.graph import BLOCK_NUMBERS, Edges
-from gossamer.inference.ranking import Ranking, rescored
+from gossamer.inference.graph import Edges
+from gossamer.inference.ranking import Ranking, top_rescored
 from gossamer.io.archive import Record, Tree
 from gossamer.models.blend.values.correction import Correction, Predicted, level_of
 from gossamer.models.blend.values.neighbours import Neighbours, Residuals
@@ -103,14 +103,11 @@ class ValueBlendScorer(Scorer):
         return self.predict(user, item)["sd"]
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
-        depth = min(_SHORTLIST_PER_PLACE * max(n, _SHORT_LIST), seen.columns)
-        result, history = Ranking.empty(len(user), n), seen.matrix()
-        lead: Ranker = self.draw or self.vbpca
-        for part in spans(len(user), BLOCK_NUMBERS // depth):
-            rows = np.arange(part.start, part.stop)
-            shortlist = lead.top(user[rows], items, Edges.of_rows(history, rows), depth)
-            result.codes[rows], result.scores[rows] = rescored(shortlist, self.score, user[rows], n)
-        return result
+        # The vectors order items much as VBPCA does, unless each item has a scale of its own.
+        by_f = self.vbpca.vectors if self.vbpca.observation.shared_scale else self.vbpca
+        lead: Ranker = self.draw or by_f
+        depth = _SHORTLIST_PER_PLACE * max(n, _SHORT_LIST)
+        return top_rescored(lead.top, self.score, user, items, seen, depth, n)
 
     def interest(self) -> Interest | None:
         if (interest := self.vbpca.interest()) is None:

@@ -23,6 +23,7 @@ from gossamer.models.blend.values.scorer import (
 )
 from gossamer.models.vbpca.fit import VBPCAFit
 from gossamer.models.vbpca.settings import VBPCA
+from gossamer.models.vbpca.tables.layout import TableLayout
 from gossamer.models.vbpca.tables.reading import is_table
 from gossamer.progress import task
 from gossamer.threads import serial_blas
@@ -80,7 +81,13 @@ def _correction(
 
 
 def fit_values(
-    settings: Any, data: Interactions, seed: int, start: Any, checkpoint: Any, **covariates: Any
+    settings: Any,
+    data: Interactions,
+    layout: TableLayout | None,
+    seed: int,
+    start: Any,
+    checkpoint: Any,
+    **covariates: Any,
 ) -> ValueBlendFit:
     """Return `Blend.fit` of votes or ratings."""
     if not isinstance(start, ValueBlendFit | VBPCAFit | None):
@@ -91,6 +98,7 @@ def fit_values(
         correction, learned_on = _correction(settings.vbpca, data, seed, covariates), len(data)
     earlier = start.vbpca if isinstance(start, ValueBlendFit) else start
     fit = settings.vbpca.fit(data, seed, start=earlier, checkpoint=checkpoint, **covariates)
+    fit = fit._with_layout(layout, data.users)
     with serial_blas():
         train = residuals_of(fit.scorer, fit.seen)
     scorer = ValueBlendScorer(
