@@ -32,13 +32,19 @@ def edge_dots(
     """Set out[e - low] = own[row of e] . other[ends[e]] for the edges from `low` to `high`."""
     width = own.shape[1]
     first, ahead = low, max(_AHEAD, _NUMBERS_AHEAD // width)
+    # A row's first two vectors stay in registers. Where it has one, the second counts for nothing.
+    step = min(LANES, width - LANES)
     while first < high:
         while starts[np.uintp(row + 1)] <= first:
             row += 1
         stop, mine = min(starts[np.uintp(row + 1)], high), row * width
+        head, next_head = load(own, mine), load(own, mine + step) * (step // LANES)
         for edge in range(first, stop):
             theirs, coming = ends[np.uintp(edge)] * width, _offset(ends, edge + ahead, width)
-            a, k = splat(0.0), 0
+            prefetch(other, coming)
+            prefetch(other, coming + step)
+            a = head * load(other, theirs) + next_head * load(other, theirs + step)
+            k = 2 * LANES
             while k < width:
                 prefetch(other, coming + k)
                 a += load(own, mine + k) * load(other, theirs + k)
@@ -99,7 +105,7 @@ def copy_tile(values: Array, low: int, high: int, out: Array) -> None:
 @inlined
 def sum_tile(terms: Array, count: int) -> Any:
     """Add up a tile's first `count` terms."""
-    terms[count:] = 0.0
+    terms[count:TILE] = 0.0
     return np.float64(total(load(terms, 0) + load(terms, LANES)))
 
 

@@ -74,7 +74,7 @@ def update(vertices: Vertices, prior: GGP, mass: Array, exact: bool) -> tuple[Ar
 
     def block(rows: slice) -> Array:
         totals = np.zeros(rank + 1)
-        scratch = np.zeros((1, vertices.counts.shape[1]), np.float32)
+        scratch = np.zeros((4, vertices.counts.shape[1]), np.float32)
         totals[-1] = kernels.update(rows.start, rows.stop, *given, *arrays, scratch, totals[:-1])
         return totals
 

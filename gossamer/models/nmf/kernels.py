@@ -1,6 +1,7 @@
 """The sparse NMF's two steps: statistics over edges, and the vertex update."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -61,13 +62,22 @@ def statistics(
 
 
 @inlined
-def _digamma(x: float) -> float:
-    shift = 0.0
-    while x < 6.0:
-        shift += 1.0 / x
-        x += 1.0
-    t = 1.0 / (x * x)
-    return math.log(x) - 0.5 / x - t * (1 / 12 - t * (1 / 120 - t / 252)) - shift
+def _allocate(counts: Array, factors: Array, at: int, mass: Array) -> float:
+    """Turn a vertex's sums into its expected events in each component. Return their total."""
+    width, events = counts.shape[1], splat(0.0)
+    for k in range(0, width, LANES):
+        n = load(factors, at + k) * load(counts, at + k)
+        store(counts, at + k, n)
+        events += n
+    if total(events) >= 0.5:
+        return np.float64(total(events))
+    # Without an edge the posterior is improper: stand in one event of unknown component.
+    masses = splat(0.0)
+    for k in range(0, width, LANES):
+        masses += load(mass, k)
+    for k in range(0, width, LANES):
+        store(counts, at + k, load(mass, k) / total(masses))
+    return 1.0
 
 
 @inlined
@@ -95,6 +105,17 @@ def _best_popularity(
     return x
 
 
+@inlined
+def _popularity_terms(events: Any, x: Any, prior: Array) -> tuple[Any, Any]:
+    """Return exp(E log x) and the popularity's terms of the bound, for a vertex in each lane."""
+    sigma, tau = prior[0], prior[1]
+    alpha = events - sigma
+    (digamma, lgamma), log_beta = digamma_and_lgamma(alpha), log(alpha / x)
+    log_x = digamma - log_beta
+    entropy = alpha - log_beta + lgamma + (1.0 - alpha) * digamma
+    return exp(log_x), entropy - (1.0 + sigma) * log_x - tau * x
+
+
 @kernel
 def update(
     first: int,
@@ -116,58 +137,54 @@ def update(
     exp(E log x theta) if `exact`, else E[x] E[theta]. Adds E[x] E[theta] to `totals`, and returns
     the vertices' terms of the bound, less log(size), if `exact`.
     """
-    sigma, tau, shape, rate = prior[0], prior[1], prior[2], prior[3]
+    shape, rate = prior[2], prior[3]
     width, bound = counts.shape[1], 0.0
     digamma_shape, lgamma_shape = digamma_and_lgamma(splat(shape))
     geometric_shape = exp(digamma_shape)
-    normaliser = math.lgamma(1.0 - sigma)
-    for row in range(first, stop):
-        at, lanes = row * width, splat(0.0)
-        for k in range(0, width, LANES):
-            n = load(factors, at + k) * load(counts, at + k)
-            store(counts, at + k, n)
-            lanes += n
-        events: float = np.float64(total(lanes))
-        if events < 0.5:
-            # Without an edge the posterior is improper: stand in one event of unknown component.
-            events, lanes = 1.0, splat(0.0)
-            for k in range(0, width, LANES):
-                lanes += load(mass, k)
-            for k in range(0, width, LANES):
-                store(counts, at + k, load(mass, k) / total(lanes))
-        x = popularity[row] = _best_popularity(popularity[row], counts, at, mass, real, prior)
-        geometric_x = 0.0
+    means, events, xs, geometric_xs = scratch[0], scratch[1], scratch[2], scratch[3]
+    for low in range(first, stop, LANES):
+        count = min(LANES, stop - low)
+        for lane in range(count):
+            events[lane] = _allocate(counts, factors, (low + lane) * width, mass)
+        for lane in range(count):
+            row = low + lane
+            popularity[row] = _best_popularity(
+                popularity[row], counts, row * width, mass, real, prior
+            )
+            xs[lane] = popularity[row]
         if exact:
-            alpha = events - sigma
-            psi, log_beta = _digamma(alpha), math.log(alpha / x)
-            log_x = psi - log_beta
-            geometric_x = math.exp(log_x)
-            entropy = alpha - log_beta + math.lgamma(alpha) + (1.0 - alpha) * psi
-            bound += entropy - (1.0 + sigma) * log_x - tau * x - normaliser
-        lanes = splat(0.0)
-        for k in range(0, width, LANES):
-            n, r = load(counts, at + k), rate + x * load(mass, k)
-            inverse = 1.0 / r
-            affinity = (shape + n) * inverse
-            factor = x * affinity
-            store(scratch, k, load(scratch, k) + factor)
-            if exact:
-                geometric, gain = (
-                    geometric_shape,
-                    affinity * (r - rate) + shape * log(rate * inverse),
-                )
-                if any_less(shape, shape + n):  # most components of most vertices have no events
-                    digamma, lgamma = digamma_and_lgamma(shape + n)
-                    geometric, gain = exp(digamma), gain + (lgamma - lgamma_shape - n * digamma)
-                factor = geometric * (geometric_x * inverse)
-                lanes += gain * load(real, k)
-            store(factors, at + k, maximum(factor, FLOOR) * load(real, k))
-        bound += total(lanes)
-        if row % 32 == 31 or row == stop - 1:  # short float32 sums, long float64 ones
-            for k in range(len(totals)):
-                totals[k] += scratch[0, k]
-            clear(scratch, 0, 1)
-    return bound
+            geometric_x, terms = _popularity_terms(load(events, 0), load(xs, 0), prior)
+            store(geometric_xs, 0, geometric_x)
+            store(events, 0, terms)
+            for lane in range(count):
+                bound += events[lane]
+        # The sum of log(rate / r) is taken as the logarithm of a product, while that is in range.
+        gain, product = splat(0.0), splat(1.0)
+        for lane in range(count):
+            at, x = (low + lane) * width, xs[lane]
+            for k in range(0, width, LANES):
+                n, exposure = load(counts, at + k), x * load(mass, k)
+                inverse = 1.0 / (rate + exposure)
+                affinity = (shape + n) * inverse
+                factor = x * affinity
+                store(means, k, load(means, k) + factor)
+                if exact:
+                    geometric = geometric_shape
+                    gain += affinity * exposure
+                    product *= rate * inverse
+                    if any_less(product, 1e-18):
+                        gain, product = gain + shape * log(product), splat(1.0)
+                    if any_less(shape, shape + n):  # most components have no events
+                        digamma, lgamma = digamma_and_lgamma(shape + n)
+                        geometric = exp(digamma)
+                        gain += lgamma - lgamma_shape - n * digamma
+                    factor = geometric * (geometric_xs[lane] * inverse)
+                store(factors, at + k, maximum(factor, FLOOR) * load(real, k))
+        bound += total(gain + shape * log(product))
+        for k in range(len(totals)):  # short float32 sums, long float64 ones
+            totals[k] += means[k]
+        clear(scratch, 0, 1)
+    return bound - (stop - first) * math.lgamma(1.0 - prior[0]) if exact else 0.0
 
 
 @kernel
