@@ -44,9 +44,10 @@ class Ids:
             self._labels = self._labels.to_numpy(zero_copy_only=False)
         return np.asarray(self._labels)
 
-    def last(self, n: int) -> list[str]:
-        """Return the last `n` ids as text."""
-        return [str(label) for label in self._labels[-n:].tolist()]
+    def last_texts(self, n: int) -> list[str]:
+        """Return the last `n` ids if the ids are text, and none if they are integers."""
+        numeric = isinstance(self._labels, np.ndarray) and self._labels.dtype == np.int64
+        return [] if numeric else list(self._labels[-n:].tolist())
 
     @classmethod
     def encode(cls, column: Any, *, parse_integers: bool = False) -> tuple["Ids", Array]:

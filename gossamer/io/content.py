@@ -5,13 +5,16 @@ import lzma
 import math
 import mmap
 import os
+import re
 import shutil
 import stat
 import tempfile
+from functools import partial
 from typing import IO, Any
 
 import charset_normalizer
 import pyarrow as pa
+from isal import igzip
 
 from gossamer.data.schema import Options, remembered, spelled
 from gossamer.errors import GossamerError
@@ -21,6 +24,13 @@ Content = bytes | mmap.mmap
 HEAD_SIZE = 1 << 20
 LONGEST_LINE = 1 << 23
 _MOST_IN_MEMORY = 1 << 26  # more is mapped from disk, so that a file may exceed the memory
+_OPENERS: dict[bytes, Any] = {
+    rb"\x1f\x8b": igzip.open,  # twice as fast as Arrow's zlib
+    rb"BZh.1AY": partial(pa.input_stream, compression="bz2"),
+    rb"\x28\xb5\x2f\xfd": partial(pa.input_stream, compression="zstd"),
+    rb"\xfd7zXZ": lzma.open,
+}
+_NUL_IN_FIRST_LINE = re.compile(rb"[^\n]*\0")
 _NOT_TEXT = (
     "this is not Parquet, Feather, a workbook, a SciPy .npz, or text in UTF-8, UTF-16 or "
     f"Windows-1252. If it is text, name its encoding with {spelled('encoding')}."
@@ -45,12 +55,10 @@ def whole(file: IO[bytes], *, on_disk: bool = False) -> Content:
 
 def decompressed(content: Content) -> Content:
     """Undo any compression, which the first bytes name."""
-    marks = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz"}
-    codec = next((name for mark, name in marks.items() if content[: len(mark)] == mark), None)
-    if codec is None or (codec == "bz2" and content[4:7] != b"1AY"):
+    opener = next((one for mark, one in _OPENERS.items() if re.match(mark, content)), None)
+    if opener is None:
         return content
-    packed: Any = pa.BufferReader(content)
-    with lzma.open(packed) if codec == "xz" else pa.input_stream(packed, codec) as stream:
+    with opener(pa.BufferReader(content)) as stream:
         return whole(stream)
 
 
@@ -63,7 +71,7 @@ def as_utf8(content: Content, options: Options) -> tuple[Content, str]:
         raise GossamerError(f"there is no text encoding called {given!r}.") from None
     if encoding != "utf-8" or content[:3] == codecs.BOM_UTF8:
         content = str(content, encoding).removeprefix("\ufeff").encode()
-    if b"\0" in content[:HEAD_SIZE].partition(b"\n")[0]:
+    if _NUL_IN_FIRST_LINE.match(content, 0, HEAD_SIZE):
         raise GossamerError(_NOT_TEXT)
     _require_lines(content)
     return content, encoding

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial, reduce
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -36,12 +36,12 @@ def delimited_table(text: Content, encoding: str, options: Options, known: Ids |
     """Look at the start of UTF-8 text, which had the given `encoding`."""
     dialect = sniff(lines_of(text), options, known)
     names = dialect.header or [str(at) for at in range(dialect.width)]
-    sample = [
-        [row[at] if at < len(row) else "" for row in dialect.rows] for at in range(len(names))
-    ]
+    columns = zip_longest(names, *dialect.rows, fillvalue="")
+    sample = [list(column[1:]) for column in islice(columns, len(names))]
     if dialect.layout == "edges" and dialect.width > _MOST_COLUMNS:
         raise GossamerError(f"a row has {dialect.width:,} fields. {OTHER_LAYOUTS}")
-    if dialect.layout == "edges":  # uneven rows explain more than unclear columns would
+    # Uneven rows explain more than unclear columns would.
+    if dialect.layout == "edges" and set(map(len, dialect.rows)) != {dialect.width}:
         list(_even(islice(_records(text, dialect), len(dialect.rows)), dialect, Counter()))
     load = partial(_load_lists if dialect.layout == "lists" else _load, text, dialect)
     facts: dict[str, Any] = {"sep": dialect.sep, "encoding": encoding, "layout": dialect.layout}
@@ -104,12 +104,16 @@ def _parse_plain(text: Content, dialect: Dialect, wanted: Sequence[int]) -> list
         ).columns
     except pa.ArrowInvalid:
         return []
-    last_line = text[-HEAD_SIZE:].rstrip().rpartition(b"\n")[2]  # Arrow closes its open quote
-    if quoting and (len(columns[0]) != _count_lines(body) or last_line.count(b'"') % 2):
+    if quoting and (len(columns[0]) != _count_lines(body) or _ends_in_open_quote(text)):
         return []
     if dialect.sep == " " and any(pc.any(pc.equal(column, "")).as_py() for column in columns[:2]):
         return []
     return list(map(_unquoted, columns)) if has_quotes and not quoting else columns
+
+
+def _ends_in_open_quote(text: Content) -> bool:
+    """Whether the last line leaves a quote open, which Arrow would close without a word."""
+    return text[-HEAD_SIZE:].rstrip().rpartition(b"\n")[2].count(b'"') % 2 == 1
 
 
 def _count_lines(body: pa.Buffer) -> int:

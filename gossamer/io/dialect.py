@@ -24,7 +24,7 @@ _SPELLINGS = {word: sep for sep, word in SEPARATORS.items()} | {"\\t": "\t", "\\
 _SEPARATOR_INSIDE = re.compile(r"[\t;|]|::|,(?! \S)")
 _MOST_TITLE_ROWS = 30
 _LONG_ROW = 10_000
-_LEAST_LINE = 1_000  # so that a thousand short lines are enough to look at
+_LEAST_LINE = HEAD_SIZE // (SAMPLE_ROWS + 100)  # so that a few hundred short lines are enough
 
 Test = Callable[[list[str]], bool]
 
@@ -118,7 +118,7 @@ def _first_lines(all_lines: Iterator[str]) -> list[str]:
     lines, size = [], 0
     for line in all_lines:
         lines.append(line)
-        size += len(line) + _LEAST_LINE * (not COMMENT.match(line))
+        size += len(line) + _LEAST_LINE * (not line.isspace() and not COMMENT.match(line))
         if size > HEAD_SIZE and len(lines) > 2:
             break
     return lines

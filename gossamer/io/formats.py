@@ -10,11 +10,13 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
+from isal import isal_zlib
 from scipy import sparse
 
 from gossamer.data.ids import Ids
@@ -32,6 +34,12 @@ from gossamer.memory import require_memory
 
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$')
 _NOT_DATA = re.compile(r"(^|/)(\.|__MACOSX/|readme|licen[cs]e)", re.IGNORECASE)
+_UNPACKING_ERRORS: tuple[type[Exception], ...] = (
+    zlib.error,
+    isal_zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+)
 
 
 class MatrixFile(NamedTuple):
@@ -91,10 +99,7 @@ def file_faults() -> Iterator[None]:
             f"it is not {getattr(error, 'encoding', 'valid')} text throughout. Name its encoding, "
             f"such as {spelled('encoding', 'cp1252')}."
         ) from None
-    except (
-        *(OSError, EOFError, pa.ArrowInvalid),
-        *(zlib.error, lzma.LZMAError, zipfile.BadZipFile),
-    ) as error:
+    except (OSError, EOFError, pa.ArrowInvalid, *_UNPACKING_ERRORS) as error:
         detail = str(error).partition("\n")[0].rstrip(".")
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({detail})"
         raise GossamerError(f"{cause}.") from None
@@ -150,13 +155,14 @@ def _sheet(content: Content, wanted: str | None) -> tuple[str, bytes]:
     try:
         with pd.ExcelFile(io.BytesIO(content), engine="openpyxl") as book:
             listed = [name for name in book.sheet_names if wanted in (None, name)]
-            filled = [name for name in listed if not book.parse(name, header=None, nrows=50).empty]
+            parse = partial(pd.read_excel, book, header=None)
+            filled = [name for name in listed if not parse(name, nrows=50).empty]
             if len(filled) != 1:
                 raise GossamerError(
                     f"the sheets are {', '.join(map(shown, book.sheet_names))}. Choose one that "
                     f"holds a table with {spelled('sheet')}."
                 )
-            cells = book.parse(filled[0], header=None, dtype=object, na_filter=False)
+            cells = parse(filled[0], dtype=object, na_filter=False)
     except (KeyError, SyntaxError, TypeError) as error:
         raise GossamerError(f"the workbook is damaged ({error}).") from None
     return f"workbook, sheet {shown(filled[0])}", cells.to_csv(header=False, index=False).encode()

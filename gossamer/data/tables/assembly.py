@@ -64,7 +64,7 @@ def assemble(edges: RawEdges, options: Options, origin: Table | str, path: str |
     if not edges.matrix and (set_aside or edges.layout == "lists"):
         users, items, matrix = ids_in_use(users, items, matrix, bool(table and table.from_file))
     for side, ids in (("user", users), ("item", items)):
-        if oddity := cells.oddity(ids.last(1000)):
+        if oddity := cells.oddity(ids.last_texts(1000)):
             edges.notes.append(f"{side} ids {oddity}")
     rule = "added up" if implicit else "the latest wins" if timed else "the last row wins"
     if schema.kind == "binary":

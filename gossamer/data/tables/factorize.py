@@ -48,16 +48,17 @@ def factorize_integers(column: pa.ChunkedArray) -> tuple[Array, Array] | None:
         return None
     try:
         _parsed(column[:_FEW_DISTINCT].combine_chunks())  # other text is slow to refuse in bulk
-        numbers = np.concatenate(each(_parsed, _batches(column)))
+        parts = each(_parsed, _batches(column))
     except ValueError:
         return None
-    if (most := int(numbers.max())) > _TABLE_PER_ROW * len(numbers):
-        labels, codes = _encode(pa.chunked_array([numbers]))
+    if (most := max(int(part.max()) for part in parts)) > _TABLE_PER_ROW * len(column):
+        labels, codes = _encode(pa.chunked_array(parts))
         distinct, order = np.unique(labels.to_numpy(), return_inverse=True)
         return distinct, gather(order.astype(np.int32), codes)
     present = np.zeros(most + 1, bool)
-    present[numbers] = True
-    return np.flatnonzero(present), gather(np.cumsum(present, dtype=np.int32) - 1, numbers)
+    each(lambda part: present.put(part, True), parts)
+    places = np.cumsum(present, dtype=np.int32) - 1
+    return np.flatnonzero(present), np.concatenate(each(places.take, parts))
 
 
 def _parsed(text: pa.Array) -> Array:
@@ -71,6 +72,8 @@ def _parsed(text: pa.Array) -> Array:
 
 
 def _batches(column: pa.ChunkedArray) -> list[pa.Array]:
+    if len(column) <= _BATCH:  # too little to be worth a second thread
+        return [column.combine_chunks()]
     return [chunk[part] for chunk in column.chunks for part in spans(len(chunk), _BATCH)]
 
 

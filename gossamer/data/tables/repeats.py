@@ -70,7 +70,8 @@ def _sort_pairs(user: Array, item: Array, user_bits: int, item_bits: int) -> tup
         keys[part] = keys[part] >> row_bits
 
     each(pack, blocks)
-    keys.sort()
+    if (keys[1:] < keys[:-1]).any():  # exports often come sorted
+        keys.sort()
     each(unpack, blocks)
     return keys, rows
 
