@@ -48,11 +48,12 @@ class Combination:
         return list(dict.fromkeys(map(source_of, self.signals)))
 
     def saved(self) -> Tree:
-        return {"signals": self.signals, "network": vars(self.network), "lead": self.lead}
+        return {"signals": self.signals, "network": self.network.saved(), "lead": self.lead}
 
     @classmethod
     def restore(cls, record: Record) -> Self:
         signals = tuple(record["signals"])
         if unknown := [name for name in signals if source_of(name) not in SOURCES]:
             raise ValueError(f"there is no signal called {unknown[0]!r}")
-        return cls(signals, Network.restore(record.part("network"), len(signals)), record["lead"])
+        network = Network.restore(record.part("network"), signals=len(signals))
+        return cls(signals, network, record["lead"])

@@ -1,7 +1,7 @@
 """What a table about users or about items says of who meets what, by ridge regression."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,8 @@ from scipy import sparse
 from gossamer.arrays import Array
 from gossamer.data import Ids
 from gossamer.inference.kernels.simd import padded
-from gossamer.io.archive import Record, Tree
+from gossamer.io.archive import Record
+from gossamer.io.stored import Stored
 from gossamer.serving.covariates import Covariates
 
 # Both shrink what rests on little: a feature that few vertices have, and a profile of few edges.
@@ -18,7 +19,7 @@ _RIDGE_VERTICES, _PRIOR_EDGES = 5.0, 5.0
 
 
 @dataclass(frozen=True, eq=False)
-class CovariateFeatures:
+class CovariateFeatures(Stored):
     """One side's covariates, as `features` that are uncorrelated and have a variance of 1.
 
     A vertex of the other side has a profile: the mean features of its neighbours. Regressing its
@@ -26,10 +27,10 @@ class CovariateFeatures:
     """
 
     covariates: Covariates
-    center: Array
-    whitening: Array
-    features: Array
-    usual_profile: Array
+    center: Annotated[Array, "width"]
+    whitening: Annotated[Array, "width", "width"]
+    features: Annotated[Array, "vertices", "width"]
+    usual_profile: Annotated[Array, "width"]
 
     @classmethod
     def learn(cls, table: pd.DataFrame, ids: Ids, degrees: Array, side: str) -> "CovariateFeatures":
@@ -62,20 +63,10 @@ class CovariateFeatures:
         sums = np.pad(edges @ self.features, ((0, 1), (0, 0))) + _PRIOR_EDGES * self.usual_profile
         return _with_constant(sums / (np.append(edges.sum(axis=1), 0) + _PRIOR_EDGES)[:, None])
 
-    def saved(self) -> Tree:
-        return vars(self) | {"covariates": self.covariates.saved()}
-
     @classmethod
-    def restore(cls, record: Record, count: int) -> Self:
+    def restore_for(cls, record: Record, count: int) -> Self:
         covariates = Covariates.restore(record["covariates"])
-        width = covariates.width
-        return cls(
-            covariates,
-            record.array("center", width),
-            record.array("whitening", width, width),
-            record.array("features", count, width),
-            record.array("usual_profile", width),
-        )
+        return cls.restore(record, covariates=covariates, width=covariates.width, vertices=count)
 
 
 def _with_constant(rows: Array) -> Array:

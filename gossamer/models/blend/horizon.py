@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 from scipy.special import expit
 
 from gossamer.arrays import Array
-from gossamer.io.archive import Record, Tree
+from gossamer.io.stored import Stored
 from gossamer.models.blend import network
-from gossamer.models.blend.habits import USER_TRAITS
 from gossamer.models.blend.network import Network
 
 _EFFORT = network.Effort(8, 500)  # of the network that says who comes back
@@ -19,7 +18,7 @@ _PRIOR_HITS = 5.0  # these many hits say that the hazard is constant, which stea
 
 
 @dataclass(frozen=True, eq=False)
-class HorizonModel:
+class HorizonModel(Stored):
     """Who comes back within a period, and how chances grow with the time allowed.
 
     Attributes
@@ -34,8 +33,8 @@ class HorizonModel:
 
     learned_at: float
     activity: Network
-    lengths: Array
-    hazards: Array
+    lengths: Annotated[Array, "measured"]
+    hazards: Annotated[Array, "measured"]
 
     @classmethod
     def of(cls, now: float, traits: Sequence[Array], active: Sequence[Array], seed: int) -> Self:
@@ -67,13 +66,3 @@ class HorizonModel:
         below, above = min(np.log(length) - known[0][0], 0), max(np.log(length) - known[0][-1], 0)
         multiple = np.exp(np.interp(np.log(length), *known) + below + min(slope, 1) * above)
         return np.asarray(1 - (1 - chances) ** multiple)
-
-    def saved(self) -> Tree:
-        return vars(self) | {"activity": vars(self.activity)}
-
-    @classmethod
-    def restore(cls, record: Record) -> Self:
-        lengths = record.array("lengths", None)
-        activity = Network.restore(record.part("activity"), USER_TRAITS)
-        hazards = record.array("hazards", len(lengths))
-        return cls(float(record["learned_at"]), activity, lengths, hazards)

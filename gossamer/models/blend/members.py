@@ -154,7 +154,9 @@ class Members:
     def restore(cls, settings: Any, seen: Interactions, record: Record) -> Self:
         knn = settings.knn.restore(seen, record.part("knn")).scorer
         codes = NMFMember.of(None, seen, knn.train)  # type: ignore[arg-type]
-        users = record["users"] and CovariateFeatures.restore(record.part("users"), seen.n_users)
+        users = record["users"] and CovariateFeatures.restore_for(
+            record.part("users"), seen.n_users
+        )
         audiences = None
         if users is not None:
             audiences = record.array("audiences", seen.n_items + 1, users.vectors().shape[1])
@@ -163,7 +165,7 @@ class Members:
             knn,
             record["filter"] and settings.filter.restore(seen, record.part("filter")).scorer,
             users,
-            record["items"] and CovariateFeatures.restore(record.part("items"), seen.n_items),
+            record["items"] and CovariateFeatures.restore_for(record.part("items"), seen.n_items),
             audiences,
             record["time"] and Timeline.restore(record.part("time"), seen, knn.train),
         )

@@ -1,13 +1,13 @@
 """A logistic regression with one small hidden layer beside it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from gossamer.arrays import Array
-from gossamer.io.archive import Record
+from gossamer.io.stored import Stored
 
 # Adam. The learning rate falls to zero from _PACE over the root of the number of steps.
 _BATCH, _EPOCHS, _FEWEST_STEPS = 2048, 25, 200
@@ -25,19 +25,19 @@ def compressed(signals: Array, scales: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class Network(Stored):
     """The log odds of a hit: ``bias + linear @ x + outer @ relu(inner @ x + offsets)``.
 
     `x` holds the signals, `compressed` by their `scales`. Without hidden units, the odds are a
     product of powers of signal + scale.
     """
 
-    scales: Array
-    linear: Array
+    scales: Annotated[Array, "signals"]
+    linear: Annotated[Array, "signals"]
     bias: float
-    inner: Array
-    offsets: Array
-    outer: Array
+    inner: Annotated[Array, "units", "signals"]
+    offsets: Annotated[Array, "units"]
+    outer: Annotated[Array, "units"]
 
     @classmethod
     def plain(cls, scales: Array, linear: Array, bias: float) -> "Network":
@@ -52,18 +52,6 @@ class Network:
         hidden += self.offsets[:, None]
         np.maximum(hidden, 0, out=hidden)
         return np.asarray((self.linear @ inputs + self.outer @ hidden).astype(float) + self.bias)
-
-    @classmethod
-    def restore(cls, record: Record, signals: int) -> "Network":
-        outer = record.array("outer", None)
-        return cls(
-            record.array("scales", signals),
-            record.array("linear", signals),
-            float(record["bias"]),
-            record.array("inner", len(outer), signals),
-            record.array("offsets", len(outer)),
-            outer,
-        )
 
 
 def _whitening(centered: Array, hits: int) -> Array:

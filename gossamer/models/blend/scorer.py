@@ -14,6 +14,7 @@ from gossamer.inference.ranking import Ranking, top_rescored
 from gossamer.inference.validation import HIDDEN_SHARE
 from gossamer.io.archive import Record, Tree
 from gossamer.models.blend.combination import Combination
+from gossamer.models.blend.habits import USER_TRAITS
 from gossamer.models.blend.horizon import HorizonModel
 from gossamer.models.blend.learning import distinct
 from gossamer.models.blend.members import Members
@@ -229,7 +230,8 @@ class BlendScorer(Scorer):
             members=members,
             combination=combination,
             hidden=np.isin(np.arange(n_items), record.array("hidden", None, kinds="i")),
-            horizon_model=record["outlook"] and HorizonModel.restore(record.part("outlook")),
+            horizon_model=record["outlook"]
+            and HorizonModel.restore(record.part("outlook"), signals=USER_TRAITS),
             learned_on=record["learned_on"],
             lists=record["lists"]
             and Ranking(lists.array("codes", *shape, kinds="i"), lists.array("scores", *shape)),

@@ -95,7 +95,7 @@ class GraphFilter(Settings):
         scorer = FilterScorer(
             train=restored_training_edges(record, seen),
             seen=seen,
-            spectrum=Spectrum.restore(record, seen.n_items),
+            spectrum=Spectrum.restore(record, items=seen.n_items),
             ridge=float(record["ridge"]),
             popularity=float(record["popularity"]),
         )

@@ -1,6 +1,7 @@
 """The normalised graph, and its leading singular vectors."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from gossamer.arrays import Array
 from gossamer.inference.edge_products import edge_sums
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import padded, padded_zeros
-from gossamer.io.archive import Record, Tree
+from gossamer.io.stored import Stored
 from gossamer.progress import task
 from gossamer.threads import each, serial_blas, spans, summed
 
@@ -45,30 +46,21 @@ def _orthonormal(columns: Array, most: int) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Spectrum:
+class Spectrum(Stored):
     """The leading eigenvalues of A'A, largest first, and their vectors.
 
     The vectors are most of a saved model, so an item's row is kept as 16-bit `steps` of its own
     `step_size`. Subspace iteration is far less exact than that.
     """
 
-    values: Array
-    steps: Array
-    step_size: Array
+    values: Annotated[Array, "rank"]
+    steps: Annotated[Array, int, "items", "rank"]
+    step_size: Annotated[Array, "items"]
 
     @property
     def vectors(self) -> Array:
         """Shape (items, rank)."""
         return np.asarray(self.steps * self.step_size[:, None])
-
-    def saved(self) -> Tree:
-        return dict(vars(self))
-
-    @classmethod
-    def restore(cls, record: Record, items: int) -> "Spectrum":
-        values = record.array("values", None)
-        steps = record.array("steps", items, len(values), kinds="i")
-        return cls(values, steps, record.array("step_size", items))
 
     @classmethod
     def of(cls, graph: Edges, rank: int, seed: int) -> "Spectrum":

@@ -24,6 +24,11 @@ def expected_sigmoid(mean: Array, variance: Array) -> Array:
     return np.asarray(np.clip(chance, 1e-9, 1 - 1e-9))
 
 
+def vote_columns(chance: Array) -> dict[str, Array]:
+    """Return the columns of `predict`, given the chance of an upvote."""
+    return {"mean": 2 * chance - 1, "sd": 2 * np.sqrt(chance * (1 - chance)), "probability": chance}
+
+
 @dataclass(frozen=True)
 class Logistic(Likelihood):
     """The solver sees votes as +1 and -1. For Pyro and ArviZ an upvote is 1, and a downvote 0."""
@@ -69,9 +74,7 @@ class Logistic(Likelihood):
         return precisions[: len(values)], values / 2
 
     def predict(self, mean: Array, variance: Array, weights: Array) -> dict[str, Array]:
-        chance = expected_sigmoid(mean.astype(float), variance)
-        sd = 2 * np.sqrt(chance * (1 - chance))
-        return {"mean": 2 * chance - 1, "sd": sd, "probability": chance}
+        return vote_columns(expected_sigmoid(mean.astype(float), variance))
 
     def observed(self, values: Array, present: Array) -> Array:
         return (values > 0).astype(float)

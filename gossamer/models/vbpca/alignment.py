@@ -13,10 +13,8 @@ from gossamer.inference.draws import Draws
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
 from gossamer.threads import spans
 
-_SHAPE_LIMITS = (
-    1.5,
-    1e6,
-)  # of a matched noise weight: the noise has a variance, and nothing overflows
+# Of a matched noise weight: the noise has a variance, and nothing overflows.
+_SHAPE_LIMITS = 1.5, 1e6
 
 
 def nearest_orthogonal(matrix: Array) -> Array:
@@ -38,7 +36,7 @@ def rotated(vertices: Array, turn: Array) -> Array:
 
 def _matched(side: VBPCASide, vectors: Array) -> VBPCASide:
     mean, (count, length, size) = vectors.mean(axis=0, dtype=float), vectors.shape
-    a, b = np.diag_indices(size) if side.diagonal else np.tril_indices(size)
+    a, b = side.entries
     spread = np.empty((length, len(a)), np.float32)
     for rows in spans(length, 2**20 // (size * max(count, size))):
         errors = (vectors[:, rows] - mean[rows]).swapaxes(0, 1)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.inference.edge_products import edge_dots
 from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Checkpoints, Trace, ascend, has_levelled_off
 from gossamer.inference.shards import Shards
@@ -16,7 +15,7 @@ from gossamer.models.likelihoods.censored import Censored, Latents
 from gossamer.models.vbpca.diagonal import DiagonalGaussians
 from gossamer.models.vbpca.gaussians import FullGaussians, Gaussians, Step
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide, VertexPrior
-from gossamer.models.vbpca.prior import SideSummary, principal_basis
+from gossamer.models.vbpca.prior import SideSummary, gram, principal_basis
 from gossamer.threads import serial_blas
 
 # A Newton step overshoots where a likelihood's curvature is small. So f moves
@@ -95,7 +94,7 @@ class UserShard:
         """Renew the edges' latent values. Return their entropy, and the sums for the cut points."""
         if not self.latents:
             return 0.0, np.zeros(1)
-        f = edge_dots(self.edges, self.users.mean, self.items.mean) + np.float32(likelihood.offset)
+        f = self.users.f(self.edges, self.items, likelihood)
         precisions = likelihood.edge_precisions(self.edges, likelihood.precisions(self.weights))
         expected = self.latents.expected(likelihood, f, precisions)
         self.edges, self.latent_variances = expected.edges, expected.variances
@@ -127,8 +126,7 @@ class UserShard:
 
     def parameters(self) -> tuple[Array, Array, Array, Array]:
         self.own_statistics = self.item_statistics = None  # their memory is needed for the result
-        mean = self.users.mean.take(self.users.slots, axis=1)
-        return self.features, mean, self.users.spread(), self.weights
+        return self.features, self.users.values(), self.users.spread(), self.weights
 
     def saved(self) -> Tree:
         return {"users": self.users.saved(), "weights": self.weights}
@@ -136,11 +134,6 @@ class UserShard:
     def restore(self, record: Record) -> None:
         self.users.restore(record.part("users"))
         self.weights = record.array("weights", *self.weights.shape)
-
-
-def gram(features: Array) -> Array:
-    parts = np.array_split(features, len(features) // 2**15 + 1)
-    return np.asarray(sum(part.T.astype(float) @ part for part in parts))
 
 
 class VBPCASolver:
@@ -210,7 +203,7 @@ class VBPCASolver:
         return float(self._measure()[0][0])
 
     def sweep(self) -> float:
-        if self._age > 3 * _BROAD_SWEEPS and self._gain < _JUDGED_GAIN and self._crowded():
+        if self._mature and self._gain < _JUDGED_GAIN and self._crowded():
             self._widen()
         measured, range_sums = self._measure()
         bound, self.sweeps, self._age = measured[0], self.sweeps + 1, self._age + 1
@@ -234,6 +227,11 @@ class VBPCASolver:
         )
         self._learn_priors()
         return float(bound)
+
+    @property
+    def _mature(self) -> bool:
+        """Whether ARD has had the time to judge the latest components."""
+        return self._age > 3 * _BROAD_SWEEPS
 
     def _crowded(self) -> bool:
         """Whether every component is in good use, the last growth paid, and there may be more."""
@@ -264,9 +262,7 @@ class VBPCASolver:
         if settled and (self._age - _BROAD_SWEEPS - 1) % _ROTATE_EVERY == 0:
             self._rotate()
         for side in (self.users, self.items):
-            learned = np.full(len(side.prior.variances), settled and side is self.items)
-            learned[-1] = side.prior.variances[-1] > 0
-            side.learn_variances(learned)
+            side.learn_variances(side.prior.learned(ard=settled and side is self.items))
             side.learn_relevance()
 
     def _rotate(self) -> None:
@@ -293,17 +289,18 @@ class VBPCASolver:
         def done(bounds: list[float]) -> bool:
             if np.isnan(self.users.log_det):
                 return False
-            if not paper_rule:
-                level = self._age > 3 * _BROAD_SWEEPS and has_levelled_off(
-                    bounds, tol * self.n_edges
-                )
-                return level and not self._crowded()
-            if len(self.errors) <= _PAPER_SWEEPS or not tol:
-                return False
-            change = abs(self.errors[-1 - _PAPER_SWEEPS] - self.errors[-1])
-            return change < max(_PAPER_CHANGE, _PAPER_SHARE * self.errors[-1])
+            if paper_rule:
+                return bool(tol) and self._error_is_steady()
+            level = self._mature and has_levelled_off(bounds, tol * self.n_edges)
+            return level and not self._crowded()
 
         return ascend(self, max_sweeps, done, checkpoints)
+
+    def _error_is_steady(self) -> bool:
+        if len(self.errors) <= _PAPER_SWEEPS:
+            return False
+        change = abs(self.errors[-1 - _PAPER_SWEEPS] - self.errors[-1])
+        return change < max(_PAPER_CHANGE, _PAPER_SHARE * self.errors[-1])
 
     def saved(self) -> Tree:
         return {
@@ -318,16 +315,16 @@ class VBPCASolver:
 
     def restore(self, record: Record) -> None:
         self.vertices.restore(record.part("vertices"))
-        self.users = SideSummary.restore(record.part("users"), self.users.count)
-        self.items = SideSummary.restore(record.part("items"), self.items.count)
+        self.users = SideSummary.restore(record.part("users"), count=self.users.count)
+        self.items = SideSummary.restore(record.part("items"), count=self.items.count)
         self.likelihood, self._turn = self.likelihood.restored(record["likelihood"]), record["turn"]
         self.sweeps, self._share, self._last_bound, self.errors = record["course"]
         self.widest, self._age, self._gain, self._narrower_bound = record["growth"]
 
     def posterior(self) -> VBPCAPosterior:
         *users, weights = self.shards.join(UserShard.parameters)
-        mean = self.vertices.mean.take(self.vertices.slots, axis=1)
-        items = VBPCASide(self.items.prior, self.item_features, mean, self.vertices.spread())
+        mean, spread = self.vertices.values(), self.vertices.spread()
+        items = VBPCASide(self.items.prior, self.item_features, mean, spread)
         return VBPCAPosterior(VBPCASide(self.users.prior, *users), items, self.likelihood, weights)
 
 

@@ -10,10 +10,9 @@ from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
 from gossamer.models.likelihoods.base import VARIANCE_PRIOR
 from gossamer.models.vbpca.alignment import aligned_draws, rotated, rotation
-from gossamer.models.vbpca.ascent import gram
 from gossamer.models.vbpca.gibbs import VBPCASampler
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
-from gossamer.models.vbpca.prior import SideSummary
+from gossamer.models.vbpca.prior import SideSummary, gram
 
 # Components that ARD dropped come back, as doubt about them is most of what the guide misses on
 # small data. More than this many would be wasted: a weak one is as good as another.
@@ -40,7 +39,7 @@ def _with_learned_prior(side: VBPCASide, ard: bool) -> VBPCASide:
     squares, crosses = mean.T @ mean + count * side.mean_covariance(), side.features.T @ mean
     summary = SideSummary(replace(side.prior, gram=gram(side.features)), count, squares, crosses)
     for _ in range(_PRIOR_STEPS):
-        summary.learn_variances((side.prior.variances > 0) & (ard | (side.prior.groups == 1)))
+        summary.learn_variances(side.prior.learned(ard))
         summary.learn_relevance()
     return replace(side, prior=summary.prior)
 
@@ -79,8 +78,7 @@ class VBPCAChain(Chain):
         sides = known(self._start.users, draws.users[-1]), known(self._start.items, target)
         start = VBPCAPosterior(*sides, likelihood, self._start.weights[:-1])
         draws, guide = aligned_draws(replace(draws, weights=weights), start)
-        users, items = (
-            _with_learned_prior(guide.users, False),
-            _with_learned_prior(guide.items, True),
-        )
-        return draws, [replace(guide, users=users, items=items)]
+        users = _with_learned_prior(guide.users, ard=False)
+        return draws, [
+            replace(guide, users=users, items=_with_learned_prior(guide.items, ard=True))
+        ]

@@ -62,7 +62,7 @@ class DiagonalGaussians(Gaussians):
     def statistics(
         self, edges: Edges, other: Self, likelihood: Likelihood, precisions: Array, reuse: Any
     ) -> _Terms:
-        mean = edge_dots(edges, self.mean, other.mean) + np.float32(likelihood.offset)
+        mean = self.f(edges, other, likelihood)
         variance = edge_dots(edges, self.second, other.second)
         terms = np.empty((3, len(mean)), np.float32)
 
@@ -85,10 +85,8 @@ class DiagonalGaussians(Gaussians):
         """Set the variances exactly; move the means by a diagonal Newton step and a line search."""
         edges, other, slope, curvature, _ = statistics
         slots, blocks = self.slots, self.blocks()
-        direction, seconds = (
-            edge_sums(edges, other.mean, slope),
-            edge_sums(edges, other.second, curvature),
-        )
+        direction = edge_sums(edges, other.mean, slope)
+        seconds = edge_sums(edges, other.second, curvature)
         precisions, free = np.zeros((2, self.mean.shape[1]), np.float32)
         precisions[slots], free[slots] = prior_precisions(prior), 1
         coefficients = np.zeros((features.shape[1], len(free)), np.float32)

@@ -8,7 +8,7 @@ for times within the log and for times after it, as those who come later are oth
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
 
@@ -18,8 +18,11 @@ from gossamer.data.events import DAY, LATEST
 from gossamer.data.sampling import edge_uniforms
 from gossamer.inference.recency import trend
 from gossamer.inference.validation import inner_seed
-from gossamer.io.archive import Record, Tree
-from gossamer.models.vbpca.posterior import VBPCAPosterior
+from gossamer.io.archive import Record
+from gossamer.io.stored import Stored
+
+if TYPE_CHECKING:
+    from gossamer.models.vbpca.scorer import VBPCAScorer
 
 _WINDOWS = DAY * np.array([1 / 24, 1, 14, 120])  # on either side of a time
 _PRIOR_EDGES = 3  # of no error, in each window
@@ -33,15 +36,8 @@ _CHANCE_GAIN = 1.0
 _STREAM = 10
 
 
-class Fitted(Protocol):
-    @property
-    def posterior(self) -> VBPCAPosterior: ...
-
-    def guide_moments(self, user: Array, item: Array) -> tuple[Array, Array]: ...
-
-
 @dataclass(frozen=True, eq=False)
-class DriftSide:
+class DriftSide(Stored):
     """One side's edges, by vertex and then by age. The last vertex is the unknown one.
 
     Attributes
@@ -55,11 +51,11 @@ class DriftSide:
         What f gains at a vertex that arrives after the log's end.
     """
 
-    starts: Array
-    age: Array
-    slope: Array
-    curvature: Array
-    bias: Array
+    starts: Annotated[Array, int, "bounds"]
+    age: Annotated[Array, "edges"]
+    slope: Annotated[Array, "edges"]
+    curvature: Annotated[Array, "edges"]
+    bias: Annotated[Array, "vertices"]
     usual: float = 1.0
     newcomer: float = 0.0
 
@@ -104,18 +100,9 @@ class DriftSide:
         later[np.diff(self.starts)[vertex] == 0] = self.newcomer
         return np.asarray(np.where(age > 0, within, later))
 
-    def saved(self) -> Tree:
-        return fields_only(self)
-
-    @classmethod
-    def restore(cls, record: Record, count: int) -> Self:
-        starts, bias = record.array("starts", count + 2, kinds="i"), record.array("bias", count + 1)
-        age, slope, curvature = (record.array(n, starts[-1]) for n in ("age", "slope", "curvature"))
-        return cls(starts, age, slope, curvature, bias, record["usual"], record["newcomer"])
-
 
 @dataclass(frozen=True, eq=False)
-class Drift:
+class Drift(Stored):
     """`weights` has shape (2, 2, COVARIATES): users or items, and within the log or later.
 
     `trend` is how many times likelier than usual each item is now to be looked at.
@@ -124,14 +111,14 @@ class Drift:
     now: float
     users: DriftSide
     items: DriftSide
-    weights: Array
-    trend: Array
+    weights: Annotated[Array, 2, 2, COVARIATES]
+    trend: Annotated[Array, "trends"]
 
     @classmethod
-    def of(cls, fitted: Fitted, data: Interactions, weights: Array) -> Self:
+    def of(cls, fitted: "VBPCAScorer", data: Interactions, weights: Array) -> Self:
         now = periods.span(data)[1]
         pairs, values, age = _valued(data, now)
-        terms = _terms(fitted, values, *fitted.guide_moments(*pairs))
+        terms = fitted.observation.value_terms(values, *fitted.guide_moments(*pairs))
         sides = []
         for at, means in enumerate((fitted.posterior.users.mean, fitted.posterior.items.mean)):
             side = replace(DriftSide.of(pairs[at], means, age, terms), usual=float(terms[1].mean()))
@@ -139,10 +126,10 @@ class Drift:
             sides.append(replace(side, newcomer=newcomer))
         return cls(now, sides[0], sides[1], weights, trend(pairs[1], age, data.n_items + 1))
 
-    def fold(self, fitted: Fitted, seen: Interactions) -> Self:
+    def fold(self, fitted: "VBPCAScorer", seen: Interactions) -> Self:
         """Return the drift of the users of `seen`."""
         pairs, values, age = _valued(seen, self.now)
-        terms = _terms(fitted, values, *fitted.guide_moments(*pairs))
+        terms = fitted.observation.value_terms(values, *fitted.guide_moments(*pairs))
         users = DriftSide.of(pairs[0], fitted.posterior.users.mean, age, terms)
         users = replace(users, usual=self.users.usual, newcomer=self.users.newcomer)
         return replace(self, users=users)
@@ -164,19 +151,17 @@ class Drift:
             for side, weights in zip((self.users, self.items), self.weights, strict=True)
         ]
 
-    def saved(self) -> Tree:
-        sides = {"users": self.users.saved(), "items": self.items.saved()}
-        return sides | {"now": self.now, "weights": self.weights, "trend": self.trend}
-
     @classmethod
-    def restore(cls, record: Record, seen: Interactions) -> Self:
-        return cls(
-            float(record["now"]),
-            DriftSide.restore(record.part("users"), seen.n_users),
-            DriftSide.restore(record.part("items"), seen.n_items),
-            record.array("weights", 2, 2, COVARIATES),
-            record.array("trend", seen.n_items + 1),
+    def restore_for(cls, record: Record, seen: Interactions) -> Self:
+        def side(part: Record, count: int) -> DriftSide:
+            edges = part["starts"][-1]
+            return DriftSide.restore(part, vertices=count + 1, bounds=count + 2, edges=edges)
+
+        users, items = (
+            side(record.part("users"), seen.n_users),
+            side(record.part("items"), seen.n_items),
         )
+        return cls.restore(record, users=users, items=items, trends=seen.n_items + 1)
 
 
 def _valued(data: Interactions, now: float) -> tuple[Array, Array, Array]:
@@ -187,7 +172,7 @@ def _valued(data: Interactions, now: float) -> tuple[Array, Array, Array]:
 
 
 def _newcomer(
-    fitted: Fitted, side: int, pairs: Array, values: Array, age: Array, usual: float
+    fitted: "VBPCAScorer", side: int, pairs: Array, values: Array, age: Array, usual: float
 ) -> float:
     """Return how far f was from the prior's in the first period of those who came lately.
 
@@ -203,17 +188,13 @@ def _newcomer(
     unknown[side] = -1
     mean, variance = fitted.guide_moments(*unknown)
     for _ in range(_NEWTON_STEPS):
-        slope, curvature = _terms(fitted, values[early], mean + gain, variance)
+        slope, curvature = fitted.observation.value_terms(values[early], mean + gain, variance)
         gain += (slope.sum(dtype=float) - prior * gain) / (curvature.sum(dtype=float) + prior)
     return float(gain)
 
 
-def _terms(fitted: Fitted, values: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
-    return fitted.posterior.likelihood.value_terms(values, mean, variance)
-
-
 def learned_weights(
-    data: Interactions, fit: Callable[[Interactions], tuple[Interactions, Fitted]], seed: int
+    data: Interactions, fit: Callable[[Interactions], tuple[Interactions, "VBPCAScorer"]], seed: int
 ) -> Array:
     """Fit to all but the latest edges and a few others, and regress on what that fit misses."""
     data = data.without_passes()
@@ -241,12 +222,12 @@ def learned_weights(
 
 
 def _regression(
-    fitted: Fitted, design: Array, values: Array, mean: Array, variance: Array
+    fitted: "VBPCAScorer", design: Array, values: Array, mean: Array, variance: Array
 ) -> Array:
     """Return the likeliest weights, shrunk as far as noise could have given their gain."""
     weights, sizes = np.zeros(len(design)), np.maximum((design**2).mean(axis=1), 1e-6)
     for _ in range(_NEWTON_STEPS):
-        slope, curvature = _terms(fitted, values, mean + weights @ design, variance)
+        slope, curvature = fitted.observation.value_terms(values, mean + weights @ design, variance)
         ridge = _RIDGE * sizes * curvature.sum(dtype=float)
         information = (design * curvature) @ design.T + np.diag(ridge)
         weights += np.linalg.solve(information, design @ slope - ridge * weights)

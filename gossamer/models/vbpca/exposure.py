@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from gossamer.inference.graph import Edges
 from gossamer.inference.shards import Shards
 from gossamer.inference.source import Source
 from gossamer.io.archive import Record, Tree
+from gossamer.io.stored import Stored
 from gossamer.models.ggp.process import GGP
 from gossamer.models.likelihoods.poisson import Presence
 from gossamer.models.nmf import ascent
@@ -55,7 +56,7 @@ def _shares(items: tuple[NMFSide, ...]) -> list[Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class FeatureRange:
+class FeatureRange(Stored):
     """Makes one side's features, and keeps them within what the regression on them has seen.
 
     A vertex with fewer edges than any in training is scaled up to `least_degree`, and its features
@@ -63,7 +64,7 @@ class FeatureRange:
     """
 
     least_degree: int
-    typical: Array
+    typical: Annotated[Array, "width"]
 
     def columns(self, counts: list[Array], degrees: Array, shares: list[Array]) -> list[Array]:
         trust = np.minimum(degrees / self.least_degree, 1).astype(np.float32)[:, None]
@@ -143,14 +144,12 @@ class Exposure:
         return cls(priors, items, rows_among(degrees > 0), for_users, for_items), columns
 
     def saved(self) -> Tree:
-        ranges = {"for_users": self.for_users, "for_items": self.for_items}
         return {
             "priors": [prior.saved() for prior in self.priors],
             "items": [side.saved() for side in self.items],
             "rows": self.rows,
-            **{
-                k: {"least_degree": r.least_degree, "typical": r.typical} for k, r in ranges.items()
-            },
+            "for_users": self.for_users.saved(),
+            "for_items": self.for_items.saved(),
         }
 
     @classmethod
@@ -159,13 +158,11 @@ class Exposure:
         count = int(np.count_nonzero(rows >= 0))
         items = tuple(NMFSide.restore(side, count, None) for side in record.parts("items"))
         width = 1 + 2 * sum(len(side.other_mass) for side in items)
-        for_users, for_items = (
-            FeatureRange(part["least_degree"], part.array("typical", width))
-            for part in map(record.part, ("for_users", "for_items"))
+        ranges = (
+            FeatureRange.restore(record.part(name), width=width)
+            for name in ("for_users", "for_items")
         )
-        return cls(
-            tuple(GGP(*prior) for prior in record["priors"]), items, rows, for_users, for_items
-        )
+        return cls(tuple(GGP(*prior) for prior in record["priors"]), items, rows, *ranges)
 
     @property
     def shares(self) -> list[Array]:

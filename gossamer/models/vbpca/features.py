@@ -36,5 +36,4 @@ class Design:
     def restore(cls, record: Record, exposure_width: int) -> "Design":
         covariates = record["covariates"] and Covariates.restore(record["covariates"])
         width = 1 + exposure_width + (covariates.width if covariates else 0)
-        record.array("features", None, width)
         return cls(record.array("center", width), covariates)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gossamer.arrays import Array
+from gossamer.inference.edge_products import edge_dots
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import LANES, aligned, padded_zeros
 from gossamer.inference.ranking import dots
@@ -28,24 +29,41 @@ class Step(NamedTuple):
     reach: float = np.inf
 
 
-def layout(values: Array, *, users: bool) -> tuple[Array, Array, int]:
-    """Return padded vectors, the columns of their factors and bias, and that of their constant."""
-    rank = values.shape[1] - 1
-    vectors = padded_zeros(len(values), rank + 2)
-    slots, one = np.append(np.arange(rank), rank + (not users)), rank + users
-    vectors[:, slots], vectors[:, one] = values, 1
-    return vectors, slots, one
+class Vertices:
+    """One side's padded vectors `mean`, made from factors and biases of shape (n, rank + 1)."""
+
+    def __init__(self, values: Array, *, users: bool) -> None:
+        self.users, self.rank = users, values.shape[1] - 1
+        self.mean = padded_zeros(len(values), self.rank + 2)
+        self.mean[:, self.slots], self.mean[:, self.one] = values, 1
+
+    @property
+    def slots(self) -> Array:
+        """The columns of `mean` that hold the factors and the bias."""
+        return np.append(np.arange(self.rank), self.rank + (not self.users))
+
+    @property
+    def one(self) -> int:
+        """The column of `mean` that holds the constant."""
+        return int(self.rank + self.users)
+
+    def values(self) -> Array:
+        """Return the factors and the bias."""
+        return self.mean.take(self.slots, axis=1)
+
+    def f(self, edges: Edges, other: "Vertices", likelihood: Likelihood) -> Array:
+        """Return the f of these vertices' edges to the `other` side."""
+        return edge_dots(edges, self.mean, other.mean) + np.float32(likelihood.offset)
 
 
-class Gaussians(ABC):
+class Gaussians(Vertices, ABC):
     """What both guides share. `second` has a layout of each guide's own."""
 
     second: Array
 
     def __init__(self, mean: Array, spread: Array | None, *, users: bool) -> None:
         """Take means (n, rank + 1), and spreads as in `VBPCASide` or None for zeros."""
-        self.users, self.rank = users, mean.shape[1] - 1
-        self.mean = layout(mean, users=users)[0]
+        super().__init__(mean, users=users)
         self._hold(spread)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -61,16 +79,6 @@ class Gaussians(ABC):
         self.mean[:] = record.array("mean", *self.mean.shape)
         self.second[:] = record.array("second", *self.second.shape)
 
-    @property
-    def slots(self) -> Array:
-        """The columns of `mean` that hold the factors and the bias."""
-        return np.append(np.arange(self.rank), self.rank + (not self.users))
-
-    @property
-    def one(self) -> int:
-        """The column of `mean` that holds the constant."""
-        return int(self.rank + self.users)
-
     def blocks(self) -> list[slice]:
         count = len(self.mean)
         return spans(count, int(np.clip(count // 8, 2**15, 2**18) // self.second.shape[1] * 4))
@@ -84,7 +92,7 @@ class Gaussians(ABC):
         """Add factors with these means, shape (n, more), and with no spread."""
         rank, more = self.rank, factors.shape[1]
         self.transform(np.eye(rank + more, rank))
-        mean, spread = self.mean.take(self.slots, axis=1), self.spread()
+        mean, spread = self.values(), self.spread()
         mean[:, rank:-1] = factors
         Gaussians.__init__(self, mean, spread, users=self.users)
 

@@ -4,18 +4,17 @@ import math
 from dataclasses import replace
 
 import numpy as np
-import scipy
+from scipy.linalg.lapack import dpotrf, dtrtrs
 
 from gossamer.arrays import Array
 from gossamer.inference.draws import Draw
-from gossamer.inference.edge_products import edge_dots
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import LANES, padded_zeros
 from gossamer.inference.kernels.variates import Stream, each_with_stream
 from gossamer.models.likelihoods.base import VARIANCE_PRIOR, InverseGamma, Likelihood
 from gossamer.models.likelihoods.censored import Latents
 from gossamer.models.vbpca import gibbs_kernels as kernels
-from gossamer.models.vbpca.gaussians import layout, prior_precisions
+from gossamer.models.vbpca.gaussians import Vertices, prior_precisions
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VertexPrior
 from gossamer.models.vbpca.prior import VARIANCE_LIMITS, first_relevance
 from gossamer.threads import summed
@@ -27,35 +26,51 @@ _MOST_RELEVANCE = 1e4  # times the first value; beyond it, a regression's matrix
 _GROUPS = slice(0, -1), slice(-1, None)  # the factors and the bias, as in `VertexPrior.relevance`
 
 
-class Vertices:
-    """One side's draw, in the layout of `Gaussians.mean`."""
+class DrawnSide(Vertices):
+    """One side's vertices in a chain, with their features and their edges."""
 
     def __init__(self, values: Array, features: Array, edges: Edges, *, users: bool) -> None:
-        self.features, self.edges, self.users = features, edges, users
-        self.vectors, self.slots, self.one = layout(values, users=users)
+        super().__init__(values, users=users)
+        self.features, self.edges = features, edges
 
-    def values(self, prior: VertexPrior) -> Array:
-        """Return the factors and the bias."""
-        return np.asarray(self.vectors.take(self.slots, axis=1) * (prior.variances > 0))
+    def free_values(self, prior: VertexPrior) -> Array:
+        """Return the factors and the bias, with 0 for a bias that the model lacks."""
+        return np.asarray(self.values() * (prior.variances > 0))
+
+    def squared_errors(self, other: Vertices, likelihood: Likelihood) -> Array:
+        return np.asarray((self.edges.values - self.f(self.edges, other, likelihood)) ** 2)
+
+    def draw_latents(
+        self,
+        latents: Latents,
+        items: Vertices,
+        likelihood: Likelihood,
+        weights: Array,
+        rng: np.random.Generator,
+    ) -> None:
+        """Give the users' edges new draws of their latent values."""
+        precisions = likelihood.edge_precisions(self.edges, weights / likelihood.noise_level)
+        self.edges = latents.drawn(
+            likelihood, self.f(self.edges, items, likelihood), precisions, rng
+        )
 
     def draw(
         self,
-        other: Array,
+        other: Vertices,
         prior: VertexPrior,
         likelihood: Likelihood,
-        precisions: Array | None,
+        weights: Array,
         rng: np.random.Generator,
     ) -> tuple[Array, Array, Array]:
-        """Draw the vertices, given the other side's vectors and the users' noise `precisions`.
+        """Draw the vertices, given the other side and the users' noise `weights`.
 
         Returns the sums of their squares and of their products with the features, and the
         `stretch` of `kernels.draw_vertices`.
         """
         edges, size, offset = self.edges, len(self.slots), float(likelihood.offset)
-        terms = likelihood.draw_terms(
-            edges.values, lambda: edge_dots(edges, self.vectors, other) + np.float32(offset), rng
-        )
-        if precisions is not None:
+        terms = likelihood.draw_terms(edges.values, lambda: self.f(edges, other, likelihood), rng)
+        if likelihood.quadratic:
+            precisions = (weights / likelihood.noise_level).astype(np.float32)
             each = np.repeat(precisions, edges.degrees) if self.users else precisions[edges.ends]
             if (by_item := likelihood.item_precisions()) is not None:
                 each *= by_item[edges.ends] if self.users else np.repeat(by_item, edges.degrees)
@@ -66,10 +81,10 @@ class Vertices:
         def block(rows: slice, stream: Stream) -> tuple[Array, Array, Array]:
             features, stretch = self.features[rows], np.zeros((size + 1, size))
             scratch = padded_zeros(size + 2, size + 1), padded_zeros(4, size * size * LANES)
-            state = (features @ coefficients, pulls), _RELAXATION, self.vectors, other, stream
+            state = (features @ coefficients, pulls), _RELAXATION, self.mean, other.mean, stream
             where = edges.arrays, rows.start, rows.stop
             kernels.draw_vertices(*where, *given, *state, scratch, stretch)
-            drawn = self.vectors[rows][:, self.slots]
+            drawn = self.mean[rows][:, self.slots]
             squares = np.einsum("ik,ik->k", drawn, drawn, dtype=float)
             return squares, (features.T @ drawn).astype(float), stretch
 
@@ -80,9 +95,9 @@ class Vertices:
 
     def stretch(self, factors: Array) -> None:
         """Multiply each coordinate by its factor."""
-        whole = np.ones(self.vectors.shape[1], np.float32)
+        whole = np.ones(self.mean.shape[1], np.float32)
         whole[self.slots] = factors
-        self.vectors *= whole
+        self.mean *= whole
 
 
 def draw_stretch(
@@ -119,18 +134,14 @@ def draw_prior(
         if not (variances[group].any() and (relevance.any() or learned[group].any())):
             continue
         roots = np.sqrt(relevance)[:, None]
-        factor = scipy.linalg.lapack.dpotrf(
-            np.eye(len(roots)) + roots * prior.gram * roots.T, lower=1
-        )[0]
-        half = scipy.linalg.lapack.dtrtrs(factor, roots * crosses[:, group], lower=1)[0]
+        factor = dpotrf(np.eye(len(roots)) + roots * prior.gram * roots.T, lower=1)[0]
+        half = dtrtrs(factor, roots * crosses[:, group], lower=1)[0]
         if learned[group].any():
             residual = np.maximum(squares[group] - (half**2).sum(axis=0), 0)
             drawn = (scale + residual / 2) / rng.standard_gamma(shape + count / 2, len(residual))
             variances[group] = np.minimum(drawn, VARIANCE_LIMITS[1])
         half += np.sqrt(variances[group]) * rng.standard_normal(half.shape)
-        coefficients[:, group] = (
-            roots * scipy.linalg.lapack.dtrtrs(factor, half, lower=1, trans=1)[0]
-        )
+        coefficients[:, group] = roots * dtrtrs(factor, half, lower=1, trans=1)[0]
     return replace(prior, variances=variances, coefficients=coefficients)
 
 
@@ -144,31 +155,6 @@ def draw_relevance(prior: VertexPrior, law: InverseGamma, rng: np.random.Generat
             drawn = rng.standard_gamma(shape + len(variances) / 2, len(unit))
             column[:] = np.minimum((scale * unit + signal / 2) / drawn, _MOST_RELEVANCE * unit)
     return replace(prior, relevance=relevance)
-
-
-def _f(users: Vertices, items: Array, likelihood: Likelihood) -> Array:
-    return edge_dots(users.edges, users.vectors, items) + np.float32(likelihood.offset)
-
-
-def _squared_errors(users: Vertices, items: Array, likelihood: Likelihood) -> Array:
-    return np.asarray((users.edges.values - _f(users, items, likelihood)) ** 2)
-
-
-def _with_latents(
-    latents: Latents,
-    users: Vertices,
-    items: Array,
-    likelihood: Likelihood,
-    weights: Array,
-    rng: np.random.Generator,
-) -> Edges:
-    """Return the users' edges with new draws of their latent values."""
-    precisions = likelihood.edge_precisions(users.edges, weights / likelihood.noise_level)
-    return latents.drawn(likelihood, _f(users, items, likelihood), precisions, rng)
-
-
-def _precisions(likelihood: Likelihood, weights: Array) -> Array | None:
-    return (weights / likelihood.noise_level).astype(np.float32) if likelihood.quadratic else None
 
 
 class VBPCASampler:
@@ -195,8 +181,8 @@ class VBPCASampler:
         learn: bool = True,
         law: InverseGamma = VARIANCE_PRIOR,
     ) -> None:
-        self.users = Vertices(start.users.mean, start.users.features, edges, users=True)
-        self.items = Vertices(start.items.mean, start.items.features, edges.flipped, users=False)
+        self.users = DrawnSide(start.users.mean, start.users.features, edges, users=True)
+        self.items = DrawnSide(start.items.mean, start.items.features, edges.flipped, users=False)
         self.priors = [start.users.prior, start.items.prior]
         self.likelihood = self.first_likelihood = start.likelihood
         self.weights = start.weights[:, 0] / start.weights[:, 1]
@@ -205,18 +191,14 @@ class VBPCASampler:
 
     def sweep(self) -> None:
         rng, law, degrees = self.rng, self.law, self.users.edges.degrees
-        precisions = _precisions(self.likelihood, self.weights)
         if self.latents:
-            given = self.users, self.items.vectors, self.likelihood, self.weights
-            self.users.edges = _with_latents(self.latents, *given, rng)
+            self.users.draw_latents(self.latents, self.items, self.likelihood, self.weights, rng)
             self.items.edges = self.users.edges.flipped
         for side, (own, other) in enumerate([(self.users, self.items), (self.items, self.users)]):
             prior = self.priors[side]
-            squares, crosses, stretch = own.draw(
-                other.vectors, prior, self.likelihood, precisions, rng
-            )
+            squares, crosses, stretch = own.draw(other, prior, self.likelihood, self.weights, rng)
             # Only the product of the two sides' scales is identified, so the users' stay at 1.
-            learned = self.learn & (prior.variances > 0) & ((prior.groups == 1) | (not own.users))
+            learned = self.learn & prior.learned(ard=not own.users)
             factors = draw_stretch(stretch, prior.variances, learned, law, rng)
             own.stretch(factors)
             prior = replace(prior, variances=prior.variances * factors**2)
@@ -224,7 +206,7 @@ class VBPCASampler:
             self.priors[side] = draw_relevance(prior, law, rng) if self.learn else prior
         if self.likelihood.quadratic:
             edges = self.users.edges
-            squares = _squared_errors(self.users, self.items.vectors, self.likelihood)
+            squares = self.users.squared_errors(self.items, self.likelihood)
             errors = edges.row_totals(squares)
             if self.learn:
                 self.likelihood = self.likelihood.draw_item_noise(edges, squares, law, rng)
@@ -234,13 +216,13 @@ class VBPCASampler:
     def draw(self) -> Draw:
         (users, items), likelihood = self.priors, self.likelihood
         hyper = {"item_bias_variance": items.variances[-1]}
-        hyper |= {"user_bias_variance": users.variances[-1]} if users.variances[-1] else {}
-        hyper |= (
-            {"factor_variance": items.variances[:-1].sum()} if items.variances[:-1].size else {}
-        )
+        if users.variances[-1]:
+            hyper["user_bias_variance"] = users.variances[-1]
+        if self.items.rank:
+            hyper["factor_variance"] = items.variances[:-1].sum()
         hyper |= {name: getattr(likelihood, name) for name in likelihood.parameters()}
         ratio = self.first_likelihood.noise_level / likelihood.noise_level
-        vertices = self.users.values(users), self.items.values(items)
+        vertices = self.users.free_values(users), self.items.free_values(items)
         return Draw(*vertices, ratio * self.weights, hyper, (users, likelihood, ratio))
 
 
@@ -259,20 +241,19 @@ class NewUsers:
         rng: np.random.Generator,
     ) -> None:
         edges, self.used = edges.compact()
-        self.users, self.rng = Vertices(start, features, edges, users=True), rng
+        self.users, self.rng = DrawnSide(start, features, edges, users=True), rng
         self.weights, self.latents = np.ones(edges.rows), Latents.of(edges, likelihood)
 
     def follow(self, draw: Draw, sweeps: int) -> Draw:
         (prior, likelihood, ratio), users = draw.given, self.users
-        items = layout(draw.items[self.used], users=False)[0]
+        items = Vertices(draw.items[self.used], users=False)
         likelihood = likelihood.at(self.used)
         for _ in range(sweeps):
             if self.latents:
-                given = users, items, likelihood, self.weights
-                users.edges = _with_latents(self.latents, *given, self.rng)
+                users.draw_latents(self.latents, items, likelihood, self.weights, self.rng)
             if likelihood.quadratic:
-                errors = users.edges.row_totals(_squared_errors(users, items, likelihood))
+                errors = users.edges.row_totals(users.squared_errors(items, likelihood))
                 self.weights = likelihood.draw_weights(errors, users.edges.degrees, self.rng)
-            users.draw(items, prior, likelihood, _precisions(likelihood, self.weights), self.rng)
+            users.draw(items, prior, likelihood, self.weights, self.rng)
         weights = ratio * self.weights
-        return replace(draw, users=users.values(prior), weights=weights, trained=draw.users)
+        return replace(draw, users=users.free_values(prior), weights=weights, trained=draw.users)

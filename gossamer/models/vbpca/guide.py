@@ -54,10 +54,10 @@ class GaussianGuide(LocalModule):
     def _hold_coefficient_root(self, prior: VertexPrior) -> None:
         # An absent term's place is kept by a standard normal, as in the model.
         absent = np.eye(len(prior.gram)) * (prior.relevance.T == 0)[:, None]
-        unit = np.linalg.cholesky(prior.unit_covariances() + absent)[prior.groups]
-        present = (prior.relevance.T[prior.groups] > 0) & (prior.variances > 0)[:, None]
+        unit = np.linalg.cholesky(prior.coefficient_posterior()[0] + absent)[prior.groups]
         root = np.sqrt(prior.variances)[:, None, None] * unit
-        self.hold(coefficient_root=np.where(present[..., None], root, np.eye(len(prior.gram))))
+        root = np.where(prior.present[..., None], root, np.eye(len(prior.gram)))
+        self.hold(coefficient_root=root)
 
     def root(self, rows: Tensor | None = None) -> Tensor:
         """Return the full guide's Cholesky roots, shape (rows, rank + 1, rank + 1)."""
@@ -91,7 +91,7 @@ class GaussianGuide(LocalModule):
         """Regress the means on the features."""
         prior = vertices.prior()
         crosses = array(vertices.features.T @ (self.mean * vertices.free))
-        best = np.einsum("kfg,gk->fk", prior.unit_covariances()[prior.groups], crosses)
+        best = np.einsum("kfg,gk->fk", prior.coefficient_posterior()[0][prior.groups], crosses)
         self.coefficients_unconstrained.copy_(tensor(best))
         self._hold_coefficient_root(prior)
 

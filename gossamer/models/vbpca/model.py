@@ -52,9 +52,9 @@ class GaussianVertices(LocalModule):
         self.hold(
             features=features,
             first_variances=variances + (variances == 0),
-            learned=(variances > 0) & (ard | (side.prior.groups == 1)),
+            learned=side.prior.learned(ard),
             free=variances > 0,
-            present=(relevance.T[side.prior.groups] > 0) & (variances > 0)[:, None],
+            present=side.prior.present,
         )
 
     def distribution(self, mean: Tensor, sd: Tensor) -> TorchDistributionMixin:

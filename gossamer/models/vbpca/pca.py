@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
 from gossamer.inference.draws import Draw
-from gossamer.io.archive import Record, Tree
+from gossamer.io.stored import Stored
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca.alignment import nearest_orthogonal
 from gossamer.models.vbpca.posterior import PINNED_VARIANCE, VBPCAPosterior
@@ -36,7 +36,7 @@ def _factors(vertices: Array, joined: bool, *, users: bool) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Principal:
+class Principal(Stored):
     """The basis in which scores have unit variance and loadings are orthogonal, largest first.
 
     The fit's own basis is principal for what the prior means leave over. This one is principal for
@@ -55,11 +55,11 @@ class Principal:
         The same over the edges, in units of what noise alone could add.
     """
 
-    center: Array
-    for_users: Array
-    for_items: Array
-    variances: Array
-    strengths: Array
+    center: Annotated[Array, "rank"]
+    for_users: Annotated[Array, "rank", "rank"]
+    for_items: Annotated[Array, "rank", "rank"]
+    variances: Annotated[Array, "rank"]
+    strengths: Annotated[Array, "rank"]
     joined: bool = False
 
     @classmethod
@@ -103,22 +103,6 @@ class Principal:
         level = likelihood.as_score(likelihood.offset + bias + factors @ self.center)
         return np.column_stack([likelihood.scale * factors @ self.for_items.T, level])
 
-    def saved(self) -> Tree:
-        maps = {"for_users": self.for_users, "for_items": self.for_items}
-        return maps | {
-            "center": self.center,
-            "variances": self.variances,
-            "strengths": self.strengths,
-            "joined": self.joined,
-        }
-
-    @classmethod
-    def restore(cls, record: Record, rank: int) -> "Principal":
-        rank += (joined := bool(record["joined"]))
-        maps = (record.array(name, rank, rank) for name in ("for_users", "for_items"))
-        center, *sizes = (record.array(name, rank) for name in ("center", "variances", "strengths"))
-        return cls(center, next(maps), next(maps), sizes[0], sizes[1], joined)
-
 
 def _strengths(posterior: VBPCAPosterior, placed: tuple[Array, Array]) -> Array:
     """Return each component's variance at a typical edge, over the most that noise would show.
@@ -145,8 +129,14 @@ def coordinate_sds(
     With the training users' mean bias as `level`, each draw is first freed of its drift.
     """
     likelihood, count = posterior.likelihood, 0
-    users = principal.place(posterior.users.mean, likelihood, users=True)
-    items = principal.place(posterior.items.mean, likelihood, users=False)
+
+    def placed(basis: Principal, users: Array, items: Array) -> list[Array]:
+        return [
+            basis.place(users, likelihood, users=True),
+            basis.place(items, likelihood, users=False),
+        ]
+
+    users, items = placed(principal, posterior.users.mean, posterior.items.mean)
     user_squares, item_squares = np.zeros_like(users), np.zeros_like(items)
     with serial_blas():
         for draw in draws:
@@ -156,12 +146,9 @@ def coordinate_sds(
                 basis = principal.of_draw(trained, draw.items[:-1], items[:, :-1])
                 drift = 0 if principal.joined else trained[:, -1].mean(dtype=float) - level
                 shift[-1] = likelihood.scale * drift
-            user_squares += (
-                basis.place(draw.users[:-1], likelihood, users=True) - shift - users
-            ) ** 2
-            item_squares += (
-                basis.place(draw.items[:-1], likelihood, users=False) + shift - items
-            ) ** 2
+            drawn_users, drawn_items = placed(basis, draw.users[:-1], draw.items[:-1])
+            user_squares += (drawn_users - shift - users) ** 2
+            item_squares += (drawn_items + shift - items) ** 2
             count += 1
     return np.sqrt(user_squares / count), np.sqrt(item_squares / count)
 

@@ -6,12 +6,13 @@ A vertex is a vector of `rank` factors and then a bias. The mean of a pair's val
 """
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 import scipy
 
 from gossamer.arrays import Array
-from gossamer.io.archive import Record, Tree
+from gossamer.io.stored import Stored
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.threads import spans
 
@@ -20,7 +21,7 @@ PINNED_VARIANCE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
-class VertexPrior:
+class VertexPrior(Stored):
     """The prior of one side: coordinate k of a vertex is N(features . coefficients_k, variances_k).
 
     Attributes
@@ -37,36 +38,30 @@ class VertexPrior:
         ``features.T @ features`` over the training vertices.
     """
 
-    variances: Array
-    coefficients: Array
-    relevance: Array
-    gram: Array
-
-    def saved(self) -> Tree:
-        regression = {"coefficients": self.coefficients, "relevance": self.relevance}
-        return regression | {"variances": self.variances, "gram": self.gram}
-
-    @classmethod
-    def restore(cls, record: Record, size: int | None) -> "VertexPrior":
-        coefficients = record.array("coefficients", None, size)
-        width, size = coefficients.shape
-        rest = record.array("relevance", width, 2), record.array("gram", width, width)
-        return cls(record.array("variances", size), coefficients, *rest)
+    variances: Annotated[Array, "size"]
+    coefficients: Annotated[Array, "width", "size"]
+    relevance: Annotated[Array, "width", 2]
+    gram: Annotated[Array, "width", "width"]
 
     @property
     def groups(self) -> Array:
         """Each coordinate's column of `relevance`."""
         return np.append(np.zeros(len(self.variances) - 1, int), 1)
 
-    def unit_covariances(self) -> Array:
-        """Return the coefficients' posterior covariance for each group, shape (2, F, F).
+    def learned(self, ard: bool) -> Array:
+        """Return which variances are learned: any bias's, and with ARD the factors'."""
+        return np.asarray((self.variances > 0) & (ard | (self.groups == 1)))
 
-        Times a coordinate's variance, it is the covariance of that coordinate's coefficients.
-        """
-        return self.coefficient_posterior()[0]
+    @property
+    def present(self) -> Array:
+        """Which coefficients can differ from 0, shape (rank + 1, F)."""
+        return np.asarray((self.relevance.T[self.groups] > 0) & (self.variances > 0)[:, None])
 
     def coefficient_posterior(self) -> tuple[Array, Array]:
-        """Return `unit_covariances`, and each group's log det(I + relevance * gram)."""
+        """Return each group's covariance, shape (2, F, F), and its log det(I + relevance * gram).
+
+        Times a coordinate's variance, the first is the posterior covariance of its coefficients.
+        """
         covariances, log_dets = np.empty((2, *self.gram.shape)), np.empty(2)
         for group, roots in enumerate(np.sqrt(self.relevance.T)):
             factor = np.linalg.cholesky(np.eye(len(roots)) + np.outer(roots, roots) * self.gram)
@@ -76,7 +71,7 @@ class VertexPrior:
 
 
 @dataclass(frozen=True, eq=False)
-class VBPCASide:
+class VBPCASide(Stored):
     """The posterior of the users, or of the items: one Gaussian for each.
 
     Attributes
@@ -90,37 +85,28 @@ class VBPCASide:
     """
 
     prior: VertexPrior
-    features: Array
-    mean: Array
-    spread: Array
-
-    def saved(self) -> Tree:
-        vertices = {"features": self.features, "mean": self.mean, "spread": self.spread}
-        return vertices | {"prior": self.prior.saved()}
-
-    @classmethod
-    def restore(cls, record: Record, count: int, size: int | None, diagonal: bool) -> "VBPCASide":
-        prior = VertexPrior.restore(record.part("prior"), size)
-        width, size = prior.coefficients.shape
-        spread = record.array("spread", count, size if diagonal else size * (size + 1) // 2)
-        mean = record.array("mean", count, size)
-        return cls(prior, record.array("features", count, width), mean, spread)
+    features: Annotated[Array, "vertices", "width"]
+    mean: Annotated[Array, "vertices", "size"]
+    spread: Annotated[Array, "vertices", "entries"]
 
     @property
     def diagonal(self) -> bool:
         return self.spread.shape == self.mean.shape
 
     @property
+    def entries(self) -> tuple[Array, ...]:
+        """The rows and the columns of the entries of a covariance that `spread` holds."""
+        size = self.mean.shape[1]
+        return np.diag_indices(size) if self.diagonal else np.tril_indices(size)
+
+    @property
     def variance(self) -> Array:
         """Each coordinate's variance, shape (n, rank + 1)."""
-        if self.diagonal:
-            return self.spread
-        return self.spread[:, np.equal(*np.tril_indices(self.mean.shape[1]))]
+        return self.spread if self.diagonal else self.spread[:, np.equal(*self.entries)]
 
     def covariance(self, rows: Array | slice = slice(None)) -> Array:
         """Return some vertices' covariance matrices, shape (rows, rank + 1, rank + 1)."""
-        size, spread = self.mean.shape[1], self.spread[rows]
-        a, b = np.diag_indices(size) if self.diagonal else np.tril_indices(size)
+        size, spread, (a, b) = self.mean.shape[1], self.spread[rows], self.entries
         result = np.zeros((len(spread), size, size), spread.dtype)
         result[:, a, b] = result[:, b, a] = spread
         return result
@@ -144,9 +130,7 @@ class VBPCASide:
         covariance = self.covariance().astype(float)
         # As a difference of float32 second moments, a covariance may fall short of definite.
         jitter = 1e-6 * (self.mean**2 + self.variance).sum(axis=1) + 1e-12
-        return np.linalg.cholesky(
-            covariance + np.multiply.outer(jitter, np.eye(self.mean.shape[1]))
-        )
+        return np.linalg.cholesky(covariance + jitter[:, None, None] * np.eye(self.mean.shape[1]))
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         """Return draws of the factors and the bias, shape (count, n, rank + 1)."""
@@ -164,10 +148,7 @@ class VBPCASide:
 
     def extended(self, features: Array) -> "VBPCASide":
         """Return this side followed by vertices that have `features` and no edges."""
-        size = self.mean.shape[1]
-        spread = self.prior.variances
-        if not self.diagonal:
-            spread = np.diag(spread)[np.tril_indices(size)]
+        spread = np.diag(self.prior.variances)[self.entries]
         kept, mean = features[:, : self.features.shape[1]], features @ self.prior.coefficients
         new = kept, mean, np.tile(spread, (len(features), 1))
         old = self.features, self.mean, self.spread

@@ -1,15 +1,22 @@
 """Learning VBPCA's priors: regression on features, ARD, and rotation to the principal basis."""
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.io.archive import Record, Tree
+from gossamer.io.stored import Stored
 from gossamer.models.vbpca.posterior import PINNED_VARIANCE, VertexPrior
 
 # On the scale of standardised values and of log odds, these are beyond any real variance.
 VARIANCE_LIMITS = 1e-8, 1e2
+
+
+def gram(features: Array) -> Array:
+    """Return ``features.T @ features`` in float64, without a copy of them all."""
+    parts = np.array_split(features, len(features) // 2**15 + 1)
+    return np.asarray(sum(part.T.astype(float) @ part for part in parts))
 
 
 def first_relevance(count: float, gram: Array) -> Array:
@@ -18,7 +25,7 @@ def first_relevance(count: float, gram: Array) -> Array:
 
 
 @dataclass
-class SideSummary:
+class SideSummary(Stored):
     """A side's prior, with the sums over its vertices that the bound and the prior depend on.
 
     Attributes
@@ -33,8 +40,8 @@ class SideSummary:
 
     prior: VertexPrior
     count: int
-    squares: Array
-    crosses: Array
+    squares: Annotated[Array, "size", "size"]
+    crosses: Annotated[Array, "width", "size"]
     log_det: float = np.nan
 
     def __post_init__(self) -> None:
@@ -47,17 +54,6 @@ class SideSummary:
         relevance[:, 0] *= features > 1  # the constant alone serves the bias only
         prior = VertexPrior(variances, np.zeros((features, size)), relevance, gram)
         return cls(prior, count, np.zeros((size, size)), np.zeros((features, size)))
-
-    def saved(self) -> Tree:
-        sums = {"squares": self.squares, "crosses": self.crosses, "log_det": self.log_det}
-        return sums | {"prior": self.prior.saved()}
-
-    @classmethod
-    def restore(cls, record: Record, count: int) -> "SideSummary":
-        prior = VertexPrior.restore(record.part("prior"), None)
-        width, size = prior.coefficients.shape
-        sums = record.array("squares", size, size), record.array("crosses", width, size)
-        return cls(prior, count, *sums, record["log_det"])
 
     def regress(self) -> Array:
         """Update the coefficients. Return the residuals' second moments, with the ridge penalty."""

@@ -12,6 +12,7 @@ from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
 from gossamer.data.events import as_date
 from gossamer.errors import GossamerError
+from gossamer.inference.chains import Chain, Follower
 from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Trace
@@ -21,12 +22,10 @@ from gossamer.models.likelihoods import LIKELIHOODS
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca import ascent
 from gossamer.models.vbpca.alignment import aligned_draws
-from gossamer.models.vbpca.chain import VBPCAChain
 from gossamer.models.vbpca.drift import Drift
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
 from gossamer.models.vbpca.gaussians import Gaussians
-from gossamer.models.vbpca.gibbs import NewUsers
 from gossamer.models.vbpca.interest import interest, item_degrees
 from gossamer.models.vbpca.pca import Principal, coordinate_sds, effective_rank
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
@@ -98,17 +97,13 @@ class VBPCAScorer(PosteriorScorer):
         return [(self.posterior, self.trace)]
 
     @property
-    def _likelihood_name(self) -> str:
+    def likelihood_name(self) -> str:
         return next(name for name, kind in LIKELIHOODS.items() if kind is type(self.observation))
 
     def facts(self) -> dict[str, Any]:
-        ranks: dict[str, Any] = {
-            "likelihood": self._likelihood_name,
-            "rank": self.rank,
-            "effective_rank": effective_rank(self.principal),
-        }
-        ranks |= {"as_of": as_date(self.drift.now)} if self.drift else {}
-        return ranks | {"converged": self.converged}
+        ranks = {"rank": self.rank, "effective_rank": effective_rank(self.principal)}
+        time = {"as_of": as_date(self.drift.now)} if self.drift else {}
+        return {"likelihood": self.likelihood_name, **ranks, **time, "converged": self.converged}
 
     def with_starts(self, starts: list[tuple[Any, Trace]]) -> Self:
         ((posterior, trace),) = starts
@@ -135,11 +130,9 @@ class VBPCAScorer(PosteriorScorer):
         columns = self.exposure.fold_in(seen, hidden) if self.exposure else []
         features = self.designs[0].features(columns, seen.users, table)
         if earlier is not None and (covariates := self.designs[0].covariates):
-            given = slice(-covariates.width, None)
-            features[earlier >= 0, given] = self.posterior.users.features[
-                earlier[earlier >= 0], given
-            ]
-        edges = observations(seen, self.posterior.likelihood)
+            given, kept = slice(-covariates.width, None), earlier >= 0
+            features[kept, given] = self.posterior.users.features[earlier[kept], given]
+        edges = observations(seen, self.observation)
         users, weights = ascent.fold_in(edges, features, self.posterior)
         posterior = replace(self.posterior, users=users, weights=weights)
         nonlinear = self.nonlinear and self.nonlinear.over(posterior, seen)
@@ -173,7 +166,7 @@ class VBPCAScorer(PosteriorScorer):
 
         (users, rows), (items, columns) = gathered(True, user), gathered(False, item)
         mean, variance = users.pair_moments(rows, items, columns)
-        return mean + self.posterior.likelihood.offset, variance
+        return mean + self.observation.offset, variance
 
     @cached_property
     def _weights(self) -> Array:
@@ -230,15 +223,17 @@ class VBPCAScorer(PosteriorScorer):
         return mean + self.shift(user, item, time), variance, self._weights[user]
 
     def predict_at(self, user: Array, item: Array, time: Array | None) -> dict[str, Array]:
-        return self.posterior.likelihood.at(item).predict(*self.predictive(user, item, time))
+        return self.observation.at(item).predict(*self.predictive(user, item, time))
 
     def _edges(self) -> Edges:
         """Return the edges of `seen`, among vertices that include the unknown ones."""
         assert self.seen is not None
-        return observations(self.seen, self.posterior.likelihood).with_unknown()
+        return observations(self.seen, self.observation).with_unknown()
 
-    def new_chain(self) -> VBPCAChain | None:
-        if not (likelihood := self.posterior.likelihood).conjugate:
+    def new_chain(self) -> Chain | None:
+        from gossamer.models.vbpca.chain import VBPCAChain
+
+        if not (likelihood := self.observation).conjugate:
             return None
         users, items = (self._side(users, slice(None), features=True) for users in (True, False))
         posterior = VBPCAPosterior(users, items, likelihood, self._weights)
@@ -248,7 +243,9 @@ class VBPCAScorer(PosteriorScorer):
     def _followed(self) -> tuple[Edges, Array]:
         return self._edges(), self._side(True, slice(None), features=True).features
 
-    def follower(self, start: Draw, rng: np.random.Generator) -> NewUsers:
+    def follower(self, start: Draw, rng: np.random.Generator) -> Follower:
+        from gossamer.models.vbpca.gibbs import NewUsers
+
         return NewUsers(*self._followed, self.observation, start.users, rng)
 
     def side_vectors(self, users: bool) -> Array:
@@ -270,7 +267,7 @@ class VBPCAScorer(PosteriorScorer):
         return float((self.origin or self).posterior.users.mean[:, -1].mean(dtype=float))
 
     def _vectors(self, users: bool, values: Array) -> Array:
-        likelihood = self.posterior.likelihood
+        likelihood = self.observation
         factors, bias, one = values[:, :-1], values[:, -1:], np.ones((len(values), 1))
         if self.drift is not None:
             bias = bias + self.drift.present[not users][:, None]
@@ -297,8 +294,7 @@ class VBPCAScorer(PosteriorScorer):
 
     def scrambled(self, seen: Interactions, rng: np.random.Generator) -> VBPCAPosterior:
         def side(old: VBPCASide) -> VBPCASide:
-            size = old.mean.shape[1]
-            spread = np.ones(size) if old.diagonal else np.eye(size)[np.tril_indices(size)]
+            spread = np.equal(*old.entries)
             mean = rng.normal(0, _FIRST_MEAN, old.mean.shape)
             return replace(old, mean=mean, spread=np.tile(_FIRST_VARIANCE * spread, (len(mean), 1)))
 
@@ -313,7 +309,7 @@ class VBPCAScorer(PosteriorScorer):
         (left, rows), (right, columns) = self._gathered(True, users), self._gathered(False, items)
         drawn = left.draws(count, rng)[:, rows], right.draws(count, rng)[:, columns]
         weights = np.ones((count, len(users)))
-        if self.posterior.likelihood.weighted:
+        if self.observation.weighted:
             shape, rate = self._weights[users].T
             weights = rng.standard_gamma(shape, weights.shape) / rate
         return Draws(*drawn, weights)
@@ -327,14 +323,14 @@ class VBPCAScorer(PosteriorScorer):
 
     def pair_terms(self, left: Array, right: Array) -> Array:
         product = np.einsum("pk,pk->p", left[:, :-1], right[:, :-1])
-        return np.asarray(self.posterior.likelihood.offset + left[:, -1] + right[:, -1] + product)
+        return np.asarray(self.observation.offset + left[:, -1] + right[:, -1] + product)
 
     def saved(self) -> Tree:
-        posterior, likelihood = self.posterior, self.posterior.likelihood
+        posterior, likelihood = self.posterior, self.observation
         return super().saved() | {
             "users": posterior.users.saved() | self.designs[0].saved(),
             "items": posterior.items.saved() | self.designs[1].saved(),
-            "likelihood": [self._likelihood_name, *astuple(likelihood)],
+            "likelihood": [self.likelihood_name, *astuple(likelihood)],
             "weights": posterior.weights,
             "most_rank": self.most_rank,
             "trace": self.trace.saved(),
@@ -347,28 +343,33 @@ class VBPCAScorer(PosteriorScorer):
 
     @classmethod
     def restore(cls, record: Record, seen: Interactions, diagonal: bool, most_rank: int) -> Self:
-        users = VBPCASide.restore(record.part("users"), seen.n_users, None, diagonal)
-        rank, (name, *numbers) = users.mean.shape[1] - 1, record["likelihood"]
-        items = VBPCASide.restore(record.part("items"), seen.n_items, rank + 1, diagonal)
-        weights = record.array("weights", seen.n_users, 2)
-        posterior = VBPCAPosterior(users, items, LIKELIHOODS[name].restored(numbers), weights)
         exposure = record["exposure"] and Exposure.restore(record.part("exposure"), seen.n_items)
         width = len(exposure.for_users.typical) if exposure else 0
-        principal = record["principal"] and Principal.restore(record.part("principal"), rank)
+        size = record.part("users").array("mean", None, None).shape[1]
+        shape = {"size": size, "entries": size if diagonal else size * (size + 1) // 2}
+
+        def side(part: Record, count: int) -> tuple[VBPCASide, Design]:
+            design = Design.restore(part, width)
+            return VBPCASide.restore(
+                part, vertices=count, width=len(design.center), **shape
+            ), design
+
+        users, for_users = side(record.part("users"), seen.n_users)
+        items, for_items = side(record.part("items"), seen.n_items)
+        (name, *numbers), weights = record["likelihood"], record.array("weights", seen.n_users, 2)
+        posterior = VBPCAPosterior(users, items, LIKELIHOODS[name].restored(numbers), weights)
+        basis, nonlinear = record["principal"], record["nonlinear"]
+        basis = basis and Principal.restore(Record(basis), rank=size - 1 + basis["joined"])
         again = partial(cls.restore, diagonal=diagonal, most_rank=most_rank)
         return cls(
             posterior=posterior,
             trace=Trace.restore(record.part("trace")),
             exposure=exposure,
-            designs=(
-                Design.restore(record.part("users"), width),
-                Design.restore(record.part("items"), width),
-            ),
-            principal=principal or Principal.of(posterior),
+            designs=(for_users, for_items),
+            principal=basis or Principal.of(posterior),
             most_rank=most_rank,
-            drift=record["drift"] and Drift.restore(record.part("drift"), seen),
+            drift=record["drift"] and Drift.restore_for(record.part("drift"), seen),
             layout=record["sheet"] and TableLayout.restore(record.part("sheet")),
-            nonlinear=record["nonlinear"]
-            and NonlinearCorrection.restore(record.part("nonlinear"), seen),
-            **cls.restored_fields(record, seen, rank, again),
+            nonlinear=nonlinear and NonlinearCorrection.restore_for(Record(nonlinear), seen),
+            **cls.restored_fields(record, seen, size - 1, again),
         )

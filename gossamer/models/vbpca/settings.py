@@ -19,8 +19,6 @@ from gossamer.inference.inputs import (
 from gossamer.inference.source import Placement, Source
 from gossamer.io.archive import Record
 from gossamer.models.likelihoods import LIKELIHOODS
-from gossamer.models.likelihoods.censored import Censored
-from gossamer.models.vbpca import training
 from gossamer.models.vbpca.fit import VBPCAFit
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.models.vbpca.tables.reading import is_table, read
@@ -89,7 +87,7 @@ class VBPCA(Settings):
         require_choice("noise", self.noise, ("user", "shared"))
         require_choice("stopping", self.stopping, ("bound", "rmse"))
         kind = LIKELIHOODS[self.likelihood or "logistic"]
-        if self.stopping == "rmse" and (issubclass(kind, Censored) or not kind.quadratic):
+        if self.stopping == "rmse" and not (kind.quadratic and kind.linear):
             raise GossamerError('stopping="rmse" needs likelihood="gaussian".')
 
     @classmethod
@@ -134,6 +132,8 @@ class VBPCA(Settings):
         checkpoint : path or Checkpoint, optional
             A folder in which to save the state every minute, and from which to resume.
         """
+        from gossamer.models.vbpca.training import Training
+
         engines.check(engine, options)
         placement = Placement(client, shards, reading, checkpoint).checked(engine)
         covariates = user_covariates, item_covariates
@@ -153,40 +153,17 @@ class VBPCA(Settings):
             raise GossamerError(
                 'Covariates and covariance="diagonal" cannot be fitted on a cluster.'
             )
-        tables = [
-            read_covariates(user_covariates, "user", data),
-            read_covariates(item_covariates, "item", data),
-        ]
-        given = [pd.util.hash_pandas_object(table).sum() for table in tables if table is not None]
-
-        plan = training.Plan(
-            rank=self.rank,
-            likelihood=self.likelihood,
-            diagonal=self.covariance == "diagonal",
-            exposure=self.exposure,
-            user_bias=self.user_bias,
-            user_noise=self.noise == "user",
-            max_sweeps=0 if engine == "svi" else self.max_sweeps,
-            tol=self.tol,
-            paper_rule=self.stopping == "rmse",
-            tables=tables,
-        )
+        users = read_covariates(user_covariates, "user", data)
+        items = read_covariates(item_covariates, "item", data)
+        training = Training(self, seed, (users, items), solved=engine != "svi")
 
         def train(source: Source) -> VBPCAFit:
             if self.time and getattr(source.data, "had_times", False):
                 warnings.warn(_TIMES_UNUSED, stacklevel=5)
-            earlier = None
-            if start is not None:
-                codes = start.items.codes(source.data.items)
-                earlier = start.posterior.items.mean[codes] * (codes >= 0)[:, None]
-            seen, scorer = training.train(plan, source, seed, earlier)
-            timed = self.time and client is None and source.data.events is not None
-            if timed and engine != "svi" and self.likelihood != "table":
-                scorer = training.with_drift(
-                    scorer, seen, plan, start.scorer if start else None, seed
-                )
-            return VBPCAFit(self, seen, scorer)._with_layout(layout, source.data.users)
+            fit = VBPCAFit(self, *training.run(source, start))
+            return fit._with_layout(layout, source.data.users)
 
+        given = [pd.util.hash_pandas_object(t).sum() for t in (users, items) if t is not None]
         identity = self, given, start and start.bounds[-1]
         fit = placement.run(train, data, seed, identity, keep_empty=True)
         if engine == "cavi":

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit, logit
@@ -13,8 +13,10 @@ from gossamer.arrays import Array
 from gossamer.inference.draws import ENDS
 from gossamer.inference.kernels.simd import LANES
 from gossamer.io.archive import Record, Tree
+from gossamer.io.stored import Stored
 from gossamer.models.blend.values.neighbours import SIDES, Neighbours
 from gossamer.models.blend.values.regression import Terms, regress
+from gossamer.models.likelihoods.logistic import vote_columns
 
 Predicted = dict[str, Array]
 
@@ -65,26 +67,21 @@ def _side_features(sums: Array, typical: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Linear:
+class Linear(Stored):
     """Two linear functions of features, which are first kept within the range that was learned on.
 
     The first is the shift of the level, and the second that of the logarithm of the variance.
     """
 
-    low: Array
-    high: Array
-    center: Array
-    weights: Array
+    low: Annotated[Array, "width"]
+    high: Annotated[Array, "width"]
+    center: Annotated[Array, "width"]
+    weights: Annotated[Array, 2, "width"]
 
     def __call__(self, features: Array) -> Array:
         # Unlike a matrix product, this rounds each pair's result the same in any batch.
         centered = np.clip(features, self.low, self.high) - self.center
         return np.column_stack([(centered * row).sum(axis=1) for row in self.weights])
-
-    @classmethod
-    def restore(cls, record: Record, width: int) -> Self:
-        ranges = (record.array(name, width) for name in ("low", "high", "center"))
-        return cls(next(ranges), next(ranges), next(ranges), record.array("weights", 2, width))
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,25 +132,20 @@ class Correction:
             shifts += near.sums(*pairs, partial(self.of_sums, side))
         shift, widening = shifts.T * self.trust(degrees)
         if "probability" in predicted:
-            chance = np.clip(expit(level + shift), _SUREST, 1 - _SUREST)
-            sd = 2 * np.sqrt(chance * (1 - chance))
-            return {"mean": 2 * chance - 1, "sd": sd, "probability": chance}
+            return vote_columns(np.clip(expit(level + shift), _SUREST, 1 - _SUREST))
         mean, sd = np.clip(level + shift, *self.limits), predicted["sd"] * np.exp(widening / 2)
         low, high = np.clip(mean + self.reach[:, None] * sd, *self.limits)
         return {"mean": mean, "sd": sd, "low": low, "high": high}
 
     def saved(self) -> Tree:
-        return vars(self) | {"parts": {name: vars(part) for name, part in self.parts.items()}}
+        return vars(self) | {"parts": {name: part.saved() for name, part in self.parts.items()}}
 
     @classmethod
     def restore(cls, record: Record) -> Self:
-        sides = [side for side in SIDES if side in record["parts"]]
+        parts, sides = record.part("parts"), [side for side in SIDES if side in record["parts"]]
         widths = {"context": _CONTEXT_WIDTH} | dict.fromkeys(sides, _SIDE_WIDTH)
         return cls(
-            {
-                name: Linear.restore(record.part("parts").part(name), n)
-                for name, n in widths.items()
-            },
+            {name: Linear.restore(parts.part(name), width=n) for name, n in widths.items()},
             {side: record.part("typical").array(side, LANES) for side in sides},
             *(record.array(name, 2) for name in ("scale", "thin", "reach", "limits")),
         )

@@ -6,13 +6,14 @@ has a closed-form mean over a gap's uncertainty, so a row with few cells gets li
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
-from gossamer.io.archive import Record, Tree
+from gossamer.io.archive import Record
+from gossamer.io.stored import Stored
 from gossamer.models.likelihoods.censored import range_terms
 from gossamer.models.likelihoods.table import Table
 from gossamer.models.vbpca.posterior import VBPCAPosterior
@@ -111,7 +112,7 @@ def _regression(features: Array, errors: Array) -> tuple[Array, float]:
 
 
 @dataclass(frozen=True, eq=False)
-class NonlinearCorrection:
+class NonlinearCorrection(Stored):
     """Corrections to the latent values of a table's gaps.
 
     Attributes
@@ -127,12 +128,12 @@ class NonlinearCorrection:
         and unknown ids are left as they are.
     """
 
-    waves: Array
-    weights: Array
-    left: Array
+    waves: Annotated[Array, "columns", _WAVES]
+    weights: Annotated[Array, "columns", "terms"]
+    left: Annotated[Array, "columns"]
     usual_cells: float
-    shifts: Array
-    stretches: Array
+    shifts: Annotated[Array, "users", "items"]
+    stretches: Annotated[Array, "users", "items"]
 
     @classmethod
     def of(cls, posterior: VBPCAPosterior, data: Interactions, seed: int) -> Self | None:
@@ -184,17 +185,9 @@ class NonlinearCorrection:
         each(block, spans(seen.n_users, _MOST_ROWS))
         return replace(self, shifts=shifts, stretches=stretches)
 
-    def saved(self) -> Tree:
-        return dict(vars(self))
-
     @classmethod
-    def restore(cls, record: Record, seen: Interactions) -> Self:
-        size, shape = seen.n_items, (seen.n_users + 1, seen.n_items + 1)
-        return cls(
-            record.array("waves", size, _WAVES),
-            record.array("weights", size, size + 2 * _WAVES),
-            record.array("left", size),
-            record["usual_cells"],
-            record.array("shifts", *shape),
-            record.array("stretches", *shape),
+    def restore_for(cls, record: Record, seen: Interactions) -> Self:
+        rows, size = seen.matrix.shape
+        return cls.restore(
+            record, columns=size, terms=size + 2 * _WAVES, users=rows + 1, items=size + 1
         )
