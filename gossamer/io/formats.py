@@ -34,7 +34,7 @@ from gossamer.memory import require_memory
 
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$')
 _NOT_DATA = re.compile(r"(^|/)(\.|__MACOSX/|readme|licen[cs]e)", re.IGNORECASE)
-_UNPACKING_ERRORS: tuple[type[Exception], ...] = (
+_UNPACKING_ERRORS: tuple[Any, ...] = (
     zlib.error,
     isal_zlib.error,
     lzma.LZMAError,
