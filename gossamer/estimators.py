@@ -1,7 +1,8 @@
 """The table of models, which the command line, `compare`, the report and `load` all read."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from gossamer.data.schema import IMPLICIT_KINDS, VALUED_KINDS
 from gossamer.errors import GossamerError
@@ -9,21 +10,23 @@ from gossamer.io.archive import Record, opened_archive
 from gossamer.io.atomic import FilePath
 from gossamer.models.baselines.recent import Repeat, Trending
 from gossamer.models.baselines.settings import AlwaysUp, ItemMean, Popularity, Random
-from gossamer.models.blend.fit import BlendFit
 from gossamer.models.blend.settings import Blend
-from gossamer.models.blend.values.fit import ValueBlendFit
 from gossamer.models.graph_filter.settings import FilterFit, GraphFilter
 from gossamer.models.knn.fit import NeighbourFit
 from gossamer.models.knn.settings import ItemKNN
 from gossamer.models.nmf.fit import NMFFit
 from gossamer.models.nmf.settings import SparseNMF
-from gossamer.models.vbpca.fit import VBPCAFit
 from gossamer.models.vbpca.settings import VBPCA
 from gossamer.serving.bayesian.fit import BayesianFit
 from gossamer.serving.fit import Fit
 from gossamer.serving.format_1 import migrated
 from gossamer.serving.settings import Settings
 from gossamer.serving.storage import restored_edges
+
+if TYPE_CHECKING:
+    from gossamer.models.blend.fit import BlendFit
+    from gossamer.models.blend.values.fit import ValueBlendFit
+    from gossamer.models.vbpca.fit import VBPCAFit
 
 __all__ = [
     "MODELS",
@@ -49,6 +52,16 @@ __all__ = [
     "ValueBlendFit",
     "load",
 ]
+
+
+# These load on first use: they are most of the package, and a saved model needs only one.
+_FITS = {"BlendFit": "blend.fit", "ValueBlendFit": "blend.values.fit", "VBPCAFit": "vbpca.fit"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _FITS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"gossamer.models.{_FITS[name]}"), name)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from gossamer.arrays import Array, joined_columns
 from gossamer.inference.validation import LIST_LENGTH, Validation
 from gossamer.models.blend import network
 from gossamer.models.blend.combination import Combination
-from gossamer.models.blend.members import Members
+from gossamer.models.blend.members import Members, distinct
 from gossamer.models.blend.network import Effort
 from gossamer.models.blend.signals import SOURCES, Signals, measured, source_of, stacked
 from gossamer.threads import each, spans
@@ -129,13 +129,6 @@ class Examples:
         """Return whether one NDCG is above another by so many standard `errors`, over users."""
         gains = np.bincount(self._users, scores - others)
         return bool(gains.mean() > errors * gains.std() / np.sqrt(len(gains)))
-
-
-def distinct(codes: Array) -> Array:
-    """Sort each row of item codes, with -1 in place of a repeat."""
-    codes = np.sort(codes, axis=1)
-    codes[:, 1:][codes[:, 1:] == codes[:, :-1]] = -1
-    return codes
 
 
 def pooled(parts: Iterable[Examples]) -> Examples | None:

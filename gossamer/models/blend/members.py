@@ -22,6 +22,13 @@ from gossamer.serving.vectors import Vectors
 _LEAST_LIFT = 0.05  # a regression can go below zero, and no covariate rules a pair out
 
 
+def distinct(codes: Array) -> Array:
+    """Sort each row of item codes, with -1 in place of a repeat."""
+    codes = np.sort(codes, axis=1)
+    codes[:, 1:][codes[:, 1:] == codes[:, :-1]] = -1
+    return codes
+
+
 @dataclass(frozen=True, eq=False)
 class Members:
     """All that is fitted to the edges. A blend from saved format 1 has no `filter`."""

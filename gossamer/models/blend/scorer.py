@@ -16,8 +16,7 @@ from gossamer.io.archive import Record, Tree
 from gossamer.models.blend.combination import Combination
 from gossamer.models.blend.habits import USER_TRAITS
 from gossamer.models.blend.horizon import HorizonModel
-from gossamer.models.blend.learning import distinct
-from gossamer.models.blend.members import Members
+from gossamer.models.blend.members import Members, distinct
 from gossamer.models.blend.signals import measured, stacked
 from gossamer.models.blend.timeline import Timeline
 from gossamer.serving.scorer import Ranker, Scorer

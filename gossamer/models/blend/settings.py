@@ -3,24 +3,24 @@
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from gossamer.data import Interactions
 from gossamer.data.events import as_text
 from gossamer.errors import GossamerError, require_choice
 from gossamer.inference.inputs import refuse_options, training_data
 from gossamer.io.archive import Record
-from gossamer.models.blend.fit import BlendFit
-from gossamer.models.blend.training import blended, fit_implicit
-from gossamer.models.blend.values.fit import ValueBlendFit
-from gossamer.models.blend.values.training import fit_values
 from gossamer.models.graph_filter.settings import GraphFilter
 from gossamer.models.knn.settings import ItemKNN
 from gossamer.models.nmf.fit import NMFFit
 from gossamer.models.nmf.settings import SparseNMF
 from gossamer.models.vbpca.settings import VBPCA
-from gossamer.models.vbpca.tables.reading import read
 from gossamer.serving.settings import Settings
+
+# Fits and their training load when they are used, so that opening one kind loads no other.
+if TYPE_CHECKING:
+    from gossamer.models.blend.fit import BlendFit
+    from gossamer.models.blend.values.fit import ValueBlendFit
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,7 +78,7 @@ class Blend(Settings):
         start: Any = None,
         checkpoint: Any = None,
         **others: Any,
-    ) -> BlendFit | ValueBlendFit:
+    ) -> "BlendFit | ValueBlendFit":
         """Fit the members, and learn their combination.
 
         Parameters
@@ -96,6 +96,10 @@ class Blend(Settings):
         checkpoint : optional
             It serves the sparse NMF or VBPCA; see `SparseNMF.fit`.
         """
+        from gossamer.models.blend.training import fit_implicit
+        from gossamer.models.blend.values.training import fit_values
+        from gossamer.models.vbpca.tables.reading import read
+
         refuse_options(self, others)
         data, layout = read(data, self.vbpca.likelihood, events=True)
         data = training_data(data, seed, keep_empty=True)
@@ -110,9 +114,17 @@ class Blend(Settings):
             return fit_values(self, data, layout, seed, start, checkpoint, **covariates)
         return fit_implicit(self, training_data(data, seed), seed, start, checkpoint, **covariates)
 
-    def around(self, nmf: NMFFit, seed: int = 0) -> BlendFit:
+    def around(self, nmf: NMFFit, seed: int = 0) -> "BlendFit":
         """Return the blend of a sparse NMF that is fitted already, on the same data."""
+        from gossamer.models.blend.training import blended
+
         return blended(self, nmf, seed)
 
-    def restore(self, seen: Interactions, record: Record) -> BlendFit | ValueBlendFit:
-        return (BlendFit if seen.implicit else ValueBlendFit).restore(self, seen, record)
+    def restore(self, seen: Interactions, record: Record) -> "BlendFit | ValueBlendFit":
+        if seen.implicit:
+            from gossamer.models.blend.fit import BlendFit
+
+            return BlendFit.restore(self, seen, record)
+        from gossamer.models.blend.values.fit import ValueBlendFit
+
+        return ValueBlendFit.restore(self, seen, record)

@@ -19,7 +19,6 @@ from gossamer.models.likelihoods.poisson import Presence
 from gossamer.models.nmf import ascent
 from gossamer.models.nmf.posterior import NMFSide
 from gossamer.models.nmf.settings import SparseNMF
-from gossamer.models.nmf.training import run_starts
 from gossamer.progress import task
 
 # Features need only rough components, and each adds two columns to the regression.
@@ -129,6 +128,8 @@ class Exposure:
     @classmethod
     def fit(cls, source: Source, seed: int) -> tuple["Exposure", Shards[list[Array]]]:
         """Return the model, and the columns of its users' features."""
+        from gossamer.models.nmf.training import run_starts
+
         data, degrees, parts = source.data, source.item_degrees, source.parts
         with task("exposure"):
             plan = exposure_model(len(data), data.n_users + data.n_items).plan(Presence())

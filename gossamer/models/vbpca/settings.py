@@ -4,7 +4,7 @@ import os
 import warnings
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import pandas as pd
 
@@ -19,12 +19,12 @@ from gossamer.inference.inputs import (
 from gossamer.inference.source import Placement, Source
 from gossamer.io.archive import Record
 from gossamer.models.likelihoods import LIKELIHOODS
-from gossamer.models.vbpca.fit import VBPCAFit
-from gossamer.models.vbpca.scorer import VBPCAScorer
-from gossamer.models.vbpca.tables.reading import is_table, read
 from gossamer.serving.bayesian import engines
 from gossamer.serving.covariates import read_covariates
 from gossamer.serving.settings import Settings
+
+if TYPE_CHECKING:
+    from gossamer.models.vbpca.fit import VBPCAFit
 
 _TIMES_UNUSED = (
     "On a cluster, VBPCA does not follow how users and items change with time, so it can predict "
@@ -103,14 +103,14 @@ class VBPCA(Settings):
         *,
         user_covariates: Any = None,
         item_covariates: Any = None,
-        start: VBPCAFit | None = None,
+        start: "VBPCAFit | None" = None,
         engine: str = "cavi",
         client: Any = None,
         shards: int | None = None,
         reading: Options | None = None,
         checkpoint: Checkpoint | str | os.PathLike[str] | None = None,
         **options: Any,
-    ) -> VBPCAFit:
+    ) -> "VBPCAFit":
         """Fit the model.
 
         Parameters
@@ -132,15 +132,18 @@ class VBPCA(Settings):
         checkpoint : path or Checkpoint, optional
             A folder in which to save the state every minute, and from which to resume.
         """
+        from gossamer.models.vbpca.fit import VBPCAFit
+        from gossamer.models.vbpca.tables.reading import is_table, read
         from gossamer.models.vbpca.training import Training
 
         engines.check(engine, options)
         placement = Placement(client, shards, reading, checkpoint).checked(engine)
         covariates = user_covariates, item_covariates
-        layout = None
-        if client is None:
+        layout, at_hand = None, client is None or isinstance(data, Interactions)
+        if at_hand:
             data, layout = read(data, self.likelihood)
-        elif self.likelihood == "table" or (self.likelihood is None and _is_table(data)):
+        table = self.likelihood == "table" or (not self.likelihood and at_hand and is_table(data))
+        if table and client is not None:
             raise GossamerError("A table cannot be fitted on a cluster. Leave out client=.")
         if engine != "cavi" and start is not None:
             data = training_data(data, seed, keep_empty=True)
@@ -170,12 +173,10 @@ class VBPCA(Settings):
             warn_unless_converged("VBPCA", (fit.trace,), self.tol)
         return engines.run(fit, engine, seed, options, cold=True)
 
-    def restore(self, seen: Interactions, record: Record) -> VBPCAFit:
+    def restore(self, seen: Interactions, record: Record) -> "VBPCAFit":
+        from gossamer.models.vbpca.fit import VBPCAFit
+        from gossamer.models.vbpca.scorer import VBPCAScorer
+
         most_rank = self.rank if isinstance(self.rank, Integral) else record["most_rank"]
         scorer = VBPCAScorer.restore(record, seen, self.covariance == "diagonal", int(most_rank))
         return VBPCAFit(self, seen, scorer)
-
-
-def _is_table(data: Any) -> bool:
-    """Whether a local fit would take data that has been read for a table."""
-    return isinstance(data, Interactions) and is_table(read(data, None)[0])

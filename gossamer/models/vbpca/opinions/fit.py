@@ -1,25 +1,22 @@
 """What a VBPCA fit says about the people who vote."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
-from gossamer.models.vbpca.opinions.groups import MOST_DIMENSIONS, Groups, groups
-from gossamer.models.vbpca.opinions.ideal_points import (
-    DRAWS,
-    IdealPoints,
-    PositionDraws,
-    ideal_points,
-    position_draws,
-)
-from gossamer.models.vbpca.opinions.questions import Questions
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving.bayesian.fit import BayesianFit
 from gossamer.serving.choices import choose
 from gossamer.serving.lists import Lists
 from gossamer.threads import serial_blas
+
+if TYPE_CHECKING:
+    from gossamer.models.vbpca.opinions.groups import Groups
+    from gossamer.models.vbpca.opinions.ideal_points import IdealPoints, PositionDraws
+
+DRAWS = 300
 
 
 class OpinionsFit(BayesianFit[VBPCAScorer]):
@@ -34,13 +31,15 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
             )
         return self.scorer.train
 
-    def _position_draws(self, dimensions: int, draws: int) -> PositionDraws:
+    def _position_draws(self, dimensions: int, draws: int) -> "PositionDraws":
+        from gossamer.models.vbpca.opinions.ideal_points import position_draws
+
         given = self._train, self.seen, type(self.settings), self.scorer.cache
         return position_draws(*given, dimensions, draws)
 
     def ideal_points(
         self, dimensions: int = 1, anchor: Any = None, *, draws: int = DRAWS
-    ) -> IdealPoints:
+    ) -> "IdealPoints":
         """Place the users by the item response model, and say where each item divides them.
 
         That model is fitted to this fit's votes and sampled by a Gibbs chain, so the fit's own
@@ -56,9 +55,11 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
         draws : int
             More make the ends of the intervals steadier.
         """
+        from gossamer.models.vbpca.opinions.ideal_points import ideal_points
+
         return ideal_points(self._position_draws(dimensions, draws), self.seen, dimensions, anchor)
 
-    def groups(self, count: int | None = None, *, draws: int = DRAWS) -> Groups:
+    def groups(self, count: int | None = None, *, draws: int = DRAWS) -> "Groups":
         """Divide the users into opinion groups, and find where those agree and differ.
 
         Parameters
@@ -68,6 +69,8 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
         draws : int
             As for `ideal_points`.
         """
+        from gossamer.models.vbpca.opinions.groups import MOST_DIMENSIONS, groups
+
         if count is not None:
             require_count("count", count, least=2)
         found = self._position_draws(MOST_DIMENSIONS, draws)
@@ -94,6 +97,8 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
             `user`, `rank` (from 1), `item`, the `gain`, which is the share of the present doubt
             about the user that the answer should remove, and `known_user`.
         """
+        from gossamer.models.vbpca.opinions.questions import Questions
+
         require_count("n", n)
         asked, choices = choose(self.seen, users, candidates, exclude, False)
         popularity = 1 + (self.scorer.train or self.seen).item_degrees

@@ -24,7 +24,6 @@ from gossamer.serving.bayesian.uncertainty import stream
 from gossamer.serving.lookup import known_codes, some_of
 from gossamer.serving.scorer import ItemCache
 
-DRAWS = 300
 _WARMUP, _FEWEST_DRAWS = 30, 20  # a chain begins at the guide, which is close already
 _EXAMPLE_CODES = {1: "up", 6: "down", 9: "pass"}
 
