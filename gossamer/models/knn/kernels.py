@@ -6,6 +6,8 @@ dot * |dot| / |candidate|^2, which orders them as the cosine does. With whole or
 one rounding of an exact ratio, so cosines that are equal tie exactly.
 """
 
+import math
+
 import numpy as np
 
 from gossamer.arrays import Array
@@ -14,7 +16,7 @@ from gossamer.inference.kernels.simd import prefetch
 from gossamer.models.knn.selection import BUCKETS, select
 
 _AHEAD, _FOUR = np.uintp(24), np.uintp(4)
-_ROUNDING = 1e-9  # far more than a product and a quotient can disagree by
+_ROUNDING = 1e-5  # far more than a product and a quotient can disagree by in float32
 _STRETCH = 8  # how much longer each stretch of a voter's edges is, and the first than the list
 
 Graph = tuple[Array, Array, Array]
@@ -74,6 +76,42 @@ def _add_row(queries: Graph, index: Graph, row: int, sums: Array) -> None:
             sums[np.uintp(ends[far])] += value * values[far]
 
 
+@inlined
+def _voted_dots(candidates: Array, sums: Array, dots: Array) -> None:
+    """Set `dots` to the common candidates' `sums`, and to zero for the rare ones."""
+    for at in range(len(candidates)):
+        candidate = np.uintp(candidates[at])
+        dots[at] = sums[candidate] if candidate < len(sums) else 0.0
+
+
+@inlined
+def _add_rare(
+    rare: Graph, owners: Array, voter: int, query: Array, dots: Array, shared: Array
+) -> None:
+    """Add the query's product with each of the voter's rare candidates to `dots`."""
+    starts, ends, values = rare
+    for low in range(starts[voter], starts[voter + 1], len(shared)):
+        count = np.uintp(0)  # of the edges that the query has too: few, and found without a branch
+        for far in range(np.uintp(low), np.uintp(min(low + len(shared), starts[voter + 1]))):
+            shared[count] = far - np.uintp(low)
+            count += np.uintp(query[np.uintp(ends[far])] != 0)
+        for at in range(count):
+            edge = np.uintp(low + shared[at])
+            dots[np.uintp(owners[edge])] += query[np.uintp(ends[edge])] * values[edge]
+
+
+@inlined
+def _contenders(dots: Array, lengths: Array, low: int, high: int, bar: float, out: Array) -> int:
+    """List the places from `low` to `high` whose key may reach the bar, and return how many."""
+    root = np.float32(math.copysign(math.sqrt(abs(bar)), bar))
+    root -= np.float32(_ROUNDING) * abs(root)
+    count = np.uintp(0)
+    for at in range(np.uintp(low), np.uintp(high)):
+        out[count] = at
+        count += np.uintp(dots[at] > root * lengths[at])
+    return int(np.intp(count))
+
+
 @kernel
 def voted_neighbours(
     queries: Graph,
@@ -82,6 +120,7 @@ def voted_neighbours(
     owners: Array,
     squares: Array,
     voted: Graph,
+    lengths: Array,
     rows: Array,
     voters: Array,
     selves: Array,
@@ -94,14 +133,15 @@ def voted_neighbours(
     """For each pair (rows[p], voters[p]), rank the voter's edges in `voted` by their cosine.
 
     Pairs come sorted by row. The candidate selves[p] is the row itself, and no neighbour. The
-    values of `voted` are the numbers by which its edges are reported.
+    values of `voted` are the numbers by which its edges are reported, and `lengths` has the root of
+    each edge's candidate's square. Of the candidates with a cosine of zero, any may be listed.
 
     The first len(sums) candidates are common, and all their products with a row are added up
     through the index `common`. The others are many, and a voter has few of them. So `rare` lists
     for each voter the edges of their rare candidates, and `owners` those candidates' places in the
     voter's row. They are multiplied for each pair, with the row spread out in `query`.
     """
-    rare_sums, _, keys, edges, work = scratch
+    dots, places, keys, edges, work = scratch
     starts, ends, numbers = voted
     k = best.shape[1]
     for pair in range(len(rows)):
@@ -112,29 +152,20 @@ def voted_neighbours(
             _add_row(queries, common, row, sums)
             for edge in range(queries[0][row], queries[0][row + 1]):
                 query[queries[1][edge]] = queries[2][edge]
-        voter, itself = voters[pair], selves[pair]
-        for far in range(np.uintp(rare[0][voter]), np.uintp(rare[0][voter + 1])):
-            rare_sums[np.uintp(owners[far])] += query[np.uintp(rare[1][far])] * rare[2][far]
-        low, stop, first = starts[voter], starts[voter + 1], np.uintp(starts[voter])
-        bar, bar_edge, found, length = -np.inf, 0, 0, _STRETCH * k
-        while low < stop:  # each stretch of edges raises the bar for the next, longer one
-            for at in range(np.uintp(low), np.uintp(min(low + length, stop))):
-                candidate = ends[at]
-                if candidate < len(sums):
-                    dot = np.float64(sums[np.uintp(candidate)])
-                else:
-                    dot, rare_sums[at - first] = np.float64(rare_sums[at - first]), 0.0
-                square = squares[np.uintp(candidate * (dot != 0))]  # no cache miss for the zeros
-                if dot * abs(dot) < (bar - _ROUNDING * abs(bar)) * square:
-                    continue  # as nearly all do, without a division
-                key = dot * abs(dot) / square
-                better = (key > bar) | ((key == bar) & (numbers[at] < bar_edge))
-                if better & (candidate != itself):
-                    keys[np.uintp(found)], edges[np.uintp(found)] = key, numbers[at]
-                    found += 1
+        voter = voters[pair]
+        first, degree = starts[voter], starts[voter + 1] - starts[voter]
+        _voted_dots(ends[first : first + degree], sums, dots)
+        _add_rare(rare, owners, voter, query, dots, places)
+        bar, found, low, length = -np.inf, 0, 0, _STRETCH * k
+        while low < degree:  # each stretch of edges raises the bar for the next, longer one
+            high = min(low + length, degree)
+            for at in range(_contenders(dots, lengths[first:], low, high, bar, places)):
+                edge, dot = np.uintp(first + places[at]), np.float64(dots[np.uintp(places[at])])
+                keys[found] = dot * abs(dot) / squares[np.uintp(ends[edge])]
+                edges[found] = numbers[edge]
+                found += ends[edge] != selves[pair]
             select(keys, edges, found, best[pair], best_edges[pair], work)
-            low, length, found = low + length, length * _STRETCH, min(found, k)
-            bar, bar_edge = best[pair, k - 1], best_edges[pair, k - 1]
+            low, length, found, bar = high, length * _STRETCH, min(found, k), best[pair, k - 1]
             for place in range(found):
                 keys[place], edges[place] = best[pair, place], best_edges[pair, place]
         if pair + 1 == len(rows) or row != rows[pair + 1]:

@@ -177,6 +177,7 @@ class Cosine:
         asked, voter = np.unique(voters, return_inverse=True)
         own = _renumbered(voted, asked, places)
         graphs = self._product.queries.arrays, common.arrays, *_joined(own, rare), squares, own
+        graphs += (np.sqrt(np.maximum(squares, 1e-40)).astype(np.float32)[own[1]],)
         norms = self._norms
 
         def block(whole: slice, scratch: kernels.Scratch) -> None:
