@@ -28,6 +28,7 @@ METRICS = {
     "down_accuracy": Metric("down", True),
     "auc": Metric("AUC", True),
     "log_loss": Metric("log loss", False),
+    "scaled_rmse": Metric("scaled RMSE", False, power=0.5),
     "rmse": Metric("RMSE", False, power=0.5),
     "coverage_90": Metric("in 90% interval", None),
     "ndcg": Metric("NDCG@{n}", True),
@@ -97,9 +98,7 @@ def reliability(votes: ArrayLike, probability: ArrayLike, bins: int = 10) -> tup
 def calibration_error(votes: ArrayLike, probability: ArrayLike, bins: int = 10) -> float:
     """Return the mean gap between probability and share of upvotes, over the votes' bins."""
     counts, predicted, observed = reliability(votes, probability, bins)
-    return (
-        float(np.average(np.abs(predicted - observed), weights=counts)) if len(counts) else np.nan
-    )
+    return float(np.abs(predicted - observed) @ counts / counts.sum()) if len(counts) else np.nan
 
 
 def rmse(values: ArrayLike, predicted: ArrayLike) -> float:

@@ -47,3 +47,10 @@ def unsteady_graph():
     ]
     parts[1]["item"] += parts[0]["item"].max() + 1
     return gs.Interactions.from_frame(pd.concat(parts)[["user", "item"]], kind="binary")
+
+
+def shorten_chains(monkeypatch):
+    """Cut the Gibbs chains to a tenth, for a test that needs draws but not their accuracy."""
+    monkeypatch.setattr("gossamer.inference.chains._WARMUP", 5)
+    monkeypatch.setattr("gossamer.inference.chains._DRAWS", 10)
+    monkeypatch.setattr("gossamer.models.nmf.chain._RANKS", ())

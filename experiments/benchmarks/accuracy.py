@@ -2,7 +2,7 @@
 
 import gossamer as gs
 from experiments.harness import Experiment, fixed_split
-from gossamer.evaluation.job import records
+from gossamer.evaluation.evaluating import records
 
 SETS = {
     "votes": ["epinions", "wiki-rfa", "house", "vtaiwan"],

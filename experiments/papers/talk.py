@@ -7,9 +7,9 @@ import gossamer as gs
 from experiments.harness import Experiment
 from experiments.papers.graph_studies import FILES, graph, heldout_checks
 from gossamer.evaluation import LookupHeldout, Split, sparsity
-from gossamer.evaluation.checks_result import SideCheck
+from gossamer.evaluation.degrees_result import SideCheck
 from gossamer.report.figures import new_figure
-from gossamer.report.graph_plots import draw_degrees
+from gossamer.report.plots.checks import draw_degrees
 
 KEPT = 0.8
 

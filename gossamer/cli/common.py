@@ -29,7 +29,7 @@ TableFile = Annotated[
     Path | None,
     typer.Option("-o", "--output", metavar="FILE", help="A .csv, .tsv, .jsonl or .parquet file."),
 ]
-Protocol = Annotated[str, typer.Option(help="lookup-heldout, per-user or time.")]
+Protocol = Annotated[str | None, typer.Option(help="lookup-heldout, per-user or time.")]
 Horizon = Annotated[str | None, typer.Option(help="How far ahead to score by time, such as 14d.")]
 Reading = dict[str, Any]
 
@@ -97,9 +97,12 @@ def reads(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def protocol(name: str, horizon: str | None, p: float | None = None) -> Any:
+def protocol(name: str | None, horizon: str | None, p: float | None = None) -> Any:
     from gossamer.data.splits import PROTOCOLS, ByTime
 
+    if name is None and horizon is None and p is None:
+        return None  # the one that suits the data
+    name = name or "lookup-heldout"
     require_choice("--protocol", name, list(PROTOCOLS))
     if (p if name == ByTime.name else horizon) is not None:
         raise GossamerError("--horizon goes with --protocol time, and --p with the others.")

@@ -49,7 +49,7 @@ def _write(result: "Report", page: Path, folder: Path | None) -> None:
 def evaluate(
     file: DataFile,
     *,
-    protocol: Protocol = "lookup-heldout",
+    protocol: Protocol = None,
     horizon: Horizon = None,
     n: Length = 20,
     seed: Seed = 0,
@@ -87,7 +87,7 @@ def report(
         typer.Option(metavar="FOLDER", help="Keep the scores, the fits and the ArviZ data here."),
     ] = None,
     title: Annotated[str | None, typer.Option(help="By default, the file's name.")] = None,
-    protocol: Protocol = "lookup-heldout",
+    protocol: Protocol = None,
     horizon: Horizon = None,
     n: Length = 20,
     seed: Seed = 0,

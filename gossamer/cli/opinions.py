@@ -23,7 +23,7 @@ def _fitted(file: Path, reading: Reading) -> Any:
 
 
 def _titled(table: Any, fitted: Any, labels: Path | None) -> Any:
-    from gossamer.report.labels import with_titles
+    from gossamer.serving.labels import with_titles
 
     if labels is None or "item" not in table:
         return table

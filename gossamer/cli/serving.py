@@ -145,7 +145,7 @@ def _with_history(fitted: Any, history: Path | None, replace: bool, reading: Rea
 def _titled(table: Any, fitted: Any, labels: Path | None, columns: dict[str, str]) -> Any:
     if labels is None:
         return table
-    from gossamer.report.labels import with_titles
+    from gossamer.serving.labels import with_titles
 
     return with_titles(table, labels, fitted.items, fitted.schema, columns)
 

@@ -3,10 +3,10 @@
 from gossamer import metrics
 from gossamer.data.sampling import k_core, sample_items, sample_users, thin
 from gossamer.data.splits import ByTime, LookupHeldout, PerUser, Split
-from gossamer.evaluation.checks import degree_check, heldout_degree_check
 from gossamer.evaluation.comparing import compare, comparison, default_models
 from gossamer.evaluation.comparison_result import Comparison
-from gossamer.evaluation.job import Evaluation, evaluate
+from gossamer.evaluation.degrees import degree_check, heldout_degree_check
+from gossamer.evaluation.evaluating import Evaluation, evaluate
 from gossamer.evaluation.scoring import Model
 from gossamer.evaluation.sparsity_verdict import sparsity
 from gossamer.evaluation.upvotes import upvote_check

@@ -1,112 +1,101 @@
-"""Posterior-predictive checks of the sparse NMF's degrees."""
+"""What the predictive checks share: the rule for a misfit, the verdict, and the tree for ArviZ."""
 
-from collections.abc import Callable
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+import pandas as pd
 
-from gossamer.data import Interactions
-from gossamer.errors import GossamerError, require_count
-from gossamer.evaluation.checks_result import DegreeCheck, SideCheck
-from gossamer.inference.inputs import as_interactions
-from gossamer.models.ggp.degree_filters import filters
-from gossamer.models.ggp.degrees import Histogram, log2_starts
-from gossamer.models.nmf.degrees import DegreeDraws, DegreeModel
-from gossamer.models.nmf.fit import NMFFit
-from gossamer.serving.lookup import some_of
-from gossamer.threads import serial_blas
+from gossamer.arrays import Array
+from gossamer.printing import Printable
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+_SURPRISE = 0.05
 
 
-def degree_check(fit: NMFFit, *, draws: int = 400, seed: int = 0) -> DegreeCheck:
-    """Compare the fitted graph's degrees with those of replicates drawn from the posterior.
+class Side(Protocol):
+    """The histogram of the users, or of the items, beside those of replicates of the data."""
 
-    A degree is a number of edges, whatever their values. Replicates include the vertices that the
-    data did not show.
+    @property
+    def distance(self) -> float:
+        """How far the observed histogram lies from the replicates' mean."""
 
-    Parameters
-    ----------
-    fit : NMFFit
-    draws : int
-        At least 20.
-    seed : int
-    """
-    models, rng = _prepare(fit, draws, seed)
-    with serial_blas():
-        users, items = (
-            _side(fit.seen, name, model.again, 1.0, draws, rng)
-            for name, model in zip(("user", "item"), models, strict=True)
-        )
-    return DegreeCheck("replicate", users, items)
+    @property
+    def tail(self) -> float:
+        """The share of replicates that lie further from it."""
+
+    def worst_gap(self, name: str) -> str:
+        """Describe the bin that fits worst. `name` is "user" or "item"."""
 
 
-def heldout_degree_check(
-    fit: NMFFit, heldout: Any, *, draws: int = 400, seed: int = 0
-) -> DegreeCheck:
-    """Predict the degrees in the graph of users whom the fit has not seen, given its size.
-
-    This is the harder check: the new users come from the prior alone. It is given how many they
-    are, and their events for a fit of counts, or else their edges.
-
-    Parameters
-    ----------
-    fit : NMFFit
-        Fitted to a p-sample of the users.
-    heldout : Interactions, or anything that they can be read from
-        All edges of other users, those to items that the fit does not know included.
-    draws, seed : int
-        As for `degree_check`.
-    """
-    (user_model, item_model), rng = _prepare(fit, draws, seed)
-    heldout = as_interactions(heldout)
-    if not len(heldout):
-        raise GossamerError("The held-out data has no edges.")
-    fitted = (fit.users.codes(heldout.users) >= 0) & (heldout.user_degrees > 0)
-    if fitted.any():
-        raise GossamerError(
-            f"The held-out users must be new, but the fit knows {some_of(heldout.users[fitted])}. "
-            "Split the data by users, not by edges."
-        )
-    newcomers = int(np.count_nonzero(heldout.user_degrees)) / fit.seen.n_users
-    growth = len(heldout) / item_model.edges
-    if not fit.binary and heldout.kind == "counts":
-        # Events measure the new users' mass directly, where edges saturate.
-        growth = float(heldout.values.sum() / fit.seen.values.sum())
-    with serial_blas():
-        users = _side(heldout, "user", user_model.newcomers, newcomers, draws, rng)
-        items = _side(heldout, "item", item_model.again, growth, draws, rng)
-    return DegreeCheck("heldout", users, items)
+def misfits(side: Side, tolerance: float) -> bool:
+    """With enough data, chance explains no gap at all. So a gap must also be a wide one."""
+    return side.distance > tolerance and side.tail < _SURPRISE
 
 
-def _prepare(fit: NMFFit, draws: int, seed: int) -> tuple[list[DegreeModel], np.random.Generator]:
-    require_count("draws", draws, least=20)
-    require_count("seed", seed, least=0)
-    if not isinstance(fit, NMFFit):
-        raise GossamerError("A degree check needs a fit of SparseNMF, which models who met what.")
-    if not fit.scorer.likelihood.literal:
-        raise GossamerError("A degree check needs a fit of events, not weights. Fit data.binary().")
-    posterior, seen = fit.posterior, fit.seen
-    if _folded_in(fit):
-        raise GossamerError("A degree check needs the original fit, not the result of fold_in.")
-    sides = (posterior.users, seen.user_degrees), (posterior.items, seen.item_degrees)
-    return [DegreeModel.of(*side) for side in sides], np.random.default_rng(seed)
+class PredictiveCheck(Printable):
+    """A side fails if its `distance` is above `tolerance`, and beyond that of 95% of the draws."""
 
+    if TYPE_CHECKING:  # a field of one check, and a property of the other
 
-def _folded_in(fit: NMFFit) -> bool:
-    """A fold-in keeps the items of the original users, whose edges it no longer holds."""
-    users, items = fit.posterior.users.events.sum(), fit.posterior.items.events.sum()
-    whole = fit.seen.user_degrees.all() and fit.seen.item_degrees.all()
-    return not (whole and 0.8 < users / items < 1.25)
+        @property
+        def sides(self) -> Mapping[str, Side]: ...
 
+    @property
+    @abstractmethod
+    def tolerance(self) -> float: ...
 
-def _side(
-    data: Interactions,
-    name: str,
-    predict: Callable[..., DegreeDraws],
-    growth: float,
-    draws: int,
-    rng: np.random.Generator,
-) -> SideCheck:
-    degrees = data.user_degrees if name == "user" else data.item_degrees
-    histogram, starts = Histogram.of(degrees), log2_starts(2 * degrees.max())
-    observed, drawn = histogram.binned(starts).astype(np.int64), predict(growth, starts, draws, rng)
-    return SideCheck(starts, observed, len(data), drawn.histogram, drawn.edges, filters(data)[name])
+    @property
+    @abstractmethod
+    def _too_little_data(self) -> bool: ...
+
+    @abstractmethod
+    def _claim(self, failed: list[str]) -> tuple[str, str]:
+        """Return the verb and the object of the verdict, given the sides that failed."""
+
+    def fails(self, side: Side) -> bool:
+        return misfits(side, self.tolerance)
+
+    @property
+    def passed(self) -> bool:
+        return not any(map(self.fails, self.sides.values()))
+
+    @property
+    def verdict(self) -> str:
+        """The result in one line."""
+        failed = [name for name, side in self.sides.items() if self.fails(side)]
+        verb, what = self._claim(failed)
+        if failed:
+            gaps = "; ".join(self.sides[name].worst_gap(name) for name in failed)
+            return f"The model does not {verb} {what}: {gaps}."
+        gaps = ", ".join(f"{side.distance:.3f} for {name}s" for name, side in self.sides.items())
+        if self._too_little_data:
+            return f"No misfit shows, but so little data could hardly show one (distance {gaps})."
+        wide = any(side.distance > self.tolerance for side in self.sides.values())
+        return f"The model {verb}s {what}{', to within chance' * wide} (distance {gaps})."
+
+    def _blocks(self) -> Iterable[str | pd.DataFrame]:
+        return [self.verdict]
+
+    def _tree(
+        self,
+        variables: dict[str, tuple[tuple[str, ...], Any, Array]],
+        coordinates: dict[str, Array],
+        **facts: str,
+    ) -> "DataTree":
+        """Return a tree for ArviZ, given each variable's axes, its observed value and its draws."""
+        import xarray as xr
+
+        observed, drawn = {}, {}
+        for name, (axes, value, draws) in variables.items():
+            observed[name], drawn[name] = (axes, value), (("chain", "draw", *axes), draws[None])
+        numbers = {"chain": np.arange(1), "draw": np.arange(len(draws))}
+        groups = {
+            "/": xr.Dataset(attrs=facts | {"verdict": self.verdict}),
+            "observed_data": xr.Dataset(observed, coordinates),
+            "posterior_predictive": xr.Dataset(drawn, coordinates | numbers),
+        }
+        return xr.DataTree.from_dict(groups)

@@ -8,19 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.data.schema import VALUED_KINDS
 from gossamer.data.splits import PROTOCOLS, ByTime, LookupHeldout, PerUser, Split
 from gossamer.errors import GossamerError, TooLittleDataError, require_choice, require_count
-from gossamer.estimators import MODELS, Fit
+from gossamer.estimators import MODELS, VBPCA, Fit, ItemMean
 from gossamer.evaluation.comparison_result import Comparison, Result
-from gossamer.evaluation.scoring import (
-    Model,
-    pooled,
-    score_lists,
-    score_values,
-)
+from gossamer.evaluation.scoring import Model, Scores, pooled, score_lists, score_values
 from gossamer.inference.inputs import as_interactions
+from gossamer.models.vbpca.tables.reading import is_table
 from gossamer.progress import task
 from gossamer.serving.scorer import ItemCache
 
@@ -36,6 +33,8 @@ def default_models(kind: str, timed: bool = False) -> dict[str, Model]:
 
 def _named(models: Models, train: Interactions) -> dict[str, Model]:
     kind = train.kind
+    if models is None and is_table(train):  # the others take all columns to share one scale
+        return {"VBPCA": VBPCA(), "ItemMean": ItemMean(smoothing=0)}
     if models is None:
         return default_models(kind, train.events is not None)
     if not isinstance(models, Mapping):
@@ -58,13 +57,15 @@ def _named(models: Models, train: Interactions) -> dict[str, Model]:
 
 
 def _splits(data: Any, protocol: Protocol, seed: int) -> tuple[str, Iterable[Split]]:
-    given = data if isinstance(data, Split) else protocol or LookupHeldout.name
+    given = data if isinstance(data, Split) else protocol
     if isinstance(given, Split):
         return "given split", [given]
     if isinstance(given, str):
         require_choice("protocol", given, list(PROTOCOLS))
         given = PROTOCOLS[given]()
     data = as_interactions(data)
+    # A table has few columns, and hiding a fifth of them whole would judge only one or two.
+    given = given or (PerUser() if is_table(data) else LookupHeldout())
     if isinstance(given, ByTime):
         return given.name, given.splits(data)
     return given.name, [given.split(data, seed)]
@@ -100,16 +101,12 @@ def _pooled(folds: list[Comparison]) -> Comparison:
     results, users = {}, [fold.heldout.users for fold in folds]
     for name, last in folds[-1].results.items():
         all_folds = [fold.results[name] for fold in folds]
-        fitting, scoring = np.sum(
-            [(one.fit_seconds, one.score_seconds) for one in all_folds], axis=0
-        )
+        fitting = sum(one.fit_seconds for one in all_folds)
+        scoring = sum(one.score_seconds for one in all_folds)
         scores = pooled([one.scores for one in all_folds], users) if len(folds) > 1 else last.scores
-        results[name] = Result(last.fit, scores, float(fitting), float(scoring))
+        results[name] = Result(last.fit, scores, fitting, scoring)
     unscored = {key: sum(fold.unscored[key] for fold in folds) for key in folds[-1].unscored}
-    seconds = sum(fold.fit_seconds for fold in folds)
-    return replace(
-        folds[-1], results=results, unscored=unscored, fit_seconds=seconds, folds=tuple(folds)
-    )
+    return replace(folds[-1], results=results, unscored=unscored, folds=tuple(folds))
 
 
 def _compared(name: str, split: Split, models: Models, seed: int, n: int) -> Comparison:
@@ -121,28 +118,34 @@ def _compared(name: str, split: Split, models: Models, seed: int, n: int) -> Com
             f"There is too little data to evaluate: the split leaves {len(train):,} edges to fit "
             f"and {len(heldout):,} that can be scored.{other}"
         )
-    results: dict[str, Result] = {}
-    fitting = 0.0
+    results = {}
     for label, model in named.items():
         with task(label):
             started = time.perf_counter()
             fit = model.fit(train, seed=seed)
-            began = time.perf_counter()
-            fit_seconds = began - started
-            fitting += fit_seconds
-            asked = fit
-            if isinstance(fit, Fit):  # so that what scoring caches does not stay with the fit
-                asked = replace(fit, scorer=replace(fit.scorer, cache=ItemCache()))
-            if split.lookup is not None:
-                hidden = None if split.candidates is None else split.candidates.values
-                asked = asked.fold_in(split.lookup, hidden)
-            if train.implicit:
-                catalogue = len(train.items if split.candidates is None else split.candidates)
-                scores = score_lists(asked, heldout, split.candidates, catalogue, n)
-            else:
-                scores = score_values(asked, heldout)
-            results[label] = Result(fit, scores, fit_seconds, time.perf_counter() - began)
-    return Comparison(name, split, heldout, unscored, n, results, fitting)
+            fitted = time.perf_counter()
+            scores = _scored(fit, split, heldout, n)
+            results[label] = Result(fit, scores, fitted - started, time.perf_counter() - fitted)
+    return Comparison(name, split, heldout, unscored, n, results)
+
+
+def _scored(fit: Any, split: Split, heldout: Interactions, n: int) -> Scores:
+    train, candidates = split.train, split.candidates
+    if isinstance(fit, Fit):  # so that what scoring caches does not stay with the fit
+        fit = replace(fit, scorer=replace(fit.scorer, cache=ItemCache()))
+    if split.lookup is not None:
+        fit = fit.fold_in(split.lookup, None if candidates is None else candidates.values)
+    if train.implicit:
+        catalogue = len(train.items if candidates is None else candidates)
+        return score_lists(fit, heldout, candidates, catalogue, n)
+    return score_values(fit, heldout, _column_sds(train, heldout) if is_table(train) else None)
+
+
+def _column_sds(train: Interactions, heldout: Interactions) -> Array:
+    """Return the sd of each heldout cell's column, or 1 where that column does not vary."""
+    sds = pd.Series(train.values).groupby(train.item_codes).std()
+    columns = train.items.codes(heldout.items)[heldout.item_codes]
+    return np.asarray(sds[sds > 0].reindex(columns, fill_value=1.0))
 
 
 def compare(
@@ -158,7 +161,7 @@ def compare(
     models : dict or list of models, optional
         By default, those that suit the data, and the baselines. See `Model` for one of your own.
     protocol : {"lookup-heldout", "per-user", "time"}, LookupHeldout, PerUser or ByTime, optional
-        By default "lookup-heldout".
+        By default "lookup-heldout", or "per-user" for a table.
     seed : int
         Of the split and of the fits.
     n : int

@@ -2,21 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Interactions
+from gossamer.data import Ids, Interactions
 from gossamer.data.events import as_dates
 from gossamer.data.splits import Split
-from gossamer.evaluation.scoring import (
-    Scores,
-    standard_error,
-)
+from gossamer.evaluation.scoring import Scores, standard_error
 from gossamer.metrics import METRICS
+from gossamer.printing import Printable
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +27,7 @@ class Result:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Printable):
     """Several models' results on one split.
 
     Attributes
@@ -44,8 +41,6 @@ class Comparison:
     n : int
         The length of the ranked lists.
     results : dict of Result
-    fit_seconds : float
-        Of all the fits.
     folds : tuple of Comparison
         By time, one for each period. The scores are their means, and the split, the fits and
         `by_degree` are the last one's.
@@ -57,8 +52,12 @@ class Comparison:
     unscored: dict[str, int]
     n: int
     results: dict[str, Result]
-    fit_seconds: float
     folds: tuple["Comparison", ...] = ()
+
+    @property
+    def fit_seconds(self) -> float:
+        """The time that went into all the fits."""
+        return sum(result.fit_seconds for result in self.results.values())
 
     @property
     def by_period(self) -> pd.DataFrame:
@@ -69,8 +68,13 @@ class Comparison:
 
     @property
     def metric(self) -> str:
-        """The metric that orders the models: "error", "rmse" or "ndcg"."""
+        """The metric that orders the models: "error", "rmse", "scaled_rmse" or "ndcg"."""
         return next(iter(next(iter(self.results.values())).scores.values))
+
+    @property
+    def metric_label(self) -> str:
+        """That metric as people read it, such as "NDCG@20"."""
+        return METRICS[self.metric].heading.format(n=self.n)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -112,13 +116,12 @@ class Comparison:
 
         The `score` is the error, the RMSE, or the share of the heldout edges that were listed.
         """
-        split, heldout = self.split, self.heldout
-        history = split.train if split.lookup is None else split.lookup
-        user_degrees = np.append(history.user_degrees, 0)[history.users.codes(heldout.users)]
-        item_degrees = np.append(split.train.item_degrees, 0)[
-            split.train.items.codes(heldout.items)
-        ]
-        sides = {"user": user_degrees[heldout.user_codes], "item": item_degrees[heldout.item_codes]}
+        train, heldout = self.split.train, self.heldout
+        history = train if self.split.lookup is None else self.split.lookup
+        sides = {
+            "user": _among(history.user_degrees, history.users, heldout.users)[heldout.user_codes],
+            "item": _among(train.item_degrees, train.items, heldout.items)[heldout.item_codes],
+        }
         rows = []
         for side, degrees in sides.items():
             bins = _degree_bins(degrees)
@@ -133,13 +136,13 @@ class Comparison:
 
     def describe(self) -> str:
         """Say how the data was split, and what could not be scored."""
+        if self.split.cutoff is not None:
+            return self._describe_periods()
         heldout, counts = self.heldout, {key: n for key, n in self.unscored.items() if n}
         text = (
             f"Protocol {self.protocol}: fitted on {len(self.split.train):,} edges, and scored on "
             f"{len(heldout):,} edges of {heldout.n_users:,} users."
         )
-        if self.split.cutoff is not None:
-            return self._describe_periods()
         if cold := counts.pop("edges_scored_from_the_prior", 0):
             text += f" {cold:,} of them have a user or item that train lacks."
         causes = "; ".join(f"{key.replace('_', ' ')}: {count:,}" for key, count in counts.items())
@@ -150,24 +153,21 @@ class Comparison:
         scored = sum(len(fold.heldout) for fold in self.folds)
         lists = "have no list to score", "count as misses"
         users, items = lists if self.heldout.implicit else ("are scored from the prior",) * 2
-        dates = " or ".join(cutoffs.strftime("%F"))
+        dates = ", ".join(cutoffs.strftime("%F"))
         return (
-            f"Protocol {self.protocol}: fitted on all before {dates}, and scored on {scored:,} "
-            f"edges of the period after.\n{counts['new_users']:,} new users, with "
+            f"Protocol {self.protocol}: fitted on all before each cutoff ({dates}), and scored on "
+            f"{scored:,} edges of the periods after.\n{counts['new_users']:,} new users, with "
             f"{counts['edges_of_new_users']:,} edges, {users}. {counts['new_items']:,} new items, "
             f"with {counts['edges_to_new_items']:,} edges, {items}."
         )
 
-    def __repr__(self) -> str:
-        return f"{self.describe()}\n{self.table.round(4)}"
-
-    def _repr_html_(self) -> str:
-        return paragraphs(self.describe()) + str(self.table.round(4).to_html(border=0, na_rep="-"))
+    def _blocks(self) -> list[str | pd.DataFrame]:
+        return [self.describe(), self.table.round(4)]
 
 
-def paragraphs(text: str) -> str:
-    """Return lines of text as HTML."""
-    return "".join(f"<p>{escape(line)}</p>" for line in text.splitlines() if line)
+def _among(degrees: Array, known: Ids, wanted: Ids) -> Array:
+    """Return the degrees of some ids, and 0 for those that are not `known`."""
+    return np.asarray(np.append(degrees, 0)[known.codes(wanted)])
 
 
 def _degree_bins(degrees: Array) -> Array:

@@ -66,25 +66,37 @@ def standard_error(influence: Array) -> float:
     return float(np.sqrt((influence**2).sum() * count / (count - 1))) if count > 1 else np.nan
 
 
-def _influence(terms: Array, users: Array) -> Array:
+def influence_of(terms: Array, users: Array) -> Array:
+    """Return each user's part in the deviation of the mean of some `terms`."""
     return np.bincount(users, terms - terms.mean()) / len(terms)
 
 
-def score_values(fit: Any, heldout: Interactions) -> Scores:
-    """Score predicted votes or ratings."""
+def score_values(fit: Any, heldout: Interactions, scales: Array | None = None) -> Scores:
+    """Score predicted votes or ratings. The cells of a table have the `scales` of their columns."""
     output = fit.predict(heldout.pairs())
     truth, users = heldout.values, heldout.user_codes
     if "mean" not in output or len(output) != len(truth) or output["mean"].isna().any():
         raise GossamerError("predict must return a column `mean`, with a number for every pair.")
-    mean, output = output["mean"].to_numpy(float), output.assign(value=truth)
-    if heldout.kind != "votes":
-        squares, rmse = (truth - mean) ** 2, metrics.rmse(truth, mean)
-        values = {"rmse": rmse}
-        if "low" in output and "high" in output:
-            values["coverage_90"] = metrics.interval_coverage(truth, output["low"], output["high"])
-        return Scores(
-            values, {"rmse": _influence(squares, users) / (2 * rmse or 1)}, squares, output
-        )
+    output = output.assign(value=truth)
+    if heldout.kind == "votes":
+        return _score_votes(output, users)
+    return _score_ratings(output if scales is None else output.assign(scale=scales), users)
+
+
+def _score_ratings(output: pd.DataFrame, users: Array) -> Scores:
+    truth, mean = output[["value", "mean"]].to_numpy(float).T
+    squares, values = (truth - mean) ** 2, {"rmse": metrics.rmse(truth, mean)}
+    if "scale" in output:  # or the column with the largest unit would decide alone
+        squares /= output["scale"].to_numpy() ** 2
+        values = {"scaled_rmse": float(np.sqrt(squares.mean()))} | values
+    main, rmse = next(iter(values.items()))
+    if "low" in output and "high" in output:
+        values["coverage_90"] = metrics.interval_coverage(truth, output["low"], output["high"])
+    return Scores(values, {main: influence_of(squares, users) / (2 * rmse or 1)}, squares, output)
+
+
+def _score_votes(output: pd.DataFrame, users: Array) -> Scores:
+    truth, mean = output[["value", "mean"]].to_numpy(float).T
     wrong = metrics.mistakes(truth, mean).astype(float)
     values = {
         "error": metrics.classification_error(truth, mean),
@@ -93,12 +105,12 @@ def score_values(fit: Any, heldout: Interactions) -> Scores:
         "down_accuracy": metrics.down_accuracy(truth, mean),
         "auc": metrics.auc(truth, mean),
     }
-    influences = {"error": _influence(wrong, users)}
+    influences = {"error": influence_of(wrong, users)}
     if "probability" in output:
         chance = output["probability"].to_numpy(float)
         values["log_loss"] = metrics.log_loss(truth, chance)
         values["calibration_error"] = metrics.calibration_error(truth, chance)
-        influences["log_loss"] = _influence(metrics.surprises(truth, chance), users)
+        influences["log_loss"] = influence_of(metrics.surprises(truth, chance), users)
     return Scores(values, influences, wrong, output)
 
 
@@ -123,5 +135,7 @@ def score_lists(
     }
     values = {name: float(terms.mean()) for name, terms in by_user.items()}
     values["catalogue_coverage"] = output["item"].nunique() / catalogue
-    influences = {name: _influence(terms, np.arange(len(terms))) for name, terms in by_user.items()}
+    influences = {
+        name: influence_of(terms, np.arange(len(terms))) for name, terms in by_user.items()
+    }
     return Scores(values, influences, listed, output)

@@ -1,7 +1,6 @@
 """The test for sparsity: sigma for each side, a verdict, and the density under p-sampling."""
 
 from dataclasses import dataclass, replace
-from html import escape
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +15,7 @@ from gossamer.models.ggp.bursts import bursty
 from gossamer.models.ggp.degree_filters import FEW_VERTICES, filtering, filters
 from gossamer.models.ggp.degree_law import SIGMA_RANGE, DegreeLaw, likelihood_of
 from gossamer.models.ggp.degrees import Histogram
+from gossamer.printing import Printable
 
 Verdict = Literal["sparse", "dense", "undecided"]
 _SHARES = np.geomspace(0.01, 1, 21)
@@ -50,7 +50,7 @@ class SideSparsity:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sparsity:
+class Sparsity(Printable):
     """The result of `sparsity`.
 
     Attributes
@@ -97,11 +97,8 @@ class Sparsity:
             "density": self.density.to_dict("list"),
         }
 
-    def __repr__(self) -> str:
-        return "\n".join(self.lines)
-
-    def _repr_html_(self) -> str:
-        return "".join(f"<p>{escape(line)}</p>" for line in self.lines)
+    def _blocks(self) -> list[str]:
+        return self.lines
 
 
 def sparsity(data: Any, *, level: float = 0.9) -> Sparsity:

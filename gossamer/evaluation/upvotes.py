@@ -10,6 +10,7 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.estimators import VBPCAFit
+from gossamer.evaluation.checks import PredictiveCheck, misfits
 from gossamer.serving.bayesian.replicates import Subset
 from gossamer.threads import serial_blas
 
@@ -17,8 +18,7 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
 BINS, LEAST_VOTES = 10, 5
-# With enough data, chance explains no gap at all. A side fails only if its gap also matters.
-TOLERANCE, _SURPRISE = 0.1, 0.05
+TOLERANCE = 0.1
 _FEW_VERTICES = 30
 _MOST_VOTES, _MOST_VOTES_EACH = 60_000, 300
 
@@ -64,7 +64,7 @@ class ShareCheck:
 
     @property
     def passed(self) -> bool:
-        return self.distance <= TOLERANCE or self.tail >= _SURPRISE
+        return not misfits(self, TOLERANCE)
 
     def worst_gap(self, name: str) -> str:
         observed, expected = self.histograms[0], self.histograms[1].mean(axis=0)
@@ -76,7 +76,7 @@ class ShareCheck:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class UpvoteCheck:
+class UpvoteCheck(PredictiveCheck):
     """A side fails if its `distance` is above 0.1, and beyond that of 95% of the draws.
 
     Attributes
@@ -88,38 +88,24 @@ class UpvoteCheck:
     sides: dict[str, ShareCheck]
 
     @property
-    def passed(self) -> bool:
-        return all(side.passed for side in self.sides.values())
+    def tolerance(self) -> float:
+        return TOLERANCE
 
     @property
-    def verdict(self) -> str:
-        """The result in one line."""
-        sides = self.sides.items()
-        if not self.passed:
-            gaps = "; ".join(side.worst_gap(name) for name, side in sides if not side.passed)
-            return f"The model does not reproduce the shares of upvotes: {gaps}."
-        gaps = "distance " + ", ".join(f"{side.distance:.3f} for {name}s" for name, side in sides)
-        if max(len(side.ids) for _, side in sides) < _FEW_VERTICES:
-            return f"No misfit shows, but so little data could hardly show one ({gaps})."
-        chance = ", to within chance" if max(s.distance for _, s in sides) > TOLERANCE else ""
-        return f"The model reproduces the shares of upvotes{chance} ({gaps})."
+    def _too_little_data(self) -> bool:
+        return max(len(side.ids) for side in self.sides.values()) < _FEW_VERTICES
+
+    def _claim(self, failed: list[str]) -> tuple[str, str]:
+        return "reproduce", "the shares of upvotes"
 
     @cached_property
     def datatree(self) -> "DataTree":
         """`user_share` and `item_share`, in `observed_data` and `posterior_predictive`."""
-        import xarray as xr
-
         sides = self.sides.items()
-        ids = {name: side.ids for name, side in sides}
-        observed = {f"{name}_share": (name, side.observed) for name, side in sides}
-        drawn = {f"{n}_share": (("chain", "draw", n), side.predicted[None]) for n, side in sides}
-        count = len(next(iter(self.sides.values())).predicted)
-        groups = {
-            "/": xr.Dataset(attrs={"verdict": self.verdict}),
-            "observed_data": xr.Dataset(observed, ids),
-            "posterior_predictive": xr.Dataset(drawn, {"chain": [0], "draw": range(count), **ids}),
-        }
-        return xr.DataTree.from_dict(groups)
+        return self._tree(
+            {f"{name}_share": ((name,), side.observed, side.predicted) for name, side in sides},
+            {name: side.ids for name, side in sides},
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Return the verdict and each side's histograms, ready for JSON."""
@@ -136,9 +122,6 @@ class UpvoteCheck:
             for name, side in self.sides.items()
         }
         return {"passed": self.passed, "verdict": self.verdict, "tolerance": TOLERANCE, **sides}
-
-    def __repr__(self) -> str:
-        return self.verdict
 
 
 def upvote_check(fit: VBPCAFit, draws: int = 100, seed: int = 0) -> UpvoteCheck:

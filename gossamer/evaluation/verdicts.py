@@ -13,11 +13,6 @@ QUESTIONS = {
 }
 
 
-def metric_label(compared: Comparison) -> str:
-    """Return the main metric as people read it, such as "NDCG@20"."""
-    return METRICS[compared.metric].heading.format(n=compared.n)
-
-
 def score_table(compared: Comparison) -> pd.DataFrame:
     """Return the scores as text, with the columns that people read."""
     table, metric = compared.table, compared.metric
@@ -29,20 +24,16 @@ def score_table(compared: Comparison) -> pd.DataFrame:
     return shown.assign(seconds=seconds).rename(columns=headings)
 
 
-def winner(compared: Comparison) -> str:
-    """Say which model is best, and whether its lead is more than noise."""
-    table = compared.table
+def winner(compared: Comparison) -> list[str]:
+    """Say which model is best, and then whether its lead is more than noise."""
+    table, label = compared.table, compared.metric_label
     if len(table) < 2:
-        return ""
-    first, second = table.index[:2]
-    gap, error = abs(table["difference"].iloc[1]), table["difference_se"].iloc[1]
-    label = metric_label(compared)
-    noise = "" if np.isnan(error) else f" (paired s.e. {error:.4f})"
+        return []
+    (first, best), (second, next_best) = table[compared.metric].iloc[:2].items()
+    gap, error = abs(next_best - best), table["difference_se"].iloc[1]
     if gap > 2 * error:
-        return f"{first} is best: {gap:.4f} ahead of {second} in {label}{noise}."
-    return f"{first} and {second} cannot be told apart: {gap:.4f} in {label}{noise}."
-
-
-def advice(by_time: Comparison) -> str:
-    """Say which of two comparisons to act on, for a log with times."""
-    return f"The data has times, so choose by what happens next: {winner(by_time)}"
+        lead = f"{first} is best: its {label} is {best:.4f}, against {next_best:.4f} for {second}."
+    else:
+        both = f"{best:.4f} against {next_best:.4f}"
+        lead = f"{first} and {second} cannot be told apart: {both} in {label}."
+    return [lead, f"The gap has a standard error of {error:.4f}."] if error > 0 else [lead]

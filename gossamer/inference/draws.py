@@ -88,7 +88,7 @@ class Draws:
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of chains and of draws in each. Independent draws count as one chain."""
-        chains = max(self.chains, 1) if self.diverging is None else len(self.diverging)
+        chains = max(self.chains, 1)
         return chains, len(self.users) // chains
 
     def saved(self) -> Tree:

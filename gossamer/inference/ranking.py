@@ -66,8 +66,7 @@ def top_among(
 def union(rows: sparse.csr_array, lists: Sequence[Ranking], items: Array | None) -> Edges:
     """Return each row's entries and its listed codes, once each, and only those among `items`."""
     codes = np.hstack([ranking.codes for ranking in lists])
-    starts = np.append(0, np.cumsum((codes >= 0).sum(axis=1)))
-    listed = sparse.csr_array((np.ones(starts[-1]), codes[codes >= 0], starts), rows.shape)
+    listed = Edges.listed(codes, np.ones(codes.shape), rows.shape[1]).matrix()
     both = listed + sparse.csr_array((np.ones(rows.nnz), rows.indices, rows.indptr), rows.shape)
     if items is not None:
         both.data = np.isin(both.indices, items) * both.data
@@ -84,7 +83,7 @@ def reordered(codes: Array, scores: Array, n: int) -> Ranking:
     return result
 
 
-def rescored(
+def _rescored(
     shortlist: Ranking, score: Callable[[Array, Array], Array], user: Array, n: int
 ) -> Ranking:
     """Return the best `n` of each user's listed items by another `score`."""
@@ -106,12 +105,12 @@ def top_rescored(
     """Return the best `n` by `score` of the `depth` items that a quicker `top` proposes."""
     depth = min(depth, seen.columns if items is None else len(items))
     if len(blocks := spans(len(user), BLOCK_NUMBERS // depth)) == 1:
-        return rescored(top(user, items, seen, depth), score, user, n)
+        return _rescored(top(user, items, seen, depth), score, user, n)
     result, history = Ranking.empty(len(user), n), seen.matrix()
     with task("ranking", len(blocks)) as advance:
         for rows in blocks:
             shortlist = top(user[rows], items, Edges.of(history[rows]), depth)
-            result.codes[rows], result.scores[rows] = rescored(shortlist, score, user[rows], n)
+            result.codes[rows], result.scores[rows] = _rescored(shortlist, score, user[rows], n)
             advance()
     return result
 
@@ -173,9 +172,8 @@ class Catalogue:
 
 def nearest(vectors: Array, catalogue: Catalogue, items: Array, n: int) -> Ranking:
     """Rank the other items for each of `items`."""
-    rows = np.arange(len(items) + 1)
-    itself = sparse.csr_array((np.ones(len(items)), items, rows), (len(items), len(vectors)))
-    return catalogue.top(vectors, items, Edges.of(itself), n)
+    itself = Edges.listed(items[:, None].astype(np.int32), np.ones((len(items), 1)), len(vectors))
+    return catalogue.top(vectors, items, itself, n)
 
 
 def filled_up(ranking: Ranking, items: Array, floors: Array, seen: Edges) -> Ranking:

@@ -29,8 +29,8 @@ def trend(item: Array, age: Array, count: int) -> Array:
         recent, usual = faded / max(faded.sum(), 1e-30), (plain + 0.5) / (plain + 0.5).sum()
         return np.asarray((1 - _USUAL_SHARE) * recent + _USUAL_SHARE * usual)
 
-    ladder = [np.inf, *ahead * HALF_LIVES]
-    best = max(ladder, key=lambda half_life: np.log(shares(~last, half_life)[item[last]]).sum())
+    half_lives = [np.inf, *ahead * HALF_LIVES]
+    best = max(half_lives, key=lambda half_life: np.log(shares(~last, half_life)[item[last]]).sum())
     return np.asarray(shares(age >= 0, best) / shares(age >= 0, np.inf))
 
 

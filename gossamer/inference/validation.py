@@ -90,7 +90,7 @@ class Validation:
         self,
         label: str,
         scorer: Any,
-        ladders: Mapping[str, Sequence[Any]],
+        grids: Mapping[str, Sequence[Any]],
         start: Mapping[str, Any],
     ) -> dict[str, Any]:
         """Return the fields under which a scorer of the lookup users makes the best lists."""
@@ -101,7 +101,7 @@ class Validation:
             return self.ndcg(self.hits(lists.codes))
 
         with task(label) as advance:
-            return coordinate_search(score, ladders, start)
+            return coordinate_search(score, grids, start)
 
 
 def folds(data: Interactions, seed: int) -> Iterator[tuple[Interactions, list[Validation]]]:
@@ -142,9 +142,9 @@ def _hiding(hidden: Array, others: Interactions, train: Interactions) -> Validat
 
 
 def coordinate_search(
-    score: Callable[..., float], ladders: Mapping[str, Sequence[Any]], start: Mapping[str, Any]
+    score: Callable[..., float], grids: Mapping[str, Sequence[Any]], start: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Step along each setting's ladder of values while `score(**settings)` rises."""
+    """Step along each setting's grid of values while `score(**settings)` rises."""
     best, tried = dict(start), {}
 
     def value(settings: dict[str, Any]) -> float:
@@ -154,10 +154,10 @@ def coordinate_search(
         return tried[key]
 
     for _ in range(2):
-        for name, ladder in ladders.items():
+        for name, grid in grids.items():
             for step in (1, -1):
-                while 0 <= (at := ladder.index(best[name]) + step) < len(ladder):
-                    if value(best | {name: ladder[at]}) <= value(best):
+                while 0 <= (at := grid.index(best[name]) + step) < len(grid):
+                    if value(best | {name: grid[at]}) <= value(best):
                         break
-                    best[name] = ladder[at]
+                    best[name] = grid[at]
     return best

@@ -1,13 +1,20 @@
 """What every plot shares. Figures are made without pyplot, so none is kept alive or shown."""
 
-from typing import TYPE_CHECKING, Any
+from itertools import accumulate
+from typing import Any
+from unicodedata import east_asian_width
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from matplotlib import rcParams
+from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
+from matplotlib.ticker import LogLocator
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777", "#000000")
 OBSERVED = "#222222"
+BAND = {"color": COLOURS[0], "alpha": 0.25, "lw": 0, "label": "90% band"}
+DOTS = {"marker": "o", "ls": "", "ms": 4, "color": OBSERVED, "clip_on": False}
+LEGEND_ABOVE = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "frameon": False}
 # Fonts for Chinese, Japanese and Korean, as they are named on Linux, macOS and Windows.
 _WIDE_FONTS = (
     *("Noto Sans CJK JP", "Noto Sans CJK SC", "Noto Sans CJK TC", "Noto Sans SC", "Noto Sans TC"),
@@ -17,10 +24,8 @@ _WIDE_FONTS = (
 )
 
 
-def new_figure(panels: int = 1, height: float = 3.2) -> tuple["Figure", list[Any]]:
+def new_figure(panels: int = 1, height: float = 3.2) -> tuple[Figure, list[Any]]:
     """Return a figure and its axes, side by side."""
-    from matplotlib.figure import Figure
-
     figure = Figure(figsize=(4.6 * panels, height), layout="constrained")
     axes = list(figure.subplots(1, panels, squeeze=False)[0])
     for panel in axes:
@@ -33,16 +38,12 @@ def new_figure(panels: int = 1, height: float = 3.2) -> tuple["Figure", list[Any
 
 def wide_fonts() -> list[str]:
     """Return the installed fonts that have the letters of Chinese or Japanese."""
-    from matplotlib.font_manager import get_font_names
-
     installed = set(get_font_names())
     return [name for name in _WIDE_FONTS if name in installed]
 
 
 def label_fonts() -> list[str]:
     """Return the fonts for users' text. matplotlib takes each letter from the first that has it."""
-    from matplotlib import rcParams
-
     return [*rcParams["font.family"], *wide_fonts()]
 
 
@@ -52,11 +53,20 @@ def literal(label: object, most: int = 40) -> str:
     return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
 
 
-def plain_log(axis: Any) -> None:
-    """Label a log axis in plain numbers, with more ticks if it spans few powers of ten."""
-    from matplotlib.ticker import LogLocator
+def plot_label(title: str, width: int, *, flush_right: bool = False) -> str:
+    """Return a title as `literal` text that is at most `width` narrow letters wide."""
+    title = " ".join(title.split())
+    wide = [east_asian_width(letter) in "WF" for letter in title]
+    most = sum(used <= width for used in accumulate(1 + extra for extra in wide))
+    # Without a font for wide letters, matplotlib would leave half the room that a browser needs.
+    room = "" if wide_fonts() else "\N{FIGURE SPACE}" * sum(wide[:most])
+    return room + literal(title, most) if flush_right else literal(title, most) + room
 
+
+def plain_log(axis: Any, *, percent: bool = False) -> None:
+    """Label a log axis in plain numbers, with more ticks if it spans few powers of ten."""
     low, high = sorted(axis.get_view_interval())
+    scale, unit = (100, "%") if percent else (1, "")
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
-    axis.set_major_formatter(lambda x, _: f"{x:,.10f}".rstrip("0").rstrip("."))
+    axis.set_major_formatter(lambda x, _: f"{scale * x:,.10f}".rstrip("0").rstrip(".") + unit)
     axis.set_minor_formatter("")

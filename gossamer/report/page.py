@@ -13,22 +13,26 @@ from urllib.parse import quote_plus
 import numpy as np
 
 from gossamer import __version__
-from gossamer.data import Interactions
+from gossamer.data import Interactions, periods
 from gossamer.errors import GossamerError, TooLittleDataError
 from gossamer.estimators import VBPCAFit
 from gossamer.evaluation import Evaluation, evaluate, forecast, sparsity, upvote_check
 from gossamer.evaluation.comparing import Models, Protocol
-from gossamer.evaluation.job import write_json, write_tree
+from gossamer.evaluation.evaluating import write_json, write_tree
 from gossamer.inference.inputs import as_interactions
 from gossamer.io.atomic import make_folder, write_bytes
 from gossamer.models.vbpca.pca import dense_votes
+from gossamer.models.vbpca.tables.reading import is_table
 from gossamer.progress import task
-from gossamer.report import graph_sections, model_sections, opinion_sections, trust
-from gossamer.report.labels import read_labels
+from gossamer.report.answers import calibration, components, graph, opinions, scores
 from gossamer.report.section import Section
-from gossamer.serving.lookup import some_of
+from gossamer.serving.growth import calendar_forecast
+from gossamer.serving.labels import item_labels
 
 _USER_GROWTH, _UPVOTE_DRAWS = 2, 40
+_AHEAD = 0.25  # how far a log is forecast, as a share of its length
+# Where so many of the pairs are edges, nobody chose what to meet, and the graph says nothing.
+_MOSTLY_FILLED = 0.5
 _TREE_VERTICES, _TREE_OBSERVATIONS = 100, 5000
 
 
@@ -45,8 +49,8 @@ class Report:
     sections : list of Section
         Each has a `question`, its `sentences`, and what is `missing`.
     findings : dict
-        The results of `sparsity`, `upvote_check` and `forecast` under those names, where they
-        could be computed.
+        The results of `sparsity`, `upvote_check`, `forecast` and `forecast_by_date` under those
+        names, where they could be computed.
     seconds : float
         Of all the work on the data, plots included. See also `fit_seconds`.
     """
@@ -92,7 +96,7 @@ class Report:
 
     def _posterior(self, evaluation: Evaluation) -> Any:
         """Return draws for the busiest users, and the items that they met most."""
-        fit = model_sections.main_fit(evaluation)[1]
+        fit = scores.main_fit(evaluation)[1]
         seen = fit.seen.without_passes(keep_ids=True)
         users = np.argsort(-seen.user_degrees, kind="stable")[:_TREE_VERTICES]
         met, counts = np.unique(seen.matrix[users].indices, return_counts=True)
@@ -153,7 +157,7 @@ def report(
     data = as_interactions(data)
     if not len(data):
         raise GossamerError("The data has no edges.")
-    labels = None if labels is None else _matching_labels(data, labels)
+    labels = None if labels is None else item_labels(labels, data.items, data.schema)
     began, obstacle = time.perf_counter(), ""
     try:
         result = Report(title, seed, evaluate(data, models, protocol, seed, n))
@@ -171,16 +175,6 @@ def report(
     return result
 
 
-def _matching_labels(data: Interactions, source: Any) -> Any:
-    labels = read_labels(source, data.items, data.schema)
-    if not (data.items.codes(labels.index) >= 0).any():
-        raise GossamerError(
-            f"The ids do not match: the labels are for {some_of(labels.index)}, and the items look "
-            f"like {some_of(data.items)}."
-        )
-    return labels
-
-
 def _answer(
     result: Report, data: Interactions, evaluation: Callable[[], Evaluation], labels: Any
 ) -> None:
@@ -192,30 +186,40 @@ def _answer(
         with section.attempt(what):
             yield section
 
+    table = is_table(data)
+    is_graph = not table and len(data) < _MOSTLY_FILLED * data.n_users * data.n_items
+    by_time = result.evaluation and result.evaluation.by_time
     with asking("What is in this data?", "The summary") as section:
-        graph_sections.contents(section, data)
-    with asking("Is it sparse?", "The sparsity test") as section:
-        found["sparsity"] = sparsity(data)
-        graph_sections.sparseness(section, data, found["sparsity"])
+        (graph.table_contents if table else graph.contents)(section, data)
+    if is_graph:
+        with asking("Is it sparse?", "The sparsity test") as section:
+            found["sparsity"] = sparsity(data)
+            graph.sparseness(section, data, found["sparsity"])
     with asking("Which model predicts best, and for whom?", "A ranking of the models") as section:
-        model_sections.best(section, evaluation())
-    if result.evaluation and (by_time := result.evaluation.by_time):
+        scores.best(section, evaluation())
+    if by_time:
         with asking("Which model foresees what happens next?", "The scores by time") as section:
-            model_sections.over_time(section, by_time)
+            scores.over_time(section, by_time)
     with asking("Can the probabilities be trusted?", "The calibration") as section:
-        trust.probabilities(section, evaluation(), seed)
-        fit = model_sections.main_fit(evaluation())[1]
+        calibration.probabilities(section, evaluation(), seed)
+        fit = scores.main_fit(evaluation())[1]
         if data.kind == "votes" and isinstance(fit, VBPCAFit):
             with section.attempt("The check of the shares of upvotes"):
                 found["upvote_check"] = upvote_check(fit, _UPVOTE_DRAWS, seed)
-                trust.upvote_shares(section, found["upvote_check"])
-    with asking("Does the model reproduce the degrees?", "The degree check") as section:
-        graph_sections.degrees(section, evaluation())
+                calibration.upvote_shares(section, found["upvote_check"])
+    if is_graph:
+        with asking("Does the model reproduce the degrees?", "The degree check") as section:
+            graph.degrees(section, evaluation())
     with asking("What do the components mean?", "The components") as section:
-        model_sections.components(section, evaluation(), labels)
-    with asking("How will it grow?", "The forecast") as section:
-        found["forecast"] = forecast(data, _USER_GROWTH, seed=seed)
-        graph_sections.growth(section, found["forecast"])
+        components.meanings(section, evaluation(), labels)
+    if is_graph:
+        with asking("How will it grow?", "The forecast") as section:
+            found["forecast"] = forecast(data, _USER_GROWTH, seed=seed)
+            graph.growth(section, found["forecast"])
+            if by_time:
+                first, last = periods.span(data)
+                found["forecast_by_date"] = calendar_forecast(data, _AHEAD * (last - first))
+                graph.growth_by_date(section, found["forecast_by_date"])
     if dense_votes(data):
         with asking("Where do the users stand?", "The ideal points") as section:
-            opinion_sections.standing(section, data, labels)
+            opinions.standing(section, data, labels)

@@ -7,14 +7,14 @@ from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
+from matplotlib import rc_context
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.figure import Figure
 
 from gossamer.errors import GossamerError
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MARGIN = 9, 3  # in points, across and up
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -60,7 +60,7 @@ class Section:
     def gist(self) -> str:
         return [*self.sentences, *self.missing][0]
 
-    def show(self, figure: "Figure", caption: str) -> None:
+    def show(self, figure: Figure, caption: str) -> None:
         self.plots.append(Plot(_panels(figure), caption))
 
     def lacks(self, what: str, why: object) -> None:
@@ -75,11 +75,8 @@ class Section:
             self.lacks(what, error)
 
 
-def _panels(figure: "Figure") -> list[str]:
+def _panels(figure: Figure) -> list[str]:
     """Cut a figure into an SVG image for each panel, all of one size. This uses the figure up."""
-    from matplotlib import rc_context
-    from matplotlib.backends.backend_svg import FigureCanvasSVG
-
     panels, images = figure.axes, []
     FigureCanvasSVG(figure)
     figure.set(dpi=72, layout_engine=None, figwidth=figure.get_figwidth() / len(panels))
@@ -99,7 +96,7 @@ def _panels(figure: "Figure") -> list[str]:
     return images
 
 
-def _fill(figure: "Figure", panel: Any) -> None:
+def _fill(figure: Figure, panel: Any) -> None:
     """Let one panel fill the figure. Measuring text is most of a plot's cost, so do it once."""
     panel.minorticks_off()
     panel.set_position([0.17, 0.17, 0.78, 0.72])

@@ -245,7 +245,8 @@ class Fit(Generic[Held_co]):
         """The `users` and `items` as vectors, for an outside index that searches by inner product.
 
         Their dot product is the `score` of `recommend` with ``by="value"``; for a table, it is the
-        cell's standard score. A blend gives the vectors that find the candidates for it to rank.
+        cell's standard score, and for an ordinal fit the rating's latent value. A blend gives the
+        vectors that find the candidates for it to rank.
         """
         with serial_blas():
             if (embedding := self.scorer.embedding()) is None:

@@ -1,17 +1,17 @@
 """How many users, items and edges a log will have by a date, judged by its own past."""
 
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtrit
+import scipy
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions, periods
 from gossamer.data.events import LATEST, as_dates, in_words
 from gossamer.errors import GossamerError
+from gossamer.printing import Printable
 
 _WINDOW = 0.25  # the share of a log's length over which a rate of arrivals is taken
 # The rate goes on as a power of time: half of the power that it had, within these limits.
@@ -38,13 +38,15 @@ class Estimate:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Counts:
+class Counts(Printable):
     """A forecast of the `users`, `items` and `edges`. Only vertices with an edge are counted."""
 
     users: Estimate
     items: Estimate
     edges: Estimate
     curve: pd.DataFrame
+
+    _column_width = 11
 
     @property
     def counts(self) -> dict[str, Estimate]:
@@ -61,17 +63,9 @@ class Counts:
         """Return what stands above the table, and what below it."""
         raise NotImplementedError
 
-    def _readable(self) -> pd.DataFrame:
-        columns = ["now", "forecast", "90% interval"]
-        return pd.DataFrame.from_dict(self._rows(), "index", columns=columns)
-
-    def __repr__(self) -> str:
-        above, below = self._captions()
-        return f"{above}\n{self._readable().to_string(col_space=11)}\n{below}".rstrip()
-
-    def _repr_html_(self) -> str:
-        above, below = (text and f"<p>{escape(text)}</p>" for text in self._captions())
-        return f"{above}{self._readable().to_html(border=0)}{below}"
+    def _blocks(self) -> list[str | pd.DataFrame]:
+        (above, below), columns = self._captions(), ["now", "forecast", "90% interval"]
+        return [above, pd.DataFrame.from_dict(self._rows(), "index", columns=columns), below]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -162,8 +156,8 @@ def _gain(arrivals: Array, length: float, horizon: float) -> Array:
     belief, weight = _PRIOR_SD**2 * np.sqrt(reach), tests + _PRIOR_TESTS
     gain = float(_extrapolated(arrivals, np.array([length]), reach)[0])
     # By the median, since a launch or a holiday throws a few back-tests far out.
-    measured = (np.median(np.abs(errors)) / ndtri(0.75)) ** 2
+    measured = (np.median(np.abs(errors)) / scipy.special.ndtri(0.75)) ** 2
     variance = (tests * measured + _PRIOR_TESTS * belief) / weight
-    spread = stdtrit(weight, 0.95) * np.sqrt(variance + 1 / (gain + 1))
+    spread = scipy.special.stdtrit(weight, 0.95) * np.sqrt(variance + 1 / (gain + 1))
     mean, low, high = gain * np.exp([0, -spread, spread])
     return np.array([mean, np.floor(low), np.ceil(high)])

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from gossamer.arrays import Array
 from gossamer.inference.graph import BLOCK_NUMBERS, Edges
@@ -24,7 +24,7 @@ _SHARPNESS = 1.7 / 0.8
 
 def liking(usual: float, sd: float, predicted: Array) -> Array:
     """Return the chance that a value is above the `usual` one, given the `sd` of all values."""
-    return np.asarray(expit(_SHARPNESS * (predicted - usual) / (sd or 1.0)))
+    return np.asarray(scipy.special.expit(_SHARPNESS * (predicted - usual) / (sd or 1.0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +46,11 @@ class ByInterest:
             depth, unsettled = min(depth * _DEPTH, count + 1), []
             for part in spans(len(pending), BLOCK_NUMBERS // depth):
                 rows = pending[part]
-                codes, scores = self.looks.top(
-                    user[rows], items, Edges.of_rows(history, rows), depth
-                )
+                left_out = Edges.of_rows(history, rows)
+                codes, scores = self.looks.top(user[rows], items, left_out, depth)
                 ceiling, (row, place) = scores[:, -1].copy(), np.nonzero(codes >= 0)
-                scores[row, place] *= self.liking(
-                    self.values.score(user[rows[row]], codes[row, place])
-                )
+                values = self.values.score(user[rows[row]], codes[row, place])
+                scores[row, place] *= self.liking(values)
                 result.codes[rows], result.scores[rows] = reordered(codes, scores, n)
                 unsettled.append(rows[result.scores[rows, -1] < ceiling])
             pending = np.concatenate(unsettled)

@@ -5,6 +5,7 @@ from dataclasses import MISSING, dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 from gossamer.data import Interactions
+from gossamer.errors import require_choice
 from gossamer.io.archive import Record, Tree
 
 
@@ -38,6 +39,7 @@ class Settings(ABC):
         own: dict[str, Any] = {}
         for key, value in changes.items():
             name, _, inner = key.partition("__")
+            require_choice(f"A setting of {type(self).__name__}", name, self.get_params(deep=False))
             member = own.get(name, getattr(self, name))
             own[name] = member.set_params(**{inner: value}) if inner else value
         return replace(self, **own)

@@ -29,7 +29,9 @@ def run(*arguments):
 
 
 def test_the_advice_follows_what_happens_next(log):
-    result = gs.evaluation.evaluate(log, [gs.Popularity(), gs.ItemKNN(k=20)])
+    page = gs.report.report(log, models=[gs.Popularity(), gs.ItemKNN(k=20)])
+    assert page.findings["forecast_by_date"].edges.low > len(log.groupby(["user", "item"]))
+    result = page.evaluation
     assert len(result.by_time.by_period) == 3
     assert "choose by what happens next" in repr(result)
     assert json.dumps(result.to_dict(), allow_nan=False)

@@ -6,7 +6,7 @@ import xarray as xr
 
 import gossamer as gs
 from gossamer.data.sampling import SPLIT_USERS, id_uniforms, k_core
-from gossamer.evaluation.checks import degree_check, heldout_degree_check
+from gossamer.evaluation.degrees import degree_check, heldout_degree_check
 
 
 def fitted(data, sigma=None):

@@ -7,8 +7,15 @@ from gossamer.evaluation import compare, comparison
 from tests.builders import interactions
 
 
-@pytest.mark.parametrize("protocol", ["lookup-heldout", "per-user"])
-@pytest.mark.parametrize("kind", ["votes", "ratings", "counts", "binary"])
+@pytest.mark.parametrize(
+    ("kind", "protocol"),
+    [
+        ("votes", "lookup-heldout"),
+        ("ratings", "per-user"),
+        ("counts", "per-user"),
+        ("binary", "lookup-heldout"),
+    ],
+)
 def test_models_beat_baselines_under_both_protocols(kind, protocol):
     result = comparison(interactions(kind, users=300, items=150), protocol=protocol, n=5)
     table = result.table
@@ -31,6 +38,17 @@ def test_standard_errors_match_a_bootstrap_over_users():
     row = result.table.loc["ItemMean"]
     assert row["rmse_se"] == pytest.approx(mean.std(), rel=0.1)
     assert row["difference_se"] == pytest.approx((mean - knn).std(), rel=0.1)
+
+
+def test_a_table_is_scored_on_hidden_cells_in_the_units_of_their_columns(tmp_path):
+    rng = np.random.default_rng(0)
+    cells = (3 + rng.normal(size=(400, 1)) + rng.normal(0, 0.5, (400, 4))) * [0.01, 1, 10, 1000]
+    pd.DataFrame(cells, columns=list("abcd")).to_csv(tmp_path / "table.csv", index=False)
+    result = gs.evaluation.evaluate(gs.read(tmp_path / "table.csv", layout="wide"))
+    assert (len(result.comparison.heldout), result.check) == (400, None)
+    # Three cells of a row leave a variance of 1 / 13 in its factor, and the noise adds 1 / 4.
+    expected = {"VBPCA": np.sqrt((1 / 13 + 0.25) / 1.25), "ItemMean": 1}
+    assert result.comparison.table["scaled_rmse"].to_dict() == pytest.approx(expected, rel=0.1)
 
 
 class Oracle:

@@ -8,7 +8,13 @@ import pytest
 import gossamer as gs
 from gossamer.evaluation import upvotes
 from gossamer.evaluation.upvotes import upvote_check
-from gossamer.report.vote_plots import plot_upvote_check
+from gossamer.report import plot_upvote_check
+from tests.builders import shorten_chains
+
+
+@pytest.fixture(autouse=True)
+def short_chains(monkeypatch):
+    shorten_chains(monkeypatch)
 
 
 @cache

@@ -13,7 +13,7 @@ from tests.builders import interactions
 
 SETUP = """
 import gossamer as gs
-from gossamer.evaluation.job import write_tree
+from gossamer.evaluation.evaluating import write_tree
 import xarray as xr, numpy as np
 data = gs.simulate.ratings(size_users=30, size_items=30)
 writers = {

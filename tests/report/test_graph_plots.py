@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import gossamer as gs
-from gossamer.evaluation.checks import degree_check
+from gossamer.evaluation.degrees import degree_check
 from gossamer.evaluation.sparsity_verdict import sparsity
 from gossamer.models.ggp.forecast import forecast
-from gossamer.report.graph_plots import plot_degrees, plot_density, plot_forecast
+from gossamer.report import plot_degrees, plot_density, plot_forecast
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 

@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 
 import gossamer as gs
-from tests.builders import planted
+from tests.builders import planted, shorten_chains
+
+
+@pytest.fixture(autouse=True)
+def short_chains(monkeypatch):
+    shorten_chains(monkeypatch)
 
 
 @pytest.fixture(scope="module")

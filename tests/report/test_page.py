@@ -14,9 +14,9 @@ import xarray as xr
 
 import gossamer as gs
 from gossamer.cli import main
-from gossamer.report import trust
+from gossamer.report.answers import calibration
 from gossamer.report.section import Section
-from tests.builders import clustered, interactions
+from tests.builders import clustered, interactions, shorten_chains
 
 MARKUP = "<b>$\\x$&\x01"
 TITLE = "</title><script>document.title = 'changed'</script>"
@@ -33,6 +33,13 @@ def plotted_text(html):
     images = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', html)
     roots = [ElementTree.fromstring(b64decode(image)) for image in images]
     return [text for root in roots for text in root.itertext()]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_chains():
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        shorten_chains(monkeypatch)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -114,19 +121,27 @@ def test_other_kinds_get_every_answer(kind):
     assert re.match("Yes|Roughly", result.sections[3].gist)
 
 
+def test_a_table_is_not_asked_about_its_graph():
+    rng = np.random.default_rng(0)
+    cells = (rng.normal(size=(120, 1)) + rng.normal(0, 0.5, (120, 3))) * [1, 10, 1000]
+    summary, *others = gs.report.report(gs.Interactions.from_matrix(cells)).sections
+    assert summary.gist == "A table of 120 rows and 3 columns, with 0.0% of its cells empty."
+    assert [(bool(part.plots), part.missing) for part in others] == [(True, [])] * 3
+
+
 @pytest.mark.parametrize(("sharpening", "verdict"), [(1, "Yes"), (3, "No")])
 def test_overconfidence_is_named(sharpening, verdict):
     rng, section = np.random.default_rng(0), Section("")
     odds = rng.normal(size=20_000)
     votes = np.sign(odds + rng.logistic(size=len(odds)))
     output = pd.DataFrame({"value": votes, "probability": 1 / (1 + np.exp(-sharpening * odds))})
-    trust._votes(section, "model", output)
+    calibration._votes(section, "model", output)
     assert section.gist.startswith(f"{verdict}:")
 
 
 def test_a_tiny_file_says_what_is_missing_and_why(tmp_path):
-    result = gs.report.report([("ann", "a", 1), ("ann", "b", -1), ("bob", "a", 1)])
-    assert result.sections[0].gist.startswith("3 votes")
+    result = gs.report.report([("ann", "a", 1), ("ann", "b", -1), ("bob", "a", 1), ("cy", "c", 1)])
+    assert result.sections[0].gist.startswith("4 votes")
     for section in result.sections[2:6]:
         assert "could not be computed. There is too little data" in section.gist
     assert "needs at least 60 users" in result.html
@@ -136,7 +151,7 @@ def test_a_tiny_file_says_what_is_missing_and_why(tmp_path):
 
 def test_all_upvotes_say_what_is_missing_and_why():
     data = gs.Interactions.from_frame(clustered("votes").assign(value=1), kind="votes")
-    sections = gs.report.report(data).sections
+    sections = gs.report.report(data, models=[gs.VBPCA(1), gs.ItemMean()]).sections
     lacking = [at for at, section in enumerate(sections) if section.missing]
     assert lacking == [2, 3, 5, 7]
     assert all("vote is an upvote" in sections[at].gist for at in lacking)
@@ -156,7 +171,7 @@ def test_mistakes_are_errors_and_not_gaps_in_the_page(tmp_path, monkeypatch):
 
 
 def test_the_demo_ends_with_its_page(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(gs.simulate, "votes", lambda seed: interactions("votes"))
+    monkeypatch.setattr(gs.simulate, "votes", lambda seed: interactions("votes", users=9, items=9))
     assert not command("demo", "-o", tmp_path / "demo")
     page = tmp_path / "demo/report.html"
     assert str(page) in capsys.readouterr().err.splitlines()[-1]

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import gossamer as gs
-from gossamer.report.component_plots import draw_components
-from gossamer.report.figures import wide_fonts
-from gossamer.report.labels import plot_label, read_labels
+from gossamer.report.figures import plot_label, wide_fonts
+from gossamer.report.plots.components import draw_components
+from gossamer.serving.labels import read_labels
 from tests.builders import interactions
 
 

@@ -69,6 +69,8 @@ def _chosen(table: Table, options: Options, roles: Sequence[str]) -> Found:
         raise GossamerError(f"one column is given for two of {', '.join(found)}.")
     for earlier in (schema_columns(table, options), known_export(table.names).columns):
         for role in (role for role in roles if role in earlier and role not in found):
+            if role == "user" and earlier[role] is False and "item" in roles:
+                continue  # a wide table may number its rows, but pairs name theirs
             wanted = [earlier[role]] if isinstance(earlier[role], str) else earlier[role] or []
             free = _spare(table, found, empty_too=True)
             matched = [named(table, name, free) for name in wanted]

@@ -1,6 +1,7 @@
-"""The baselines' settings. They have none to choose."""
+"""The baselines' settings."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -56,15 +57,23 @@ class Popularity(_ByItem):
         return ItemScorer(scores=np.append(data.item_degrees, 0) / data.n_users)
 
 
+@dataclass(frozen=True, repr=False)
 class ItemMean(_ByItem):
-    """Predict an item's mean value, as if it had one more edge at the mean of all values."""
+    """Predict an item's mean value, as if it had `smoothing` more edges at the mean of all."""
 
+    smoothing: float = 1.0
     name: ClassVar = "item-mean"
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.smoothing < np.inf:
+            raise GossamerError(f"smoothing must be 0 or more, not {self.smoothing!r}.")
 
     def _fitted(self, data: Interactions, seed: int) -> ItemScorer:
         valued = require_values(data, "ItemMean")
         sums = np.bincount(valued.item_codes, valued.values, data.n_items + 1)
-        means = (sums + valued.values.mean()) / (np.append(valued.item_degrees, 0) + 1)
+        degrees = np.append(valued.item_degrees, 0)
+        more = np.where(degrees > 0, self.smoothing, 1)
+        means = (sums + more * valued.values.mean()) / (degrees + more)
         chances = (1 + means) / 2 if data.kind == "votes" else None
         return ItemScorer(scores=means, probabilities=chances)
 

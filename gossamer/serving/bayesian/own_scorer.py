@@ -19,13 +19,13 @@ from gossamer.inference.pyro import svi
 from gossamer.inference.pyro.modules import array, running, tensor
 from gossamer.inference.pyro.own_model import OwnModel
 from gossamer.inference.pyro.sites import draws_of
-from gossamer.inference.ranking import Ranking, rescored
+from gossamer.inference.ranking import Ranking, top_rescored
 from gossamer.io.archive import Tree
 from gossamer.serving.bayesian.replicates import Replicates, Subset, collected
 from gossamer.serving.bayesian.scorer import PosteriorScorer
 from gossamer.serving.bayesian.uncertainty import GUIDE_DRAWS, every_draw, one_draw, stream
 from gossamer.serving.interest import liking
-from gossamer.serving.scorer import ByPairs, Interest, Scorer, all_unless
+from gossamer.serving.scorer import ByPairs, Interest, Scorer
 from gossamer.serving.storage import saved_edges
 from gossamer.threads import spans
 
@@ -128,8 +128,8 @@ class OwnScorer(Scorer):
     def with_starts(self, starts: list[Any]) -> Self:
         return replace(self, stock=self.stock.with_starts(starts))
 
-    def similar(self, *args: Any, **kwargs: Any) -> Ranking | None:
-        return self.stock.similar(*args, **kwargs)
+    def similar(self, item: Array, n: int, shrinkage: float) -> Ranking | None:
+        return self.stock.similar(item, n, shrinkage)
 
     def interest(self) -> Interest | None:
         if (interest := self.stock.interest()) is None:
@@ -251,9 +251,8 @@ class OwnScorer(Scorer):
         return (one.score(user, item, next(terms)) for one in self._draws())
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
-        depth = min(2 * n + _SHORTLIST, len(all_unless(items, seen)))
-        shortlist = ByPairs(self._mean_draw.score).top(user, items, seen, depth)
-        return rescored(shortlist, self.score, user, n)
+        proposed, depth = ByPairs(self._mean_draw.score).top, 2 * n + _SHORTLIST
+        return top_rescored(proposed, self.score, user, items, seen, depth, n)
 
     def drawn(self, seed: int) -> ByPairs:
         require_count("seed", seed, least=0)

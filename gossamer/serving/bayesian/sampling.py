@@ -13,6 +13,7 @@ from gossamer.errors import ConvergenceWarning, GossamerError, require_count
 from gossamer.inference.chains import Plan, mixing
 from gossamer.inference.draws import Draws
 from gossamer.serving.bayesian.scorer import PosteriorScorer
+from gossamer.serving.bayesian.uncertainty import stream
 from gossamer.threads import serial_blas
 
 Sampled = TypeVar("Sampled", bound=PosteriorScorer)
@@ -65,9 +66,9 @@ def gibbs(
     given = {name: count for name, count in given.items() if count is not None}
     plan = replace(Plan(chains, usual.warmup, room, spacing), **given)  # type: ignore[arg-type]
     with serial_blas():
-        everyone = map(np.arange, scorer.sizes)
+        users, items = map(np.arange, scorer.sizes)
         aligned = map(chain.aligned, chain.run(plan, seed))
-        samples = Draws.of(aligned, next(everyone), next(everyone), plan.count, chains)
+        samples = Draws.of(aligned, users, items, plan.count, chains)
         samples, guides = chain.matched(samples)
     r_hat = np.inf
     if plan.draws >= _LEAST_JUDGED:
@@ -91,7 +92,8 @@ def diagnostics(scorer: PosteriorScorer, seen: Interactions) -> pd.DataFrame:
     user, item = _checked_edges(seen)
     count = scorer.chain.plan().count if scorer.samples is None and scorer.chain else 0
     with serial_blas():
-        draws = scorer.draws(user, item, count)
+        every, length, chains = stream(scorer, count)
+        draws = Draws.of(every, user, item, length, chains)
     scores = _scores(scorer, draws, np.arange(len(user)), np.arange(len(item)))
     values = np.dstack([*(row.reshape(draws.shape) for row in draws.hyper.values()), scores])
     r_hat, ess = mixing(values)

@@ -15,7 +15,7 @@ from gossamer.inference.chains import Chain, Follower
 from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Trace
-from gossamer.inference.ranking import Ranking, rescored
+from gossamer.inference.ranking import Ranking, top_rescored
 from gossamer.io.archive import Record, Tree
 from gossamer.serving.bayesian import uncertainty
 from gossamer.serving.bayesian.replicates import Replicates, Subset, collected
@@ -183,11 +183,6 @@ class PosteriorScorer(Scorer):
         mask = hidden if hidden.any() else None
         return replace(self, samples=None, seen=seen, origin=origin, hidden=mask, **changes)
 
-    def draws(self, users: Array, items: Array, count: int) -> Draws:
-        """Return the vertices with these codes, in the draws of `uncertainty.stream`."""
-        draws, length, chains = uncertainty.stream(self, count)
-        return Draws.of(draws, users, items, length, chains)
-
     def terms(self, draws: Draws, user: Array, item: Array) -> Array:
         """Return `pair_terms` of every draw, shape (draws, pairs)."""
         both = zip(draws.users, draws.items, strict=True)
@@ -236,8 +231,7 @@ class PosteriorScorer(Scorer):
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
         if self.samples is None:
             return self.vectors.top(user, items, seen, n)
-        depth = min(n + _SHORTLIST, seen.columns if items is None else len(items))
-        return rescored(self.vectors.top(user, items, seen, depth), self.score, user, n)
+        return top_rescored(self.vectors.top, self.score, user, items, seen, n + _SHORTLIST, n)
 
     def drawn(self, seed: int) -> Ranker:
         require_count("seed", seed, least=0)

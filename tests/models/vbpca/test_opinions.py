@@ -13,7 +13,7 @@ from gossamer import metrics
 from gossamer.cli import main
 from gossamer.models.vbpca.opinions.groups import silhouette
 from gossamer.models.vbpca.opinions.questions import greedy
-from gossamer.report.labels import read_labels
+from gossamer.serving.labels import read_labels
 from tests.builders import interactions
 
 PLAIN = gs.VBPCA(3, exposure=False)

@@ -1,20 +1,18 @@
 """Plots of ideal points and of opinion groups."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from gossamer.data import Ids
 from gossamer.errors import require_count
 from gossamer.models.vbpca.opinions.groups import Groups
 from gossamer.models.vbpca.opinions.ideal_points import IdealPoints
-from gossamer.report.figures import COLOURS, OBSERVED, label_fonts, new_figure
-from gossamer.report.labels import plot_label, titles
-from gossamer.report.model_plots import best_known
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from gossamer.report.figures import COLOURS, OBSERVED, label_fonts, new_figure, plot_label
+from gossamer.report.plots.components import best_known
+from gossamer.serving.labels import titles
 
 _MOST_NAMED, _MOST_BARS = 26, 200
 
@@ -24,7 +22,7 @@ def _names(index: pd.Index, labels: Any, width: int) -> list[str]:
     return [plot_label(title, width, flush_right=True) for title in titles(ids, labels, codes)]
 
 
-def plot_ideal_points(points: IdealPoints, labels: Any = None) -> "Figure":
+def plot_ideal_points(points: IdealPoints, labels: Any = None) -> Figure:
     """Plot the users in order with their intervals, and beside them where the items cut.
 
     With more dimensions, the second panel maps the users on the first two. Of many users, the 200
@@ -61,7 +59,7 @@ def plot_ideal_points(points: IdealPoints, labels: Any = None) -> "Figure":
     return figure
 
 
-def plot_groups(groups: Groups, labels: Any = None, n: int = 6) -> "Figure":
+def plot_groups(groups: Groups, labels: Any = None, n: int = 6) -> Figure:
     """Map the users by group, and plot each group's support for the items that unite and divide.
 
     Parameters

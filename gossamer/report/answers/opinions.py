@@ -8,19 +8,20 @@ import pandas as pd
 from gossamer.data import Ids, Interactions
 from gossamer.errors import GossamerError
 from gossamer.estimators import VBPCA
-from gossamer.report.labels import titles
-from gossamer.report.opinion_plots import plot_groups, plot_ideal_points
+from gossamer.report.plots.opinions import plot_groups, plot_ideal_points
 from gossamer.report.section import Section
+from gossamer.serving.labels import titles
 
 _DRAWS = 100  # enough for a picture
 _CAMPS = 0.6  # a silhouette above what one cloud gives when it is cut in two
 
 
 def _listed(table: pd.DataFrame, items: Ids, labels: Any) -> list[str]:
-    shares = table.filter(like="support").to_numpy()
+    names = titles(items, labels, items.codes(table.index))
+    shares = table.filter(like="support").map("{:.0%}".format).to_numpy()
     return [
-        f"“{title}” ({', '.join(f'{share:.0%}' for share in row)} for)"
-        for title, row in zip(titles(items, labels, items.codes(table.index)), shares, strict=True)
+        f"“{name}” (support by group: {', '.join(row)})"
+        for name, row in zip(names, shares, strict=True)
     ]
 
 
@@ -34,8 +35,9 @@ def standing(section: Section, data: Interactions, labels: Any) -> None:
     dividing = (points.items["discrimination_low"] * points.items["discrimination_high"] > 0).mean()
     reach = (points["rank_high"] - points["rank_low"]).median()
     section.sentences.append(
-        f"One line of opinion clearly bears on {dividing:.0%} of the items. The 90% interval of a "
-        f"typical user's rank along it spans {reach:,.0f} places of {len(points):,}."
+        f"Each user has a place on one line of opinion, called their ideal point. It clearly bears "
+        f"on {dividing:.0%} of the items. Lined up by it, a typical user could stand anywhere "
+        f"within {reach:,.0f} places of the {len(points):,} (a 90% interval)."
     )
     figure = plot_ideal_points(points)
     figure.axes[0].set_yticks([])  # the page holds no user's id
@@ -45,11 +47,13 @@ def standing(section: Section, data: Interactions, labels: Any) -> None:
     )
     with section.attempt("The opinion groups"):
         groups = fit.groups(draws=_DRAWS)
-        sizes = ", ".join(f"{size:,.0f}" for size in groups.sizes["users"])
+        *first, last = (f"{size:,.0f}" for size in groups.sizes["users"])
+        sizes = " and ".join(filter(None, [", ".join(first), last]))
         apart = "are separate camps" if groups.separation > _CAMPS else "shade into each other"
-        section.sentences.append(f"There are {len(groups.sizes)} groups ({sizes}), which {apart}.")
+        gist = f"There are {len(groups.sizes)} groups, of {sizes} users, which {apart}."
+        section.sentences.insert(0, gist)
         for heading, table in (("agree", groups.agreed()), ("differ", groups.divisive())):
             if listed := _listed(table, data.items, labels):
-                section.sentences.append(f"They {heading} most surely on {listed[0]}.")
+                section.sentences.append(f"The groups {heading} most surely on {listed[0]}.")
                 section.lists[f"Where the groups {heading}"] = listed
         section.show(plot_groups(groups, labels), "The groups, and how each votes on some items.")

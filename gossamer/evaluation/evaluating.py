@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from gossamer.data import Interactions
@@ -18,13 +17,15 @@ from gossamer.data.splits import ByTime, LookupHeldout, PerUser
 from gossamer.errors import GossamerError, TooLittleDataError
 from gossamer.estimators import NMFFit, SparseNMF
 from gossamer.evaluation import verdicts
-from gossamer.evaluation.checks import degree_check
-from gossamer.evaluation.checks_result import DegreeCheck
 from gossamer.evaluation.comparing import Models, Protocol, comparison
-from gossamer.evaluation.comparison_result import Comparison, paragraphs
+from gossamer.evaluation.comparison_result import Comparison
+from gossamer.evaluation.degrees import degree_check
+from gossamer.evaluation.degrees_result import DegreeCheck
 from gossamer.inference.inputs import as_interactions
 from gossamer.io import write_table
 from gossamer.io.atomic import make_folder, write_bytes
+from gossamer.models.vbpca.tables.reading import is_table
+from gossamer.printing import Printable
 from gossamer.progress import task
 
 # The advice follows the comparison by time, so it must not rest on a log's last few stragglers.
@@ -34,7 +35,7 @@ _LEAST_BY_TIME = 200
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """Return a table's rows for JSON, with None for NaN."""
     plain = table.astype(object).where(table.notna(), None)
-    return list(json.loads(json.dumps(plain.to_dict("records"), default=np.generic.item)))
+    return list(plain.to_dict("records"))
 
 
 def write_json(result: dict[str, Any], path: Path) -> None:
@@ -49,7 +50,7 @@ def write_tree(tree: Any, path: Path) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Printable):
     """What `gossamer evaluate` finds.
 
     Attributes
@@ -81,7 +82,7 @@ class Evaluation:
     @property
     def metric_label(self) -> str:
         """The main metric as people read it, such as "NDCG@20"."""
-        return verdicts.metric_label(self.comparison)
+        return self.comparison.metric_label
 
     def scores(self) -> pd.DataFrame:
         """Return the scores as text, with the columns that people read."""
@@ -89,9 +90,10 @@ class Evaluation:
 
     def winner(self) -> str:
         """Say which model is best, and whether its lead is more than noise."""
+        sentences = [*verdicts.winner(self.by_time or self.comparison), self.untimed]
         if self.by_time:
-            return verdicts.advice(self.by_time)
-        return f"{verdicts.winner(self.comparison)} {self.untimed}".strip()
+            sentences.insert(0, "The data has times, so choose by what happens next.")
+        return " ".join(sentences).strip()
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything but the fits, ready for JSON."""
@@ -113,20 +115,17 @@ class Evaluation:
         if self.check:
             write_tree(self.check.datatree, folder / "degree_check.nc")
 
-    def _tables(self) -> Iterator[tuple[str, pd.DataFrame]]:
+    def _blocks(self) -> Iterator[str | pd.DataFrame]:
         for compared in filter(None, (self.comparison, self.by_time)):
-            question = f"{verdicts.QUESTIONS[compared.protocol]}\n" if self.by_time else ""
-            yield question + compared.describe(), verdicts.score_table(compared).rename_axis(None)
-
-    def _repr_html_(self) -> str:
-        tables = "".join(
-            paragraphs(text) + table.to_html(border=0) for text, table in self._tables()
-        )
-        return tables + paragraphs(f"{self.winner()}\n{self.verdict}")
-
-    def __repr__(self) -> str:
-        tables = [f"{text}\n\n{table.to_string()}" for text, table in self._tables()]
-        return "\n\n".join([*tables, f"{self.winner()}\n{self.verdict}".strip()])
+            if self.by_time:
+                yield verdicts.QUESTIONS[compared.protocol]
+            yield from (
+                compared.describe(),
+                "",
+                verdicts.score_table(compared).rename_axis(None),
+                "",
+            )
+        yield from filter(None, (self.winner(), self.verdict))
 
 
 def _as_dict(compared: Comparison) -> dict[str, Any]:
@@ -156,6 +155,17 @@ def _enough_by_time(data: Interactions) -> bool:
     return scored >= _LEAST_BY_TIME
 
 
+def _checked(graph: NMFFit, data: Interactions, seed: int) -> tuple[DegreeCheck | None, str]:
+    """Return the degree check and its verdict, or None and the reason."""
+    if is_table(data):
+        return None, "No degree check: the data is a table, and not a graph."
+    try:
+        check = degree_check(graph, seed=seed)
+    except GossamerError as error:
+        return None, f"No degree check: {error}"
+    return check, check.verdict
+
+
 def evaluate(
     data: Any, models: Models = None, protocol: Protocol = None, seed: int = 0, n: int = 20
 ) -> Evaluation:
@@ -180,9 +190,5 @@ def evaluate(
         edges = train.binary() if weighted else train
         graph = fits[0] if fits and not weighted else graph_model(train).fit(edges, seed)
         seconds = time.perf_counter() - began + sum(c.fit_seconds for c in (compared, by_time) if c)
-        try:
-            check = degree_check(graph, seed=seed)
-        except GossamerError as error:
-            check, verdict = None, f"No degree check: {error}"
-    verdict = check.verdict if check else verdict
+        check, verdict = _checked(graph, data, seed)
     return Evaluation(data, compared, graph, check, verdict, seconds, by_time, untimed)

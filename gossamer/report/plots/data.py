@@ -1,20 +1,18 @@
 """Plots of the data itself."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from gossamer.errors import GossamerError
 from gossamer.inference.inputs import as_interactions
 from gossamer.report.figures import COLOURS, new_figure, plain_log
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _MOST_BARS = 25
 
 
-def plot_activity(data: Any) -> "Figure":
+def plot_activity(data: Any) -> Figure:
     """Plot the share of the users, and of the items, that have at least each number of edges."""
     data = as_interactions(data)
     if not len(data):
@@ -32,7 +30,7 @@ def plot_activity(data: Any) -> "Figure":
     return figure
 
 
-def plot_values(data: Any) -> "Figure":
+def plot_values(data: Any) -> Figure:
     """Plot how often each vote, rating or count occurs."""
     data = as_interactions(data)
     if data.kind == "binary" or not len(data):

@@ -2,22 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
+from gossamer.evaluation.checks import PredictiveCheck
 from gossamer.models.ggp.degree_filters import FEW_VERTICES
 from gossamer.models.ggp.degrees import distance
 
 if TYPE_CHECKING:
     from xarray import DataTree
 
-# With enough data, chance explains no gap at all. A side fails only if its gap also matters.
 TOLERANCE = {"replicate": 0.05, "heldout": 0.15}
-_SURPRISE = 0.05
 
 
 def _tail(draws: Array, observed: float) -> float:
@@ -61,9 +59,19 @@ class SideCheck:
         gaps = np.abs(self.predicted - mean).sum(axis=1)
         return _tail(gaps, np.abs(self.observed - mean).sum())
 
+    def worst_gap(self, name: str) -> str:
+        if self.filtered:
+            return f"the data was filtered, and {self.filtered} (distance {self.distance:.2f})"
+        mean = self.predicted.mean(axis=0)
+        at = int(np.argmax(np.abs(self.observed - mean)))
+        least = self.starts[at]
+        span = " or more" if at == len(mean) - 1 else f" to {2 * least - 1:,}" if at else ""
+        counts = f"{self.observed[at]:,} {name}s have degree {least:,}{span}"
+        return f"{counts}, where it expects {mean[at]:,.0f} (distance {self.distance:.2f})"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DegreeCheck:
+class DegreeCheck(PredictiveCheck):
     """A posterior-predictive check of both sides' degrees.
 
     A side fails if its `distance` is above `tolerance`, and beyond that of 95% of the draws.
@@ -78,6 +86,8 @@ class DegreeCheck:
     users: SideCheck
     items: SideCheck
 
+    _column_width = 10
+
     @property
     def sides(self) -> dict[str, SideCheck]:
         return {"user": self.users, "item": self.items}
@@ -86,28 +96,15 @@ class DegreeCheck:
     def tolerance(self) -> float:
         return TOLERANCE[self.kind]
 
-    def fails(self, side: SideCheck) -> bool:
-        return side.distance > self.tolerance and side.tail < _SURPRISE
-
     @property
-    def passed(self) -> bool:
-        return not (self.fails(self.users) or self.fails(self.items))
+    def _too_little_data(self) -> bool:
+        return bool(min(side.observed.sum() for side in self.sides.values()) < FEW_VERTICES)
 
-    @property
-    def verdict(self) -> str:
-        """The result in one line."""
-        verb = "reproduce" if self.kind == "replicate" else "predict"
-        whose = "" if self.kind == "replicate" else " in the held-out users' graph"
-        if not self.passed:
-            failed = {name: side for name, side in self.sides.items() if self.fails(side)}
-            gaps = "; ".join(_worst_gap(name, side) for name, side in failed.items())
-            return f"The model does not {verb} the {' and '.join(failed)} degrees{whose}: {gaps}."
-        gaps = f"distance {self.users.distance:.3f} for users, {self.items.distance:.3f} for items"
-        if min(side.observed.sum() for side in self.sides.values()) < FEW_VERTICES:
-            return f"No misfit shows, but so little data could hardly show one ({gaps})."
-        if max(self.users.distance, self.items.distance) > self.tolerance:
-            return f"The model {verb}s the degrees{whose}, to within chance ({gaps})."
-        return f"The model {verb}s the degrees{whose} ({gaps})."
+    def _claim(self, failed: list[str]) -> tuple[str, str]:
+        what = f"the {' and '.join(failed)} degrees" if failed else "the degrees"
+        if self.kind == "replicate":
+            return "reproduce", what
+        return "predict", f"{what} in the held-out users' graph"
 
     @cached_property
     def _statistics(self) -> dict[str, tuple[Any, Array]]:
@@ -140,24 +137,12 @@ class DegreeCheck:
     @cached_property
     def datatree(self) -> "DataTree":
         """The groups `observed_data` and `posterior_predictive`, for ArviZ."""
-        import xarray as xr
-
-        draw = "chain", "draw"
-        observed: dict[str, Any] = {name: ((), one[0]) for name, one in self._statistics.items()}
-        drawn: dict[str, Any] = {name: (draw, x[1][None]) for name, x in self._statistics.items()}
+        variables: dict[str, Any] = {name: ((), *both) for name, both in self._statistics.items()}
         bins = {}
         for name, side in self.sides.items():
-            axis = f"{name}_degree_from"
-            bins[axis] = side.starts
-            observed[f"{name}_degrees"] = (axis,), side.observed
-            drawn[f"{name}_degrees"] = (*draw, axis), side.predicted[None]
-        numbers = {"chain": [0], "draw": np.arange(len(self.users.predicted))}
-        groups = {
-            "/": xr.Dataset(attrs={"check": self.kind, "verdict": self.verdict}),
-            "observed_data": xr.Dataset(observed, bins),
-            "posterior_predictive": xr.Dataset(drawn, bins | numbers),
-        }
-        return xr.DataTree.from_dict(groups)
+            bins[axis := f"{name}_degree_from"] = side.starts
+            variables[f"{name}_degrees"] = (axis,), side.observed, side.predicted
+        return self._tree(variables, bins, check=self.kind)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the verdict, the statistics and the histograms, ready for JSON."""
@@ -176,7 +161,7 @@ class DegreeCheck:
         statistics = self.table.to_dict("index")
         return {**head, "tolerance": self.tolerance, "statistics": statistics, **sides}
 
-    def _readable(self) -> pd.DataFrame:
+    def _blocks(self) -> list[str | pd.DataFrame]:
         rows = {}
         for name, row in self.table.iterrows():
             form = ".1%" if "share" in name else ",.0f"
@@ -184,21 +169,4 @@ class DegreeCheck:
             label = name.replace("_share_degree_1", "s of degree 1")
             rows[label] = seen, mean, f"{low} to {high}", f"{row['tail']:.2f}"
         columns = ["observed", "predicted", "90% interval", "P(above)"]
-        return pd.DataFrame.from_dict(rows, "index", columns=columns)
-
-    def __repr__(self) -> str:
-        return f"{self.verdict}\n{self._readable().to_string(col_space=10)}"
-
-    def _repr_html_(self) -> str:
-        return f"<p>{escape(self.verdict)}</p>{self._readable().to_html(border=0)}"
-
-
-def _worst_gap(name: str, side: SideCheck) -> str:
-    if side.filtered:
-        return f"the data was filtered, and {side.filtered} (distance {side.distance:.2f})"
-    mean = side.predicted.mean(axis=0)
-    at = int(np.argmax(np.abs(side.observed - mean)))
-    least = side.starts[at]
-    span = " or more" if at == len(mean) - 1 else f" to {2 * least - 1:,}" if at else ""
-    counts = f"{side.observed[at]:,} {name}s have degree {least:,}{span}"
-    return f"{counts}, where it expects {mean[at]:,.0f} (distance {side.distance:.2f})"
+        return [self.verdict, pd.DataFrame.from_dict(rows, "index", columns=columns)]

@@ -1,9 +1,7 @@
 """Titles for ids."""
 
 from collections.abc import Mapping
-from itertools import accumulate
 from typing import Any
-from unicodedata import east_asian_width
 
 import numpy as np
 import pandas as pd
@@ -14,8 +12,7 @@ from gossamer.data.ids import id_text
 from gossamer.data.tables import names
 from gossamer.errors import GossamerError
 from gossamer.io import read_attributes
-from gossamer.report.figures import literal, wide_fonts
-from gossamer.serving.lookup import matching_codes
+from gossamer.serving.lookup import some_of
 
 _USUAL = "title", "name", "label", "text", "body", "statement"
 # A date in digits or a time of day, with no more around it than a weekday, a month and a zone.
@@ -42,6 +39,17 @@ def read_labels(source: Any, ids: Ids | None = None, schema: Schema | None = Non
         raise GossamerError("The labels have several rows for an id, and those rows disagree.")
     chosen = min(columns, key=_unlike_titles)
     return chosen[~chosen.index.duplicated()]
+
+
+def item_labels(source: Any, items: Ids, schema: Schema) -> pd.Series:
+    """Do as `read_labels`, and refuse labels of which none is for one of the `items`."""
+    labels = read_labels(source, items, schema)
+    if not (items.codes(labels.index) >= 0).any():
+        raise GossamerError(
+            f"The ids do not match: the labels are for {some_of(labels.index)}, and the items look "
+            f"like {some_of(items)}."
+        )
+    return labels
 
 
 def _follows_ids(column: pd.Series) -> bool:
@@ -79,19 +87,8 @@ def with_titles(
 
     An item without a title shows its id.
     """
-    given = read_labels(labels, items, schema)
-    matching_codes(items, given.index, "labelled items")
+    given = item_labels(labels, items, schema)
     every, table = np.array(titles(items, given, np.arange(len(items))), object), table.copy()
     for column, name in columns.items():
         table.insert(list(table).index(column) + 1, name, every[items.codes(table[column])])
     return table
-
-
-def plot_label(title: str, width: int, *, flush_right: bool = False) -> str:
-    """Return a title as `literal` text that is at most `width` narrow letters wide."""
-    title = " ".join(title.split())
-    wide = [east_asian_width(letter) in "WF" for letter in title]
-    most = sum(used <= width for used in accumulate(1 + extra for extra in wide))
-    # Without a font for wide letters, matplotlib would leave half the room that a browser needs.
-    room = "" if wide_fonts() else "\N{FIGURE SPACE}" * sum(wide[:most])
-    return room + literal(title, most) if flush_right else literal(title, most) + room

@@ -9,17 +9,17 @@ from gossamer.data.splits import Split
 from gossamer.errors import GossamerError
 from gossamer.estimators import NMFFit
 from gossamer.evaluation import Evaluation
-from gossamer.evaluation.scoring import standard_error
+from gossamer.evaluation.scoring import influence_of, standard_error
 from gossamer.evaluation.upvotes import UpvoteCheck
-from gossamer.report.model_plots import plot_reliability
-from gossamer.report.model_sections import main_fit, require_variety
-from gossamer.report.score_plots import plot_edge_reliability, plot_spread
+from gossamer.report.answers.scores import main_fit, require_variety
+from gossamer.report.plots.calibration import plot_edge_reliability, plot_reliability, plot_spread
+from gossamer.report.plots.checks import plot_upvote_check
 from gossamer.report.section import Section
-from gossamer.report.vote_plots import plot_upvote_check
 
 # A gap must be beyond chance, and also large enough to matter.
 _CLOSE, _ROUGH = 0.02, 0.05
 _CLOSE_RATIO, _ROUGH_RATIO = 0.15, 0.4
+_DIAGONAL = "If the model is as sure as it should be, they lie on the dotted line."
 _FEW_EDGES, _MOST_USERS, _MOST_PAIRS = 100, 2000, 1_000_000
 
 
@@ -84,22 +84,24 @@ def _votes(section: Section, name: str, output: pd.DataFrame) -> None:
         )
     section.show(
         plot_reliability(votes, chance),
-        "Held-out votes, grouped by their predicted probability, with 90% intervals.",
+        f"Held-out votes, grouped by their predicted probability, with 90% intervals. {_DIAGONAL}",
     )
 
 
 def _ratings(section: Section, name: str, output: pd.DataFrame, users: Array) -> None:
     inside = output["value"].between(output["low"], output["high"]).to_numpy()
-    noise = 2 * standard_error(np.bincount(users, inside - inside.mean()) / len(inside))
+    noise = 2 * standard_error(influence_of(inside, users))
+    value, mean, sd = (output[name] / output.get("scale", 1) for name in ("value", "mean", "sd"))
+    error = "a scaled RMSE" if "scale" in output else "an RMSE"
     section.sentences += [
         f"{_verdict(abs(inside.mean() - 0.9), noise, _CLOSE, _ROUGH)}: {name}'s 90% intervals hold "
-        f"{inside.mean():.1%} of the held-out ratings.",
-        f"It expects an RMSE of {np.sqrt((output['sd'] ** 2).mean()):.3f}, and has "
-        f"{metrics.rmse(output['value'], output['mean']):.3f}.",
+        f"{inside.mean():.1%} of the held-out values.",
+        f"It expects {error} of {np.sqrt((sd**2).mean()):.3f}, and has "
+        f"{metrics.rmse(value, mean):.3f}.",
     ]
     section.show(
-        plot_spread(output["value"], output["mean"], output["sd"]),
-        "Held-out ratings in ten groups, from those that the model is surest of to the least sure.",
+        plot_spread(value, mean, sd),
+        f"Held-out values in ten groups, from the model's surest to its least sure. {_DIAGONAL}",
     )
 
 
@@ -120,7 +122,7 @@ def _edges(section: Section, name: str, fit: NMFFit, split: Split, seed: int) ->
     section.show(
         plot_edge_reliability(present, chance),
         "Pairs of a held-out user and a hidden item, grouped by their predicted probability, with "
-        "90% intervals.",
+        f"90% intervals. {_DIAGONAL}",
     )
 
 

@@ -1,0 +1,1 @@
+"""The plots. Each takes a result, and returns a matplotlib figure."""
