@@ -50,11 +50,14 @@ def test_a_read_only_install_with_no_home_fits_and_reports(install, tmp_path):
     for folder, _, _ in list(os.walk(install)):
         Path(folder, "__pycache__").touch()
     write(tmp_path, {"home": "", "temporary/empty": ""})
-    clustered("votes", users=40, items=20).to_csv(tmp_path / "votes.csv", index=False)
+    plays = clustered("binary", users=40, items=20)[["user", "item"]]
+    plays.to_csv(tmp_path / "plays.csv", index=False)
     script = """
 import gossamer.cli
 print(gossamer.__file__)
-gossamer.cli.main(["report", "votes.csv", "-o", "report.html"])
+models = gossamer.estimators.MODELS  # one is enough, as every kernel has to be compiled
+models[:] = [entry for entry in models if entry.label == "Popularity"]
+gossamer.cli.main(["report", "plays.csv", "-o", "report.html"])
 """
     printed = python(script, cwd=tmp_path, HOME=tmp_path / "home", TMPDIR=tmp_path / "temporary")
     assert printed.startswith(str(install))

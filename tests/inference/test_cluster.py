@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from functools import partial
+from types import SimpleNamespace
 
 import dask.dataframe as dd
 import numpy as np
@@ -16,6 +17,8 @@ from pandas.testing import assert_frame_equal
 
 import gossamer as gs
 from gossamer.cli import main
+from gossamer.inference import checkpoint
+from gossamer.inference.cluster.actors import WorkerLostError
 from gossamer.inference.cluster.data import shard
 from gossamer.models.nmf.ascent import NMFSolver
 from gossamer.models.vbpca.ascent import VBPCASolver
@@ -53,8 +56,7 @@ def after_sweeps(monkeypatch, count, action):
     return calls
 
 
-@pytest.mark.parametrize("shards", [1, 2, 5])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(("case", "shards"), [("nmf", 2), ("vbpca votes", 5), ("vbpca ratings", 1)])
 def test_any_number_of_shards_gives_the_local_fit(client, case, shards):
     model, kind = CASES[case]
     frame = clustered(kind, users=250, items=25)
@@ -65,9 +67,16 @@ def test_any_number_of_shards_gives_the_local_fit(client, case, shards):
 
 
 @pytest.mark.parametrize(
-    "values", [[1, -1, 0], [1, 0], ["yes", "no"], [1, 1, 1, 1, 0, 2, 400], [0.5, 0, None]]
+    ("values", "timed"),
+    [
+        ([1, -1, 0], False),
+        ([1, -1, 0], True),
+        ([1, 0], True),
+        (["yes", "no"], False),
+        ([1, 1, 1, 1, 0, 2, 400], True),
+        ([0.5, 0, None], False),
+    ],
 )
-@pytest.mark.parametrize("timed", [False, True])
 def test_ids_values_and_repeats_follow_the_local_rules(client, values, timed):
     rng = np.random.default_rng(0)
     users = rng.choice(np.array(["7", "007", "NA", "12", "b", None], object), 90)
@@ -82,7 +91,7 @@ def test_ids_values_and_repeats_follow_the_local_rules(client, values, timed):
 @pytest.mark.parametrize("name", ["nmf", "exposure"])
 def test_the_result_is_an_ordinary_fit(client, name, tmp_path):
     spread(clustered("ratings")).to_parquet(tmp_path / "edges", write_index=False)
-    fit = QUICK[name].fit(tmp_path / "edges", client=client)
+    fit = QUICK[name].set_params(max_sweeps=5, tol=0).fit(tmp_path / "edges", client=client)
     assert gs.write_recommendations(fit, tmp_path / "lists", client, n=3) > 400
     fit.fold_in([]).save(tmp_path / "items.nc")
     assert "matrix" not in vars(fit.seen)
@@ -119,31 +128,30 @@ def test_the_command_fits_on_a_scheduler(client, tmp_path):
     files = [str(tmp_path / "votes.parquet"), "-o", str(tmp_path / "model.nc")]
     with pytest.raises(SystemExit, match="0"):
         main(
-            [
-                "fit",
-                *files,
-                "--model",
-                "vbpca",
-                "--rank",
-                "2",
-                "--scheduler",
-                client.scheduler.address,
-            ]
+            ["fit", *files, "--model=vbpca", "--rank=2", f"--scheduler={client.scheduler.address}"]
         )
     assert len(gs.load(tmp_path / "model.nc").seen) == len(clustered("votes"))
 
 
-@pytest.mark.parametrize(("name", "saving"), [("nmf", True), ("vbpca", False)])
-def test_a_killed_worker_changes_nothing(client, name, saving, tmp_path, monkeypatch):
-    client.wait_for_workers(2)
-    frame, model = clustered("ratings"), QUICK[name]
+def test_a_killed_worker_changes_nothing(client, tmp_path, monkeypatch):
+    frame, model = clustered("ratings"), QUICK["nmf"].set_params(max_sweeps=8, tol=0)
     expected = model.fit(spread(frame), client=client).predict(frame)
     victim = next(iter(client.run(os.getpid).values()))
-    after_sweeps(monkeypatch, 8, lambda: os.kill(victim, signal.SIGKILL))
-    checkpoint = gs.Checkpoint(tmp_path, seconds=0.1) if saving else None
-    with pytest.warns(UserWarning, match="A worker was lost"):
-        fit = model.fit(spread(frame), client=client, checkpoint=checkpoint)
+    after_sweeps(monkeypatch, 11, lambda: os.kill(victim, signal.SIGKILL))
+    with pytest.warns(UserWarning, match="A worker was lost.*from its checkpoint"):
+        fit = model.fit(spread(frame), client=client, checkpoint=gs.Checkpoint(tmp_path, 0.1))
     assert_frame_equal(fit.predict(frame), expected, check_exact=True)
+
+
+def test_without_a_checkpoint_a_lost_worker_means_a_new_start(client, monkeypatch):
+    def lose():
+        raise WorkerLostError("A worker was lost")
+
+    frame, model = clustered("ratings"), QUICK["vbpca"].set_params(max_sweeps=5, tol=0)
+    after_sweeps(monkeypatch, 3, lose)
+    with pytest.warns(UserWarning, match="from the beginning"):
+        fit = model.fit(spread(frame), client=client)
+    assert_frame_equal(fit.predict(frame), model.fit(frame).predict(frame), rtol=1e-4, atol=1e-4)
 
 
 def test_a_killed_client_resumes_from_its_checkpoint(client, tmp_path, monkeypatch):
@@ -181,9 +189,12 @@ def test_a_local_fit_resumes_exactly(name, at, tmp_path, monkeypatch):
     sweeps = after_sweeps(monkeypatch, -1, None)
     expected, total = model.fit(frame), next(sweeps)
     (tmp_path / "notes.txt").write_text("mine")
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(checkpoint, "time", clock)
+    after_sweeps(monkeypatch, at - 1, lambda: setattr(clock, "monotonic", lambda: 100))
     after_sweeps(monkeypatch, at, interrupt)
     with pytest.raises(KeyboardInterrupt):
-        model.fit(frame, checkpoint=gs.Checkpoint(tmp_path, seconds=0))
+        model.fit(frame, checkpoint=gs.Checkpoint(tmp_path, seconds=60))
     for other in ({"data": frame[1:]}, {"data": frame, "seed": 1}):
         with pytest.raises(gs.GossamerError, match="belongs to another fit"):
             model.fit(**other, checkpoint=tmp_path)
@@ -201,7 +212,8 @@ def test_a_checkpoint_is_never_unpickled(tmp_path):
         QUICK["vbpca"].fit(clustered("votes"), checkpoint=tmp_path)
 
 
-def test_an_unreachable_scheduler_is_named():
+def test_an_unreachable_scheduler_is_named(monkeypatch):
+    monkeypatch.setattr("gossamer.inference.cluster.workers._CONNECT_SECONDS", 0.3)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"

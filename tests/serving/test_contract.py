@@ -1,6 +1,7 @@
 """What every model does."""
 
 import multiprocessing
+import pickle
 import subprocess
 import sys
 import tracemalloc
@@ -14,7 +15,7 @@ from pandas.testing import assert_frame_equal
 
 import gossamer as gs
 from gossamer import progress
-from tests.builders import clustered
+from tests.builders import clustered, shorten_chains
 
 SMALL_NMF = gs.SparseNMF(rank=6, starts=2)
 MODELS = {
@@ -45,6 +46,14 @@ every_model = pytest.mark.parametrize("name", MODELS)
 def fit_frame(name, frame, seed=0):
     model, kind = MODELS[name]
     return model.fit(gs.Interactions.from_frame(frame, kind=kind), seed=seed)
+
+
+def hasty_fit(name, frame):
+    """Fit with a few sweeps, for large data on which the answers need not be good."""
+    model, kind = MODELS[name]
+    few = {"max_sweeps": 4, "tol": 0}
+    changes = {key: few[end] for key in model.get_params() for end in few if key.endswith(end)}
+    return model.set_params(**changes).fit(gs.Interactions.from_frame(frame, kind=kind))
 
 
 @cache
@@ -115,7 +124,7 @@ def test_recommend_builds_no_users_x_items_array(name):
     size, rng = 9000, np.random.default_rng(0)
     item = np.append(np.arange(size), (size * rng.random(2 * size) ** 4).astype(int))
     frame = pd.DataFrame({"user": np.tile(np.arange(size), 3), "item": item, "value": 1})
-    fit = fit_frame(
+    fit = hasty_fit(
         name, frame.assign(value=np.where(item % 2, 1, -1)) if "votes" in name else frame
     )
     fit.recommend(0)
@@ -131,12 +140,11 @@ def test_recommend_builds_no_users_x_items_array(name):
 def test_a_seed_settles_the_result(name):
     fit, frame = fitted(name)
     shuffled = frame.sample(frac=1, random_state=1)
-    before, other = shuffled.copy(), fit_frame(name, frame, seed=1)
-    again = fit_frame(name, shuffled)
+    before, again = shuffled.copy(), fit_frame(name, shuffled)
     assert_frame_equal(again.predict(frame), fit.predict(frame), check_exact=True)
     assert_frame_equal(shuffled, before)
     if name in [*BAYESIAN, "random"]:
-        assert not other.predict(frame).equals(fit.predict(frame))
+        assert not fit_frame(name, frame, seed=1).predict(frame).equals(fit.predict(frame))
 
 
 @pytest.mark.parametrize(
@@ -148,7 +156,7 @@ def test_the_thread_count_changes_nothing(name):
     try:
         for threads in (1, 3):
             gs.set_threads(threads)
-            fit = fit_frame(name, frame)
+            fit = hasty_fit(name, frame)
             results.append(pd.concat([fit.predict(frame[::9]), fit.recommend(fit.users[:300], 3)]))
     finally:
         gs.set_threads(None)
@@ -214,14 +222,12 @@ def test_no_heldout_edge_can_change_a_fit_or_a_fold_in(name):
     changed = pd.concat([split.train.to_frame(), split.lookup.to_frame(), others.assign(value=1)])
     second = protocol.split(gs.Interactions.from_frame(changed, kind=kind))
     assert len(second.heldout) == len(others)
-    first, second = (
-        model.fit(each.train).fold_in(each.lookup, each.candidates) for each in (split, second)
-    )
+    fit = model.fit(split.train)
+    first = fit.fold_in(split.lookup, split.candidates)
+    second = model.fit(second.train).fold_in(second.lookup, second.candidates)
     assert_frame_equal(first.predict(heldout), second.predict(heldout), check_exact=True)
     # Edges to hidden items are not used even when they are handed over.
-    leaky = model.fit(split.train).fold_in(
-        pd.concat([split.lookup.to_frame(), heldout]), split.candidates
-    )
+    leaky = fit.fold_in(pd.concat([split.lookup.to_frame(), heldout]), split.candidates)
     assert_frame_equal(leaky.recommend(first.users), first.recommend())
 
 
@@ -233,8 +239,9 @@ def test_similar_items_share_a_taste(name):
 
 
 @pytest.mark.parametrize("name", BAYESIAN)
-def test_bayesian_models_give_uncertainty_and_explore(name):
-    fit = fitted(name)[0]
+def test_bayesian_models_give_uncertainty_and_explore(name, monkeypatch):
+    shorten_chains(monkeypatch)
+    fit = pickle.loads(pickle.dumps(fitted(name)[0]))  # so that no other test gets these chains
     assert name == "blend" or (fit.recommend(n=2)["sd"] > 0).all()
     draws = [fit.recommend(n=2, explore=True, seed=seed) for seed in (0, 0, 1)]
     assert_frame_equal(draws[0], draws[1])
@@ -307,6 +314,7 @@ def test_long_work_shows_progress(name, capsys, monkeypatch):
 
 @pytest.mark.parametrize("ask", [lambda fit: fit.intervals(PAIRS), lambda fit: fit.scores])
 def test_the_first_question_to_the_chains_shows_their_progress(ask, capsys, monkeypatch):
+    shorten_chains(monkeypatch)
     fit = gs.VBPCA(1, exposure=False).fit(clustered("votes", users=20, items=10))
     monkeypatch.setattr(progress, "_LOG_SECONDS", 0)
     ask(fit)
@@ -318,7 +326,8 @@ def test_ctrl_c_stops_a_fit_that_would_never_end():
 import _thread, threading, gossamer as gs
 from tests.builders import interactions
 data = interactions("binary", users=2000)
-threading.Timer(1, _thread.interrupt_main).start()
+gs.SparseNMF
+threading.Timer(0.5, _thread.interrupt_main).start()
 try:
     gs.SparseNMF(max_sweeps=10**9, tol=0).fit(data)
 except KeyboardInterrupt:

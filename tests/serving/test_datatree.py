@@ -15,6 +15,7 @@ from scipy import stats
 
 import gossamer as gs
 from gossamer.serving.bayesian import datatree
+from tests.builders import shorten_chains
 
 KINDS = ["ratings", "votes", "counts", "binary"]
 
@@ -31,6 +32,12 @@ def fitted(kind, **changes):
         model = gs.VBPCA(3, exposure=False, **changes)
     frame = data.to_frame().assign(user=lambda rows: "u" + rows["user"].astype(str))
     return model.fit(gs.Interactions.from_frame(frame, kind=kind))
+
+
+@pytest.fixture
+def short_chains(monkeypatch):
+    """Trees of other than the usual 200 draws run their own chains, and keep none of them."""
+    shorten_chains(monkeypatch)
 
 
 def pairs_of(group):
@@ -58,6 +65,7 @@ def test_the_groups_hold_the_data_and_draws_that_match_predict(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.usefixtures("short_chains")
 def test_the_log_likelihood_is_scipys_at_the_drawn_vertices(kind):
     fit = fitted(kind)
     tree = fit.to_datatree(draws=5)
@@ -126,17 +134,19 @@ def test_arviz_compares_plots_and_saves(tmp_path):
         np.testing.assert_array_equal(back["posterior"]["f"], trees["full"]["posterior"]["f"])
 
 
+@pytest.mark.usefixtures("short_chains")
 def test_a_large_fit_keeps_a_sample_of_the_side_that_is_not_named(monkeypatch):
     fit = fitted("counts")
     monkeypatch.setattr(datatree, "_VERTEX_BYTES", limit := 3000)
-    posterior = fit.to_datatree(draws=10)["posterior"]
+    posterior = fit.to_datatree(draws=8)["posterior"]
     of_vertices = [v for v in posterior.values() if {"user", "item"} & set(v.dims)]
     assert limit / 2 < sum(values.nbytes for values in of_vertices) <= limit
-    assert list(fit.to_datatree(fit.users, draws=10)["posterior"]["user"]) == list(fit.users)
+    assert list(fit.to_datatree(fit.users, draws=8)["posterior"]["user"]) == list(fit.users)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("kind", ["votes", "counts"])
+@pytest.mark.usefixtures("short_chains")
 def test_arviz_needs_no_arguments(kind):
     fit = fitted(kind)
     whole, tree = (

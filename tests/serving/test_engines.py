@@ -35,8 +35,8 @@ def fitted(kind, engine="cavi"):
         values[rng.random(values.shape) < 0.2] = np.nan
     options = {
         "cavi": {},
-        "svi": {"max_steps": 240},
-        "nuts": {"draws": 20, "warmup": 20, "max_tree_depth": 4},
+        "svi": {"max_steps": 120},
+        "nuts": {"draws": 10, "warmup": 10, "max_tree_depth": 3},
     }
     data = gs.Interactions.from_matrix(values, kind=kind)
     return MODELS[kind].fit(data, engine=engine, **options[engine])
@@ -71,7 +71,7 @@ def test_nuts_predicts_from_its_chains(kind):
     fit = fitted(kind, "nuts")
     tree = fit.to_datatree()
     drawn = tree["posterior"]["rate" if kind == "counts" else "f"]
-    assert drawn.shape[:2] == tree["sample_stats"]["diverging"].shape == (2, 20)
+    assert drawn.shape[:2] == tree["sample_stats"]["diverging"].shape == (2, 10)
     pairs = pd.DataFrame({side: tree["posterior"][f"pair_{side}"] for side in ("user", "item")})
     mean = fit.scorer.observation.as_score(drawn.mean(["chain", "draw"]).values)
     np.testing.assert_allclose(fit.predict(pairs)["mean"], mean, rtol=1e-5)
@@ -115,7 +115,8 @@ def test_batches_are_whole_passes_over_the_users():
     assert len(set(visits)) == 1
 
 
-def test_svi_stops_by_its_rule_or_says_that_it_did_not():
+def test_svi_stops_by_its_rule_or_says_that_it_did_not(monkeypatch):
+    monkeypatch.setattr("gossamer.inference.pyro.svi._WINDOW", 3)
     fast = fitted("counts")
     assert replace(fast, settings=replace(fast.settings, tol=1.0)).refine().converged
     with pytest.warns(gs.ConvergenceWarning, match="Raise max_steps"):

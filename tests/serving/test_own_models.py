@@ -15,15 +15,18 @@ from scipy import stats
 
 import gossamer as gs
 from gossamer.inference.pyro import svi
-from tests.builders import interactions
+from gossamer.serving.bayesian import own_scorer, refining
+from tests.builders import interactions, shorten_chains
 
 pytestmark = pytest.mark.filterwarnings("ignore::gossamer.errors.ConvergenceWarning")
 PAIRS = [("u3", 17), ("u0", 7), ("u5", 97)]
 
 
 @pytest.fixture(autouse=True)
-def short_fold_ins(monkeypatch):
-    monkeypatch.setattr(svi, "_FOLD_RATES", np.geomspace(0.3, 0.01, 60))
+def few_steps_and_draws(monkeypatch):
+    monkeypatch.setattr(svi, "_FOLD_RATES", np.geomspace(0.3, 0.01, 40))
+    monkeypatch.setattr(refining, "GUIDE_DRAWS", 30)
+    monkeypatch.setattr(own_scorer, "GUIDE_DRAWS", 60)
 
 
 @cache
@@ -94,7 +97,8 @@ def test_running_an_unchanged_model_gives_the_closed_forms(kind):
 
 
 @pytest.mark.parametrize("kind", ["votes", "counts"])
-def test_intervals_hold_the_truth_where_the_guide_is_too_narrow(kind, tmp_path):
+def test_intervals_hold_the_truth_where_the_guide_is_too_narrow(kind, monkeypatch):
+    monkeypatch.setattr("gossamer.inference.chains._MOST_THIN", 1)
     graph = {"size_users": 50, "size_items": 50, "rank": 2, "shape_users": 1, "shape_items": 1}
     if kind == "votes":
         data, truth = gs.simulate.votes(factors=2, exposure=0, return_truth=True, **graph)
@@ -105,10 +109,16 @@ def test_intervals_hold_the_truth_where_the_guide_is_too_narrow(kind, tmp_path):
         true = (truth.users.weights @ truth.items.weights.T)[data.user_codes, data.item_codes]
         fit, changed = gs.SparseNMF(3, 1).fit(data), SameNMF
     own = fit.refine(fit.model(changed), max_steps=3)
-    found, true = own.intervals(pairs := data.pairs()[::9]), true[::9]
+    found, true = own.intervals(data.pairs()[::9]), true[::9]
     assert 0.82 < pd.Series(true).between(found["score_low"], found["score_high"]).mean() < 0.97
-    own.save(tmp_path / "own.nc")
-    assert_frame_equal(gs.load(tmp_path / "own.nc", changed).intervals(pairs), found)
+
+
+def test_exploring_a_changed_model_draws_other_lists_for_other_seeds(monkeypatch):
+    shorten_chains(monkeypatch)
+    own = refined("counts", Bursts, 30)
+    first, again, other = (own.recommend(n=2, explore=True, seed=seed) for seed in (0, 0, 1))
+    assert_frame_equal(first, again)
+    assert not first["item"].equals(other["item"])
 
 
 def test_a_changed_model_of_a_table_imputes_new_rows():
@@ -132,7 +142,8 @@ def test_predictions_and_lists_follow_the_changed_likelihood():
     np.testing.assert_allclose(listed["score"], every["mean"])
 
 
-def test_the_log_likelihood_is_the_changed_models_at_its_new_sites():
+def test_the_log_likelihood_is_the_changed_models_at_its_new_sites(monkeypatch):
+    shorten_chains(monkeypatch)
     own = refined("ratings", Leaning)
     tree, noise = own.to_datatree(draws=5), own.posterior.likelihood
     data, drawn = tree["observed_data"], tree["posterior"].dataset
@@ -143,7 +154,8 @@ def test_the_log_likelihood_is_the_changed_models_at_its_new_sites():
     np.testing.assert_allclose(tree["log_likelihood"]["value"], expected, rtol=1e-3, atol=1e-4)
 
 
-def test_a_fold_in_learns_a_users_new_sites_and_saves(tmp_path):
+def test_a_fold_in_learns_a_users_new_sites_and_saves(tmp_path, monkeypatch):
+    shorten_chains(monkeypatch)
     own = refined("ratings", Leaning)
     history = pd.MultiIndex.from_product([["a", "b"], own.items], names=["user", "item"])
     history = history.to_frame(index=False).assign(value=np.repeat([1, 5], len(own.items)))
@@ -154,7 +166,9 @@ def test_a_fold_in_learns_a_users_new_sites_and_saves(tmp_path):
     predicted = folded.predict(history)
     assert (predicted["mean"] - history["value"]).abs().mean() < 0.4
     folded.save(tmp_path / "own.nc")
-    assert_frame_equal(gs.load(tmp_path / "own.nc", Leaning).predict(history), predicted)
+    loaded = gs.load(tmp_path / "own.nc", Leaning)
+    assert_frame_equal(loaded.predict(history), predicted)
+    assert_frame_equal(loaded.intervals(history), folded.intervals(history))
 
 
 def test_a_fold_in_of_the_nmf_gives_nearly_the_users_own_predictions():

@@ -15,7 +15,7 @@ import xarray as xr
 
 import gossamer as gs
 from gossamer.io.archive import opened_archive, write_archive
-from tests.builders import interactions
+from tests.builders import interactions, shorten_chains
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
@@ -124,6 +124,11 @@ def test_a_model_cannot_name_another_file(saved, tmp_path, way, version):
         gs.load(saved)
 
 
+def test_an_unknown_setting_is_named():
+    with pytest.raises(gs.GossamerError, match=r"A setting of SparseNMF must be .* not 'rnak'"):
+        gs.Blend().set_params(nmf__rnak=3)
+
+
 def test_an_unknown_model_is_named(tmp_path):
     write_archive({"model": "mine"}, tmp_path / "model.nc")
     with pytest.raises(gs.GossamerError, match="a model called 'mine'"):
@@ -141,7 +146,8 @@ def test_a_model_is_small_and_serving_does_not_grow_it(tmp_path):
     assert (tmp_path / "model.nc").stat().st_size < len(pickle.dumps(fit.nmf)) / 3
 
 
-def test_looking_at_a_fold_in_leaves_its_fit_alone():
+def test_looking_at_a_fold_in_leaves_its_fit_alone(monkeypatch):
+    shorten_chains(monkeypatch)
     data = interactions("ratings")
     looked, untouched = (gs.VBPCA(rank=3).fit(data) for _ in range(2))
     folded = looked.fold_in(data.to_frame().head(5))
