@@ -30,11 +30,12 @@ class ItemScorer(Scorer):
             return {"mean": self.scores[item]}
         return {"mean": self.scores[item], "probability": self.probabilities[item]}
 
+    @cached_property
+    def _vectors(self) -> Vectors:
+        return Vectors(side_by_side([np.ones((1, 1))]), side_by_side([self.scores[:, None]]))
+
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
-        vectors = Vectors(
-            side_by_side([np.ones((1, 1))]), side_by_side([self.scores[:, None]]), self.cache
-        )
-        return vectors.top(np.zeros_like(user), items, seen, n)
+        return self._vectors.top(np.zeros_like(user), items, seen, n)
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:
         return self

@@ -12,11 +12,11 @@ from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, top_among, union
 from gossamer.inference.recency import HALF_LIVES, Recency
 from gossamer.io.archive import Record, Tree
+from gossamer.models.baselines.scorer import ItemScorer
 from gossamer.models.blend.habits import LONG, MEDIUM, SHORT, Habits
 from gossamer.models.blend.peers import Peers
 from gossamer.models.knn.similarity import Cosine, Product
 from gossamer.serving.scorer import ItemCache
-from gossamer.serving.vectors import Vectors, side_by_side
 
 _NEIGHBOURS = 50
 # An item with few visits is given this many of the usual kind, when its share of repeats is taken.
@@ -116,15 +116,10 @@ class Timeline:
         return self._mixed(item, edge, self._products[1].entries(user, item))
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
-        def by_trend() -> Vectors:
-            return Vectors(side_by_side([np.ones((1, 1))]), side_by_side([self._trend[:, None]]))
-
+        trending = self.cache.once("trend", lambda: ItemScorer(scores=self._trend))
         squares = np.full(seen.columns, 1.0 if items is None else np.inf)
         squares[items] = 1
-        lists = [
-            self.cache.once("trend", by_trend).top(np.zeros_like(user), items, seen, n),
-            self._products[1].top(user, squares, seen, n),
-        ]
+        lists = [trending.top(user, items, seen, n), self._products[1].top(user, squares, seen, n)]
         offered = union(self.habits.seen.matrix[user], lists, items)
         return top_among(self.score, user, offered, seen, n)
 

@@ -15,6 +15,7 @@ from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca.alignment import nearest_orthogonal
 from gossamer.models.vbpca.posterior import PINNED_VARIANCE, VBPCAPosterior
 from gossamer.models.vbpca.prior import whitening
+from gossamer.progress import task
 from gossamer.threads import serial_blas
 
 if TYPE_CHECKING:
@@ -138,7 +139,7 @@ def coordinate_sds(
 
     users, items = placed(principal, posterior.users.mean, posterior.items.mean)
     user_squares, item_squares = np.zeros_like(users), np.zeros_like(items)
-    with serial_blas():
+    with serial_blas(), task("standard deviations") as advance:
         for draw in draws:
             basis, shift = principal, np.zeros(users.shape[1])
             if level is not None:
@@ -150,6 +151,7 @@ def coordinate_sds(
             user_squares += (drawn_users - shift - users) ** 2
             item_squares += (drawn_items + shift - items) ** 2
             count += 1
+            advance()
     return np.sqrt(user_squares / count), np.sqrt(item_squares / count)
 
 
