@@ -142,9 +142,9 @@ def _values(edges: RawEdges, kept: Array, options: Options) -> tuple[Array, Sche
     rows = np.zeros(len(labels), np.int64)
     np.add.at(rows, codes if kept.all() else codes[kept], 1)  # bincount would copy them to int64
     source = "sparse" if edges.matrix and edges.layout == "edges" else edges.layout
-    gaps = source == "wide" and len(codes) < len(edges.users) * len(edges.items)
+    shape = len(edges.users), len(edges.items)
     with located(edges.place, codes):
-        values, schema = interpret(labels, rows, name, options, source, gaps)
+        values, schema = interpret(labels, rows, name, options, source, shape)
     blank, absent = np.isnan(values), (values == 0) & (schema.kind in IMPLICIT_KINDS)
     edges.set_aside["without a value"] += int(rows[blank].sum())
     edges.set_aside["with no event (a value of 0)"] += int(rows[absent].sum())

@@ -18,6 +18,8 @@ from gossamer.errors import GossamerError
 _ROWS_TO_OVERRULE = 50
 _MOST_LABELS = 10_000
 
+_TABLE_ROWS = 20  # a matrix of events with fewer users can well be mostly filled
+
 
 def code_key(cell: Any) -> str:
     """Return the text by which a code is matched: 1, "1.0" and "+1" agree, and so do any cases."""
@@ -34,7 +36,7 @@ def interpret(
     name: str,
     options: Options,
     source: str = "edges",
-    gaps: bool = False,
+    shape: tuple[int, int] = (0, 0),
 ) -> tuple[Array, Schema]:
     """Give a meaning to the distinct cells of a value column.
 
@@ -46,8 +48,8 @@ def interpret(
     name : str
         The column's name.
     source : {"edges", "wide", "sparse"}
-    gaps : bool
-        Whether a wide table has empty cells. Its zeros are then measured, and not absent events.
+    shape : (int, int)
+        Of a wide table.
 
     Returns
     -------
@@ -66,7 +68,7 @@ def interpret(
         _refuse_two_readings(levels, tally, name, options, source)
         if options.get("kind") is None:
             kind = kinds.infer_kind(levels, tally, name, worded=worded, tabular=source == "wide")
-            measured = kind == "counts" and gaps and 0 in levels
+            measured = kind == "counts" and source == "wide" and _measured(levels, tally, shape)
             schema = replace(schema, kind="ratings" if measured else kind)
     if schema.kind != "votes" or worded:
         return _stored(numbers, name, schema, options, worded), schema
@@ -74,6 +76,15 @@ def interpret(
         schema = replace(schema, zero="down" if np.array_equal(levels, (0, 1)) else "pass")
     numbers = _stored(numbers, name, schema, options, worded)
     return np.where(numbers == 0, -1.0, numbers) if schema.zero == "down" else numbers, schema
+
+
+def _measured(levels: Array, rows: Array, shape: tuple[int, int]) -> bool:
+    """Whether a wide table's whole numbers are values, as its gaps are no absent events.
+
+    They are not if zeros could have said that, or if they are fewer than the filled cells.
+    """
+    filled = rows.sum() / (shape[0] * shape[1])
+    return bool(filled < 1 if 0 in levels else filled >= 0.5 and shape[0] >= _TABLE_ROWS)
 
 
 def _stated(options: Options) -> tuple[Schema, bool]:

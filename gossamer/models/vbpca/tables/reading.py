@@ -27,7 +27,8 @@ def read(
     events = events and not asked
     edges = frame is not None and not isinstance(source, np.ndarray) and lists_edges(frame)
     if frame is None or (edges and (not asked or {"user", "item"} <= set(frame.columns))):
-        return _as_values(as_interactions(source), events), None
+        data = as_interactions(source)
+        return data if events else _as_values(data), None
     layout, data = TableLayout.of_table(frame).read(source, frame)
     words = any(coding.labels for coding in layout.codings)
     numbers_only = len(layout.codings) == frame.shape[1] and not words
@@ -42,13 +43,13 @@ def read(
     return data, layout
 
 
-def _as_values(data: Interactions, events: bool) -> Interactions:
+def _as_values(data: Interactions) -> Interactions:
     """Take a table for one, although its whole numbers were guessed to be counts."""
     reading = data.reading
     if data.kind != "counts" or not reading or not reading.kind_inferred or reading.set_aside:
         return data
     values = replace(data, kind="ratings", schema=replace(data.schema, kind="ratings"))
-    return values if is_table(values) and (_is_dense(values) or not events) else data
+    return values if is_table(values) else data
 
 
 def _may_count_events(cells: Interactions) -> bool:
