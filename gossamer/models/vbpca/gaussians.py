@@ -6,6 +6,7 @@ so E[(f - offset)^2] is a dot product too, and any linear map of the vertices is
 """
 
 from abc import ABC, abstractmethod
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -40,7 +41,7 @@ class Vertices:
     @property
     def slots(self) -> Array:
         """The columns of `mean` that hold the factors and the bias."""
-        return np.append(np.arange(self.rank), self.rank + (not self.users))
+        return np.array([*range(self.rank), self.rank + (not self.users)])
 
     @property
     def one(self) -> int:
@@ -146,6 +147,7 @@ def prior_precisions(prior: VertexPrior) -> Array:
     return np.asarray(1 / np.maximum(prior.variances, PINNED_VARIANCE), np.float32)
 
 
+@cache
 def _triangle(size: int) -> tuple[Array, Array, Array, Array]:
     """Return the packed entries' rows, columns and scales, and each (row, column)'s position."""
     a, b = np.tril_indices(size)
@@ -159,7 +161,7 @@ class FullGaussians(Gaussians):
 
     def _layout(self) -> tuple[Array, Array, Array]:
         position, slots = _triangle(self.rank + 2)[3], self.slots
-        a, b = np.tril_indices(len(slots))
+        a, b, _, _ = _triangle(len(slots))
         return slots.astype(np.uint32), position[slots, self.one], position[slots[a], slots[b]]
 
     def _hold(self, spread: Array | None) -> None:

@@ -46,7 +46,7 @@ class VertexPrior(Stored):
     @property
     def groups(self) -> Array:
         """Each coordinate's column of `relevance`."""
-        return np.append(np.zeros(len(self.variances) - 1, int), 1)
+        return np.array([0] * (len(self.variances) - 1) + [1])
 
     def learned(self, ard: bool) -> Array:
         """Return which variances are learned: any bias's, and with ARD the factors'."""
