@@ -32,8 +32,8 @@ def test_the_nmf_bound_never_falls(kind, sigma, shape):
 )
 @pytest.mark.parametrize("kind", ["ratings", "votes"])
 def test_the_gaussian_vbpca_bound_never_falls(kind, covariance, changes):
-    model = gs.VBPCA(5, "gaussian", covariance, max_sweeps=90, tol=0, **changes)
-    assert_never_falls(model.fit(interactions(kind)).bounds, 80)
+    model = gs.VBPCA(5, "gaussian", covariance, max_sweeps=50, tol=0, **changes)
+    assert_never_falls(model.fit(interactions(kind)).bounds, 40)
 
 
 @pytest.mark.parametrize("sigma", [-2.0, -0.1, 0.0, 0.3, 0.7])

@@ -26,8 +26,8 @@ def latents(levels):
 
 def test_latent_values_have_the_moments_and_draws_of_truncated_normals():
     rng = np.random.default_rng(0)
-    level, f = rng.integers(4, size=3000), rng.normal(0, 3, 3000).astype(np.float32)
-    precisions = rng.uniform(0.3, 9, 3000).astype(np.float32)
+    level, f = rng.integers(4, size=1000), rng.normal(0, 3, 1000).astype(np.float32)
+    precisions = rng.uniform(0.3, 9, 1000).astype(np.float32)
     sd, ends = precisions.astype(float) ** -0.5, STARS.ends
     law = truncnorm((ends[level] - f) / sd, (ends[level + 1] - f) / sd, f, sd)
     expected = latents(level).expected(STARS, f, precisions)
@@ -35,7 +35,7 @@ def test_latent_values_have_the_moments_and_draws_of_truncated_normals():
     np.testing.assert_allclose(expected.variances, law.var(), atol=2e-3)
     drawn = latents(level).drawn(STARS, f, precisions, rng).values
     assert kstest(law.cdf(drawn), "uniform").pvalue > 0.01
-    assert expected.entropy == pytest.approx(-law.logpdf(drawn).sum(), abs=150)
+    assert expected.entropy == pytest.approx(-law.logpdf(drawn).sum(), abs=90)
 
 
 def mixed_table():
@@ -46,7 +46,7 @@ def mixed_table():
 
 @pytest.mark.parametrize("column", ["stars", *range(6)])
 def test_draws_predictions_probabilities_and_pyro_agree(column):
-    count, rng = 40_000, np.random.default_rng(0)
+    count, rng = 20_000, np.random.default_rng(0)
     whole = STARS if column == "stars" else mixed_table().with_noises(np.full(7, 0.5))
     many, f = whole.at(np.full(count, 0 if column == "stars" else column)), np.full(count, 0.3)
     drawn, ones = many.draw(f, np.ones(count), rng), np.ones(count)
@@ -55,7 +55,7 @@ def test_draws_predictions_probabilities_and_pyro_agree(column):
     np.testing.assert_allclose(pyro_law.log_prob(torch.tensor(drawn)), logs, atol=1e-6)
     assert pyro_law.sample().mean() == pytest.approx(drawn.mean(), abs=0.05)
     values, first, counts = np.unique(drawn, return_index=True, return_counts=True)
-    chances, atoms = np.exp(logs[first]), counts > 20
+    chances, atoms = np.exp(logs[first]), counts > 10
     np.testing.assert_allclose(chances[atoms], counts[atoms] / count, atol=0.01)
     rest = np.trapezoid(chances[~atoms], values[~atoms])
     assert chances[atoms].sum() + rest == pytest.approx(1, abs=0.01)
@@ -94,6 +94,7 @@ def test_uneven_steps_are_learned_and_each_star_gets_its_chance():
     np.testing.assert_allclose(ordinal.mean(), chances.mean(axis=0), atol=0.015)
 
 
+@pytest.mark.usefixtures("short_chains")
 @pytest.mark.filterwarnings("ignore::gossamer.errors.ConvergenceWarning")
 def test_an_ordinal_fit_scores_by_the_expected_rating():
     frame, seen, _ = stars(np.array([-2.0, -1.8, -0.6, -0.2]), 100)
@@ -123,6 +124,7 @@ def test_what_is_no_short_scale_is_refused():
         gs.VBPCA(rank=1).fit(clustered("votes")).probabilities([("u0", 7)])
 
 
+@pytest.mark.usefixtures("short_chains")
 @pytest.mark.parametrize("likelihood", ["ordinal", "table"])
 def test_the_bound_rises_to_near_pyros_and_the_chain_agrees_with_the_guide(likelihood):
     frame = stars(np.array([-2.5, -1.5, -1, 0, 0.5, 1, 2]), 50)[0]

@@ -7,18 +7,16 @@ import pandas as pd
 import pytest
 
 import gossamer as gs
-from tests.models.test_time import QUICK, fashions, moods
+from tests.models.test_time import QUICK, drifting, fashions
 
-pytestmark = pytest.mark.filterwarnings("ignore::gossamer.errors.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::gossamer.errors.ConvergenceWarning"),
+    pytest.mark.usefixtures("short_chains"),
+]
 
 
 class Same(gs.models.VBPCAModel):
     pass
-
-
-@cache
-def drifting(kind):
-    return gs.VBPCA(2).fit(gs.Interactions.from_frame(moods(kind, 6000), kind=kind))
 
 
 @cache
@@ -51,8 +49,9 @@ def test_a_drift_in_log_odds_is_not_kept_for_ratings():
     assert np.array_equal(refit.scorer.drift.weights, ratings.scorer.drift.weights)
 
 
+@pytest.mark.usefixtures("short_training")
 def test_a_blend_with_times_ranks_new_items_by_their_covariates():
-    log = fashions(users=200, rows=4000)
+    log = fashions(users=100, rows=2500)
     items = pd.DataFrame({"item": range(302), "side": ["even", "odd"] * 151})
     timeless = QUICK.fit(log[["user", "item"]], item_covariates=items)
     fit = QUICK.fit(log, item_covariates=items, start=timeless)

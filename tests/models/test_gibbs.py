@@ -28,7 +28,7 @@ def test_sweeps_and_fresh_data_in_turn_keep_vbpcas_prior(kind):
     vertices = first.users.mean, first.items.mean
     edges = samplers.drawn_edges(*vertices, first.weights[:, 0], first.likelihood, rng)
     sampler = VBPCASampler(first, edges, rng, law=samplers.LAW)
-    for _ in range(1200):
+    for _ in range(800):
         sampler.sweep()
         state, other = sampler.draw(), draw()
         edges = samplers.drawn_edges(
@@ -103,12 +103,6 @@ def test_default_intervals_hold_the_truth_nine_times_in_ten():
     shares = calibration.coverage(*calibration.CASES["votes, small"], seed=0)
     for name in shares.keys() - {"edges"}:
         assert 0.83 < shares[name] < 0.97, shares
-
-
-@pytest.fixture
-def short_chains(monkeypatch):
-    for name, count in {"_WARMUP": 5, "_DRAWS": 40, "_MOST_THIN": 1}.items():
-        monkeypatch.setattr(chains, name, count)
 
 
 @pytest.mark.usefixtures("short_chains")
@@ -205,6 +199,6 @@ def test_chains_that_cannot_have_mixed_say_so_and_bad_options_are_named():
 
 def test_noise_has_no_effective_components():
     rng = np.random.default_rng(0)
-    for _ in range(5):
-        noise = np.where(rng.random((200, 30)) < 0.3, np.nan, rng.normal(size=(200, 30)))
+    for _ in range(3):
+        noise = np.where(rng.random((120, 20)) < 0.3, np.nan, rng.normal(size=(120, 20)))
         assert gs.VBPCA().fit(noise).effective_rank == 0

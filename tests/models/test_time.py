@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,8 @@ from gossamer.data.events import DAY
 from gossamer.evaluation import ByTime
 
 START = 1_700_000_000
-QUICK = gs.Blend(gs.SparseNMF(rank=4, starts=1, shape_users=1, shape_items=1))
+NMF = gs.SparseNMF(4, 1, 0.0, 0.0, shape_users=1, shape_items=1, max_sweeps=10, tol=0)
+QUICK = gs.Blend(NMF, gs.ItemKNN(50, 1, 0.5, 0.1), gs.GraphFilter(8, 4, 0.15))
 
 
 def fashions(days=150, users=500, items=300, rows=15_000, seed=0):
@@ -32,23 +34,33 @@ def shop(days=150, users=400, items=200, rows=12_000, seed=0):
     return pd.DataFrame({"user": user, "item": item, "time": time})
 
 
+SHOP = shop(days=200, rows=16_000)
+
+
 def before(log, day):
     return log[log.time <= START + day * DAY]
 
 
 @pytest.fixture(scope="module")
 def shop_fit():
-    return QUICK.fit(before(shop(days=200, rows=16_000), 150))
+    return QUICK.fit(before(SHOP, 150))
 
 
+@pytest.fixture(scope="module")
+def refit(shop_fit):
+    return QUICK.fit(before(SHOP, 155), start=shop_fit)
+
+
+@pytest.mark.usefixtures("short_training")
 def test_time_makes_better_lists_of_what_comes_next():
     models = {"timed": QUICK, "static": QUICK.set_params(time=False), "trend": gs.Trending()}
-    ndcg = gs.evaluation.compare(fashions(), models, ByTime(folds=1))["ndcg"]
+    ndcg = gs.evaluation.compare(fashions(users=200, rows=6000), models, ByTime(folds=1))["ndcg"]
     assert ndcg["timed"] > 1.15 * max(ndcg["static"], ndcg["trend"])
 
 
+@pytest.mark.usefixtures("short_training")
 def test_times_that_say_nothing_leave_the_lists_as_they_were():
-    log = gs.simulate.graphex(size_users=35, size_items=35, seed=1).to_frame()[["user", "item"]]
+    log = gs.simulate.graphex(size_users=22, size_items=22, seed=1).to_frame()[["user", "item"]]
     times = START + np.random.default_rng(0).integers(300 * DAY, size=len(log))
     fit = QUICK.fit(log.assign(time=times))
     pd.testing.assert_frame_equal(fit.recommend(), QUICK.fit(log).recommend())
@@ -56,8 +68,9 @@ def test_times_that_say_nothing_leave_the_lists_as_they_were():
         fit.predict(log[:3], horizon="7d")
 
 
+@pytest.mark.usefixtures("short_training")
 def test_nothing_after_the_cutoff_reaches_a_fit():
-    log, protocol = shop(rows=3000), ByTime("14d", folds=1)
+    log, protocol = shop(users=80, items=60, rows=1000), ByTime("14d", folds=1)
     late = log.time > log.time.max() - 14 * DAY
     changed = log.assign(item=np.where(late, log.item + 1000, log.item))
     changed["user"] = np.where(late, changed.user + 7, changed.user)
@@ -76,7 +89,7 @@ def test_a_shop_gets_repeats_unless_told_otherwise(shop_fit):
 
 @pytest.mark.parametrize("days", [5, 14, 40])
 def test_chances_within_a_horizon_are_calibrated(shop_fit, days):
-    log = before(shop(days=200, rows=16_000), 150 + days)
+    log = before(SHOP, 150 + days)
     met = log[log.time > START + 150 * DAY][["user", "item"]].drop_duplicates().assign(met=1)
     table = shop_fit.predict(shop_fit.recommend()[["user", "item"]], horizon=f"{days}d")
     table = table.merge(met, how="left").fillna({"met": 0})
@@ -102,19 +115,16 @@ def test_a_timed_blend_saves_folds_in_and_explains(shop_fit, tmp_path):
     assert loaded.fold_in(last).predict(last).score[0] > loaded.predict(last).score[0]
 
 
-def test_a_refit_keeps_what_was_learned_for_one_period(shop_fit):
-    log = shop(days=200, rows=16_000)
-    later = QUICK.fit(before(log, 155), start=shop_fit)
-    assert later.scorer.combination is shop_fit.scorer.combination
-    assert later.summary()["as_of"] > shop_fit.summary()["as_of"]
-    assert (
-        QUICK.fit(before(log, 170), start=later).scorer.combination is not later.scorer.combination
-    )
+@pytest.mark.usefixtures("short_training")
+def test_a_refit_keeps_what_was_learned_for_one_period(shop_fit, refit):
+    assert refit.scorer.combination is shop_fit.scorer.combination
+    assert refit.summary()["as_of"] > shop_fit.summary()["as_of"]
+    later = QUICK.fit(before(SHOP, 170), start=refit)
+    assert later.scorer.combination is not refit.scorer.combination
 
 
-def test_a_timed_blend_keeps_the_lists_that_it_would_work_out(shop_fit):
-    log = before(shop(days=200, rows=16_000), 155)
-    refit = QUICK.fit(log, start=shop_fit)
+def test_a_timed_blend_keeps_the_lists_that_it_would_work_out(shop_fit, refit):
+    log = before(SHOP, 155)
     lately = log.user[log.time >= log.time.max() - 14 * DAY].unique()
     for fit, users in ((shop_fit, shop_fit.users), (refit, lately)):
         assert set(fit.users[fit.scorer.lists.scores[:, 0] > 0]) == set(users)
@@ -144,6 +154,7 @@ def test_the_baselines_count_faded_visits():
 
 
 @pytest.mark.parametrize("rows", [1, 5, 60])
+@pytest.mark.usefixtures("short_training")
 def test_a_tiny_log_gives_lists(rows):
     log = shop(users=3, items=8, rows=rows)
     for model in (QUICK, gs.Trending(), gs.Repeat()):
@@ -169,15 +180,20 @@ def test_drifting_biases_predict_better_within_the_log_and_after_it(kind):
     log = moods(kind)
     later, hidden = log.time > log.time.max() - pd.Timedelta(days=14), log.index % 10 == 0
     train = gs.Interactions.from_frame(log[~later & ~hidden], kind=kind)
-    timed, static = (gs.VBPCA(rank=2, time=time).fit(train) for time in (True, False))
+    timed, static = (gs.VBPCA(2, exposure=False, time=time).fit(train) for time in (True, False))
     for test in (log[later], log[~later & hidden]):
         errors = [fit.predict(test)["mean"] - test.value.to_numpy() for fit in (timed, static)]
         assert (errors[0] ** 2).mean() < 0.99 * (errors[1] ** 2).mean()
 
 
+@cache
+def drifting(kind):
+    return gs.VBPCA(2).fit(gs.Interactions.from_frame(moods(kind, 6000), kind=kind))
+
+
 def test_pairs_without_times_are_now_however_they_are_given(tmp_path):
     log = moods("ratings", 6000)
-    fit, pairs = gs.VBPCA(rank=2).fit(log), log[:20].drop(columns="value")
+    fit, pairs = drifting("ratings"), log[:20].drop(columns="value")
     fit.save(tmp_path / "model.nc")
     pairs.to_csv(tmp_path / "pairs.csv", index=False)
     then, now = fit.predict(pairs), fit.predict(pairs[["user", "item"]])

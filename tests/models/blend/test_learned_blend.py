@@ -21,7 +21,7 @@ QUICK = gs.Blend(gs.SparseNMF(4, 1), gs.ItemKNN(50, 1, 0.5, 0.1), gs.GraphFilter
 @pytest.fixture(scope="module")
 def split():
     """The heldout edges are a quarter as many as the others, which is what `probability` means."""
-    data = interactions("binary", users=1000, items=400, density=0.06)
+    data = interactions("binary", users=500, items=300, density=0.08)
     later = np.random.default_rng(0).random(len(data)) < 0.2
     return gs.evaluation.Split(data.select(~later), data.select(later))
 
@@ -43,7 +43,7 @@ def test_the_network_finds_odds_that_lie_in_the_difference_of_two_signals():
 
 def examples_where(useful, seed=0):
     """Lists whose hits follow the scores of the `useful` members, while the others' are noise."""
-    rng, shape = np.random.default_rng(seed), (600, 40)
+    rng, shape = np.random.default_rng(seed), (300, 40)
     scores = {name: rng.normal(size=shape) for name in ("nmf", "filter", "knn")}
     hits = rng.random(shape) < expit(sum(1.5 * scores[name] for name in useful) - 3)
     relevant = hits.sum(axis=1)
@@ -57,6 +57,7 @@ def examples_where(useful, seed=0):
 
 
 @pytest.mark.parametrize(("useful", "idle"), [("filter", "nmf"), ("nmf", "filter")])
+@pytest.mark.usefixtures("short_training")
 def test_a_member_that_adds_nothing_is_dropped(useful, idle):
     """Noise passes for a gain now and then, so a majority of data sets must do."""
     kept = [learned(examples_where([useful, "knn"], seed), 0).sources for seed in range(5)]
@@ -64,6 +65,7 @@ def test_a_member_that_adds_nothing_is_dropped(useful, idle):
     assert sum(idle in sources for sources in kept) <= 2
 
 
+@pytest.mark.usefixtures("short_training")
 def test_a_member_that_cannot_be_improved_serves_alone():
     combination = learned(examples_where(["filter"]), 0)
     assert (combination.lead, combination.sources) == ("filter", ["filter", "degrees"])
@@ -88,7 +90,7 @@ def test_listed_items_are_taken_as_often_as_their_probability_says(fit, split):
 
 
 def test_the_missing_volume_of_a_series_is_likelier_than_not():
-    frame = clustered("binary", users=400, items=100, density=0.1)
+    frame = clustered("binary", users=150, items=60, density=0.15)
     frame = pd.concat([frame.assign(item=frame["item"] + volume) for volume in range(5)])
     later = np.random.default_rng(0).random(len(frame)) < 0.2
     fit = QUICK.fit(frame[~later])
@@ -138,6 +140,7 @@ def test_the_neighbour_signals_equal_brute_force():
     assert_allclose(signals["ranked"].reshape(met.shape).sum(axis=1), totals, rtol=1e-4)
 
 
+@pytest.mark.usefixtures("short_training")
 def test_covariates_place_new_items_and_new_users(tmp_path):
     items = pd.DataFrame({"item": 10 * np.arange(62) + 7, "shelf": ["even", "odd"] * 31})
     users = pd.DataFrame({"user": [f"u{u}" for u in range(152)], "town": ["even", "odd"] * 76})

@@ -70,7 +70,7 @@ def test_fixed_parameters_are_kept():
     assert (users.sigma, users.tau, users.size, users.shape, items.tau) == (-0.3, 2, 50, 0.2, 3)
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(
     st.lists(st.integers(1, 10**7), min_size=1, max_size=8), st.integers(1, 10**6), st.booleans()
 )

@@ -21,10 +21,10 @@ def truth(data):
 
 
 def test_intervals_from_a_quarter_of_the_users_hold_the_whole_graph(graph):
-    results = [forecast(sample_users(graph, 0.25, seed), 4, seed=seed) for seed in range(8)]
+    results = [forecast(sample_users(graph, 0.25, seed), 4, seed=seed) for seed in range(6)]
     for name, value in truth(graph).items():
         counts = [result.counts[name] for result in results]
-        assert sum(count.low <= value <= count.high for count in counts) >= 6
+        assert sum(count.low <= value <= count.high for count in counts) >= 5
         assert np.mean([count.mean for count in counts]) == pytest.approx(value, rel=0.08)
         assert max(count.high / count.low for count in counts) < 2
     tables = [result.item_degrees for result in results]

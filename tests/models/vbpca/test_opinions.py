@@ -88,6 +88,7 @@ def test_folded_in_users_are_placed_on_the_same_line_after_loading_too(tmp_path)
     assert_frame_equal(loaded.users, points.users)
 
 
+@pytest.mark.usefixtures("short_chains")
 def test_a_lean_towards_yes_is_one_of_the_two_components():
     rng = np.random.default_rng(0)
     truth = rng.normal(size=(120, 2))

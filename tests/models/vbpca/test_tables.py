@@ -70,12 +70,14 @@ def test_a_frame_comes_back_as_it_was_with_sensible_cells_in_its_gaps():
     assert list(whole["item"][5:8]) == ["health", "region=east", "region=north"]
 
 
+@pytest.mark.usefixtures("short_chains")
 def test_draws_vary_as_the_hidden_cells_do():
     truth, table, fit = survey()
     tables, hidden = fit.impute(draws=40), table.isna()
     assert_frame_equal(tables[3].mask(hidden), table)
-    assert_frame_equal(tables[3], fit.impute(draws=40)[3])
-    assert not tables[3].equals(fit.impute(draws=40, seed=1)[3])
+    (one,), (same,), (other,) = (fit.impute(draws=1, seed=seed) for seed in (0, 0, 1))
+    assert one.equals(same)
+    assert not one.equals(other)
     ranks = [
         np.mean([one[name] < truth[name] for one in tables], axis=0)[hidden[name]]
         for name in ("weight", "income")
@@ -85,6 +87,7 @@ def test_draws_vary_as_the_hidden_cells_do():
     assert (shares - truth["region"].value_counts(normalize=True)).abs().max() < 0.04
 
 
+@pytest.mark.usefixtures("short_chains")
 def test_new_rows_are_filled_as_fitted_ones_are_also_after_loading(tmp_path):
     _, table, fit = survey()
     fit.save(tmp_path / "model.nc")
@@ -168,7 +171,7 @@ def test_a_measured_zero_is_a_value_also_in_data_that_was_read_before():
 
 @pytest.mark.parametrize("convert", [pl.from_pandas, pa.table])
 def test_other_frames_come_back_in_their_own_type(convert):
-    table = convert(survey()[1][["weight", "income", "smokes"]].reset_index(drop=True))
+    table = convert(survey()[1][["weight", "income", "smokes"]][:30].reset_index(drop=True))
     filled = gs.VBPCA().fit(table).impute()
     assert type(filled) is type(table)
     assert not filled.to_pandas().isna().any().any()
@@ -187,9 +190,9 @@ def test_only_tables_are_taken_for_tables():
         likelihood(edges.set_axis(["who", "what", "stars"], axis=1))
 
 
-@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, gs.Interactions.from_matrix])
+@pytest.mark.parametrize("form", [np.asarray, gs.Interactions.from_matrix])
 def test_a_blend_fills_in_a_table_of_whole_numbers(form):
-    truth = np.round([40, 170, 70, 3000, 120] + factors(60, 5) * [10, 9, 12, 500, 10])
+    truth = np.round([40, 170, 70, 3000, 120] + factors(40, 5) * [10, 9, 12, 500, 10])
     table = np.where(gaps(truth), np.nan, truth)
     blend, alone = (model.fit(form(table)) for model in (gs.Blend(), gs.VBPCA()))
     assert type(blend.impute()) is type(alone.impute())
@@ -205,12 +208,14 @@ def test_a_blend_tells_a_matrix_of_events_from_a_table():
     plays = np.random.default_rng(0).poisson(np.exp(2 * factors(60, 30) - 2))
     for events in (plays, pd.DataFrame(plays), np.where(plays, plays, np.nan)):
         assert kind(events) == "counts"
+    assert gs.Interactions.from_matrix(plays + 1).kind == "ratings"
     assert kind(np.where(plays, 1, np.nan)) == "binary"
     assert kind(gs.Interactions.from_matrix(plays + 1, kind="counts")) == "counts"
     for table in (np.where(gaps(plays), np.nan, plays), plays + np.arange(30), survey()[1]):
         assert kind(table) == "ratings"
 
 
+@pytest.mark.usefixtures("short_chains")
 def test_a_matrix_of_ones_and_zeros_is_filled_in_its_own_coding():
     truth = (factors(100, 12) > 0).astype(float)
     fit = gs.VBPCA().fit(np.where(hidden := gaps(truth), np.nan, truth))

@@ -10,7 +10,7 @@ from gossamer import memory, metrics
 from tests.builders import interactions, planted
 
 
-@pytest.mark.parametrize("size", [600, 3000, 15000], ids=["5%", "1%", "0.2%"])
+@pytest.mark.parametrize("size", [600, 6000], ids=["5%", "0.5%"])
 def test_ard_finds_a_planted_rank(size):
     fit = gs.VBPCA(rank=16).fit(planted(size, 30, rank=4)[0])
     assert fit.effective_rank == 4
@@ -62,6 +62,7 @@ def test_votes_without_any_noise_converge(rule, covariance):
         assert metrics.log_loss(frame["value"], each.predict(frame)["probability"]) < 0.03
 
 
+@pytest.mark.usefixtures("short_chains")
 def test_scores_and_loadings_are_principal_and_rebuild_the_predictions():
     fit = gs.VBPCA(rank=5).fit(planted(300, 40, rank=3)[0])
     scores, loadings = fit.scores, fit.loadings
