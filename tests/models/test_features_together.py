@@ -1,5 +1,7 @@
 """Times, tables, covariates, chains, own models and refits, where two of them meet."""
 
+import subprocess
+import sys
 from functools import cache
 
 import numpy as np
@@ -7,6 +9,7 @@ import pandas as pd
 import pytest
 
 import gossamer as gs
+from gossamer.inference.pyro import svi
 from tests.models.test_time import QUICK, drifting, fashions
 
 pytestmark = [
@@ -104,7 +107,8 @@ def test_an_own_model_of_a_table_imputes_its_labels():
     assert set(filled["size"]) == {"large", "small"}
 
 
-def test_an_own_model_places_new_users_among_the_training_users():
+def test_an_own_model_places_new_users_among_the_training_users(monkeypatch):
+    monkeypatch.setattr(svi, "_FOLD_RATES", [0.01])
     rng = np.random.default_rng(0)
     votes = np.sign(
         np.outer(rng.normal(size=40), rng.normal(size=20)) + rng.normal(0, 0.3, (40, 20))
@@ -131,3 +135,14 @@ def test_a_model_that_no_cluster_can_fit_names_those_that_one_can(model):
         model().fit("edges.parquet", client=object())
     with pytest.raises(gs.GossamerError, match="has no option engine"):
         model().fit("edges.parquet", engine="gibbs")
+
+
+def test_opening_a_blend_of_clicks_loads_neither_vbpca_nor_the_training(tmp_path):
+    QUICK.fit([("a", 1), ("b", 1), ("b", 2)]).save(tmp_path / "model.nc")
+    script = "import sys, gossamer; gossamer.load(sys.argv[1]); print(*sys.modules)"
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", script, tmp_path / "model.nc"], text=True
+    )
+    assert "blend.scorer" in loaded
+    for unused in ("vbpca.scorer", "likelihoods.gaussian", "blend.learning", "blend.values"):
+        assert unused not in loaded

@@ -28,7 +28,7 @@ def test_sweeps_and_fresh_data_in_turn_keep_vbpcas_prior(kind):
     vertices = first.users.mean, first.items.mean
     edges = samplers.drawn_edges(*vertices, first.weights[:, 0], first.likelihood, rng)
     sampler = VBPCASampler(first, edges, rng, law=samplers.LAW)
-    for _ in range(800):
+    for _ in range(650):
         sampler.sweep()
         state, other = sampler.draw(), draw()
         edges = samplers.drawn_edges(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from gossamer.arrays import Array
 from gossamer.io.stored import Stored
@@ -56,7 +56,7 @@ class HorizonModel(Stored):
         return replace(self, lengths=lengths, hazards=hazards)
 
     def active(self, traits: Array) -> Array:
-        return np.asarray(expit(self.activity.log_odds(traits)))
+        return np.asarray(scipy.special.expit(self.activity.log_odds(traits)))
 
     def within(self, chances: Array, length: float) -> Array:
         """Turn chances in one period into those in `length` periods."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from gossamer.arrays import Array
 from gossamer.io.stored import Stored
@@ -112,7 +112,7 @@ def _trained(signals: Array, scales: Array, hits: Array, effort: Effort, seed: i
     def gradient(rows: slice) -> Array:
         x = inputs[rows]
         active = np.maximum(x @ inner, 0)
-        errors = (expit(x @ linear + active @ outer) - hits[rows]) / len(x)
+        errors = (scipy.special.expit(x @ linear + active @ outer) - hits[rows]) / len(x)
         of_inner = (x.T * errors) @ (active > 0).astype(np.float32) * outer + decay * inner
         return np.concatenate([errors @ x, of_inner.ravel(), errors @ active + decay * outer])
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln
+import scipy
 
 from gossamer.arrays import Array
 from gossamer.errors import GossamerError
@@ -32,7 +32,9 @@ def quadrature(sigma: float) -> Array:
     This is the trapezoid rule in log x. f must tend to a constant at 0: the grid's lower tail is
     then a geometric series, which the first weight carries.
     """
-    weights: Array = _STEP * np.exp((1 - sigma) * _LOG_GRID - GRID - gammaln(1 - sigma))
+    weights: Array = _STEP * np.exp(
+        (1 - sigma) * _LOG_GRID - GRID - scipy.special.gammaln(1 - sigma)
+    )
     weights[0] /= -np.expm1(-(1 - sigma) * _STEP)
     return weights
 

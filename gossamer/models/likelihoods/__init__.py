@@ -1,17 +1,23 @@
 """How a pair's value follows from its term in a model: one object for each way."""
 
-from gossamer.models.likelihoods.base import Likelihood
-from gossamer.models.likelihoods.gaussian import Gaussian
-from gossamer.models.likelihoods.logistic import Logistic
-from gossamer.models.likelihoods.ordinal import Ordinal
-from gossamer.models.likelihoods.table import Table
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gossamer.models.likelihoods.registry import (
+        LIKELIHOODS,
+        Gaussian,
+        Likelihood,
+        Logistic,
+        Ordinal,
+        Table,
+    )
 
 __all__ = ["LIKELIHOODS", "Gaussian", "Likelihood", "Logistic", "Ordinal", "Table"]
 
-LIKELIHOODS: dict[str, type[Likelihood]] = {
-    "logistic": Logistic,
-    "gaussian": Gaussian,
-    "ordinal": Ordinal,
-    "table": Table,
-}
-"""VBPCA's, by the names that settings and files use. The first that suits is the usual one."""
+
+def __getattr__(name: str) -> Any:
+    """VBPCA's likelihoods load on first use, as models of clicks and counts need none of them."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.registry"), name)

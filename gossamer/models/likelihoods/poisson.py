@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import gammaln
+import scipy
 
 from gossamer.arrays import Array
 from gossamer.models.likelihoods.events import EventScale
@@ -57,7 +57,7 @@ class Poisson:
         return rng.poisson(terms).astype(float)
 
     def log_probability(self, terms: Array, weights: Array, observed: Array) -> Array:
-        return np.asarray(observed * np.log(terms) - terms - gammaln(observed + 1))
+        return np.asarray(observed * np.log(terms) - terms - scipy.special.gammaln(observed + 1))
 
 
 def any_event(rate: Array, variance: Array) -> Array:

@@ -18,7 +18,7 @@ from gossamer.inference.inputs import (
 )
 from gossamer.inference.source import Placement, Source
 from gossamer.io.archive import Record
-from gossamer.models.likelihoods import LIKELIHOODS
+from gossamer.models import likelihoods
 from gossamer.serving.bayesian import engines
 from gossamer.serving.covariates import read_covariates
 from gossamer.serving.settings import Settings
@@ -79,15 +79,17 @@ class VBPCA(Settings):
         if self.rank not in (None, "auto"):
             require_count("rank", self.rank)
         check_stopping(self.max_sweeps, self.tol)
-        require_choice("likelihood", self.likelihood, (None, *LIKELIHOODS))
         require_choice("covariance", self.covariance, ("full", "diagonal"))
         require_choice("exposure", self.exposure, (True, False))
         require_choice("user_bias", self.user_bias, (True, False))
         require_choice("time", self.time, (True, False))
         require_choice("noise", self.noise, ("user", "shared"))
         require_choice("stopping", self.stopping, ("bound", "rmse"))
-        kind = LIKELIHOODS[self.likelihood or "logistic"]
-        if self.stopping == "rmse" and not (kind.quadratic and kind.linear):
+        kind = None
+        if self.likelihood is not None:
+            require_choice("likelihood", self.likelihood, (None, *likelihoods.LIKELIHOODS))
+            kind = likelihoods.LIKELIHOODS[self.likelihood]
+        if self.stopping == "rmse" and not (kind and kind.quadratic and kind.linear):
             raise GossamerError('stopping="rmse" needs likelihood="gaussian".')
 
     @classmethod

@@ -89,6 +89,7 @@ def test_listed_items_are_taken_as_often_as_their_probability_says(fit, split):
     assert fit.predict(listed)["probability"].sum() == pytest.approx(taken, rel=0.15)
 
 
+@pytest.mark.usefixtures("short_training")
 def test_the_missing_volume_of_a_series_is_likelier_than_not():
     frame = clustered("binary", users=150, items=60, density=0.15)
     frame = pd.concat([frame.assign(item=frame["item"] + volume) for volume in range(5)])

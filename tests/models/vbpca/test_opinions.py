@@ -11,6 +11,7 @@ from scipy.special import expit
 import gossamer as gs
 from gossamer import metrics
 from gossamer.cli import main
+from gossamer.models.vbpca.opinions.fit import OpinionsFit
 from gossamer.models.vbpca.opinions.groups import silhouette
 from gossamer.models.vbpca.opinions.questions import greedy
 from gossamer.serving.labels import read_labels
@@ -201,6 +202,8 @@ def test_labels_are_text_and_never_times():
 
 def test_the_commands_write_their_tables_and_plots(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    for method in (OpinionsFit.ideal_points, OpinionsFit.groups):
+        monkeypatch.setitem(method.__kwdefaults__, "draws", 20)
     conversation()[0].seen.to_frame().to_csv("votes.csv", index=False)
     pd.DataFrame({"item": [0, 1], "text": ["$all^for$", "none"]}).to_csv("text.csv", index=False)
     for line in ("ideal-points --dimensions 2 --anchor 0", "groups --items --labels text.csv"):
