@@ -54,3 +54,9 @@ def shorten_chains(monkeypatch):
     monkeypatch.setattr("gossamer.inference.chains._WARMUP", 5)
     monkeypatch.setattr("gossamer.inference.chains._DRAWS", 10)
     monkeypatch.setattr("gossamer.models.nmf.chain._RANKS", ())
+
+
+def shorten_blend(monkeypatch):
+    """Train a blend's networks for a few steps, for a test that does not judge its lists."""
+    monkeypatch.setattr("gossamer.models.blend.network._EPOCHS", 1)
+    monkeypatch.setattr("gossamer.models.blend.network._FEWEST_STEPS", 10)

@@ -33,7 +33,7 @@ _USER_GROWTH, _UPVOTE_DRAWS = 2, 40
 _AHEAD = 0.25  # how far a log is forecast, as a share of its length
 # Where so many of the pairs are edges, nobody chose what to meet, and the graph says nothing.
 _MOSTLY_FILLED = 0.5
-_TREE_VERTICES, _TREE_OBSERVATIONS = 100, 5000
+_TREE_VERTICES, _TREE_DRAWS, _TREE_OBSERVATIONS = 100, 200, 5000
 
 
 @dataclass(eq=False, repr=False)
@@ -96,14 +96,15 @@ class Report:
 
     def _posterior(self, evaluation: Evaluation) -> Any:
         """Return draws for the busiest users, and the items that they met most."""
+        from gossamer.serving.bayesian.datatree import datatree  # unlike the method, loads no ArviZ
+
         fit = scores.main_fit(evaluation)[1]
         seen = fit.seen.without_passes(keep_ids=True)
         users = np.argsort(-seen.user_degrees, kind="stable")[:_TREE_VERTICES]
         met, counts = np.unique(seen.matrix[users].indices, return_counts=True)
         items = met[np.argsort(-counts, kind="stable")[:_TREE_VERTICES]]
-        return fit.to_datatree(
-            fit.users[users], fit.items[items], max_observations=_TREE_OBSERVATIONS, seed=self.seed
-        )
+        chosen = fit.users[users], fit.items[items]
+        return datatree(fit.scorer, fit.seen, *chosen, _TREE_DRAWS, _TREE_OBSERVATIONS, self.seed)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the evaluation, the other findings, the answers and the times, ready for JSON."""

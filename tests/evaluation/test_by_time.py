@@ -7,7 +7,7 @@ import pytest
 import gossamer as gs
 from gossamer.cli import main
 from gossamer.evaluation import ByTime
-from tests.builders import clustered
+from tests.builders import clustered, shorten_blend
 
 START, DAY = 1_700_000_000, 86_400
 
@@ -28,7 +28,8 @@ def run(*arguments):
     assert not stopped.value.code
 
 
-def test_the_advice_follows_what_happens_next(log):
+def test_the_advice_follows_what_happens_next(log, monkeypatch):
+    monkeypatch.setattr("gossamer.report.section._panels", lambda figure: [])  # saves the layout
     page = gs.report.report(log, models=[gs.Popularity(), gs.ItemKNN(k=20)])
     assert page.findings["forecast_by_date"].edges.low > len(log.groupby(["user", "item"]))
     result = page.evaluation
@@ -46,7 +47,8 @@ def test_newcomers_are_counted_apart(log):
     assert found.table.index[0] == "Trending"
 
 
-def test_the_commands_split_fit_and_add_a_period(log, tmp_path):
+def test_the_commands_split_fit_and_add_a_period(log, tmp_path, monkeypatch):
+    shorten_blend(monkeypatch)
     log.to_csv(tmp_path / "log.csv", index=False)
     run("split", tmp_path / "log.csv", "--protocol", "time", "-o", tmp_path / "parts")
     train, heldout = (tmp_path / "parts" / f"{part}.csv" for part in ("train", "heldout"))

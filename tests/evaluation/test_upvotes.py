@@ -27,7 +27,7 @@ def fitted():
 
 
 def test_the_right_model_passes_and_its_shares_are_the_datas():
-    check = upvote_check(fitted())
+    check = upvote_check(fitted(), 40)
     assert check.passed
     assert json.loads(json.dumps(check.to_dict()))["users"]["checked"] == 300
     frame = fitted().seen.to_frame()

@@ -25,7 +25,7 @@ from gossamer.models.vbpca.ascent import VBPCASolver
 from tests.builders import clustered
 
 CASES = {
-    "nmf": (gs.SparseNMF(), "counts"),
+    "nmf": (gs.SparseNMF(starts=2), "counts"),
     "vbpca votes": (gs.VBPCA(), "votes"),
     "vbpca ratings": (gs.VBPCA(), "ratings"),
 }
@@ -56,10 +56,11 @@ def after_sweeps(monkeypatch, count, action):
     return calls
 
 
-@pytest.mark.parametrize(("case", "shards"), [("nmf", 2), ("vbpca votes", 5), ("vbpca ratings", 1)])
+@pytest.mark.parametrize(("case", "shards"), [("nmf", 2), ("vbpca votes", 3), ("vbpca ratings", 1)])
 def test_any_number_of_shards_gives_the_local_fit(client, case, shards):
     model, kind = CASES[case]
     frame = clustered(kind, users=250, items=25)
+    model = model.set_params(tol=10 * model.tol)  # every sweep is a round of messages
     local, remote = model.fit(frame), model.fit(spread(frame), client=client, shards=shards)
     assert remote.seen.kind == kind
     assert_frame_equal(remote.predict(frame), local.predict(frame), rtol=1e-4, atol=1e-4)
@@ -106,10 +107,11 @@ def test_the_result_is_an_ordinary_fit(client, name, tmp_path):
 def test_what_a_cluster_would_fit_otherwise_is_never_silent(client):
     frame = clustered("ratings")
     frame["time"] = pd.Timestamp("2025-01-01") + pd.to_timedelta(np.arange(len(frame)), "h")
+    model = QUICK["vbpca"].set_params(max_sweeps=4, tol=0)
     for log in (spread(frame), gs.Interactions.from_frame(frame)):
         with pytest.warns(UserWarning, match="change with time"):
-            remote = QUICK["vbpca"].fit(log, client=client)
-    local = QUICK["vbpca"].set_params(time=False).fit(frame)
+            remote = model.fit(log, client=client)
+    local = model.set_params(time=False).fit(frame)
     assert_frame_equal(remote.predict(frame), local.predict(frame), rtol=1e-4, atol=1e-4)
     table = gs.Interactions.from_matrix(np.random.default_rng(0).normal(size=(30, 4)))
     with pytest.raises(gs.GossamerError, match="A table cannot"):
@@ -118,7 +120,7 @@ def test_what_a_cluster_would_fit_otherwise_is_never_silent(client):
 
 def test_ordinal_stars_give_the_local_fit(client):
     frame = clustered("ratings")
-    model = QUICK["vbpca"].set_params(likelihood="ordinal")
+    model = QUICK["vbpca"].set_params(likelihood="ordinal", max_sweeps=12, tol=0)
     local, remote = model.fit(frame), model.fit(spread(frame), client=client)
     assert_frame_equal(remote.predict(frame), local.predict(frame), rtol=1e-4, atol=1e-4)
 

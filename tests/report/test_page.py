@@ -42,6 +42,12 @@ def short_chains():
         yield
 
 
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Figures are made, but not laid out as images, which is half of a small report's time."""
+    monkeypatch.setattr("gossamer.report.section._panels", lambda figure: [])
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     """The command's output, for votes whose ids and titles hold markup."""
@@ -121,6 +127,7 @@ def test_other_kinds_get_every_answer(kind):
     assert re.match("Yes|Roughly", result.sections[3].gist)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_table_is_not_asked_about_its_graph():
     rng = np.random.default_rng(0)
     cells = (rng.normal(size=(120, 1)) + rng.normal(0, 0.5, (120, 3))) * [1, 10, 1000]
@@ -149,6 +156,7 @@ def test_a_tiny_file_says_what_is_missing_and_why(tmp_path):
     assert json.loads((tmp_path / "results.json").read_text())["fit_seconds"] == 0
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_all_upvotes_say_what_is_missing_and_why():
     data = gs.Interactions.from_frame(clustered("votes").assign(value=1), kind="votes")
     sections = gs.report.report(data, models=[gs.VBPCA(1), gs.ItemMean()]).sections
@@ -170,6 +178,7 @@ def test_mistakes_are_errors_and_not_gaps_in_the_page(tmp_path, monkeypatch):
     assert [path.name for path in Path().iterdir()] == ["scores.csv"]
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_demo_ends_with_its_page(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(gs.simulate, "votes", lambda seed: interactions("votes", users=9, items=9))
     assert not command("demo", "-o", tmp_path / "demo")

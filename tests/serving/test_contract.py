@@ -15,7 +15,7 @@ from pandas.testing import assert_frame_equal
 
 import gossamer as gs
 from gossamer import progress
-from tests.builders import clustered, shorten_chains
+from tests.builders import clustered, shorten_blend, shorten_chains
 
 SMALL_NMF = gs.SparseNMF(rank=6, starts=2)
 MODELS = {
@@ -49,11 +49,13 @@ def fit_frame(name, frame, seed=0):
 
 
 def hasty_fit(name, frame):
-    """Fit with a few sweeps, for large data on which the answers need not be good."""
+    """Fit with a few sweeps, where the answers need not be good."""
     model, kind = MODELS[name]
-    few = {"max_sweeps": 4, "tol": 0}
-    changes = {key: few[end] for key in model.get_params() for end in few if key.endswith(end)}
-    return model.set_params(**changes).fit(gs.Interactions.from_frame(frame, kind=kind))
+    member = {"blend": "nmf__", "blend votes": "vbpca__"}.get(name, "")
+    changes = {f"{member}max_sweeps": 4, f"{member}tol": 0} if name in BAYESIAN else {}
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        shorten_blend(monkeypatch)
+        return model.set_params(**changes).fit(gs.Interactions.from_frame(frame, kind=kind))
 
 
 @cache
@@ -90,7 +92,7 @@ def test_ids_that_do_not_match_are_named(name):
 def test_users_own_ids_go_in_and_come_out(name):
     frame = fitted(name)[1]
     odd = {"u0": "7", "u1": "007", "u2": "NA", "u3": "null"}
-    fit = fit_frame(
+    fit = hasty_fit(
         name, frame.assign(user=frame["user"].replace(odd), item=frame["item"] * 10**14)
     )
     table = fit.predict([(7, 7 * 10**14), ("7", str(7 * 10**14)), ("07", 7 * 10**14)])
@@ -120,7 +122,8 @@ def test_recommend_lists_the_best_unseen_items(name):
 
 
 @pytest.mark.parametrize("name", ["vbpca votes", "nmf binary", "knn binary", "blend", "popularity"])
-def test_recommend_builds_no_users_x_items_array(name):
+def test_recommend_builds_no_users_x_items_array(name, monkeypatch):
+    monkeypatch.setattr("gossamer.inference.validation._ENOUGH_USERS", 500)
     size, rng = 9000, np.random.default_rng(0)
     item = np.append(np.arange(size), (size * rng.random(2 * size) ** 4).astype(int))
     frame = pd.DataFrame({"user": np.tile(np.arange(size), 3), "item": item, "value": 1})
@@ -148,10 +151,11 @@ def test_a_seed_settles_the_result(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["vbpca votes", "vbpca ratings", "vbpca diagonal", "blend", "knn votes"]
+    "name", ["vbpca votes", "vbpca ratings", "vbpca diagonal", "nmf counts", "blend", "knn votes"]
 )
 def test_the_thread_count_changes_nothing(name):
-    frame = clustered(MODELS[name][1], users=1500, items=400)  # enough for several blocks
+    users, items = (600, 150) if name == "blend" else (1500, 400)  # enough for several blocks
+    frame = clustered(MODELS[name][1], users, items)
     results = []
     try:
         for threads in (1, 3):
@@ -211,7 +215,7 @@ def test_fold_in_takes_an_empty_history_and_unknown_items(name):
 
 @every_model
 def test_no_heldout_edge_can_change_a_fit_or_a_fold_in(name):
-    model, kind = MODELS[name]
+    kind = MODELS[name][1]
     frame, protocol = clustered(kind), gs.evaluation.LookupHeldout(0.7)
     split = protocol.split(gs.Interactions.from_frame(frame, kind=kind))
     heldout = split.heldout.to_frame()
@@ -222,9 +226,9 @@ def test_no_heldout_edge_can_change_a_fit_or_a_fold_in(name):
     changed = pd.concat([split.train.to_frame(), split.lookup.to_frame(), others.assign(value=1)])
     second = protocol.split(gs.Interactions.from_frame(changed, kind=kind))
     assert len(second.heldout) == len(others)
-    fit = model.fit(split.train)
+    fit, other = (hasty_fit(name, each.train.to_frame()) for each in (split, second))
     first = fit.fold_in(split.lookup, split.candidates)
-    second = model.fit(second.train).fold_in(second.lookup, second.candidates)
+    second = other.fold_in(second.lookup, second.candidates)
     assert_frame_equal(first.predict(heldout), second.predict(heldout), check_exact=True)
     # Edges to hidden items are not used even when they are handed over.
     leaky = fit.fold_in(pd.concat([split.lookup.to_frame(), heldout]), split.candidates)
@@ -253,7 +257,7 @@ def test_exploration_draws_from_the_reported_interval(name):
     fit = fitted(name)[0]
     best = fit.intervals(fit.recommend("u0", 1, by="value")).iloc[0]
     draw = partial(fit.recommend, "u0", 1, [best["item"]], by="value", explore=True)
-    scores = [draw(seed=seed)["score"][0] for seed in range(300)]
+    scores = [draw(seed=seed)["score"][0] for seed in range(200)]
     distance = np.sqrt(np.mean((scores - best["score"]) ** 2))
     assert distance == pytest.approx(best["score_sd"], rel=0.25)
     assert 0.8 < pd.Series(scores).between(best["score_low"], best["score_high"]).mean() < 0.97

@@ -15,7 +15,7 @@ import xarray as xr
 
 import gossamer as gs
 from gossamer.io.archive import opened_archive, write_archive
-from tests.builders import interactions, shorten_chains
+from tests.builders import interactions, shorten_blend, shorten_chains
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
@@ -135,7 +135,8 @@ def test_an_unknown_model_is_named(tmp_path):
         gs.load(tmp_path / "model.nc")
 
 
-def test_a_model_is_small_and_serving_does_not_grow_it(tmp_path):
+def test_a_model_is_small_and_serving_does_not_grow_it(tmp_path, monkeypatch):
+    shorten_blend(monkeypatch)
     data = interactions("binary", users=600, items=400, density=0.01)
     fit = gs.Blend(gs.SparseNMF(64, 2, shape_users=0.05, shape_items=0.05)).fit(data)
     before = len(pickle.dumps(fit))

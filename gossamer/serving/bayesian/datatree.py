@@ -10,7 +10,6 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.inference.loop import Trace
-from gossamer.serving.bayesian.old_arviz import accept_trees
 from gossamer.serving.bayesian.replicates import Replicates, Subset
 from gossamer.serving.bayesian.scorer import Observation, PosteriorScorer
 from gossamer.serving.lookup import known_codes
@@ -183,5 +182,4 @@ def datatree(
     }
     if samples is not None and samples.diverging is not None:
         groups["sample_stats"] = xr.Dataset({"diverging": (_SAMPLE, samples.diverging > 0)}, sample)
-    accept_trees()
     return xr.DataTree.from_dict(groups)

@@ -214,10 +214,12 @@ class BayesianFit(Fit[Posterior_co]):
             `history`, and for NUTS `sample_stats`.
         """
         from gossamer.serving.bayesian.datatree import datatree
+        from gossamer.serving.bayesian.old_arviz import accept_trees
 
         require_count("draws", draws)
         require_count("max_observations", max_observations)
         require_count("seed", seed, least=0)
+        accept_trees()
         return datatree(self.scorer, self.seen, users, items, draws, max_observations, seed)
 
     def to_arviz(self, users: Any = None, items: Any = None, **options: Any) -> "xr.DataTree":

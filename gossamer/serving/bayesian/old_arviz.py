@@ -1,4 +1,8 @@
-"""Letting the top level of ArviZ 0.23, the last for Python 3.11, take a tree as 1.x does."""
+"""Letting the top level of ArviZ 0.23, the last for Python 3.11, take a tree as 1.x does.
+
+Its converter has no hook for another type, and a tree cannot pass for its own container, whose
+`groups` is a method. So the converter is wrapped. Only calls that would have raised are affected.
+"""
 
 import sys
 from functools import cache, wraps
