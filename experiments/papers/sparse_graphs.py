@@ -10,7 +10,8 @@ from scipy.stats import binom
 import gossamer as gs
 from experiments.harness import Experiment
 from experiments.papers.graph_studies import DENSE_SIGMA, FILES, graph, heldout_checks
-from gossamer.evaluation import forecast, sample_items, sample_users, sparsity
+from gossamer.data.sampling import SPLIT_ITEMS, SPLIT_USERS, id_uniforms
+from gossamer.evaluation import forecast, sparsity
 
 # The size that gives about 400,000 edges at each sigma.
 SIZES = {-0.5: 700, -0.2: 540, 0.05: 440, 0.2: 380, 0.5: 285, 0.8: 220}
@@ -57,9 +58,18 @@ def sigmas(run):
     run.table("coverage", sides.groupby("kind")["covered"].agg(["size", "mean"]).reset_index())
 
 
+def some_users(data, p, seed):
+    """Return the p-sample that `LookupHeldout(p)` trains on."""
+    return data.select(id_uniforms(data.users, seed, SPLIT_USERS)[data.user_codes] < p)
+
+
+def some_items(data, p, seed):
+    return data.select(id_uniforms(data.items, seed, SPLIT_ITEMS)[data.item_codes] < p)
+
+
 def sigma_in_samples(data, side, share):
     """Return a side's mean sigma in five p-samples of the other side."""
-    sample = sample_items if side == "users" else sample_users
+    sample = some_items if side == "users" else some_users
     return np.mean([getattr(sparsity(sample(data, share, seed)), side).sigma for seed in range(5)])
 
 
@@ -104,7 +114,7 @@ def good_toulmin(degrees, growth):
 def forecasts(run):
     def row(name, growth, seed):
         data = graph(name, run.quick, run.seed)
-        sample = sample_users(data, 1 / growth, seed)
+        sample = some_users(data, 1 / growth, seed)
         items = forecast(sample, growth, seed=seed).items
         others = {
             "without_backtest": forecast(sample, growth, backtest=False).items.mean,
