@@ -160,10 +160,10 @@ def voted_neighbours(
         while low < degree:  # each stretch of edges raises the bar for the next, longer one
             high = min(low + length, degree)
             for at in range(_contenders(dots, lengths[first:], low, high, bar, places)):
-                edge, dot = np.uintp(first + places[at]), np.float64(dots[np.uintp(places[at])])
-                keys[found] = dot * abs(dot) / squares[np.uintp(ends[edge])]
-                edges[found] = numbers[edge]
-                found += ends[edge] != selves[pair]
+                own, dot = np.uintp(first + places[at]), np.float64(dots[np.uintp(places[at])])
+                keys[found] = dot * abs(dot) / squares[np.uintp(ends[own])]
+                edges[found] = numbers[own]
+                found += ends[own] != selves[pair]
             select(keys, edges, found, best[pair], best_edges[pair], work)
             low, length, found, bar = high, length * _STRETCH, min(found, k), best[pair, k - 1]
             for place in range(found):

@@ -177,7 +177,7 @@ class Cosine:
         asked, voter = np.unique(voters, return_inverse=True)
         own = _renumbered(voted, asked, places)
         graphs = self._product.queries.arrays, common.arrays, *_joined(own, rare), squares, own
-        graphs += (np.sqrt(np.maximum(squares, 1e-40)).astype(np.float32)[own[1]],)
+        lengths = np.sqrt(np.maximum(squares, 1e-40)).astype(np.float32)[own[1]]
         norms = self._norms
 
         def block(whole: slice, scratch: kernels.Scratch) -> None:
@@ -185,7 +185,7 @@ class Cosine:
             for piece in spans(whole.stop - whole.start, 2**17 // k):
                 part = slice(whole.start + piece.start, whole.start + piece.stop)
                 edges, keys = Ranking.empty(part.stop - part.start, k)
-                given = *graphs, rows[part], voter[part], selves[part]
+                given = *graphs, lengths, rows[part], voter[part], selves[part]
                 kernels.voted_neighbours(*given, keys, edges, *dense, scratch)
                 keys[edges < 0] = 0
                 use(
