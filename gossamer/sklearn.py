@@ -77,8 +77,10 @@ class VBPCA(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ign
         if self.n_components is None:
             return self.impute(X)
         check_is_fitted(self)
-        folded = self.fit_.fold_in(self._numbers(X, reset=False), replace=True)
-        scores = folded.positions("users")[:, :-1][:, : self.n_components]
+        numbers = self._numbers(X, reset=False)
+        order = np.lexsort(numbers.T)  # so that not even the rounding depends on the rows' order
+        folded = self.fit_.fold_in(numbers[order], replace=True)
+        scores = folded.positions("users")[np.argsort(order), :-1][:, : self.n_components]
         return np.pad(scores, ((0, 0), (0, self.n_components - scores.shape[1])))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
