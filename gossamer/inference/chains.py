@@ -18,6 +18,8 @@ from gossamer.threads import serial_blas
 
 METROPOLIS_STEP = 2.4
 """A random walk in one dimension mixes best with steps of this many posterior sds."""
+ROUGH_DRAWS = 40
+"""Enough for a picture, and too few to compare chains by. So they come from one."""
 
 # Small data leaves the most in doubt and is the cheapest to sweep, so its chains are the longest.
 # The work of a sweep is counted as (edges + 10 vertices) x (rank + 2).
@@ -69,7 +71,7 @@ class Chain(ABC):
     def __init__(self, edges: int, vertices: int, rank: int) -> None:
         self.rank, self.draw_bytes = rank, 4 * vertices * (rank + 2)
         self._work = (edges + _VERTEX_WORK * vertices) * (rank + 2)
-        self._kept: list[Draw] | None = None
+        self._kept: dict[Plan, list[Draw]] = {}
 
     @abstractmethod
     def start(self, number: int, rng: np.random.Generator) -> Sampler:
@@ -84,7 +86,7 @@ class Chain(ABC):
         """Return aligned draws of all vertices, and guides like them."""
 
     def plan(self, count: int | None = None, patience: int = 1) -> Plan:
-        """Return two chains that suit the size of the data, with at least `count` draws in all.
+        """Return chains that suit the size of the data, with at least `count` draws in all.
 
         With more `patience` they are up to that many times as long.
         """
@@ -93,8 +95,10 @@ class Chain(ABC):
         # Fewer draws that can be kept serve better than a new run for every question.
         room = _KEPT // (2 * self.draw_bytes)
         usual = min(draws, room) if room >= _LEAST_DRAWS else draws
-        asked = usual if count is None else -(-count // 2)
-        return Plan(2, _WARMUP * (thin + 1), asked, int(np.clip(thin * draws // asked, 1, thin)))
+        chains = 2 if count is None or count > ROUGH_DRAWS else 1
+        asked = usual if count is None else -(-count // chains)
+        apart = int(np.clip(thin * draws // asked, 1, thin))
+        return Plan(chains, _WARMUP * (thin + 1), asked, apart)
 
     def run(self, plan: Plan, seed: int = 0) -> Iterator[Draw]:
         """Yield the draws of one chain after another."""
@@ -112,12 +116,11 @@ class Chain(ABC):
                     yield draw
 
     def draws(self, plan: Plan) -> Iterator[Draw]:
-        """Do as `run`, but keep the draws of the usual plan if there is room."""
-        if plan != self.plan():
-            return self.run(plan)
-        if self._kept is None and plan.count * self.draw_bytes <= min(_KEPT, available() / 4):
-            self._kept = list(self.run(plan))
-        return self.run(plan) if self._kept is None else iter(self._kept)
+        """Do as `run`, but keep the draws of the usual plan and the rough one, if there is room."""
+        room = plan.count * self.draw_bytes <= min(_KEPT, available() / 4)
+        if room and plan not in self._kept and plan in (self.plan(), self.plan(ROUGH_DRAWS)):
+            self._kept[plan] = list(self.run(plan))
+        return iter(self._kept[plan]) if plan in self._kept else self.run(plan)
 
     @cached_property
     def first_draws(self) -> list[Draw]:

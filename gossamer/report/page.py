@@ -19,6 +19,7 @@ from gossamer.estimators import VBPCAFit
 from gossamer.evaluation import Evaluation, evaluate, forecast, sparsity, upvote_check
 from gossamer.evaluation.comparing import Models, Protocol
 from gossamer.evaluation.evaluating import write_json, write_tree
+from gossamer.inference.chains import ROUGH_DRAWS
 from gossamer.inference.inputs import as_interactions
 from gossamer.io.atomic import make_folder, write_bytes
 from gossamer.models.vbpca.pca import dense_votes
@@ -29,7 +30,7 @@ from gossamer.report.section import Section
 from gossamer.serving.growth import calendar_forecast
 from gossamer.serving.labels import item_labels
 
-_USER_GROWTH, _UPVOTE_DRAWS = 2, 40
+_USER_GROWTH = 2
 _AHEAD = 0.25  # how far a log is forecast, as a share of its length
 # Where so many of the pairs are edges, nobody chose what to meet, and the graph says nothing.
 _MOSTLY_FILLED = 0.5
@@ -206,7 +207,7 @@ def _answer(
         fit = scores.main_fit(evaluation())[1]
         if data.kind == "votes" and isinstance(fit, VBPCAFit):
             with section.attempt("The check of the shares of upvotes"):
-                found["upvote_check"] = upvote_check(fit, _UPVOTE_DRAWS, seed)
+                found["upvote_check"] = upvote_check(fit, ROUGH_DRAWS, seed)
                 calibration.upvote_shares(section, found["upvote_check"])
     if is_graph:
         with asking("Does the model reproduce the degrees?", "The degree check") as section:

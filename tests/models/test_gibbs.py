@@ -115,6 +115,16 @@ def test_large_data_gets_as_many_draws_as_can_be_kept(monkeypatch):
     assert_frame_equal(fit.intervals(PAIRS), first)
 
 
+@pytest.mark.usefixtures("short_chains")
+def test_a_check_and_a_map_share_one_short_chain(monkeypatch):
+    fit = fresh("votes")
+    assert fit.scorer.chain.plan(chains.ROUGH_DRAWS).chains == 1
+    full = fit.scorer.coordinate_sds[1]
+    gs.evaluation.upvote_check(fit, chains.ROUGH_DRAWS)
+    monkeypatch.delattr(chains.Chain, "run")
+    assert np.median(fit.scorer.rough_coordinate_sds()[1] / full) == pytest.approx(1, abs=0.25)
+
+
 def fresh(kind):
     """Return a fit that has run no chain."""
     return MODELS[kind].fit(interactions(kind, users=40, items=20))

@@ -12,7 +12,7 @@ from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
 from gossamer.data.events import as_date
 from gossamer.errors import GossamerError
-from gossamer.inference.chains import Chain, Follower
+from gossamer.inference.chains import ROUGH_DRAWS, Chain, Follower
 from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Trace
@@ -258,6 +258,11 @@ class VBPCAScorer(PosteriorScorer):
     def coordinate_sds(self) -> tuple[Array, Array]:
         """The users' and the items', in the `principal` basis."""
         return coordinate_sds(self.principal, self.posterior, every_draw(self), self._level)
+
+    def rough_coordinate_sds(self) -> tuple[Array, Array]:
+        """Return `coordinate_sds` well enough for a picture, in a third of the time."""
+        draws = every_draw(self, ROUGH_DRAWS)
+        return coordinate_sds(self.principal, self.posterior, draws, self._level)
 
     @property
     def _level(self) -> float | None:

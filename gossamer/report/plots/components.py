@@ -126,10 +126,10 @@ def plot_map(
     if not all(1 <= component <= count for component in components):
         raise GossamerError(f"Components {components} cannot be mapped: the fit has {count}.")
     ids = fit.items if side == "items" else fit.users
-    table = (fit.loadings if side == "items" else fit.scores).sel(component=list(components))
     degrees = fit.seen.item_degrees if side == "items" else fit.seen.user_degrees
-    rows = best_known(degrees)
-    points, spreads = table["mean"].values[rows], table["sd"].values[rows]
+    rows, columns = best_known(degrees), np.subtract(components, 1)
+    sds = getattr(fit, "vbpca", fit).scorer.rough_coordinate_sds()[side == "items"]
+    points, spreads = fit.positions(side)[rows][:, columns], sds[rows][:, columns]
     figure, (panel,) = new_figure(height=4.2)
     panel.scatter(*points.T, s=8, alpha=0.35, linewidths=0)
     named = _outermost(points)

@@ -63,18 +63,18 @@ def _from_guide(scorer: "PosteriorScorer", count: int, rng: np.random.Generator)
     return map(Draw, draws.users, draws.items, draws.weights)
 
 
-def every_draw(scorer: "PosteriorScorer", count: int = GUIDE_DRAWS) -> Iterator[Draw]:
+def every_draw(scorer: "PosteriorScorer", count: int | None = None) -> Iterator[Draw]:
     """Yield draws of all vertices, one at a time. They are the same at every call.
 
-    `count` says how many, if they come from the guide.
+    A `count` says about how many, unless the fit has its own `samples`.
     """
     rng = np.random.default_rng(0)
     if (samples := scorer.samples) is not None:
         yield from _from_samples(scorer, samples, np.arange(len(samples.users)), rng)
     elif chain := scorer.chain:
-        yield from _from_chain(scorer, chain, chain.plan())
+        yield from _from_chain(scorer, chain, chain.plan(count))
     else:
-        for batch in spans(count, _GUIDE_BATCH):
+        for batch in spans(count or GUIDE_DRAWS, _GUIDE_BATCH):
             yield from _from_guide(scorer, batch.stop - batch.start, rng)
 
 
