@@ -117,7 +117,7 @@ def test_large_data_gets_as_many_draws_as_can_be_kept(monkeypatch):
 
 @pytest.mark.usefixtures("short_chains")
 def test_a_check_and_a_map_share_one_short_chain(monkeypatch):
-    fit = fresh("votes")
+    fit = gs.VBPCA(2).fit(interactions("votes", users=40, items=20))
     assert fit.scorer.chain.plan(chains.ROUGH_DRAWS).chains == 1
     full = fit.scorer.coordinate_sds[1]
     gs.evaluation.upvote_check(fit, chains.ROUGH_DRAWS)
