@@ -50,13 +50,12 @@ def test_a_read_only_install_with_no_home_fits_and_reports(install, tmp_path):
     for folder, _, _ in list(os.walk(install)):
         Path(folder, "__pycache__").touch()
     write(tmp_path, {"home": "", "temporary/empty": ""})
-    plays = clustered("binary", users=40, items=20)[["user", "item"]]
-    plays.to_csv(tmp_path / "plays.csv", index=False)
+    (tmp_path / "plays.csv").write_text("user,item\nann,a\nann,b\nbo,a\ncy,c\n")
+    # Every kernel has to be compiled, so the data is too small for the report to fit a model.
     script = """
 import gossamer.cli
 print(gossamer.__file__)
-models = gossamer.estimators.MODELS  # one is enough, as every kernel has to be compiled
-models[:] = [entry for entry in models if entry.label == "Popularity"]
+assert len(gossamer.Popularity().fit("plays.csv").recommend()) == 5
 gossamer.cli.main(["report", "plays.csv", "-o", "report.html"])
 """
     printed = python(script, cwd=tmp_path, HOME=tmp_path / "home", TMPDIR=tmp_path / "temporary")

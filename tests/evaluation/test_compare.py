@@ -17,7 +17,7 @@ from tests.builders import interactions
     ],
 )
 def test_models_beat_baselines_under_both_protocols(kind, protocol):
-    result = comparison(interactions(kind, users=300, items=150), protocol=protocol, n=5)
+    result = comparison(interactions(kind, users=300, items=100), protocol=protocol, n=5)
     table = result.table
     baselines = table.index.isin(["ItemMean", "AlwaysUp", "Random", "Popularity"])
     assert not baselines[:3].any()

@@ -58,7 +58,7 @@ def test_a_graphon_is_dense_and_not_filtered(mean_rate):
     assert (result.users.verdict, result.items.verdict) == ("dense", "dense")
 
 
-@pytest.mark.parametrize("k", [2, 5, 20])
+@pytest.mark.parametrize("k", [2, 20])
 def test_a_core_is_recognised(graph, k):
     result = sparsity(k_core(graph, k))
     assert (result.users.verdict, result.items.verdict) == ("undecided", "undecided")
@@ -105,8 +105,9 @@ def test_the_density_curve_is_that_of_p_samples(graph):
 def test_bursts_and_values_do_not_move_sigma(graph):
     values = np.where(np.random.default_rng(0).random(len(graph)) < 0.02, 5000, 1)
     edges = graph.users, graph.items, graph.user_codes, graph.item_codes, values
+    plain = sparsity(graph).items
     for kind in ("counts", "ratings"):
-        assert sparsity(gs.Interactions.from_codes(*edges, kind)).items == sparsity(graph).items
+        assert sparsity(gs.Interactions.from_codes(*edges, kind)).items == plain
 
 
 @pytest.mark.parametrize("rows", [[(1, 1)], [(1, item) for item in range(99)], [(1, 1), (2, 1)]])

@@ -135,16 +135,6 @@ def test_the_command_fits_on_a_scheduler(client, tmp_path):
     assert len(gs.load(tmp_path / "model.nc").seen) == len(clustered("votes"))
 
 
-def test_a_killed_worker_changes_nothing(client, tmp_path, monkeypatch):
-    frame, model = clustered("ratings"), QUICK["nmf"].set_params(max_sweeps=8, tol=0)
-    expected = model.fit(spread(frame), client=client).predict(frame)
-    victim = next(iter(client.run(os.getpid).values()))
-    after_sweeps(monkeypatch, 11, lambda: os.kill(victim, signal.SIGKILL))
-    with pytest.warns(UserWarning, match="A worker was lost.*from its checkpoint"):
-        fit = model.fit(spread(frame), client=client, checkpoint=gs.Checkpoint(tmp_path, 0.1))
-    assert_frame_equal(fit.predict(frame), expected, check_exact=True)
-
-
 def test_without_a_checkpoint_a_lost_worker_means_a_new_start(client, monkeypatch):
     def lose():
         raise WorkerLostError("A worker was lost")
@@ -276,3 +266,14 @@ def test_a_cluster_refuses_what_one_machine_does(client, tmp_path):
     (tmp_path / "_delta_log").mkdir()
     with pytest.raises(gs.GossamerError, match="Delta"):
         shard(tmp_path, client, 2, {})
+
+
+# Last, so that no test waits for the new worker to load the package.
+def test_a_killed_worker_changes_nothing(client, tmp_path, monkeypatch):
+    frame, model = clustered("ratings"), QUICK["nmf"].set_params(max_sweeps=8, tol=0)
+    expected = model.fit(spread(frame), client=client).predict(frame)
+    victim = next(iter(client.run(os.getpid).values()))
+    after_sweeps(monkeypatch, 11, lambda: os.kill(victim, signal.SIGKILL))
+    with pytest.warns(UserWarning, match="A worker was lost.*from its checkpoint"):
+        fit = model.fit(spread(frame), client=client, checkpoint=gs.Checkpoint(tmp_path, 0.1))
+    assert_frame_equal(fit.predict(frame), expected, check_exact=True)

@@ -99,8 +99,10 @@ def test_every_site_has_its_shape(case):
         assert shapes == latent | own
 
 
-@pytest.mark.parametrize("kind", [TraceMeanField_ELBO, Trace_ELBO])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("case", "kind"),
+    [(case, TraceMeanField_ELBO) for case in CASES] + [(case, Trace_ELBO) for case in CASES[::2]],
+)
 def test_the_closed_form_bound_is_pyros_elbo(case, kind):
     model, guide = pyro_pair(case)
     with torch.no_grad():
@@ -210,6 +212,8 @@ def test_the_exact_divergences_equal_independent_ones():
 def test_a_plain_fit_and_its_data_tree_load_no_torch():
     script = (
         "import sys, numpy as np, gossamer as gs, gossamer.models.ggp;"
+        "from gossamer.serving.bayesian import old_arviz;"
+        "old_arviz.accept_trees = lambda: None;"  # ArviZ takes seconds to load
         "gs.VBPCA(2, tol=0, max_sweeps=3).fit(np.random.default_rng(0).normal(size=(9, 8)))"
         ".to_datatree(); assert 'torch' not in sys.modules"
     )

@@ -43,19 +43,18 @@ PAIRS = [("u3", 17), ("u0", 7), ("nobody", 7), ("u3", -5), ("nobody", -5), ("u3"
 every_model = pytest.mark.parametrize("name", MODELS)
 
 
-def fit_frame(name, frame, seed=0):
+def fit_frame(name, frame, seed=0, **changes):
     model, kind = MODELS[name]
-    return model.fit(gs.Interactions.from_frame(frame, kind=kind), seed=seed)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        shorten_blend(monkeypatch)
+        return model.set_params(**changes).fit(gs.Interactions.from_frame(frame, kind=kind), seed)
 
 
 def hasty_fit(name, frame):
     """Fit with a few sweeps, where the answers need not be good."""
-    model, kind = MODELS[name]
     member = {"blend": "nmf__", "blend votes": "vbpca__"}.get(name, "")
     changes = {f"{member}max_sweeps": 4, f"{member}tol": 0} if name in BAYESIAN else {}
-    with pytest.MonkeyPatch.context() as monkeypatch:
-        shorten_blend(monkeypatch)
-        return model.set_params(**changes).fit(gs.Interactions.from_frame(frame, kind=kind))
+    return fit_frame(name, frame, **changes)
 
 
 @cache
@@ -253,7 +252,8 @@ def test_bayesian_models_give_uncertainty_and_explore(name, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["vbpca ratings", "nmf counts"])
-def test_exploration_draws_from_the_reported_interval(name):
+def test_exploration_draws_from_the_reported_interval(name, monkeypatch):
+    monkeypatch.setattr("gossamer.inference.chains._MOST_THIN", 1)
     fit = fitted(name)[0]
     best = fit.intervals(fit.recommend("u0", 1, by="value")).iloc[0]
     draw = partial(fit.recommend, "u0", 1, [best["item"]], by="value", explore=True)

@@ -120,11 +120,14 @@ def test_draws_are_true_chains_with_their_hyperparameters():
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+@pytest.mark.usefixtures("short_chains")
 def test_arviz_compares_plots_and_saves(tmp_path):
     fit = fitted("ratings")
     flat = gs.VBPCA(1, exposure=False, user_bias=False).fit(fit.seen)
     trees = {"full": fit, "flat": flat}
-    trees = {name: each.to_datatree(max_observations=300) for name, each in trees.items()}
+    trees = {
+        name: each.to_datatree(draws=100, max_observations=150) for name, each in trees.items()
+    }
     assert arviz_stats.compare(trees).index[0] == "full"
     figure = arviz_plots.plot_ppc_dist(trees["full"], num_samples=5).viz["figure"].item()
     assert len(figure.axes[0].lines) == 6
@@ -158,6 +161,12 @@ def test_arviz_needs_no_arguments(kind):
         assert len(library.summary(tree)) <= 20
         assert len(library.summary(whole)) == numbers
         assert len(library.compare({"a": whole, "b": tree})) == 2
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.usefixtures("short_chains")
+def test_arviz_plots_with_no_arguments():
+    tree = fitted("counts").to_arviz(draws=40, max_observations=30)
     old = az.__version__.startswith("0.")
     for plot in (az.plot_trace, az.plot_forest, az.plot_ppc if old else az.plot_ppc_dist):
         plot(tree)

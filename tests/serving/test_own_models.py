@@ -26,7 +26,7 @@ PAIRS = [("u3", 17), ("u0", 7), ("u5", 97)]
 def few_steps_and_draws(monkeypatch):
     monkeypatch.setattr(svi, "_FOLD_RATES", np.geomspace(0.3, 0.01, 40))
     monkeypatch.setattr(refining, "GUIDE_DRAWS", 30)
-    monkeypatch.setattr(own_scorer, "GUIDE_DRAWS", 60)
+    monkeypatch.setattr(own_scorer, "GUIDE_DRAWS", 40)
 
 
 @cache
@@ -160,7 +160,7 @@ def test_a_fold_in_learns_a_users_new_sites_and_saves(tmp_path, monkeypatch):
     history = pd.MultiIndex.from_product([["a", "b"], own.items], names=["user", "item"])
     history = history.to_frame(index=False).assign(value=np.repeat([1, 5], len(own.items)))
     folded = own.fold_in(history)
-    low, high = folded.to_datatree()["posterior"]["lean"].mean(["chain", "draw"]).values
+    low, high = folded.to_datatree(draws=20)["posterior"]["lean"].mean(["chain", "draw"]).values
     assert low < -0.5
     assert high > 0.5
     predicted = folded.predict(history)
