@@ -115,8 +115,8 @@ def growth(section: Section, forecast: Forecast) -> None:
     ]
     section.show(plot_forecast(forecast), "The number of items, and their degrees, after growth.")
     section.notes.append(
-        "The new users are taken to be like those already here, over the same span of time. The "
-        "intervals come from forecasting this data from samples of it."
+        "The forecast for more users takes them to be like those already here, over the same span "
+        "of time. Its intervals come from forecasting this data from samples of it."
     )
 
 
