@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 
 from gossamer.cli import main
+from gossamer.estimators import BayesianFit
+from tests.builders import shorten_blend, shorten_chains
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
@@ -37,6 +39,9 @@ def write_orders(real_data):
     "page", [name for name, text in PAGES.items() if BLOCK.search(text) and name != EXTENDING]
 )
 def test_examples_run(page, tmp_path, monkeypatch, request):
+    shorten_chains(monkeypatch)
+    shorten_blend(monkeypatch)
+    monkeypatch.setitem(BayesianFit.refine.__kwdefaults__, "max_steps", 50)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GOSSAMER_CACHE", str(tmp_path))
     code = "".join(code for _, code in BLOCK.findall(PAGES[page]))

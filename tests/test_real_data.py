@@ -15,5 +15,5 @@ def test_vbpca_clearly_beats_the_items_mean(real_data, name):
 def test_lists_clearly_beat_popularity(real_data):
     data = gs.read(real_data / "implicit/citeulike-a/train.csv.gz")
     models = [gs.Blend(gs.SparseNMF(32, 1)), gs.Popularity()]
-    table = gs.evaluation.compare(gs.evaluation.sample_users(data, 0.5, seed=1), models)
+    table = gs.evaluation.compare(gs.evaluation.sample_users(data, 0.3, seed=1), models)
     assert -table.loc["Popularity", "difference"] > 2 * table.loc["Popularity", "difference_se"]

@@ -18,7 +18,7 @@ def scores(name, seed):
     return records(table.filter([*SHOWN, "fit_seconds", "score_seconds"]))
 
 
-if __name__ == "__main__":
+def main():
     run = Experiment("accuracy", __doc__)
     for group, names in ({"simulated": [None]} if run.quick else SETS).items():
         rows = []
@@ -27,3 +27,7 @@ if __name__ == "__main__":
             found = run.step(path, lambda path=path: scores(path, run.seed))
             rows += [{"data": name, **row} for row in found]
         run.table(group, rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -16,8 +16,8 @@ CASES = {
     "implicit/movietweetings": (gs.SparseNMF(rank=32, starts=1), {"batch_size": 2500}),
 }
 QUICK = {
-    "votes": (gs.VBPCA(2, tol=0, max_sweeps=30), {"max_steps": 60}),
-    "counts": (gs.SparseNMF(2, 1, tol=0, max_sweeps=30), {"max_steps": 60, "batch_size": 40}),
+    "votes": (gs.VBPCA(2, tol=0, max_sweeps=30), {"max_steps": 20}),
+    "counts": (gs.SparseNMF(2, 1, tol=0, max_sweeps=30), {"max_steps": 20, "batch_size": 40}),
 }
 
 

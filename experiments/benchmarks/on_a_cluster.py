@@ -10,6 +10,7 @@ import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -50,9 +51,9 @@ def time_sweeps(name, folder, workers):
         times.append(time.perf_counter() - began)
         return bound
 
-    solver.sweep = timed
     gs.set_threads(2)
     with ExitStack() as stack:
+        stack.enter_context(mock.patch.object(solver, "sweep", timed))
         if workers:
             fit = model.fit(
                 folder / "edges", client=stack.enter_context(gs.connect(workers=workers))

@@ -53,7 +53,7 @@ def questions(data, seed):
     return [{"answers": name, **row.to_dict()} for name, row in found.items()]
 
 
-if __name__ == "__main__":
+def main():
     run = Experiment("opinions", __doc__)
     if run.quick:
         votes = gs.simulate.votes(size_users=20, size_items=20)
@@ -61,3 +61,7 @@ if __name__ == "__main__":
         run.table("senate", [run.step("senate", senate)])
         votes = fixed_split("votes/house").train
     run.table("questions", run.step("questions", lambda: questions(votes, run.seed)))
+
+
+if __name__ == "__main__":
+    main()

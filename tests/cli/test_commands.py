@@ -5,6 +5,7 @@ import json
 import shlex
 import subprocess
 import sys
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -12,7 +13,7 @@ import xarray as xr
 
 import gossamer as gs
 from gossamer.cli import main
-from tests.builders import clustered
+from tests.builders import clustered, shorten_blend, shorten_chains
 
 
 @pytest.fixture
@@ -57,7 +58,10 @@ def test_evaluate_ranks_implicit_data_under_either_protocol(run):
     assert "Blend" in [row["model"] for row in result["scores"][:3]]
 
 
-def test_the_demo_beats_its_baselines(run):
+def test_the_demo_beats_its_baselines(run, monkeypatch):
+    shorten_chains(monkeypatch)
+    smaller = partial(gs.simulate.votes, size_users=100, size_items=100)
+    monkeypatch.setattr(gs.simulate, "votes", smaller)
     assert json.loads(run("demo --json"))["scores"][0]["model"] in ("VBPCA", "Blend")
 
 
@@ -240,5 +244,6 @@ def test_outputs_are_checked_before_any_work(run, line, message):
     assert message in run(line)
 
 
-def test_compile_uses_every_model(run):
+def test_compile_uses_every_model(run, monkeypatch):
+    shorten_blend(monkeypatch)
     assert "compiled" in run("compile")

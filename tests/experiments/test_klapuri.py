@@ -1,41 +1,24 @@
 """The experiment of Klapuri et al., in its quick mode, on a file like the Reddit dump."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from tests.builders import clustered
 
-ROOT = Path(__file__).parents[2]
 
-
-def run(folder, output, *options):
-    command = [
-        sys.executable,
-        "-m",
-        "experiments.papers.klapuri",
-        folder / "dump.tsv",
-        "--quick",
-        "-o",
-        folder / output,
-        *options,
-    ]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert not done.returncode, done.stderr
-    return pd.read_csv(folder / output / "dump_small_steps.csv"), done.stderr
+def run(run_quickly, folder, *options):
+    run_quickly("papers.klapuri", folder / "dump.tsv", "-o", folder / "serial", *options)
+    return pd.read_csv(folder / "serial/dump_small_steps.csv")
 
 
 @pytest.fixture(scope="module")
-def first(tmp_path_factory):
+def first(tmp_path_factory, run_quickly):
     folder, frame = tmp_path_factory.mktemp("klapuri"), clustered("votes", density=0.5)
     frame["item"] = "t3_" + frame["item"].astype(str)
     frame.insert(2, "subreddit", "t5_6")
     frame.to_csv(folder / "dump.tsv", sep="\t", header=False, index=False)
-    return folder, frame, run(folder, "serial")[0]
+    return folder, frame, run(run_quickly, folder)
 
 
 def test_it_writes_the_tables_and_the_figures(first):
@@ -54,11 +37,11 @@ def test_the_full_matrix_predicts_as_the_sparse_knn_does(first):
     np.testing.assert_allclose(errors["k-NN, full matrix"], errors["k-NN"], atol=0.005)
 
 
-def test_it_resumes_on_workers_with_the_same_results(first):
-    pytest.importorskip("distributed")
+def test_it_resumes_on_workers_with_the_same_results(first, run_quickly, capsys, monkeypatch):
+    monkeypatch.setattr("experiments.harness.Experiment.figure", lambda *_: None)
     folder, _, steps = first
     for path in sorted((folder / "serial/steps").iterdir())[:4]:
         path.unlink()
-    again, said = run(folder, "serial", "--workers", "1")
-    assert said.count("running") == 4
+    again = run(run_quickly, folder, "--workers", "1")
+    assert capsys.readouterr().err.count("running") == 4
     pd.testing.assert_series_equal(again["error"], steps["error"])

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 FILES = sorted(ROOT.glob("experiments/*/*.py"))
 SCRIPTS = [f"{path.parent.name}.{path.stem}" for path in FILES if '"__main__"' in path.read_text()]
 SCRIPTS.remove("papers.klapuri")  # it has tests of its own
-# Each of their jobs starts a process, so a sample stands for the rest.
+# A sample of their jobs stands for the rest.
 SAMPLES = {
     "benchmarks.benchmark": ["--only", "^(fold in one|gossamer info)"],
     "benchmarks.timed": ["--parts", "ratings", "forecast"],
@@ -19,27 +19,22 @@ SAMPLES = {
 }
 
 
-def run(script, output):
-    line = [sys.executable, "-m", f"experiments.{script}", "--quick", "-o", output]
-    result = subprocess.run(
-        [*line, *SAMPLES.get(script, [])], cwd=ROOT, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr
-    return result
-
-
 @pytest.mark.parametrize("script", SCRIPTS)
-def test_quick_mode_writes_tables(script, tmp_path):
+def test_quick_mode_writes_tables(script, tmp_path, run_quickly):
     if script == "extensions.own_model":
         pytest.importorskip("implicit")
-    run(script, tmp_path)
+    run_quickly(script, "-o", tmp_path, *SAMPLES.get(script, []))
     tables = [pd.read_csv(path) for path in tmp_path.rglob("*.csv")]
     assert tables
     assert all(len(table) for table in tables)
 
 
 def test_a_second_run_takes_up_the_finished_steps(tmp_path):
-    first, second = run("benchmarks.accuracy", tmp_path), run("benchmarks.accuracy", tmp_path)
+    script = "experiments.benchmarks.benchmark"
+    line = [sys.executable, "-m", script, "--quick", "--only", "^split", "-o", tmp_path]
+    first, second = (
+        subprocess.run(line, cwd=ROOT, capture_output=True, text=True, check=True) for _ in range(2)
+    )
     assert "running" in first.stderr
     assert "running" not in second.stderr
     assert first.stdout == second.stdout
