@@ -89,9 +89,17 @@ def _log(text: str) -> None:
         print(text + "\n", end="", file=sys.stderr, flush=True)
 
 
+def mute_thread() -> None:
+    """Show nothing of this thread's tasks, which are parts of one that another thread shows."""
+    _state.local.muted = True
+
+
 @contextmanager
 def task(label: str, total: int | None = None, done: int = 0) -> Iterator[Callable[[], None]]:
     """Yield a function to call after each step of a piece of work. Tasks nest."""
+    if getattr(_state.local, "muted", False):
+        yield lambda: None
+        return
     line = _state.local.line = getattr(_state.local, "line", None) or _Line()
     own = _Task(label, total, done)
     if _announcing and not line.tasks:

@@ -26,7 +26,7 @@ _BLOCKS_PER_STEP = 32  # of progress, at which the threads wait for each other
 
 class _State:
     def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(1024, thread_name_prefix="gossamer")  # started on demand
+        self.pool = ThreadPoolExecutor(1024, "gossamer", progress.mute_thread)  # started on demand
         self.local = threading.local()
         self.lock = threading.Lock()
         self.pyro = threading.RLock()

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gossamer import progress
+from gossamer import progress, threads
 from gossamer.progress import show_progress, task
 
 ERASE = "\x1b[2K"
@@ -69,6 +69,20 @@ def test_only_the_outer_task_is_announced(clock, capsys):
     with task("report"):
         work(clock, "sweep", 1)
     assert capsys.readouterr().err == "report ...\n"
+
+
+def test_the_parts_of_a_task_on_other_threads_are_not_announced(clock, capsys, monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", lambda: 2)
+    show_progress(True, announce=True)
+    together = threading.Barrier(2, timeout=60)
+
+    def part(_):
+        work(clock, "neighbours", 1)
+        together.wait()
+
+    with task("blend"):
+        threads.each(part, range(2))
+    assert capsys.readouterr().err == "blend ...\n"
 
 
 def test_labels_are_text_and_a_failure_restores_the_terminal(clock, monkeypatch, capsys):
