@@ -150,6 +150,7 @@ def features(name):
         "predict MODEL DATA -o OUT",
         "recommend MODEL -o OUT",
         "evaluate DATA",
+        "report DATA -o PAGE",
     ):
         yield f"gossamer {line.split()[0]}", partial(command, name, line)
     yield "gossamer recommend for one user", partial(command, name, "recommend MODEL USER")

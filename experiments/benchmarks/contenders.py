@@ -145,7 +145,8 @@ def python(*arguments, **environment):
 
 def command(name, line, cold=False):
     """Time a whole command. A cold one starts without compiled kernels."""
-    paths = {"DATA": scratch("data.csv"), "MODEL": scratch("model.nc"), "OUT": scratch("out.csv")}
+    files = {"DATA": "data.csv", "MODEL": "model.nc", "OUT": "out.csv", "PAGE": "report.html"}
+    paths = {word: scratch(file) for word, file in files.items()}
     data = split_of(name).train
     gs.data.write_table(data, paths["DATA"])
     if not line.startswith("fit") and "MODEL" in line:
