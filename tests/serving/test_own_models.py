@@ -111,6 +111,9 @@ def test_intervals_hold_the_truth_where_the_guide_is_too_narrow(kind, monkeypatc
     own = fit.refine(fit.model(changed), max_steps=3)
     found, true = own.intervals(data.pairs()[::9]), true[::9]
     assert 0.82 < pd.Series(true).between(found["score_low"], found["score_high"]).mean() < 0.97
+    if kind == "votes":
+        ratios = own.loadings["sd"] / fit.loadings["sd"]
+        assert float(ratios.median()) == pytest.approx(1, abs=0.1)
 
 
 def test_exploring_a_changed_model_draws_other_lists_for_other_seeds(monkeypatch):

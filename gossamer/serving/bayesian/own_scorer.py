@@ -250,6 +250,20 @@ class OwnScorer(Scorer):
         terms = self._drawn_terms(user, item)
         return (one.score(user, item, next(terms)) for one in self._draws())
 
+    @cached_property
+    def coordinate_sds(self) -> tuple[Array, ...]:
+        """VBPCA's: the guide's, stretched by as much as the stock guide misses of its chains'."""
+        stock: Any = self.stock
+        chained: Any = self.reference
+        if not self._borrows_chains:
+            return tuple(stock.coordinate_sds)
+        guided = chained.changed(seen=None, origin=None)
+        sides = zip(*(one.coordinate_sds for one in (stock, chained, guided)), strict=True)
+        return tuple(own * wide / np.maximum(narrow, 1e-30) for own, wide, narrow in sides)
+
+    def rough_coordinate_sds(self) -> tuple[Array, ...]:
+        return self.coordinate_sds
+
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
         proposed, depth = ByPairs(self._mean_draw.score).top, 2 * n + _SHORTLIST
         return top_rescored(proposed, self.score, user, items, seen, depth, n)
