@@ -174,3 +174,19 @@ def test_weights_shape_the_lists_in_any_unit(model):
             assert (top % 2 == camp).all()
             lists.append(top.tolist())
     assert lists[:2] == lists[2:]
+
+
+def test_a_few_ones_among_zeros_say_who_met_what(read_text):
+    baskets = (np.random.default_rng(0).random((30, 20)) < 0.1).astype(float)
+    frame = pd.DataFrame(baskets).add_prefix("p").rename_axis("user")
+    for data in (Interactions.from_matrix(baskets), read_text(frame.to_csv(), layout="wide")):
+        assert (data.kind, len(data)) == ("binary", baskets.sum())
+    for model in (gs.Blend(), gs.SparseNMF(2, 1)):
+        listed = model.fit(baskets).recommend(n=3)
+        assert len(listed) == 3 * baskets.any(axis=1).sum()
+        assert not baskets[listed["user"], listed["item"]].any()
+
+    assert Interactions.from_matrix(baskets, zero="down").kind == "votes"
+    assert Interactions.from_matrix(1 - baskets).kind == "votes"
+    baskets[0, 0] = np.nan
+    assert Interactions.from_matrix(baskets).kind == "votes"

@@ -17,7 +17,7 @@ from gossamer.errors import GossamerError
 # A kind that was given is questioned only on the evidence of this many rows.
 _ROWS_TO_OVERRULE = 50
 _MOST_LABELS = 10_000
-
+_MOST_ONES = 0.25  # of the cells of a table of who met what
 _TABLE_ROWS = 20  # a matrix of events with fewer users can well be mostly filled
 
 
@@ -68,8 +68,11 @@ def interpret(
         _refuse_two_readings(levels, tally, name, options, source)
         if options.get("kind") is None:
             kind = kinds.infer_kind(levels, tally, name, worded=worded, tabular=source == "wide")
-            measured = kind == "counts" and source == "wide" and _measured(levels, tally, shape)
-            schema = replace(schema, kind="ratings" if measured else kind)
+            if source == "wide" and kind == "counts" and _measured(levels, tally, shape):
+                kind = "ratings"
+            if source == "wide" and not schema.zero and _marks_events(levels, tally, shape):
+                kind = "binary"
+            schema = replace(schema, kind=kind)
     if schema.kind != "votes" or worded:
         return _stored(numbers, name, schema, options, worded), schema
     if schema.zero is None and (len(levels) > 1 or -1 in levels):
@@ -85,6 +88,12 @@ def _measured(levels: Array, rows: Array, shape: tuple[int, int]) -> bool:
     """
     filled = rows.sum() / (shape[0] * shape[1])
     return bool(filled < 1 if 0 in levels else filled >= 0.5 and shape[0] >= _TABLE_ROWS)
+
+
+def _marks_events(levels: Array, rows: Array, shape: tuple[int, int]) -> bool:
+    """Whether a wide table has a few ones among zeros, and none of the gaps that votes leave."""
+    complete = rows.sum() == shape[0] * shape[1]
+    return bool(complete and np.array_equal(levels, (0, 1)) and rows[1] < _MOST_ONES * rows.sum())
 
 
 def _stated(options: Options) -> tuple[Schema, bool]:
