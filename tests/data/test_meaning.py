@@ -190,3 +190,17 @@ def test_a_few_ones_among_zeros_say_who_met_what(read_text):
     assert Interactions.from_matrix(1 - baskets).kind == "votes"
     baskets[0, 0] = np.nan
     assert Interactions.from_matrix(baskets).kind == "votes"
+
+
+@pytest.mark.parametrize("step", [1, 0.5])
+def test_gaps_that_were_filled_with_zeros_are_not_taken_for_ratings(step):
+    rng = np.random.default_rng(0)
+    stars = rng.choice(np.arange(2, 5.1, step), (30, 20)) * (rng.random((30, 20)) < 0.3)
+    for use in (Interactions.from_matrix, gs.Blend().fit, gs.SparseNMF().fit):
+        with pytest.raises(GossamerError, match=r"cells are 0.*missing=\[0\]"):
+            use(stars)
+    rated = Interactions.from_matrix(stars, missing=[0])
+    assert (rated.kind, len(rated)) == ("ratings", np.count_nonzero(stars))
+    assert len(Interactions.from_matrix(stars, kind="weights")) == np.count_nonzero(stars)
+    assert len(Interactions.from_matrix(stars, missing=[])) == stars.size
+    assert len(gs.VBPCA(2).fit(stars).seen) == stars.size

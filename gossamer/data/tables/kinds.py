@@ -105,6 +105,17 @@ def refuse_outliers(levels: Array, rows: Array) -> None:
         )
 
 
+def refuse_filled_gaps(levels: Array, rows: Array, cells: int) -> None:
+    """Stop at a table without gaps in which most `cells` are 0, as after pandas' `fillna(0)`."""
+    if len(levels) > 1 and levels[0] == 0 and rows.sum() == cells < 2 * rows[0]:
+        raise GossamerError(
+            f"{rows[0] / cells:.0%} of the cells are 0, and none is empty. If 0 stands for no "
+            f"rating, give {spelled('missing', [0])} to `read` or `Interactions.from_matrix`. If "
+            f"it stands for no event, give {spelled('kind', 'weights')}. If it is a value, give "
+            f"{spelled('missing', [])}."
+        )
+
+
 def _above_the_scale(levels: Array, rows: Array) -> Array:
     for count in range(min(_MOST_CODES, len(levels) - 2), 0, -1):
         first, top = levels[-count], levels[-count - 1]

@@ -73,6 +73,8 @@ def interpret(
             if source == "wide" and not schema.zero and _marks_events(levels, tally, shape):
                 kind = "binary"
             schema = replace(schema, kind=kind)
+        if source == "wide" and schema.kind == "ratings" and options.get("missing") is None:
+            kinds.refuse_filled_gaps(levels, tally, shape[0] * shape[1])
     if schema.kind != "votes" or worded:
         return _stored(numbers, name, schema, options, worded), schema
     if schema.zero is None and (len(levels) > 1 or -1 in levels):

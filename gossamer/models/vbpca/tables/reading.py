@@ -57,12 +57,14 @@ def _may_count_events(cells: Interactions) -> bool:
 
     They would be most cells, or the zeros of most columns. With gaps as well, a 0 is a value.
     """
-    if not len(cells) or (cells.values % 1).any() or cells.values.min() < 0:
+    if not len(cells) or cells.values.min() < 0:
         return False
-    if cells.values.all():
+    complete, zero = len(cells) == cells.n_users * cells.n_items, cells.values == 0
+    if (cells.values % 1).any():
+        return bool(complete and zero.mean() > 0.5)
+    if not zero.any():
         return not _is_dense(cells)
-    with_zeros = len(np.unique(cells.item_codes[cells.values == 0]))
-    return len(cells) == cells.n_users * cells.n_items and 2 * with_zeros > cells.n_items
+    return complete and 2 * len(np.unique(cells.item_codes[zero])) > cells.n_items
 
 
 def _is_dense(data: Interactions) -> bool:
