@@ -1,14 +1,20 @@
 """Parts of a log by time, and what its times say."""
 
+import warnings
+from dataclasses import replace
+
 import numpy as np
 
-from gossamer.data.events import DAY, Events
+from gossamer.arrays import Array
+from gossamer.data.events import DAY, LATEST, Events, as_date
 from gossamer.data.interactions import Interactions
 from gossamer.data.tables.assembly import ids_in_use
 from gossamer.data.tables.repeats import merge
 from gossamer.errors import GossamerError
 
 _USUAL_HORIZON, _MOST_SHARE = 14 * DAY, 0.1
+# At most this many events at one end of a log, or this share of them, can be wrongly dated strays.
+_FEW_STRAYS, _STRAY_SHARE, _LEAST_EVENTS = 3, 0.001, 300
 
 
 def require_events(data: Interactions) -> Events:
@@ -28,6 +34,44 @@ def span(data: Interactions) -> tuple[float, float]:
 def usual_horizon(length: float) -> float:
     """Return how far ahead to look in a log of this length, in seconds."""
     return min(_USUAL_HORIZON, _MOST_SHARE * length)
+
+
+def without_strays(data: Interactions) -> Interactions:
+    """Move to the log's ends the rows that have no date, and the few that are dated far beyond.
+
+    One mistyped year would otherwise leave empty the last periods, from which models learn.
+    """
+    if data.events is None:
+        return data
+    time = data.events.time
+    if not len(dated := time[time < LATEST]):
+        return data.without_times()
+    first, last = _ends(dated)
+    if first <= time.min() and time.max() <= last:
+        return data
+    if len(strays := dated[(dated < first) | (dated > last)]):
+        warnings.warn(
+            f"The log runs from {as_date(first)} to {as_date(last)}, but for {len(strays):,} of "
+            f"its rows, such as one of {as_date(strays[0])}. They are moved to its nearer end.",
+            stacklevel=2,
+        )
+    return replace(data, events=replace(data.events, time=time.clip(first, last)))
+
+
+def _ends(time: Array) -> tuple[float, float]:
+    """Return a log's first and last times, without a few that a long gap parts from the rest."""
+    if len(time) < _LEAST_EVENTS:
+        return time.min(), time.max()
+    count = max(_FEW_STRAYS, int(_STRAY_SHARE * len(time))) + 1
+    parted = np.partition(time, [count - 1, -count])
+    early, late = np.sort(parted[:count])[::-1], np.sort(parted[-count:])  # each from the inside
+    length = max(late[0] - early[0], _USUAL_HORIZON)
+
+    def before_gap(outwards: Array, gap: float) -> float:
+        return float(outwards[np.append(np.abs(np.diff(outwards)) > gap, True).argmax()])
+
+    # Logs often begin slowly, so only a far longer gap counts there.
+    return before_gap(early, length), before_gap(late, 2 * usual_horizon(length))
 
 
 def between(data: Interactions, start: float, stop: float) -> Interactions:

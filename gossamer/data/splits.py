@@ -176,6 +176,7 @@ class ByTime:
         return self._fold(data, 1)
 
     def _fold(self, data: Interactions, back: int) -> Split:
+        data = periods.without_strays(data)
         first, last = periods.span(data)
         length = as_seconds(self.horizon) if self.horizon else periods.usual_horizon(last - first)
         cutoff = last - back * length

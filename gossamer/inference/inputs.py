@@ -2,22 +2,37 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from gossamer.data import Ids, Interactions
-from gossamer.data.events import LATEST
+from gossamer.data.periods import without_strays
 from gossamer.errors import ConvergenceWarning, GossamerError, require_count
 from gossamer.inference.loop import Trace
 from gossamer.io import read
 from gossamer.io.formats import is_path
 
+_FEWEST_IDS = 20  # a column with fewer distinct numbers may be a scale
+
 
 def is_matrix(source: Any) -> bool:
     return isinstance(source, np.ndarray) or sparse.issparse(source)
+
+
+def refuse_edge_array(source: Any) -> None:
+    """Stop at a tall, narrow array that begins with two columns of ids, as `frame.values` does."""
+    if not isinstance(source, np.ndarray) or source.ndim != 2 or source.dtype.kind not in "iuf":
+        return
+    if not 2 <= source.shape[1] <= 4 or not np.array_equal(ids := source[:, :2], ids.round()):
+        return
+    if all(_FEWEST_IDS <= len(np.unique(column)) <= len(column) / 2 for column in ids.T):
+        raise GossamerError(
+            "An array is taken for a matrix, with a row for each user and a column for each item, "
+            "but this one seems to list a user and an item in each row. If so, pass "
+            "Interactions.from_frame(array). If not, pass Interactions.from_matrix(array)."
+        )
 
 
 def as_interactions(source: Any, known: Ids | None = None, **options: Any) -> Interactions:
@@ -26,6 +41,7 @@ def as_interactions(source: Any, known: Ids | None = None, **options: Any) -> In
         return source
     if is_path(source):
         return read(source, known, **options)
+    refuse_edge_array(source)
     if is_matrix(source):
         return Interactions.from_matrix(source, **options)
     return Interactions.from_frame(source, **options)
@@ -42,17 +58,7 @@ def training_data(source: Any, seed: int, *, keep_empty: bool = False) -> Intera
         raise GossamerError("There are no edges to fit.")
     if not (keep_empty or (data.user_degrees.all() and data.item_degrees.all())):
         data = data.select(np.ones(len(data), bool))
-    return _dated(data)
-
-
-def _dated(data: Interactions) -> Interactions:
-    """Put the rows that a fold-in got without times at the end of the log's other rows."""
-    if data.events is None or (dated := data.events.time < LATEST).all():
-        return data
-    if not dated.any():
-        return data.without_times()
-    time = np.minimum(data.events.time, data.events.time[dated].max())
-    return replace(data, events=replace(data.events, time=time))
+    return without_strays(data)
 
 
 def refuse_options(settings: object, options: dict[str, Any]) -> None:

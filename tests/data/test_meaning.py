@@ -204,3 +204,20 @@ def test_gaps_that_were_filled_with_zeros_are_not_taken_for_ratings(step):
     assert len(Interactions.from_matrix(stars, kind="weights")) == np.count_nonzero(stars)
     assert len(Interactions.from_matrix(stars, missing=[])) == stars.size
     assert len(gs.VBPCA(2).fit(stars).seen) == stars.size
+
+
+def test_filled_gaps_are_refused_in_a_list_of_all_pairs_too():
+    stars = np.random.default_rng(0).choice([0, 0, 0, 0, 0, 3, 4, 5], (10, 10))
+    pairs = pd.DataFrame(stars).rename_axis(index="user", columns="item").stack().rename("rating")
+    with pytest.raises(GossamerError, match="cells are 0"):
+        Interactions.from_frame(pairs)
+
+
+def test_an_array_that_lists_edges_is_not_taken_for_a_matrix():
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([rng.integers(30, size=(200, 2)), rng.integers(1, 6, 200)])
+    for model in (gs.Blend(), gs.ItemKNN()):
+        with pytest.raises(GossamerError, match=r"from_frame\(array\)"):
+            model.fit(rows)
+    assert Interactions.from_frame(rows).n_items == 30
+    assert Interactions.from_matrix(rows).n_items == 3

@@ -34,7 +34,7 @@ def test_times_in_any_usual_form(read_text, cells):
 
 @pytest.mark.parametrize(
     ("cells", "form"),
-    [(["01/02/2020", "03/04/2020"], "%d/%m/%Y"), (["20200201", "20200403"], "%Y%m%d")],
+    [(["01/02/2020", "03/04/2020"], "%d/%m/%Y"), (["200201", "200403"], "%y%m%d")],
 )
 def test_times_that_need_a_format_say_so(read_text, cells, form):
     content = "user,item,date\n" + "".join(f"a,x,{cell}\n" for cell in cells)
@@ -91,3 +91,27 @@ def test_a_wrong_horizon(horizon, message):
     )
     with pytest.raises(gs.GossamerError, match=message):
         ByTime(horizon).split(data)
+
+
+def test_compact_dates_and_periods_are_dates(read_text):
+    days = MOMENTS.normalize()
+    frame = pd.DataFrame({"user": "a", "item": "x", "date": days.strftime("%Y%m%d").astype(int)})
+    frames = frame, frame.assign(date=days.to_period("D"))
+    for data in (read_text(frame.to_csv(index=False)), *map(gs.Interactions.from_frame, frames)):
+        assert data.events.time.tolist() == days.as_unit("s").asi8.tolist()
+    assert gs.Interactions.from_frame(frame.assign(date=[20200913, 20200990])).events is None
+
+
+@pytest.mark.parametrize("stray_day", [-2000, 400, 30_000])
+def test_a_stray_date_moves_to_the_end_of_the_log(stray_day):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame(rng.integers(40, size=(1000, 2)), columns=["user", "item"])
+    log["time"] = START + rng.integers(200 * DAY, size=1000)
+    ends = periods.span(clean := gs.Interactions.from_frame(log))
+    assert periods.without_strays(clean) is clean
+    log.loc[1000] = 0, 0, START + stray_day * DAY
+    data = gs.Interactions.from_frame(log)
+    with pytest.warns(UserWarning, match="1 of its rows"):
+        assert periods.span(gs.Trending().fit(data).seen) == ends
+    with pytest.warns(UserWarning, match="1 of its rows"):
+        assert ByTime().split(data).cutoff == ByTime().split(clean).cutoff

@@ -64,6 +64,8 @@ def _as_numpy(column: Any) -> Any:
 
 def as_arrow(column: Any) -> pa.ChunkedArray:
     """Return a column as Arrow. Cells of mixed types become text, and pandas' NaN is missing."""
+    if isinstance(getattr(column, "dtype", None), pd.PeriodDtype):
+        column = column.dt.start_time
     if not isinstance(column, pa.Array | pa.ChunkedArray):
         try:
             column = pa.array(column, from_pandas=True)

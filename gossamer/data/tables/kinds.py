@@ -15,6 +15,7 @@ from gossamer.errors import GossamerError
 # A few strays among values that plainly are votes or counts are faults, not a rating scale.
 _STRAY_SHARE = 0.05
 _MOST_CODES = 3
+_LEAST_CELLS = 50  # fewer may all be rated, and mostly with 0, by chance
 # What surveys and databases write for "don't know", "refused" and "not rated".
 _NO_ANSWER = re.compile(r"9*[789]|7+|8+|255")
 # The values of a rating scale or a measurement seldom have a top hundredth this far out.
@@ -107,7 +108,7 @@ def refuse_outliers(levels: Array, rows: Array) -> None:
 
 def refuse_filled_gaps(levels: Array, rows: Array, cells: int) -> None:
     """Stop at a table without gaps in which most `cells` are 0, as after pandas' `fillna(0)`."""
-    if len(levels) > 1 and levels[0] == 0 and rows.sum() == cells < 2 * rows[0]:
+    if len(levels) > 1 and levels[0] == 0 and _LEAST_CELLS <= cells == rows.sum() < 2 * rows[0]:
         raise GossamerError(
             f"{rows[0] / cells:.0%} of the cells are 0, and none is empty. If 0 stands for no "
             f"rating, give {spelled('missing', [0])} to `read` or `Interactions.from_matrix`. If "

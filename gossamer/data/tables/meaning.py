@@ -49,7 +49,7 @@ def interpret(
         The column's name.
     source : {"edges", "wide", "sparse"}
     shape : (int, int)
-        Of a wide table.
+        The numbers of users and of items.
 
     Returns
     -------
@@ -73,7 +73,7 @@ def interpret(
             if source == "wide" and not schema.zero and _marks_events(levels, tally, shape):
                 kind = "binary"
             schema = replace(schema, kind=kind)
-        if source == "wide" and schema.kind == "ratings" and options.get("missing") is None:
+        if schema.kind == "ratings" and options.get("missing") is None:
             kinds.refuse_filled_gaps(levels, tally, shape[0] * shape[1])
     if schema.kind != "votes" or worded:
         return _stored(numbers, name, schema, options, worded), schema

@@ -17,6 +17,7 @@ from gossamer.data.tables import cells
 from gossamer.data.tables.table import SAMPLE_ROWS, RowError, shown
 
 _NUMBER = r"[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?"
+_COMPACT = "%Y%m%d"
 # In seconds since 1970, the years 1973 to 5138. Finer units are each a thousand times as large.
 _LEAST_EPOCH, _MOST_EPOCH = 1e8, 1e11
 
@@ -50,7 +51,9 @@ def read_times(column: pa.ChunkedArray, form: str | None, usual: str | None) -> 
         micro = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
         return Times([micro.to_numpy() / 1e6], "ISO8601")
     if form is None and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-        return Times([column.to_numpy()])
+        if not _are_compact_dates(column):
+            return Times([column.to_numpy()])
+        form = _COMPACT
     labels, codes = cells.distinct(column)
     text = _time_text(labels.cast(pa.string()))
     if form is None and text.dropna().str.fullmatch(_NUMBER).all():
@@ -68,6 +71,15 @@ def read_times(column: pa.ChunkedArray, form: str | None, usual: str | None) -> 
     readings = [one[codes] for one in (seconds[:1] if agreed else seconds)]
     unread = (np.isnan(seconds[0]) & text.notna().to_numpy())[codes]
     return Times(readings, forms[0], unread if unread.any() else None)
+
+
+def _are_compact_dates(column: pa.ChunkedArray) -> bool:
+    """Whether all numbers are dates such as 20240131, which a count of rows or seconds is not."""
+    ends = pc.min_max(column).as_py().values()
+    if not all(end and 19000101 <= end <= 21001231 for end in ends):
+        return False
+    text = pc.unique(column).drop_null().cast(pa.string()).to_pandas()
+    return bool(_dates(text, _COMPACT).notna().all())
 
 
 def _best(dates: dict[str, pd.Series]) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
-from gossamer.inference.inputs import as_interactions
+from gossamer.inference.inputs import as_interactions, refuse_edge_array
 from gossamer.models.likelihoods.ordinal import MOST_LEVELS
 from gossamer.models.vbpca.tables.layout import TableLayout, as_frame, lists_edges
 
@@ -24,7 +24,8 @@ def read(
     Whole numbers are values, unless the model also takes `events` and the matrix looks like those.
     """
     frame, asked = as_frame(source), likelihood == "table"
-    events = events and not asked
+    if events := events and not asked:
+        refuse_edge_array(source)
     edges = frame is not None and not isinstance(source, np.ndarray) and lists_edges(frame)
     if frame is None or (edges and (not asked or {"user", "item"} <= set(frame.columns))):
         data = as_interactions(source)
