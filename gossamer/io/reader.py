@@ -91,12 +91,9 @@ def _times_in(table: Table, options: Options) -> Array | None:
     with located(rows.place):
         forms = options.get("time_format"), remembered(options, "time_format")
         read = times.read_times(times.joined(rows.columns), *forms)
-    blank = np.isnan(read.readings[0])
-    if blank.all() and read.unread is None:
-        return None
     if isinstance(seconds := times.in_seconds(read, slice(None)), str):
         raise GossamerError(f"the column of times cannot be used, as {seconds}.")
-    return np.where(blank, np.nan, seconds)
+    return None if np.isnan(seconds).all() else seconds
 
 
 def pairs_in(table: Table, options: Options) -> tuple[pd.Series, pd.Series]:

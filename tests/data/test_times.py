@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import gossamer as gs
 from gossamer.data import periods
 from gossamer.evaluation import ByTime, LookupHeldout, PerUser, k_core
+from gossamer.io.reader import read_timed_pairs
 
 START, DAY = 1_600_000_000, 86_400
 MOMENTS = pd.to_datetime(["2020-09-13 12:00", "2021-02-01 08:30"])
@@ -115,3 +116,14 @@ def test_a_stray_date_moves_to_the_end_of_the_log(stray_day):
         assert periods.span(gs.Trending().fit(data).seen) == ends
     with pytest.warns(UserWarning, match="1 of its rows"):
         assert ByTime().split(data).cutoff == ByTime().split(clean).cutoff
+
+
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_times_in_mixed_units_and_marks_for_no_time(unit):
+    true = START + DAY * np.arange(9)
+    written = np.append(
+        true * np.where(true < true[2], 1000 // unit, unit), [0, 253402214400 * unit]
+    )
+    log = pd.DataFrame({"user": "a", "item": range(11), "time": written})
+    assert gs.Interactions.from_frame(log).events.time.tolist() == [*true, START, START]
+    np.testing.assert_equal(read_timed_pairs(log, None, True)[2], [*true, np.nan, np.nan])

@@ -70,9 +70,12 @@ def assemble(edges: RawEdges, options: Options, origin: Table | str, path: str |
     if schema.kind == "binary":
         matrix.data[:], rule = 1, "kept once"
     events, seconds = None, times.in_seconds(read, rows) if read else None
+    if isinstance(seconds, np.ndarray) and np.isnan(seconds).all():
+        seconds = "it is empty"
     if isinstance(seconds, str):
         edges.notes.append(f"the time only orders repeats, as {seconds}")
     elif seconds is not None:
+        seconds[np.isnan(seconds)] = np.nanmin(seconds)
         events = Events(edges.users, edges.items, used[0], used[1], seconds, used[2])
     form = read.form if read and len(read.readings) == 1 else None
     schema = replace(schema, layout=edges.layout, time_format=form or usual)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from gossamer.arrays import Array
+from gossamer.data.events import DAY, LATEST
 from gossamer.data.ids import is_text
 from gossamer.data.schema import spelled
 from gossamer.data.tables import cells
@@ -20,6 +21,7 @@ _NUMBER = r"[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?"
 _COMPACT = "%Y%m%d"
 # In seconds since 1970, the years 1973 to 5138. Finer units are each a thousand times as large.
 _LEAST_EPOCH, _MOST_EPOCH = 1e8, 1e11
+_NEAR = 20 * 365 * DAY
 
 
 class Times(NamedTuple):
@@ -101,19 +103,37 @@ def orders(times: Times, column: pa.ChunkedArray, rows: Array) -> list[Array]:
 
 
 def in_seconds(times: Times, rows: Array | slice) -> Array | str:
-    """Return some rows' seconds since 1970 or, if there are no such dates, the reason."""
+    """Return some rows' seconds since 1970, with NaN for no time; or else why there are none."""
     if len(times.readings) > 1 or (times.unread is not None and times.unread[rows].any()):
         fault = "put the day or the month first" if times.unread is None else "differ in form"
         return f"its dates may {fault}; see {spelled('time_format')}"
     seconds = times.readings[0][rows].astype(float)
-    if np.isnan(seconds).all():
-        return "it is empty"
-    if times.form is None:
-        typical = float(np.nanmedian(seconds[:: 1 + len(seconds) // SAMPLE_ROWS]))
+    if times.form is None and not np.isnan(seconds).all():
+        seconds[seconds == 0] = np.nan  # what programs write for no time
+        known = seconds[~np.isnan(seconds)]
+        typical = np.median(known[:: 1 + len(known) // SAMPLE_ROWS]) if len(known) else 0
         if not _LEAST_EPOCH <= typical < 1e9 * _MOST_EPOCH:
             return f"its numbers are no times since 1970; see {spelled('time_format')}"
-        seconds /= 1000.0 ** np.floor(np.log10(typical / _LEAST_EPOCH) / 3)
-    return np.where(np.isnan(seconds), np.nanmin(seconds), seconds)
+        seconds = _from_any_unit(seconds, float(typical))
+    seconds[seconds > LATEST] = np.nan  # such as 9999-12-31, which stands for no date too
+    return np.asarray(seconds)
+
+
+def _from_any_unit(numbers: Array, typical: float) -> Array:
+    """Return times since 1970 in seconds. Exports that were joined may differ in their unit."""
+
+    def unit(size: Array | float) -> Array:
+        return np.asarray(1000.0 ** np.floor(np.log10(size / _LEAST_EPOCH) / 3))
+
+    seconds = np.asarray(numbers / unit(typical))
+    odd = np.flatnonzero(
+        ((seconds < _LEAST_EPOCH) | (seconds > LATEST)) & (numbers >= _LEAST_EPOCH)
+    )
+    own = numbers[odd] / unit(numbers[odd])
+    # Only a reading within some years of the others is likelier than a date that is just odd.
+    near = np.abs(own - typical / unit(typical)) < _NEAR
+    seconds[odd[near]] = own[near]
+    return seconds
 
 
 def _time_text(labels: pa.Array) -> pd.Series:
