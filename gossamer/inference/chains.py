@@ -117,8 +117,8 @@ class Chain(ABC):
 
     def draws(self, plan: Plan) -> Iterator[Draw]:
         """Do as `run`, but keep the draws of the usual plan and the rough one, if there is room."""
-        room = plan.count * self.draw_bytes <= min(_KEPT, available() / 4)
-        if room and plan not in self._kept and plan in (self.plan(), self.plan(ROUGH_DRAWS)):
+        wanted = plan not in self._kept and plan in (self.plan(), self.plan(ROUGH_DRAWS))
+        if wanted and plan.count * self.draw_bytes <= min(_KEPT, available() / 4):
             self._kept[plan] = list(self.run(plan))
         return iter(self._kept[plan]) if plan in self._kept else self.run(plan)
 
