@@ -1,6 +1,6 @@
 """The scorer of a Pyro model of the user's own. Every answer comes from running that model."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import cycle, islice, repeat
@@ -21,6 +21,7 @@ from gossamer.inference.pyro.own_model import OwnModel
 from gossamer.inference.pyro.sites import draws_of
 from gossamer.inference.ranking import Ranking, top_rescored
 from gossamer.io.archive import Tree
+from gossamer.serving.bayesian.borrowing import moved_terms, stretched_sds
 from gossamer.serving.bayesian.replicates import Replicates, Subset, collected
 from gossamer.serving.bayesian.scorer import PosteriorScorer
 from gossamer.serving.bayesian.uncertainty import GUIDE_DRAWS, every_draw, one_draw, stream
@@ -35,7 +36,6 @@ _SHORTLIST = 20  # items beyond a list's length that the mean proposes, and the 
 _PREDICTING_DRAWS, _VALUES_PER_DRAW = 60, 16
 _KEPT_BYTES = 2**30
 _SIGNATURE_PAIRS = 16
-_LEAST_RATE = 1e-100  # keeps a rate that underflows within the support of every distribution
 # What is behind the chances of stars, drawn tables, and the choice of questions.
 _BY_STOCK_LIKELIHOOD = "predictive", "shift", "guide_moments"
 
@@ -214,37 +214,13 @@ class OwnScorer(Scorer):
     def _borrows_chains(self) -> bool:
         return self.samples is None and self.reference.chain is not None
 
-    def _transport(self, user: Array, item: Array) -> Callable[[Draw], Array]:
-        """Return what turns a draw of the `reference` into this model's terms of some pairs.
-
-        The map is the shift and the stretch that take the stock guide of a term to this model's.
-        So the terms keep all that the stock guide misses, and an unchanged model gets the chain's.
-        """
-        reference, positive = self.reference, self.observation.observes_all_pairs
-
-        def location_and_scale(scorer: PosteriorScorer) -> tuple[Array, Array]:
-            mean, variance = (np.asarray(x, float) for x in scorer.guide_moments(user, item))
-            if positive:  # rates move by factors
-                return np.log(mean), np.sqrt(np.log1p(variance / mean**2))
-            return mean, np.sqrt(variance)
-
-        (old, old_scale), (new, new_scale) = map(location_and_scale, (reference, self.stock))
-        # A guide that matches a sampler's draws is wide already, and must not shrink them.
-        least = 1.0 if reference.engine in ("gibbs", "nuts") else 0.0
-        stretch = np.maximum(new_scale / np.maximum(old_scale, 1e-30), least)
-
-        def terms(draw: Draw) -> Array:
-            drawn = reference.pair_terms(draw.users[user], draw.items[item])
-            moved = new + stretch * ((np.log(drawn) if positive else drawn) - old)
-            return np.asarray(np.exp(moved) + _LEAST_RATE if positive else moved)
-
-        return terms
-
     def _drawn_terms(self, user: Array, item: Array) -> Iterator[Array | None]:
         """Yield the pairs' terms for one draw after another, or None if its own will serve."""
         if not self._borrows_chains:
             return repeat(None)
-        return cycle(map(self._transport(user, item), every_draw(self.reference)))
+        return cycle(
+            map(moved_terms(self.reference, self.stock, user, item), every_draw(self.reference))
+        )
 
     def drawn_scores(self, user: Array, item: Array) -> Iterator[Array]:
         terms = self._drawn_terms(user, item)
@@ -252,14 +228,10 @@ class OwnScorer(Scorer):
 
     @cached_property
     def coordinate_sds(self) -> tuple[Array, ...]:
-        """VBPCA's: the guide's, stretched by as much as the stock guide misses of its chains'."""
         stock: Any = self.stock
-        chained: Any = self.reference
         if not self._borrows_chains:
             return tuple(stock.coordinate_sds)
-        guided = chained.changed(seen=None, origin=None)
-        sides = zip(*(one.coordinate_sds for one in (stock, chained, guided)), strict=True)
-        return tuple(own * wide / np.maximum(narrow, 1e-30) for own, wide, narrow in sides)
+        return stretched_sds(self.reference, stock)
 
     def rough_coordinate_sds(self) -> tuple[Array, ...]:
         return self.coordinate_sds
@@ -276,7 +248,8 @@ class OwnScorer(Scorer):
         if not self._borrows_chains:
             return ByPairs(one.score)
         draw = one_draw(self.reference, rng)
-        return ByPairs(lambda user, item: one.score(user, item, self._transport(user, item)(draw)))
+        moved = partial(moved_terms, self.reference, self.stock)
+        return ByPairs(lambda user, item: one.score(user, item, moved(user, item)(draw)))
 
     def replicates(self, chosen: Subset, count: int, rng: np.random.Generator) -> Replicates:
         observed = self.own.coding.encode(chosen.values) * chosen.present
