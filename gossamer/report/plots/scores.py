@@ -1,4 +1,4 @@
-"""Plots of a comparison of models, and of whether their uncertainty holds."""
+"""Plots of a comparison of models."""
 
 from itertools import cycle
 
