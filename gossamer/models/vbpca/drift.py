@@ -30,9 +30,9 @@ _PRIOR_ARRIVALS = 30  # edges which say that a newcomer is as the model's prior 
 COVARIATES = len(_WINDOWS) + 5
 _LATER_SHARE, _HIDDEN_SHARE = 0.12, 0.05  # of the edges, from which each set of weights is learned
 _LEAST_EDGES = 200  # to learn a set from
-_NEWTON_STEPS, _RIDGE = 4, 0.002
-# The gain that pure noise gives each weight, in nats times two. One user's errors are alike.
-_CHANCE_GAIN = 1.0
+_NEWTON_STEPS, _RIDGE = 6, 0.002
+# On few and correlated edges, a whole Newton step overshoots, and the next one diverges.
+_LONGEST_STEP, _LARGEST_GAIN = 0.5, 1.0  # in f
 _STREAM = 10
 
 
@@ -98,7 +98,7 @@ class DriftSide(Stored):
         """Return what f gains, given the weights for times within the log and for later ones."""
         within, later = weights.dot(self.covariates(vertex, age))
         later[np.diff(self.starts)[vertex] == 0] = self.newcomer
-        return np.asarray(np.where(age > 0, within, later))
+        return np.asarray(np.where(age > 0, within, later).clip(-_LARGEST_GAIN, _LARGEST_GAIN))
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,7 +189,8 @@ def _newcomer(
     mean, variance = fitted.guide_moments(*unknown)
     for _ in range(_NEWTON_STEPS):
         slope, curvature = fitted.observation.value_terms(values[early], mean + gain, variance)
-        gain += (slope.sum(dtype=float) - prior * gain) / (curvature.sum(dtype=float) + prior)
+        step = (slope.sum(dtype=float) - prior * gain) / (curvature.sum(dtype=float) + prior)
+        gain += np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
     return float(gain)
 
 
@@ -216,13 +217,13 @@ def learned_weights(
             )
             mean, variance = fitted.guide_moments(user, item)
             mean = mean + drift.shift(user, item, time[held])
-            found = _regression(fitted, design, data.values[held], mean, variance)
+            found = _regression(fitted, design, data.values[held], mean, variance, user)
             weights[:, at] = found.reshape(2, COVARIATES)
     return weights
 
 
 def _regression(
-    fitted: "VBPCAScorer", design: Array, values: Array, mean: Array, variance: Array
+    fitted: "VBPCAScorer", design: Array, values: Array, mean: Array, variance: Array, user: Array
 ) -> Array:
     """Return the likeliest weights, shrunk as far as noise could have given their gain."""
     weights, sizes = np.zeros(len(design)), np.maximum((design**2).mean(axis=1), 1e-6)
@@ -230,6 +231,9 @@ def _regression(
         slope, curvature = fitted.observation.value_terms(values, mean + weights @ design, variance)
         ridge = _RIDGE * sizes * curvature.sum(dtype=float)
         information = (design * curvature) @ design.T + np.diag(ridge)
-        weights += np.linalg.solve(information, design @ slope - ridge * weights)
-    gain = weights @ information @ weights * curvature.mean() / max((slope**2).mean(), 1e-12)
-    return weights * max(1 - _CHANCE_GAIN * len(weights) / max(gain, 1e-12), 0)
+        step = np.linalg.solve(information, design @ slope - ridge * weights)
+        weights += step / max(np.abs(step @ design).max() / _LONGEST_STEP, 1)
+    # One user's errors are alike, so what noise can gain is measured over users.
+    pulls = np.array([np.bincount(user + 1, row * slope) for row in design])
+    noise = np.trace(np.linalg.solve(information, pulls @ pulls.T))
+    return weights * max(1 - noise / max(weights @ information @ weights, 1e-12), 0)
