@@ -39,7 +39,7 @@ _READING = {
     "value": "The column of values.",
     "time": "The column of times.",
     "kind": "votes, ratings, counts, weights or binary.",
-    "layout": "edges, wide (users in rows) or lists (a user and their items on a line).",
+    "layout": "edges, wide (users in rows), lists (a user and their items on a line) or table.",
     "zero": "What a vote of 0 means: pass or down.",
     "codes": "What each value means, such as 1=up,2=down,9=pass.",
     "weights": "The weight of each type of event, such as view=1,cart=3,buy=5.",

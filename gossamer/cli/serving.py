@@ -32,9 +32,8 @@ def _with_settings(model: Any, settings: dict[str, Any], valued: bool) -> Any:
 
 def _default_model(data: Any, engine: str | None) -> str:
     from gossamer.estimators import MODELS
-    from gossamer.models.vbpca.tables.reading import is_table
 
-    if is_table(data) or (engine is not None and not data.implicit):
+    if data.is_table or (engine is not None and not data.implicit):
         return "vbpca"  # a blend adds nothing to a table, and has no choice of engine
     return next(one.settings.name for one in MODELS if one.default and data.kind in one.kinds)
 

@@ -12,13 +12,23 @@ from gossamer.arrays import Array, fields_only
 from gossamer.data import summary
 from gossamer.data.events import Events, as_dates
 from gossamer.data.ids import Ids
-from gossamer.data.schema import IMPLICIT_KINDS, Kind, Options, Reading, Schema, check_options
+from gossamer.data.schema import (
+    IMPLICIT_KINDS,
+    Expected,
+    Kind,
+    Options,
+    Reading,
+    Schema,
+    check_options,
+)
 from gossamer.data.tables import names
-from gossamer.data.tables.assembly import assemble
-from gossamer.data.tables.frames import frame_table, has_own_index
+from gossamer.data.tables.assembly import Original, assemble
+from gossamer.data.tables.frames import as_frame, frame_table, has_own_index
 from gossamer.data.tables.layouts import layout_of, table_edges
 from gossamer.data.tables.matrices import matrix_edges
-from gossamer.data.tables.table import blaming
+from gossamer.data.tables.measurements import table_cells
+from gossamer.data.tables.recognition import holds_table
+from gossamer.data.tables.source import blaming
 from gossamer.data.visits import Visits
 
 _NO_SCHEMA: Any = None
@@ -45,6 +55,8 @@ class Interactions:
         How the source was read. Derived data keeps it.
     events : Events or None
         Every row with its time, if the source had a column of dates.
+    original : Original or None
+        For a table, its rows' order and the table itself. Derived data has none.
     """
 
     users: Ids
@@ -54,6 +66,7 @@ class Interactions:
     reading: Reading | None = None
     schema: Schema = _NO_SCHEMA
     events: Events | None = None
+    original: Original | None = None
 
     __getstate__ = fields_only
 
@@ -74,10 +87,7 @@ class Interactions:
 
         A dict of columns, or a list of (user, item) or (user, item, value) rows, serves as well.
         """
-        check_options(options)
-        with blaming("the table"):
-            table = frame_table(frame, with_index=_users_are_the_index(frame, options))
-            return cls(*assemble(table_edges(table, options), options, table, None))
+        return frame_data(frame, options, None)
 
     @classmethod
     def from_matrix(cls, matrix: Any, **options: Unpack[Options]) -> "Interactions":
@@ -107,6 +117,11 @@ class Interactions:
     def implicit(self) -> bool:
         """Whether the edges themselves are the signal, as in counts, weights and binary data."""
         return self.kind in IMPLICIT_KINDS
+
+    @property
+    def is_table(self) -> bool:
+        """Whether each item is a column of measurements, with a scale of its own."""
+        return self.schema.own_scales and self.kind == "ratings"
 
     @cached_property
     def user_codes(self) -> Array:
@@ -244,7 +259,7 @@ class Interactions:
         # Columns that are called "user" and "item" go on meaning that, as in `to_frame`.
         swapped = {other.get(role, role): name for role, name in self.schema.columns.items()}
         columns = {role: name for role, name in swapped.items() if name not in ("user", "item")}
-        schema = replace(self.schema, layout="edges", columns=columns)
+        schema = replace(self.schema, layout="edges", columns=columns, own_scales=False)
         matrix, events = self.matrix.T.tocsr(), self.events and self.events.transpose()
         return Interactions(self.items, self.users, matrix, self.kind, None, schema, events)
 
@@ -270,6 +285,18 @@ class Interactions:
     def __repr__(self) -> str:
         sizes = f"{len(self):,} edges, {self.n_users:,} users x {self.n_items:,} items"
         return f"Interactions({self.kind}: {sizes})"
+
+
+def frame_data(frame: Any, options: Options, expected: Expected | None) -> Interactions:
+    """Do the work of `Interactions.from_frame`."""
+    check_options(options)
+    with blaming("the table"):
+        source = frame_table(frame, with_index=_users_are_the_index(frame, options))
+        if not isinstance(frame, np.ndarray) and holds_table(source, options, expected):
+            table = pd.DataFrame(frame) if isinstance(frame, dict) else frame
+            if as_frame(table) is not None:
+                return Interactions(*table_cells(table, options, expected, "frame", None))
+        return Interactions(*assemble(table_edges(source, options), options, source, None))
 
 
 def _users_are_the_index(frame: Any, options: Options) -> bool:

@@ -4,10 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict, get_args
 
+from gossamer.data.codings import ColumnCoding
 from gossamer.errors import GossamerError, require_choice
 
 Kind = Literal["votes", "ratings", "counts", "weights", "binary"]
-Layout = Literal["edges", "wide", "lists"]
+Layout = Literal["edges", "wide", "lists", "table"]
+Expected = Literal["events", "values", "table"]
+"""What a model can take, which settles what a matrix of whole numbers holds."""
 Zero = Literal["pass", "down"]
 VALUED_KINDS = "votes", "ratings"
 IMPLICIT_KINDS = "counts", "weights", "binary"
@@ -28,6 +31,10 @@ class Schema:
         The column that served in each role, and False for a role that was turned off.
     kind, layout, zero, codes, weights, missing, time_format, sep, encoding, decimal
         As for `gossamer.read`. The keys of `codes` and `weights`, and `missing`, are text.
+    codings : tuple of ColumnCoding
+        How a table's columns became items.
+    own_scales : bool
+        Whether each item is a measurement with a scale of its own, as in a table.
     """
 
     kind: Kind
@@ -43,6 +50,8 @@ class Schema:
     sep: str | None = None
     encoding: str | None = None
     decimal: str | None = None
+    codings: tuple[ColumnCoding, ...] = ()
+    own_scales: bool = False
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,14 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Interactions
+from gossamer.data import Ids, Interactions
 from gossamer.data.schema import VALUED_KINDS
 from gossamer.data.splits import PROTOCOLS, ByTime, LookupHeldout, PerUser, Split
 from gossamer.errors import GossamerError, TooLittleDataError, require_choice, require_count
 from gossamer.estimators import MODELS, VBPCA, Fit, ItemMean
 from gossamer.evaluation.comparison_result import Comparison, Result
 from gossamer.evaluation.scoring import Model, Scores, pooled, score_lists, score_values
-from gossamer.inference.inputs import as_interactions
-from gossamer.models.vbpca.tables.reading import is_table
+from gossamer.io.reader import as_interactions
 from gossamer.progress import task
 from gossamer.serving.scorer import ItemCache
 
@@ -33,7 +32,7 @@ def default_models(kind: str, timed: bool = False) -> dict[str, Model]:
 
 def _named(models: Models, train: Interactions) -> dict[str, Model]:
     kind = train.kind
-    if models is None and is_table(train):  # the others take all columns to share one scale
+    if models is None and train.is_table:  # the others take all columns to share one scale
         return {"VBPCA": VBPCA(), "ItemMean": ItemMean(smoothing=0)}
     if models is None:
         return default_models(kind, train.events is not None)
@@ -56,16 +55,29 @@ def _named(models: Models, train: Interactions) -> dict[str, Model]:
     return dict(models)
 
 
+def _read(split: Split) -> Split:
+    """Read the parts of a split that are frames or files, all as the training part was."""
+    train = as_interactions(split.train)
+    heldout, lookup = (
+        part if part is None else as_interactions(part, train.items, schema=train.schema)
+        for part in (split.heldout, split.lookup)
+    )
+    candidates = split.candidates
+    if candidates is not None and not isinstance(candidates, Ids):
+        candidates = Ids.encode(candidates)[0]
+    return replace(split, train=train, heldout=heldout, lookup=lookup, candidates=candidates)
+
+
 def _splits(data: Any, protocol: Protocol, seed: int) -> tuple[str, Iterable[Split]]:
     given = data if isinstance(data, Split) else protocol
     if isinstance(given, Split):
-        return "given split", [given]
+        return "given split", [_read(given)]
     if isinstance(given, str):
         require_choice("protocol", given, list(PROTOCOLS))
         given = PROTOCOLS[given]()
     data = as_interactions(data)
     # A table has few columns, and hiding a fifth of them whole would judge only one or two.
-    given = given or (PerUser() if is_table(data) else LookupHeldout())
+    given = given or (PerUser() if data.is_table else LookupHeldout())
     if isinstance(given, ByTime):
         return given.name, given.splits(data)
     return given.name, [given.split(data, seed)]
@@ -138,7 +150,7 @@ def _scored(fit: Any, split: Split, heldout: Interactions, n: int) -> Scores:
     if train.implicit:
         catalogue = len(train.items if candidates is None else candidates)
         return score_lists(fit, heldout, candidates, catalogue, n)
-    return score_values(fit, heldout, _column_sds(train, heldout) if is_table(train) else None)
+    return score_values(fit, heldout, _column_sds(train, heldout) if train.is_table else None)
 
 
 def _column_sds(train: Interactions, heldout: Interactions) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.evaluation.degrees_result import DegreeCheck, SideCheck
-from gossamer.inference.inputs import as_interactions
+from gossamer.io.reader import as_interactions
 from gossamer.models.ggp.degree_filters import filters
 from gossamer.models.ggp.degrees import Histogram, log2_starts
 from gossamer.models.nmf.degrees import DegreeDraws, DegreeModel
@@ -57,7 +57,7 @@ def heldout_degree_check(
         As for `degree_check`.
     """
     (user_model, item_model), rng = _prepare(fit, draws, seed)
-    heldout = as_interactions(heldout)
+    heldout = as_interactions(heldout, None, "events")
     if not len(heldout):
         raise GossamerError("The held-out data has no edges.")
     fitted = (fit.users.codes(heldout.users) >= 0) & (heldout.user_degrees > 0)

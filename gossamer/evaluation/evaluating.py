@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from gossamer.data import Interactions
-from gossamer.data.splits import ByTime, LookupHeldout, PerUser
+from gossamer.data.splits import ByTime, LookupHeldout, PerUser, Split
 from gossamer.errors import GossamerError, TooLittleDataError
 from gossamer.estimators import NMFFit, SparseNMF
 from gossamer.evaluation import verdicts
@@ -21,10 +21,9 @@ from gossamer.evaluation.comparing import Models, Protocol, comparison
 from gossamer.evaluation.comparison_result import Comparison
 from gossamer.evaluation.degrees import degree_check
 from gossamer.evaluation.degrees_result import DegreeCheck
-from gossamer.inference.inputs import as_interactions
 from gossamer.io import write_table
 from gossamer.io.atomic import make_folder, write_bytes
-from gossamer.models.vbpca.tables.reading import is_table
+from gossamer.io.reader import as_interactions
 from gossamer.printing import Printable
 from gossamer.progress import task
 
@@ -157,7 +156,7 @@ def _enough_by_time(data: Interactions) -> bool:
 
 def _checked(graph: NMFFit, data: Interactions, seed: int) -> tuple[DegreeCheck | None, str]:
     """Return the degree check and its verdict, or None and the reason."""
-    if is_table(data):
+    if data.is_table:
         return None, "No degree check: the data is a table, and not a graph."
     try:
         check = degree_check(graph, seed=seed)
@@ -173,8 +172,9 @@ def evaluate(
 
     Data with times is compared by time too.
     """
-    data = as_interactions(data)
-    compared = comparison(data, models, protocol, seed, n)
+    given = data if isinstance(data, Split) else as_interactions(data)
+    compared = comparison(given, models, protocol, seed, n)
+    data = compared.split.train if isinstance(given, Split) else given
     by_time, untimed = None, ""
     if data.events is not None and compared.protocol in (LookupHeldout.name, PerUser.name):
         if _enough_by_time(data):

@@ -116,7 +116,7 @@ def sparsity(data: Any, *, level: float = 0.9) -> Sparsity:
     """
     if not 0 < level < 1:
         raise GossamerError(f"level must lie between 0 and 1, not {level!r}.")
-    data = training_data(data, 0)
+    data = training_data(data, 0, "events")
     degrees = Histogram.of(data.user_degrees), Histogram.of(data.item_degrees)
     counted = data.kind == "counts" and data.values.max() > 1 and not bursty(Local(data))
     totals = [Histogram.of(data.matrix.sum(axis)) for axis in (1, 0)] if counted else degrees

@@ -5,55 +5,23 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from gossamer.data import Ids, Interactions
+from gossamer.data import Interactions
 from gossamer.data.periods import without_strays
+from gossamer.data.schema import Expected
 from gossamer.errors import ConvergenceWarning, GossamerError, require_count
 from gossamer.inference.loop import Trace
-from gossamer.io import read
-from gossamer.io.formats import is_path
-
-_FEWEST_IDS = 20  # a column with fewer distinct numbers may be a scale
+from gossamer.io.reader import as_interactions
 
 
-def is_matrix(source: Any) -> bool:
-    return isinstance(source, np.ndarray) or sparse.issparse(source)
-
-
-def refuse_edge_array(source: Any) -> None:
-    """Stop at a tall, narrow array that begins with two columns of ids, as `frame.values` does."""
-    if not isinstance(source, np.ndarray) or source.ndim != 2 or source.dtype.kind not in "iuf":
-        return
-    if not 2 <= source.shape[1] <= 4 or not np.array_equal(ids := source[:, :2], ids.round()):
-        return
-    if all(_FEWEST_IDS <= len(np.unique(column)) <= len(column) / 2 for column in ids.T):
-        raise GossamerError(
-            "An array is taken for a matrix, with a row for each user and a column for each item, "
-            "but this one seems to list a user and an item in each row. If so, pass "
-            "Interactions.from_frame(array). If not, pass Interactions.from_matrix(array)."
-        )
-
-
-def as_interactions(source: Any, known: Ids | None = None, **options: Any) -> Interactions:
-    """Return Interactions as they are, and read a path, a matrix or a frame."""
-    if isinstance(source, Interactions):
-        return source
-    if is_path(source):
-        return read(source, known, **options)
-    refuse_edge_array(source)
-    if is_matrix(source):
-        return Interactions.from_matrix(source, **options)
-    return Interactions.from_frame(source, **options)
-
-
-def training_data(source: Any, seed: int, *, keep_empty: bool = False) -> Interactions:
+def training_data(source: object, seed: int, expected: Expected | None = None) -> Interactions:
     """Return the data to fit.
 
-    A vertex without an edge was not observed, and is dropped unless `keep_empty`.
+    A vertex without an edge was not observed, and is dropped. A model of values predicts for it.
     """
     require_count("seed", seed, least=0)
-    data = as_interactions(source)
+    data = as_interactions(source, None, expected)
+    keep_empty = expected in ("values", "table")
     if not len(data):
         raise GossamerError("There are no edges to fit.")
     if not (keep_empty or (data.user_degrees.all() and data.item_degrees.all())):

@@ -15,6 +15,7 @@ from gossamer import __version__
 from gossamer.arrays import Array
 from gossamer.data import Interactions, Options, Schema
 from gossamer.data.sampling import digest
+from gossamer.data.schema import Expected
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.checkpoint import Checkpoint, CheckpointFolder
 from gossamer.inference.inputs import training_data
@@ -92,7 +93,12 @@ class Placement:
         return self
 
     def run(
-        self, train: Callable[[Source], Result], data: Any, seed: int, identity: Any, **how: bool
+        self,
+        train: Callable[[Source], Result],
+        data: object,
+        seed: int,
+        identity: object,
+        expected: Expected,
     ) -> Result:
         """Return `train` of the data. `identity` is all else that the result depends on.
 
@@ -101,7 +107,7 @@ class Placement:
         """
         if self.client is None:
             return self._train(
-                train, Source.local(training_data(data, seed, **how)), seed, identity
+                train, Source.local(training_data(data, seed, expected)), seed, identity
             )
         from gossamer.inference.cluster.actors import WorkerLostError
 

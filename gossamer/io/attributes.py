@@ -13,7 +13,7 @@ from gossamer.data.schema import Options, check_options, remembered
 from gossamer.data.tables import cells, names
 from gossamer.data.tables.columns import best_named, counts_rows, is_index, named, position
 from gossamer.data.tables.frames import has_own_index
-from gossamer.data.tables.table import RowError, Table, shown
+from gossamer.data.tables.source import RowError, TableSource, shown
 from gossamer.errors import GossamerError
 from gossamer.io.formats import opened_table
 from gossamer.io.reader import complete_ids
@@ -75,12 +75,12 @@ def read_ids(source: Any, side: Side, known: Ids, **options: Unpack[Options]) ->
         return ids_in(table, side, known, options)
 
 
-def ids_in(table: Table, side: Side, known: Ids, options: Options) -> pd.Series:
+def ids_in(table: TableSource, side: Side, known: Ids, options: Options) -> pd.Series:
     rows = table.load([_id_column(table, side, known, options)])
     return pd.Series(complete_ids(rows.columns, rows.place, table))
 
 
-def _id_column(table: Table, side: Side | None, known: Ids | None, options: Options) -> int:
+def _id_column(table: TableSource, side: Side | None, known: Ids | None, options: Options) -> int:
     for given in (options.get("item"), options.get("user")):
         if given is not None:
             return position(table, given)
@@ -114,7 +114,7 @@ def _id_column(table: Table, side: Side | None, known: Ids | None, options: Opti
     return 0
 
 
-def _attribute(column: pa.ChunkedArray, table: Table, options: Options) -> Any:
+def _attribute(column: pa.ChunkedArray, table: TableSource, options: Options) -> Any:
     """Return a column as numbers if it holds nothing else, and otherwise as text."""
     if pa.types.is_nested(column.type):
         joined = ["|".join(map(str, cell)) if cell else None for cell in column.to_pylist()]

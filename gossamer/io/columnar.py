@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from gossamer.data.tables.frames import row_place, typed_table
-from gossamer.data.tables.table import SAMPLE_ROWS, Rows, Table
+from gossamer.data.tables.source import SAMPLE_ROWS, Rows, TableSource
 from gossamer.errors import GossamerError
 from gossamer.memory import require_memory
 
@@ -55,7 +55,7 @@ def _is_parquet(name: str, filesystem: Any) -> bool:
         return name.endswith((".parquet", ".parq", ".pq")) or bool(file.read(4) == b"PAR1")
 
 
-def columnar_table(form: str, source: Any) -> Table:
+def columnar_table(form: str, source: Any) -> TableSource:
     """Look at an Arrow dataset, or at the bytes of a Parquet or a Feather file."""
     from pyarrow import dataset
 

@@ -17,7 +17,7 @@ from gossamer.arrays import Array
 from gossamer.data.ids import Ids
 from gossamer.data.schema import Options
 from gossamer.data.tables.columns import OTHER_LAYOUTS
-from gossamer.data.tables.table import Rows, Table
+from gossamer.data.tables.source import Rows, TableSource
 from gossamer.errors import GossamerError
 from gossamer.io.content import HEAD_SIZE, Content
 from gossamer.io.dialect import Dialect, sniff
@@ -32,7 +32,9 @@ _COMMENT_BELOW = re.compile(rb"\n[ \t]*[#%][ #%\r\n]")
 _STAND_IN = "\x1f"  # for a separator of several characters, which Arrow does not take
 
 
-def delimited_table(text: Content, encoding: str, options: Options, known: Ids | None) -> Table:
+def delimited_table(
+    text: Content, encoding: str, options: Options, known: Ids | None
+) -> TableSource:
     """Look at the start of UTF-8 text, which had the given `encoding`."""
     dialect = sniff(lines_of(text), options, known)
     names = dialect.header or [str(at) for at in range(dialect.width)]
@@ -45,7 +47,7 @@ def delimited_table(text: Content, encoding: str, options: Options, known: Ids |
         list(_even(islice(_records(text, dialect), len(dialect.rows)), dialect, Counter()))
     load = partial(_load_lists if dialect.layout == "lists" else _load, text, dialect)
     facts: dict[str, Any] = {"sep": dialect.sep, "encoding": encoding, "layout": dialect.layout}
-    return Table(f"{dialect}, {encoding}", names, bool(dialect.header), sample, load, **facts)
+    return TableSource(f"{dialect}, {encoding}", names, bool(dialect.header), sample, load, **facts)
 
 
 def _records(text: Content, dialect: Dialect) -> Iterator[Row]:

@@ -13,8 +13,9 @@ from gossamer.data.schema import Layout, Options, remembered, spelled
 from gossamer.data.tables import cells, names
 from gossamer.data.tables.columns import OTHER_LAYOUTS, ROLES
 from gossamer.data.tables.exports import known_export
-from gossamer.data.tables.layouts import layout_of, names_ids
-from gossamer.data.tables.table import SAMPLE_ROWS, shown
+from gossamer.data.tables.layouts import layout_of
+from gossamer.data.tables.names import names_ids
+from gossamer.data.tables.source import SAMPLE_ROWS, shown
 from gossamer.errors import GossamerError, NoRowsError
 from gossamer.io.content import HEAD_SIZE
 from gossamer.io.records import COMMENT, Row, records
@@ -87,7 +88,7 @@ def sniff(all_lines: Iterator[str], options: Options, known: Ids | None) -> Dial
         list(records(lines, sep))  # raises if there are rows, but they cannot be split
         raise NoRowsError("there are no rows.")
 
-    has_header, layout = options.get("header"), options.get("layout")
+    has_header, layout = options.get("header"), options.get("layout") and layout_of(None, options)
     start = _named_header(rows, heads) if has_header is not False and layout != "wide" else None
     layout = layout_of(None if start is None else rows[start][1], options)
     has_header = has_header if start is None else True

@@ -23,7 +23,7 @@ from gossamer.data.ids import Ids
 from gossamer.data.schema import Options, spelled
 from gossamer.data.tables.frames import frame_table
 from gossamer.data.tables.matrices import check_size
-from gossamer.data.tables.table import Table, blaming, shown
+from gossamer.data.tables.source import TableSource, blaming, shown
 from gossamer.errors import GossamerError, NoRowsError
 from gossamer.io.atomic import FilePath, local_path
 from gossamer.io.columnar import columnar_table, parquet_folder
@@ -57,7 +57,7 @@ def is_path(source: Any) -> bool:
 @contextmanager
 def opened_table(
     source: Any, options: Options, known: Ids | None, *, with_index: bool = False
-) -> Iterator[Table]:
+) -> Iterator[TableSource]:
     """Do as `opened` for a file or a frame that has named or numbered columns, and no layout."""
     if not is_path(source):
         with blaming("the table"):
@@ -70,7 +70,9 @@ def opened_table(
 
 
 @contextmanager
-def opened(source: FilePath, options: Options, known: Ids | None) -> Iterator[Table | MatrixFile]:
+def opened(
+    source: FilePath, options: Options, known: Ids | None
+) -> Iterator[TableSource | MatrixFile]:
     """Open a file. Any fault within the block is reported with its name.
 
     Some `known` ids tell a row of data from a header, where nothing else does.
@@ -84,7 +86,7 @@ def opened(source: FilePath, options: Options, known: Ids | None) -> Iterator[Ta
         else:
             with open(os.path.expanduser(source), "rb") as file:
                 found = _open(whole(file, on_disk=True), options, known)
-        yield replace(found, from_file=True) if isinstance(found, Table) else found
+        yield replace(found, from_file=True) if isinstance(found, TableSource) else found
 
 
 @contextmanager
@@ -105,7 +107,7 @@ def file_faults() -> Iterator[None]:
         raise GossamerError(f"{cause}.") from None
 
 
-def _open(content: Content, options: Options, known: Ids | None) -> Table | MatrixFile:
+def _open(content: Content, options: Options, known: Ids | None) -> TableSource | MatrixFile:
     content = decompressed(content)
     if content[:4] == b"PK\x03\x04":
         with zipfile.ZipFile(pa.BufferReader(content)) as archive:

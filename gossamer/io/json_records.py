@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from gossamer.data.tables.frames import as_arrow, typed_table
-from gossamer.data.tables.table import SAMPLE_ROWS, Rows, Table
+from gossamer.data.tables.source import SAMPLE_ROWS, Rows, TableSource
 from gossamer.errors import GossamerError
 from gossamer.io.content import Content
 from gossamer.io.records import lines_of
@@ -16,7 +16,7 @@ from gossamer.io.records import lines_of
 _DECODER = json.JSONDecoder(parse_constant=str)
 
 
-def json_table(text: Content) -> Table:
+def json_table(text: Content) -> TableSource:
     """Look at the first records."""
     array = _parse(str(text, "utf-8"), 1) if text[:1000].lstrip()[:1] == b"[" else None
     form, unit = ("JSON Lines", "line") if array is None else ("JSON", "record")

@@ -9,13 +9,17 @@ import pyarrow as pa
 
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
-from gossamer.data.schema import Options, check_options, remembered
+from gossamer.data.interactions import frame_data
+from gossamer.data.schema import Expected, Options, check_options, remembered
 from gossamer.data.tables import times
 from gossamer.data.tables.assembly import assemble
 from gossamer.data.tables.columns import find_columns
+from gossamer.data.tables.frames import as_frame
 from gossamer.data.tables.layouts import joint_ids, table_edges
-from gossamer.data.tables.matrices import matrix_edges
-from gossamer.data.tables.table import Place, Table, located
+from gossamer.data.tables.matrices import is_matrix, matrix_edges
+from gossamer.data.tables.measurements import table_cells, typed_frame
+from gossamer.data.tables.recognition import holds_table, refuse_edge_array
+from gossamer.data.tables.source import Place, TableSource, located
 from gossamer.errors import GossamerError
 from gossamer.io.formats import MatrixFile, is_path, opened, opened_table
 
@@ -45,18 +49,47 @@ def read(
     Interactions
         Its `reading` records what was concluded, merged and set aside.
     """
-    check_options(options)
     if not is_path(path):
         raise GossamerError(
             f"read takes the path of a file, not a {type(path).__name__}. For data in memory, use "
             "Interactions.from_frame or Interactions.from_matrix."
         )
+    return as_interactions(path, known, **options)
+
+
+def as_interactions(
+    source: Any,
+    known: Ids | None = None,
+    expected: Expected | None = None,
+    **options: Unpack[Options],
+) -> Interactions:
+    """Return Interactions as they are, and read a path, a matrix or a frame."""
+    if isinstance(source, Interactions):
+        return source
+    if is_path(source):
+        return _file_data(os.fspath(source), known, expected, options)
+    if not is_matrix(source):
+        return frame_data(source, options, expected)
+    if expected in (None, "events"):
+        refuse_edge_array(source)
+    schema = options.get("schema")
+    if expected == "events" or as_frame(source) is None or (schema and not schema.codings):
+        return Interactions.from_matrix(source, **options)
+    return Interactions(*table_cells(source, options, expected, "matrix", None))
+
+
+def _file_data(
+    path: str, known: Ids | None, expected: Expected | None, options: Options
+) -> Interactions:
+    check_options(options)
     with opened(path, options, known) as source:
         if isinstance(source, MatrixFile):
             edges = matrix_edges(source.matrix, source.first_id)
-            return Interactions(*assemble(edges, options, source.form, os.fspath(path)))
-        edges = table_edges(source, options)
-        return Interactions(*assemble(edges, options, source, os.fspath(path)))
+            return Interactions(*assemble(edges, options, source.form, path))
+        if holds_table(source, options, expected):
+            frame = typed_frame(source, options)
+            return Interactions(*table_cells(frame, options, expected, source.form, path))
+        return Interactions(*assemble(table_edges(source, options), options, source, path))
 
 
 def read_pairs(
@@ -84,7 +117,7 @@ def read_timed_pairs(
         return users, items, _times_in(table, options) if timed else None
 
 
-def _times_in(table: Table, options: Options) -> Array | None:
+def _times_in(table: TableSource, options: Options) -> Array | None:
     if not (positions := find_columns(table, options, ("user", "item", "time")).get("time")):
         return None
     rows = table.load(positions)
@@ -96,7 +129,7 @@ def _times_in(table: Table, options: Options) -> Array | None:
     return None if np.isnan(seconds).all() else seconds
 
 
-def pairs_in(table: Table, options: Options) -> tuple[pd.Series, pd.Series]:
+def pairs_in(table: TableSource, options: Options) -> tuple[pd.Series, pd.Series]:
     user, item = find_columns(table, options, ("user", "item")).values()
     rows = table.load([*user, *item])
     sides = rows.columns[: len(user)], rows.columns[len(user) :]
@@ -104,7 +137,7 @@ def pairs_in(table: Table, options: Options) -> tuple[pd.Series, pd.Series]:
     return pd.Series(users, name="user"), pd.Series(items, name="item")
 
 
-def complete_ids(columns: list[pa.ChunkedArray], place: Place, table: Table) -> Any:
+def complete_ids(columns: list[pa.ChunkedArray], place: Place, table: TableSource) -> Any:
     """Return the id in each row, and refuse a row without one."""
     ids, codes = joint_ids(columns, place, table)
     if (codes < 0).any():

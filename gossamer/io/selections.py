@@ -13,7 +13,7 @@ from gossamer.data.schema import Options
 from gossamer.data.tables import names
 from gossamer.data.tables.columns import counts_rows, named
 from gossamer.data.tables.frames import has_own_index
-from gossamer.data.tables.table import Table
+from gossamer.data.tables.source import TableSource
 from gossamer.errors import GossamerError, NoRowsError
 from gossamer.io.attributes import ids_in
 from gossamer.io.formats import opened_table
@@ -54,7 +54,7 @@ def _is_rows(source: Any) -> bool:
     return bool(sequence and isinstance(source[0], list | tuple))
 
 
-def _holds_pairs(table: Table, data: Interactions) -> bool:
+def _holds_pairs(table: TableSource, data: Interactions) -> bool:
     """Tell pairs from a table about items, whose other columns hold titles and the like."""
     if len(table.names) < 2:
         return False

@@ -10,7 +10,7 @@ _HOMES = {
     "LevyMeasure": "models.ggp.model",
     "NMFGuide": "models.nmf.guide",
     "NMFModel": "models.nmf.model",
-    "LocalModule": "inference.pyro_modules",
+    "LocalModule": "inference.pyro.modules",
     "VBPCAGuide": "models.vbpca.guide",
     "VBPCAModel": "models.vbpca.model",
 }

@@ -14,16 +14,16 @@ import numpy as np
 
 from gossamer import __version__
 from gossamer.data import Interactions, periods
+from gossamer.data.tables.recognition import MOSTLY_FILLED
 from gossamer.errors import GossamerError, TooLittleDataError
 from gossamer.estimators import VBPCAFit
 from gossamer.evaluation import Evaluation, evaluate, forecast, sparsity, upvote_check
 from gossamer.evaluation.comparing import Models, Protocol
 from gossamer.evaluation.evaluating import write_json, write_tree
 from gossamer.inference.chains import ROUGH_DRAWS
-from gossamer.inference.inputs import as_interactions
 from gossamer.io.atomic import make_folder, write_bytes
+from gossamer.io.reader import as_interactions
 from gossamer.models.vbpca.pca import dense_votes
-from gossamer.models.vbpca.tables.reading import is_table
 from gossamer.progress import task
 from gossamer.report.answers import calibration, components, graph, opinions, scores
 from gossamer.report.section import Section
@@ -33,7 +33,6 @@ from gossamer.serving.labels import item_labels
 _USER_GROWTH = 2
 _AHEAD = 0.25  # how far a log is forecast, as a share of its length
 # Where so many of the pairs are edges, nobody chose what to meet, and the graph says nothing.
-_MOSTLY_FILLED = 0.5
 _TREE_VERTICES, _TREE_DRAWS, _TREE_OBSERVATIONS = 100, 200, 5000
 
 
@@ -188,8 +187,8 @@ def _answer(
         with section.attempt(what):
             yield section
 
-    table = is_table(data)
-    is_graph = not table and len(data) < _MOSTLY_FILLED * data.n_users * data.n_items
+    table = data.is_table
+    is_graph = not table and len(data) < MOSTLY_FILLED * data.n_users * data.n_items
     by_time = result.evaluation and result.evaluation.by_time
     with asking("What is in this data?", "The summary") as section:
         (graph.table_contents if table else graph.contents)(section, data)

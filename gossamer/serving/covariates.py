@@ -35,7 +35,9 @@ def with_described(
     user_ids, user = data.users.joined([] if users is None else users.index)
     item_ids, item = data.items.joined([] if items is None else items.index)
     edges = user[data.user_codes], item[data.item_codes], data.values
-    return replace(data.with_edges(user_ids, item_ids, *edges), events=data.events)
+    return replace(
+        data.with_edges(user_ids, item_ids, *edges), events=data.events, original=data.original
+    )
 
 
 def _labels(column: pd.Series) -> pd.Series:

@@ -15,8 +15,8 @@ import pandas as pd
 from gossamer.arrays import Array, fields_only
 from gossamer.data import Ids, Interactions, Options, Schema
 from gossamer.data.events import as_seconds
+from gossamer.data.tables.matrices import is_matrix
 from gossamer.errors import GossamerError, require_choice, require_count
-from gossamer.inference.inputs import is_matrix
 from gossamer.io.archive import write_archive
 from gossamer.io.reader import read_pairs, read_timed_pairs
 from gossamer.serving import lists
@@ -272,7 +272,8 @@ class Fit(Generic[Held_co]):
         ----------
         history : Interactions, frame, list of rows, matrix or path
             The users' new edges. Those to items that the model does not know are left out. The rows
-            of a matrix have no ids, and so are all new users.
+            of a matrix have no ids, and so are all new users, as are rows of a table like the one
+            fitted that are only numbered from 0.
         hidden_items : collection of ids, optional
             Items that these users were not offered, so that a missing edge says nothing. Any edges
             to them are left out.
@@ -287,6 +288,7 @@ class Fit(Generic[Held_co]):
         hidden = hidden_mask(self.seen, hidden_items)
         fit = self._newcomer if is_matrix(history) else self
         seen = read_history(fit.seen, history, hidden, users, replace)
+        fit = self._newcomer if seen.original and seen.original.numbered else fit
         table = read_covariates(user_covariates, "user", seen)
         with serial_blas():
             return type(self)(self.settings, seen, fit._folded(seen, hidden, table))

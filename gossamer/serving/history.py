@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sized
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +12,16 @@ from scipy import sparse
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
 from gossamer.data.events import LATEST, Events
+from gossamer.data.schema import Expected
+from gossamer.data.tables.assembly import Original
 from gossamer.data.tables.cells import LONGEST_ID
+from gossamer.data.tables.frames import as_frame
 from gossamer.data.tables.repeats import merge
 from gossamer.errors import GossamerError
-from gossamer.inference.inputs import as_interactions
 from gossamer.io import read_ids
 from gossamer.io.formats import is_path
+from gossamer.io.reader import as_interactions
+from gossamer.serving.filling import codings_of
 from gossamer.serving.lookup import matching_codes, some_of
 
 _MOST_PLAIN_ROWS = 2000  # beyond this, reading a table is as quick as looking at each row
@@ -31,6 +36,7 @@ class _Rows(NamedTuple):
     item: Array
     value: Array
     events: Events | None = None
+    original: Original | None = None
 
 
 def hidden_mask(model: Interactions, hidden_items: Any) -> Array:
@@ -61,7 +67,8 @@ def read_history(
         if extra is not None:
             users, moved = rows.users.joined(extra)
             rows = rows._replace(users=users, user=moved[rows.user])
-    users, user, item, value, _ = rows if forget else _after_earlier(model, rows)
+    forget |= bool(rows.original and rows.original.numbered)
+    users, user, item, value, *_ = rows if forget else _after_earlier(model, rows)
     kept, shape = (item >= 0) & ~hidden[item], (len(users), model.n_items)
     matrix = _matrix(user[kept], item[kept], value[kept], shape, model.implicit)
     if model.kind == "binary":
@@ -69,7 +76,8 @@ def read_history(
     events = model.events and (rows.events or _undated(model, rows))
     if events is not None and not forget:
         events = model.events_of(users).joined(events)
-    return Interactions(users, model.items, matrix, model.kind, None, model.schema, events)
+    kind, schema = model.kind, model.schema
+    return Interactions(users, model.items, matrix, kind, None, schema, events, rows.original)
 
 
 def _matrix(
@@ -102,18 +110,27 @@ def _after_earlier(model: Interactions, rows: _Rows) -> _Rows:
     return _Rows(rows.users, user, item, value)
 
 
-def _unnamed_edges(source: Any) -> bool:
+def _unnamed_edges(model: Interactions, source: Any) -> bool:
     """Whether rows are (user, item) or (user, item, value), whose positions are no items' ids."""
     if isinstance(source, pd.DataFrame):
-        return source.columns.tolist() in ([0, 1], [0, 1, 2])
+        return source.columns.tolist() in ([0, 1], [0, 1, 2]) and source.shape[1] != model.n_items
     return isinstance(source, list | tuple) and isinstance(source[0], list | tuple)
+
+
+def _has_no_ids(model: Interactions, source: object) -> bool:
+    """Whether rows in memory lack the column that held the ids in a model's wide table."""
+    frame = as_frame(source)
+    return frame is not None and model.schema.columns.get("user") not in set(map(str, frame))
 
 
 def _read_rows(model: Interactions, source: Any) -> _Rows:
     options: dict[str, Any] = {"schema": model.schema}
-    if model.schema.layout == "wide" and _unnamed_edges(source):
+    if model.schema.layout == "wide" and _unnamed_edges(model, source):
         options["layout"] = "edges"
-    history = as_interactions(source, model.items, **options)
+    elif model.schema.layout == "wide" and not model.implicit and _has_no_ids(model, source):
+        options["schema"] = replace(model.schema, codings=codings_of(model))
+    expected: Expected = "events" if model.implicit else "values"
+    history = as_interactions(source, model.items, expected, **options)
     if model.kind == "binary":
         history = history.binary()
     elif history.kind != model.kind and not (history.implicit and model.implicit):
@@ -129,7 +146,7 @@ def _read_rows(model: Interactions, source: Any) -> _Rows:
             stacklevel=4,
         )
     edges = history.user_codes, codes[history.item_codes], history.values
-    return _Rows(history.users, *edges, history.events)
+    return _Rows(history.users, *edges, history.events, history.original)
 
 
 def _plain_rows(model: Interactions, source: Any) -> _Rows | None:

@@ -21,6 +21,7 @@ def saved_edges(data: Interactions, *, events: bool = False) -> Tree:
         "values": None if data.kind == "binary" else data.values,
         "kind": data.kind,
         "schema": asdict(data.schema),
+        "rows": data.original and data.original.rows,
         "events": _saved_events(data.events) if events and data.events else None,
     }
 
@@ -53,8 +54,18 @@ def restored_edges(record: Record) -> Interactions:
     matrix.check_format(full_check=True)  # kernels trust these indices
     plain = record["schema"]
     schema = Schema(**plain | {name: tuple(plain.get(name, ())) for name in ("header", "missing")})
+    from dataclasses import replace
+
+    from gossamer.data.codings import ColumnCoding
+    from gossamer.data.tables.assembly import Original
+
+    codings = (
+        ColumnCoding(c["name"], tuple(c["labels"]), c["split"]) for c in plain.get("codings", ())
+    )
+    schema = replace(schema, codings=tuple(codings))
+    original = None if (rows := record._tree.get("rows")) is None else Original(rows)
     events = record["events"] and _restored_events(record.part("events"))
-    return Interactions(users, items, matrix, record["kind"], None, schema, events)
+    return Interactions(users, items, matrix, record["kind"], None, schema, events, original)
 
 
 def restored_training_edges(record: Record, seen: Interactions) -> Interactions:

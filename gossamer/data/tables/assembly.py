@@ -1,6 +1,6 @@
 """From coded rows to a matrix: the values' meaning, the rows set aside and the repeated pairs."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +16,26 @@ from gossamer.data.tables.edges import RawEdges
 from gossamer.data.tables.exports import known_export
 from gossamer.data.tables.factorize import gather
 from gossamer.data.tables.meaning import interpret
-from gossamer.data.tables.table import Table, located
+from gossamer.data.tables.recognition import has_own_scales
+from gossamer.data.tables.source import TableSource, located
 from gossamer.errors import GossamerError, NoRowsError
+
+
+@dataclass(frozen=True, eq=False)
+class Original:
+    """A table as it was given, so that it can be handed back with its gaps filled.
+
+    `rows` has the users' ids in its order. The `table` itself is not saved: a model file is no
+    place for the names and notes that the model never read.
+    """
+
+    rows: Array
+    table: Any = None
+
+    @property
+    def numbered(self) -> bool:
+        """Whether the rows are only numbered from 0, as an array's are, and so name nobody."""
+        return np.array_equal(self.rows, np.arange(len(self.rows)))
 
 
 class Assembled(NamedTuple):
@@ -30,11 +48,14 @@ class Assembled(NamedTuple):
     reading: Reading
     schema: Schema
     events: Events | None
+    original: Original | None = None
 
 
-def assemble(edges: RawEdges, options: Options, origin: Table | str, path: str | None) -> Assembled:
+def assemble(
+    edges: RawEdges, options: Options, origin: TableSource | str, path: str | None
+) -> Assembled:
     """Apply the rules of interaction data to the rows of a table, or of a matrix in some format."""
-    table = origin if isinstance(origin, Table) else None
+    table = origin if isinstance(origin, TableSource) else None
     n_rows = len(edges.user) + edges.set_aside.total()
     kept = (edges.user >= 0) & (edges.item >= 0)
     edges.set_aside["without an id"] += len(kept) - int(np.count_nonzero(kept))
@@ -79,6 +100,8 @@ def assemble(edges: RawEdges, options: Options, origin: Table | str, path: str |
         events = Events(edges.users, edges.items, used[0], used[1], seconds, used[2])
     form = read.form if read and len(read.readings) == 1 else None
     schema = replace(schema, layout=edges.layout, time_format=form or usual)
+    if edges.layout == "wide" and options.get("schema") is None:
+        schema = replace(schema, own_scales=has_own_scales(schema.kind, matrix))
     if edges.layout == "wide" and not table:
         schema = replace(schema, header=edges.header or tuple(map(str, items)), named=True)
     reading = Reading(
@@ -101,7 +124,7 @@ def _joined(name: str | tuple[str, ...]) -> str:
     return name if isinstance(name, str) else " + ".join(name)
 
 
-def export_options(table: Table | None, columns: dict[str, Any], options: Options) -> Options:
+def export_options(table: TableSource | None, columns: dict[str, Any], options: Options) -> Options:
     """Add what a known export's values mean, unless the options say otherwise."""
     export = known_export(table.names if table else [])
     given: Any = {name: setting for name, setting in options.items() if setting is not None}
@@ -113,7 +136,7 @@ def export_options(table: Table | None, columns: dict[str, Any], options: Option
 
 
 def with_source(
-    schema: Schema, table: Table | None, columns: dict[str, Any], options: Options
+    schema: Schema, table: TableSource | None, columns: dict[str, Any], options: Options
 ) -> Schema:
     """Add a table's columns and dialect to the schema of its values."""
     off = {role: False for role in ("value", "time") if options.get(role) is False}

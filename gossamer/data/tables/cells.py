@@ -13,7 +13,7 @@ from gossamer.arrays import Array
 from gossamer.data.ids import Ids, is_text
 from gossamer.data.schema import spelled
 from gossamer.data.tables.factorize import factorize, factorize_integers, gather
-from gossamer.data.tables.table import Place, RowError, Table, located, shown
+from gossamer.data.tables.source import Place, RowError, TableSource, located, shown
 
 LONGEST_ID = 10_000
 
@@ -94,7 +94,7 @@ def tidy(text: pa.Array) -> pa.Array:
     return text
 
 
-def encode_ids(column: pa.ChunkedArray, place: Place, table: Table) -> tuple[Ids, Array]:
+def encode_ids(column: pa.ChunkedArray, place: Place, table: TableSource) -> tuple[Ids, Array]:
     """Return the ids in a table's column, and each row's code, which is -1 if it has no id."""
     if table.from_file and (integers := factorize_integers(column)):
         return Ids(integers[0]), integers[1]

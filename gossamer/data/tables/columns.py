@@ -7,13 +7,14 @@ from gossamer.data.schema import Options, remembered, spelled
 from gossamer.data.tables import cells, names
 from gossamer.data.tables.exports import known_export
 from gossamer.data.tables.meaning import code_key
-from gossamer.data.tables.table import Table, shown
+from gossamer.data.tables.source import TableSource, shown
 from gossamer.errors import GossamerError
 
 ROLES = ("user", "item", "value", "time")
 OTHER_LAYOUTS = (
     f"If users are rows and items are columns, give {spelled('layout', 'wide')}; if a line is a "
-    f"user and all their items, give {spelled('layout', 'lists')}."
+    f"user and all their items, give {spelled('layout', 'lists')}. For measurements, give "
+    f"{spelled('layout', 'table')}."
 )
 # Columns of these answer any question, such as "verified", so they show no votes by themselves.
 _FLAGS = {"0", "1", "true", "false", "t", "f", "yes", "no", "y", "n"}
@@ -23,7 +24,7 @@ _ROWS_TO_JUDGE = 10
 Found = dict[str, list[int]]
 
 
-def find_columns(table: Table, options: Options, roles: Sequence[str] = ROLES) -> Found:
+def find_columns(table: TableSource, options: Options, roles: Sequence[str] = ROLES) -> Found:
     """Return the positions that serve each of `roles`: one, or several that make one id or time.
 
     The options come first, then the schema and a known export, then the usual names, then what
@@ -55,7 +56,7 @@ def find_columns(table: Table, options: Options, roles: Sequence[str] = ROLES) -
     return {role: found[role] for role in roles if found.get(role)}
 
 
-def _chosen(table: Table, options: Options, roles: Sequence[str]) -> Found:
+def _chosen(table: TableSource, options: Options, roles: Sequence[str]) -> Found:
     """Return the roles that are settled beforehand. One that is turned off has no column."""
     given: dict[str, Any] = {role: options.get(role) for role in roles}
     off = [role for role in ("value", "time") if given.get(role) is False]
@@ -79,7 +80,7 @@ def _chosen(table: Table, options: Options, roles: Sequence[str]) -> Found:
     return found
 
 
-def schema_columns(table: Table, options: Options) -> dict[str, Any]:
+def schema_columns(table: TableSource, options: Options) -> dict[str, Any]:
     """Return the schema's columns. Positions hold only for a file of the same width."""
     schema = options.get("schema")
     if schema is None or schema.named != table.named:
@@ -88,7 +89,7 @@ def schema_columns(table: Table, options: Options) -> dict[str, Any]:
     return schema.columns if alike else {}
 
 
-def _spare(table: Table, found: Found, *, empty_too: bool = False) -> list[int]:
+def _spare(table: TableSource, found: Found, *, empty_too: bool = False) -> list[int]:
     taken = {at for positions in found.values() for at in positions}
     return [
         at
@@ -97,11 +98,11 @@ def _spare(table: Table, found: Found, *, empty_too: bool = False) -> list[int]:
     ]
 
 
-def is_index(table: Table, name: str) -> bool:
+def is_index(table: TableSource, name: str) -> bool:
     return table.named and names.is_row_number(name)
 
 
-def _coded_value(table: Table, options: Options, spare: list[int]) -> Found:
+def _coded_value(table: TableSource, options: Options, spare: list[int]) -> Found:
     """Find the column that holds the labels which were given codes or weights."""
     given = options.get("weights") or options.get("codes") or remembered(options, "weights") or ()
     words = {code_key(key) for key in given if not cells.is_number(str(key))}
@@ -109,7 +110,7 @@ def _coded_value(table: Table, options: Options, spare: list[int]) -> Found:
     return {"value": holding} if len(holding) == 1 else {}
 
 
-def _unnamed_ids(table: Table, found: Found) -> Found:
+def _unnamed_ids(table: TableSource, found: Found) -> Found:
     lacking, spare = [role for role in ("user", "item") if role not in found], _spare(table, found)
     if lacking and len(table.names) == 1:
         hint = f" If the separator is unusual, give it with {spelled('sep')}." * bool(table.sep)
@@ -132,7 +133,7 @@ def counts_rows(sample: list[str]) -> bool:
     return any(sample == [str(start + row) for row in range(len(sample))] for start in (0, 1))
 
 
-def _unnamed_value(table: Table, options: Options, found: Found, spare: list[int]) -> Found:
+def _unnamed_value(table: TableSource, options: Options, found: Found, spare: list[int]) -> Found:
     """Choose among columns whose names do not say that they hold the values."""
     if table.named:
         spare = [at for at in spare if not names.is_key(table.names[at])]
@@ -159,7 +160,7 @@ def _unnamed_value(table: Table, options: Options, found: Found, spare: list[int
     return {"value": values} if values else {}
 
 
-def _is_opinion(table: Table, found: Found, at: int) -> bool:
+def _is_opinion(table: TableSource, found: Found, at: int) -> bool:
     """Whether a column holds votes or a short scale, and is no trait of the user or the item."""
     levels = {code_key(cell) for cell in cells.filled(table.sample[at])}
     scale = len(levels) > 1 and (levels <= _SCALE or levels <= {*cells.VOTE_WORDS, "-1", "0", "1"})
@@ -172,19 +173,19 @@ def _is_opinion(table: Table, found: Found, at: int) -> bool:
     return True
 
 
-def best_named(table: Table, role: str, among: Sequence[int]) -> list[int]:
+def best_named(table: TableSource, role: str, among: Sequence[int]) -> list[int]:
     """Return the columns whose names suit a role best."""
     ranks = {at: rank for at in among if (rank := names.rank(table.names[at], role)) is not None}
     return [at for at, rank in ranks.items() if rank == min(ranks.values())]
 
 
-def named(table: Table, name: str, among: Sequence[int]) -> list[int]:
+def named(table: TableSource, name: str, among: Sequence[int]) -> list[int]:
     """Return the columns with exactly this name or, failing that, with it in any spelling."""
     exact, plain = [at for at in among if table.names[at] == name], names.plain(name)
     return exact or [at for at in among if plain and names.plain(table.names[at]) == plain]
 
 
-def position(table: Table, wanted: str | int) -> int:
+def position(table: TableSource, wanted: str | int) -> int:
     """Return the column with this name, or at this position from 0."""
     name = str(wanted)
     found = named(table, name, range(len(table.names)))
@@ -200,7 +201,7 @@ def _mostly(test: Callable[[str], bool], sample: Sequence[str], share: float) ->
     return bool(present) and sum(map(test, present)) >= share * len(present)
 
 
-def _listing(table: Table) -> str:
+def _listing(table: TableSource) -> str:
     listed = [
         shown(name) if table.named else f"{name} (such as {shown(next(filter(None, sample), ''))})"
         for name, sample in zip(table.names[:12], table.sample, strict=False)
@@ -209,7 +210,7 @@ def _listing(table: Table) -> str:
     return f"The columns are {', '.join(listed)}{more}."
 
 
-def _unclear(table: Table, roles: list[str]) -> GossamerError:
+def _unclear(table: TableSource, roles: list[str]) -> GossamerError:
     flags, keywords = (" and ".join(form.format(r) for r in roles) for form in ("--{}", "{}="))
     return GossamerError(
         f"cannot tell which column holds the {' and which the '.join(roles)}. {_listing(table)} "

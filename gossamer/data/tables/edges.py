@@ -9,7 +9,7 @@ import pyarrow as pa
 from gossamer.arrays import Array
 from gossamer.data.ids import Ids
 from gossamer.data.schema import Layout
-from gossamer.data.tables.table import Place
+from gossamer.data.tables.source import Place
 
 
 @dataclass

@@ -9,13 +9,13 @@ import pandas as pd
 import pyarrow as pa
 
 from gossamer.data.ids import id_text
-from gossamer.data.tables.table import SAMPLE_ROWS, Rows, Table
+from gossamer.data.tables.source import SAMPLE_ROWS, Rows, TableSource
 from gossamer.errors import GossamerError, NoRowsError
 
 _SAMPLE_CELLS = 30_000
 
 
-def frame_table(frame: Any, *, with_index: bool = False) -> Table:
+def frame_table(frame: Any, *, with_index: bool = False) -> TableSource:
     """Look at a pandas, polars or Arrow table, a dict of columns, or a sequence of rows.
 
     A pandas index becomes the first columns if it has names, or if `with_index` is set.
@@ -37,6 +37,18 @@ def frame_table(frame: Any, *, with_index: bool = False) -> Table:
             columns.insert(0, frame.index.get_level_values(level).to_series())
             named = True
     return typed_table("frame", [id_text(label) for label in labels], named, columns)
+
+
+def as_frame(table: object) -> pd.DataFrame | None:
+    """Return a dense matrix, or a pandas, polars or Arrow table, as a frame; else None."""
+    if isinstance(table, np.ndarray):
+        if table.ndim != 2 or table.dtype.kind not in "biufO":
+            return None
+        masked = np.ma.isMaskedArray(table)
+        return pd.DataFrame(np.ma.filled(table.astype(float), np.nan) if masked else table)
+    if hasattr(table, "to_pandas") and hasattr(table, "columns"):
+        return pd.DataFrame(table.to_pandas())
+    return table if isinstance(table, pd.DataFrame) else None
 
 
 def _as_pandas(frame: Any) -> pd.DataFrame:
@@ -83,7 +95,7 @@ def has_own_index(frame: Any) -> bool:
     return not (frame.index.names == [None] and frame.index.equals(pd.RangeIndex(len(frame))))
 
 
-def typed_table(form: str, names: list[str], named: bool, columns: list[Any]) -> Table:
+def typed_table(form: str, names: list[str], named: bool, columns: list[Any]) -> TableSource:
     """Look at columns that Arrow can convert."""
     if not columns or not len(columns[0]):
         raise NoRowsError("there are no rows.")
@@ -95,7 +107,7 @@ def typed_table(form: str, names: list[str], named: bool, columns: list[Any]) ->
     def load(wanted: Sequence[int]) -> Rows:
         return Rows([as_arrow(columns[at]) for at in wanted], row_place)
 
-    return Table(form, names, named, sample, load)
+    return TableSource(form, names, named, sample, load)
 
 
 def row_place(row: int) -> str:

@@ -15,7 +15,7 @@ from gossamer.data.tables import cells, names, times
 from gossamer.data.tables.columns import OTHER_LAYOUTS, Found, find_columns, named
 from gossamer.data.tables.edges import RawEdges
 from gossamer.data.tables.exports import known_export
-from gossamer.data.tables.table import Place, Table, shown
+from gossamer.data.tables.source import Place, TableSource, shown
 from gossamer.data.tables.wide import wide_edges
 from gossamer.errors import GossamerError
 
@@ -26,30 +26,28 @@ def layout_of(header: Sequence[str] | None, options: Options) -> Layout:
     """Return the layout that was given, or else that of a known export or of a like table."""
     schema = options.get("schema")
     if given := options.get("layout"):
-        return given
+        return "wide" if given == "table" else given
     if header and known_export(header).not_items:
         return "wide"
     if schema and schema.layout == "wide" and header:
         shared = set(header[1:]) & set(schema.header)
-        return "wide" if 2 * len(shared) >= len(header) - 1 and not names_ids(header) else "edges"
+        return (
+            "wide"
+            if 2 * len(shared) >= len(header) - 1 and not names.names_ids(header)
+            else "edges"
+        )
     if schema and schema.layout == "lists" and (not header or tuple(header) == schema.header):
         return "lists"
     return "edges"
 
 
-def names_ids(header: Sequence[str]) -> bool:
-    """Whether a row has a usual name for the users and one for the items, and no number."""
-    roles = set().union(*map(names.roles_of, header[:50]))
-    return {"user", "item"} <= roles and not any(map(cells.is_number, header[:50]))
-
-
-def table_edges(table: Table, options: Options) -> RawEdges:
+def table_edges(table: TableSource, options: Options) -> RawEdges:
     """Bring a table to coded rows."""
     layout = table.layout or layout_of(table.names, options)
     return {"edges": _edge_list, "wide": wide_edges, "lists": _lists}[layout](table, options)
 
 
-def edge_columns(table: Table, options: Options) -> Found:
+def edge_columns(table: TableSource, options: Options) -> Found:
     """Find the columns of a table with a pair to a row."""
     found = find_columns(table, options)
     if all(options.get(name) is None for name in ("layout", "item", "schema")):
@@ -57,7 +55,7 @@ def edge_columns(table: Table, options: Options) -> Found:
     return found
 
 
-def _edge_list(table: Table, options: Options) -> RawEdges:
+def _edge_list(table: TableSource, options: Options) -> RawEdges:
     found = edge_columns(table, options)
     flags = known_export(table.names).flags if "value" in found else {}
     extra = {flags[name]: named(table, name, range(len(table.names))) for name in flags}
@@ -83,7 +81,9 @@ def _with_flag(value: pa.ChunkedArray, flag: pa.ChunkedArray, label: str) -> pa.
     return pc.if_else(pc.and_(pc.equal(value, ""), pc.equal(flag, "1")), label, value)
 
 
-def joint_ids(columns: list[pa.ChunkedArray], place: Place, table: Table) -> tuple[Ids, Array]:
+def joint_ids(
+    columns: list[pa.ChunkedArray], place: Place, table: TableSource
+) -> tuple[Ids, Array]:
     """Code the ids in one column, or those that several make together, such as 110-Senate-7."""
     ids, codes = cells.encode_ids(columns.pop(0), place, table)
     for more, further in (cells.encode_ids(column, place, table) for column in columns):
@@ -98,7 +98,7 @@ def joint_ids(columns: list[pa.ChunkedArray], place: Place, table: Table) -> tup
     return ids, codes
 
 
-def _unused(table: Table, found: Found) -> list[str]:
+def _unused(table: TableSource, found: Found) -> list[str]:
     """Remark on unused columns, unless their names show why they went unused."""
     used = {at for positions in found.values() for at in positions}
     spare = [at for at, sample in enumerate(table.sample) if any(sample) and at not in used]
@@ -108,7 +108,7 @@ def _unused(table: Table, found: Found) -> list[str]:
     return [f"every {shown(name)} counts alike; see {spelled('weights')}" for name in events]
 
 
-def _refuse_other_layouts(table: Table, found: Found) -> None:
+def _refuse_other_layouts(table: TableSource, found: Found) -> None:
     """Stop at a narrow wide table, or at lists of items, which can pass for an edge list."""
     users, items = table.sample[found["user"][0]], table.sample[found["item"][0]]
     if len(users) < 2 or len(set(users)) < len(users):
@@ -143,7 +143,7 @@ def _alike(items: list[str], values: list[str]) -> bool:
     return value > 10 and item / 2 < value < 2 * item
 
 
-def _lists(table: Table, options: Options) -> RawEdges:
+def _lists(table: TableSource, options: Options) -> RawEdges:
     found = (
         {"user": [0], "item": [1]} if table.sep else find_columns(table, options, ("user", "item"))
     )

@@ -10,11 +10,15 @@ from scipy import sparse
 from gossamer.arrays import Array
 from gossamer.data.ids import Ids
 from gossamer.data.tables.edges import RawEdges
-from gossamer.data.tables.table import shown
+from gossamer.data.tables.source import shown
 from gossamer.errors import GossamerError
 
 # Every row and column costs memory in a fit, even an empty one.
 _MOST_EMPTY = 10_000_000
+
+
+def is_matrix(source: object) -> bool:
+    return isinstance(source, np.ndarray) or sparse.issparse(source)
 
 
 def matrix_edges(matrix: Any, first_id: int = 0) -> RawEdges:

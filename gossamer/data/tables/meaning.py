@@ -11,7 +11,8 @@ from gossamer.arrays import Array
 from gossamer.data.ids import id_text
 from gossamer.data.schema import Options, Schema, spelled
 from gossamer.data.tables import cells, kinds, names
-from gossamer.data.tables.table import RowError, shown
+from gossamer.data.tables.recognition import MOSTLY_FILLED
+from gossamer.data.tables.source import RowError, shown
 from gossamer.errors import GossamerError
 
 # A kind that was given is questioned only on the evidence of this many rows.
@@ -89,7 +90,7 @@ def _measured(levels: Array, rows: Array, shape: tuple[int, int]) -> bool:
     They are not if zeros could have said that, or if they are fewer than the filled cells.
     """
     filled = rows.sum() / (shape[0] * shape[1])
-    return bool(filled < 1 if 0 in levels else filled >= 0.5 and shape[0] >= _TABLE_ROWS)
+    return bool(filled < 1 if 0 in levels else filled >= MOSTLY_FILLED and shape[0] >= _TABLE_ROWS)
 
 
 def _marks_events(levels: Array, rows: Array, shape: tuple[int, int]) -> bool:

@@ -1,7 +1,10 @@
 """The names that people give their columns."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
+
+from gossamer.data.tables.cells import is_number
 
 
 def _words(text: str) -> frozenset[str]:
@@ -103,6 +106,12 @@ def rank(name: str, role: str) -> tuple[int, int] | None:
 def roles_of(name: str) -> set[str]:
     """Return the roles that a name could stand for."""
     return {role for role in _TIERS if rank(name, role) is not None}
+
+
+def names_ids(header: Sequence[str]) -> bool:
+    """Whether a row has a usual name for the users and one for the items, and no number."""
+    roles = set().union(*map(roles_of, header[:50]))
+    return {"user", "item"} <= roles and not any(map(is_number, header[:50]))
 
 
 def is_heading(cell: str) -> bool:

@@ -8,7 +8,7 @@ from scipy import sparse
 from gossamer.arrays import Array
 from gossamer.data.schema import spelled
 from gossamer.data.tables.factorize import gather
-from gossamer.data.tables.table import RowError
+from gossamer.data.tables.source import RowError
 from gossamer.threads import each, spans
 
 Times = Callable[[Array], list[Array]]

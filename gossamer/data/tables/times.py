@@ -15,7 +15,7 @@ from gossamer.data.events import DAY, LATEST
 from gossamer.data.ids import is_text
 from gossamer.data.schema import spelled
 from gossamer.data.tables import cells
-from gossamer.data.tables.table import SAMPLE_ROWS, RowError, shown
+from gossamer.data.tables.source import SAMPLE_ROWS, RowError, shown
 
 _NUMBER = r"[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?"
 _COMPACT = "%Y%m%d"

@@ -13,13 +13,13 @@ from gossamer.data.tables import cells, names
 from gossamer.data.tables.columns import named, position, schema_columns
 from gossamer.data.tables.edges import RawEdges
 from gossamer.data.tables.exports import known_export
-from gossamer.data.tables.table import Table, shown
+from gossamer.data.tables.source import TableSource, shown
 from gossamer.errors import GossamerError
 
 _LONGEST_SCALE = 11
 
 
-def wide_edges(table: Table, options: Options) -> RawEdges:
+def wide_edges(table: TableSource, options: Options) -> RawEdges:
     """Read the filled cells. Without a column of ids, the users are the rows' numbers from 0."""
     key = _user_column(table, options)
     skipped = set(map(names.plain, known_export(table.names).not_items))
@@ -61,7 +61,7 @@ def wide_edges(table: Table, options: Options) -> RawEdges:
     return replace(edges, layout="wide", columns=columns, set_aside=rows.set_aside, matrix=True)
 
 
-def _headless(table: Table, at: int) -> bool:
+def _headless(table: TableSource, at: int) -> bool:
     """Values under a blank heading are a fault to report, unless they are the row numbers."""
     return not table.names[at] and any(table.sample[at]) and any(table.names[:at])
 
@@ -73,7 +73,7 @@ def _filled(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.invert(pc.is_in(text, pa.array([*cells.BLANKS, "nan"])))
 
 
-def _user_column(table: Table, options: Options) -> list[int]:
+def _user_column(table: TableSource, options: Options) -> list[int]:
     """Return the position of the users' ids, or none if every column holds values."""
     given, everything = options.get("user"), range(len(table.names))
     if given is not None:

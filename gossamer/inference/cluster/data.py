@@ -22,7 +22,7 @@ from gossamer.data.tables.exports import known_export
 from gossamer.data.tables.frames import as_arrow, frame_table, row_place
 from gossamer.data.tables.layouts import edge_columns, layout_of
 from gossamer.data.tables.meaning import interpret
-from gossamer.data.tables.table import SAMPLE_ROWS, blaming
+from gossamer.data.tables.source import SAMPLE_ROWS, blaming
 from gossamer.errors import GossamerError, NoRowsError
 from gossamer.io.atomic import local_path
 from gossamer.io.columnar import parquet_folder

@@ -10,6 +10,7 @@ from gossamer.data.events import as_text
 from gossamer.errors import GossamerError, require_choice
 from gossamer.inference.inputs import refuse_options, training_data
 from gossamer.io.archive import Record
+from gossamer.io.reader import as_interactions
 from gossamer.models.graph_filter.settings import GraphFilter
 from gossamer.models.knn.settings import ItemKNN
 from gossamer.models.nmf.fit import NMFFit
@@ -98,11 +99,10 @@ class Blend(Settings):
         """
         from gossamer.models.blend.training import fit_implicit
         from gossamer.models.blend.values.training import fit_values
-        from gossamer.models.vbpca.tables.reading import read
 
         refuse_options(self, others)
-        data, layout = read(data, self.vbpca.likelihood, events=True)
-        data = training_data(data, seed, keep_empty=True)
+        data = as_interactions(data, None, "table" if self.vbpca.expected == "table" else None)
+        data = training_data(data, seed, "values")
         data = data if self.time else data.without_times()
         covariates = {"user_covariates": user_covariates, "item_covariates": item_covariates}
         if not data.implicit:
@@ -111,7 +111,7 @@ class Blend(Settings):
                     f"A Blend of {data.kind} has no sparse NMF, ItemKNN or graph filter to set, "
                     "only vbpca=VBPCA(...). To model who met what, fit data.binary()."
                 )
-            return fit_values(self, data, layout, seed, start, checkpoint, **covariates)
+            return fit_values(self, data, seed, start, checkpoint, **covariates)
         return fit_implicit(self, training_data(data, seed), seed, start, checkpoint, **covariates)
 
     def around(self, nmf: NMFFit, seed: int = 0) -> "BlendFit":

@@ -87,7 +87,7 @@ def forecast(
         if not _LEAST_GROWTH <= growth <= _MOST_GROWTH:
             raise GossamerError(f"{name}_growth must be from 0.01 to 1,000, not {growth!r}.")
         require_sigma(f"sigma_{name}s", sigma or 0)
-    data = training_data(source, seed)
+    data = training_data(source, seed, "events")
     if horizon is not None:
         if (user_growth, item_growth) != (1, 1):
             raise GossamerError("Give a horizon or a growth, and not both.")

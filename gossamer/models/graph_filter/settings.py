@@ -68,7 +68,7 @@ class GraphFilter(Settings):
     def fit(self, data: Any, seed: int = 0, **others: Any) -> FilterFit:
         """Fit the model. The `seed` starts the singular vectors, and draws the validation split."""
         refuse_options(self, others)
-        data = training_data(data, seed)
+        data = training_data(data, seed, "events")
         data = data if data.implicit else data.binary()
         return FilterFit(self, data, self.scorer(data, self.validated(data, seed), seed))
 

@@ -127,7 +127,7 @@ class SparseNMF(Settings):
         engines.check(engine, options)
         placement = Placement(client, shards, reading, checkpoint).checked(engine)
         if engine != "cavi" and start is not None:
-            start = engines.continued(self, start, training_data(data, seed))
+            start = engines.continued(self, start, training_data(data, seed, "events"))
             return engines.run(start, engine, seed, options, cold=False)
         given = self if start is None else self._continuing(start)
 
@@ -139,7 +139,7 @@ class SparseNMF(Settings):
             scorer = settings.solve(source, seed, earlier)
             return NMFFit(self, source.data, replace(scorer, seen=source.data, fixed=self._fixed))
 
-        fit = placement.run(train, data, seed, (self, start and start.bounds[-1]))
+        fit = placement.run(train, data, seed, (self, start and start.bounds[-1]), "events")
         if engine == "cavi":
             warn_unless_converged("SparseNMF", fit.traces, self.tol)
         return engines.run(fit, engine, seed, options, cold=True)

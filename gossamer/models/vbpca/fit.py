@@ -1,21 +1,19 @@
 """A fitted VBPCA."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions
+from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.models.likelihoods import Gaussian, Ordinal
 from gossamer.models.vbpca import pca
 from gossamer.models.vbpca.opinions.fit import OpinionsFit
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.models.vbpca.tables import imputing
-from gossamer.models.vbpca.tables.layout import TableLayout, as_frame
-from gossamer.models.vbpca.tables.reading import as_votes
+from gossamer.serving import filling
 from gossamer.serving.fit import Answer, from_scorer
 from gossamer.serving.lookup import some_of
 
@@ -112,7 +110,7 @@ class VBPCAFit(OpinionsFit):
     def _completed(self, predict: Answer) -> "xr.Dataset":
         rows, columns = (
             pd.unique(np.append(first, np.arange(size)))
-            for first, size in zip(self._layout.order(self.seen), self.scorer.sizes, strict=True)
+            for first, size in zip(filling.source_order(self.seen), self.scorer.sizes, strict=True)
         )
         return imputing.completed(self.seen, predict).isel(user=rows, item=columns)
 
@@ -140,10 +138,10 @@ class VBPCAFit(OpinionsFit):
         require_count("seed", seed, least=0)
         if draws is not None:
             require_count("draws", draws)
-        if table is not None and self._rows_of(table) is None:
-            names = some_of([coding.name for coding in self._layout.codings])
-            raise GossamerError(f"impute needs a table with the fitted columns ({names}).")
         fit = self if table is None else self.fold_in(table, replace=True)
+        if table is not None and fit.seen.original is None:
+            names = some_of([coding.name for coding in filling.codings_of(self.seen)])
+            raise GossamerError(f"impute needs a table with the fitted columns ({names}).")
         return imputing.imputed(fit.scorer, fit.seen, draws, seed)
 
     def probabilities(self, pairs: Any) -> pd.DataFrame:
@@ -174,43 +172,6 @@ class VBPCAFit(OpinionsFit):
             return dict(zip(map(float, scale.levels), chances.T, strict=True))
 
         return self._by_timed_pair(pairs, answer)
-
-    def fold_in(self, history: Any, hidden_items: Any = None, **options: Any) -> Self:
-        """As for every `Fit`. The `history` may also be rows of a table like the one fitted.
-
-        Rows that are only numbered from 0, as an array's are, are new users.
-        """
-        if (rows := self._rows_of(history)) is None:
-            return super().fold_in(history, hidden_items, **options)
-        layout, data = rows
-        numbered = np.array_equal(data.users[layout.rows], np.arange(data.n_users))
-        if options.get("users") is None:  # a row without any cell is a user too
-            options["users"] = data.users
-        fit = self._newcomer if numbered else self
-        folded = super(VBPCAFit, fit).fold_in(data, hidden_items, **options)
-        return folded._with_layout(layout, data.users)
-
-    def _with_layout(self, layout: TableLayout | None, users: Ids) -> Self:
-        """Return the fit that fills in the table of a `layout`, whose rows are codes of `users`."""
-        if layout is None:
-            return self
-        layout = replace(layout, rows=self.users.codes(users)[layout.rows])
-        return type(self)(self.settings, self.seen, self.scorer.changed(layout=layout))
-
-    @property
-    def _layout(self) -> TableLayout:
-        return self.scorer.layout or TableLayout.of_data(self.seen)
-
-    def _rows_of(self, table: Any) -> tuple[TableLayout, Interactions] | None:
-        """Read an array or a frame, if it has the columns of a wide table that was fitted."""
-        if self.schema.layout != "wide" or (frame := as_frame(table)) is None:
-            return None
-        if isinstance(table, np.ndarray) and frame.shape[1] == len(self._layout.codings):
-            frame = frame.set_axis([coding.name for coding in self._layout.codings], axis=1)
-        elif isinstance(table, np.ndarray) or not self._layout.has_columns_of(frame):
-            return None
-        layout, data = self._layout.read(table, frame)
-        return layout, as_votes(data, self.zero) if self.seen.kind == "votes" else data
 
     def _folded(self, seen: Interactions, hidden: Array, table: pd.DataFrame | None) -> VBPCAScorer:
         if self.designs[0].covariates is None:

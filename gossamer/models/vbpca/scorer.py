@@ -29,7 +29,6 @@ from gossamer.models.vbpca.gaussians import Gaussians
 from gossamer.models.vbpca.interest import interest, item_degrees
 from gossamer.models.vbpca.pca import Principal, coordinate_sds, effective_rank
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
-from gossamer.models.vbpca.tables.layout import TableLayout
 from gossamer.models.vbpca.tables.nonlinear import NonlinearCorrection
 from gossamer.serving.bayesian.scorer import PosteriorScorer
 from gossamer.serving.bayesian.uncertainty import every_draw
@@ -75,7 +74,6 @@ class VBPCAScorer(PosteriorScorer):
     principal: Principal
     most_rank: int
     drift: Drift | None = None
-    layout: TableLayout | None = None
     nonlinear: NonlinearCorrection | None = None
 
     names: ClassVar = "factors", "bias", "f"
@@ -136,8 +134,7 @@ class VBPCAScorer(PosteriorScorer):
         users, weights = ascent.fold_in(edges, features, self.posterior)
         posterior = replace(self.posterior, users=users, weights=weights)
         nonlinear = self.nonlinear and self.nonlinear.over(posterior, seen)
-        layout = self.layout and TableLayout(self.layout.codings)
-        folded = self.folded(seen, hidden, posterior=posterior, layout=layout, nonlinear=nonlinear)
+        folded = self.folded(seen, hidden, posterior=posterior, nonlinear=nonlinear)
         return replace(folded, drift=self.drift and self.drift.fold(folded, seen))
 
     def edgeless_features(self, users: bool, ids: Ids, table: pd.DataFrame | None) -> Array:
@@ -341,7 +338,6 @@ class VBPCAScorer(PosteriorScorer):
             "trace": self.trace.saved(),
             "exposure": self.exposure and self.exposure.saved(),
             "drift": self.drift and self.drift.saved(),
-            "sheet": self.layout and self.layout.saved(),
             "nonlinear": self.nonlinear and self.nonlinear.saved(),
             "principal": self.principal.saved(),
         }
@@ -374,7 +370,6 @@ class VBPCAScorer(PosteriorScorer):
             principal=basis or Principal.of(posterior),
             most_rank=most_rank,
             drift=record["drift"] and Drift.restore_for(record.part("drift"), seen),
-            layout=record["sheet"] and TableLayout.restore(record.part("sheet")),
             nonlinear=nonlinear and NonlinearCorrection.restore_for(Record(nonlinear), seen),
             **cls.restored_fields(record, seen, size - 1, again),
         )

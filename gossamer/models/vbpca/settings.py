@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import pandas as pd
 
 from gossamer.data import Interactions, Options
+from gossamer.data.schema import Expected
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.inference.checkpoint import Checkpoint
 from gossamer.inference.inputs import (
@@ -98,6 +99,10 @@ class VBPCA(Settings):
         plain = cls(rank, "gaussian", exposure=False, user_bias=False, noise="shared", time=False)
         return replace(plain, **{"max_sweeps": 1000, "stopping": "rmse", **changes})
 
+    @property
+    def expected(self) -> Expected:
+        return "table" if self.likelihood == "table" else "values"
+
     def fit(
         self,
         data: Any,
@@ -135,20 +140,17 @@ class VBPCA(Settings):
             A folder in which to save the state every minute, and from which to resume.
         """
         from gossamer.models.vbpca.fit import VBPCAFit
-        from gossamer.models.vbpca.tables.reading import is_table, read
         from gossamer.models.vbpca.training import Training
 
         engines.check(engine, options)
         placement = Placement(client, shards, reading, checkpoint).checked(engine)
         covariates = user_covariates, item_covariates
-        layout, at_hand = None, client is None or isinstance(data, Interactions)
-        if at_hand:
-            data, layout = read(data, self.likelihood)
-        table = self.likelihood == "table" or (not self.likelihood and at_hand and is_table(data))
+        if at_hand := client is None or isinstance(data, Interactions):
+            data = training_data(data, seed, self.expected)
+        table = self.likelihood == "table" or (not self.likelihood and at_hand and data.is_table)
         if table and client is not None:
             raise GossamerError("A table cannot be fitted on a cluster. Leave out client=.")
         if engine != "cavi" and start is not None:
-            data = training_data(data, seed, keep_empty=True)
             start = engines.continued(self, start, data, covariates)
             return engines.run(start, engine, seed, options, cold=False)
         if not isinstance(start, VBPCAFit | None):
@@ -165,12 +167,11 @@ class VBPCA(Settings):
         def train(source: Source) -> VBPCAFit:
             if self.time and getattr(source.data, "had_times", False):
                 warnings.warn(_TIMES_UNUSED, stacklevel=5)
-            fit = VBPCAFit(self, *training.run(source, start))
-            return fit._with_layout(layout, source.data.users)
+            return VBPCAFit(self, *training.run(source, start))
 
         given = [pd.util.hash_pandas_object(t).sum() for t in (users, items) if t is not None]
         identity = self, given, start and start.bounds[-1]
-        fit = placement.run(train, data, seed, identity, keep_empty=True)
+        fit = placement.run(train, data, seed, identity, self.expected)
         if engine == "cavi":
             warn_unless_converged("VBPCA", (fit.trace,), self.tol)
         return engines.run(fit, engine, seed, options, cold=True)

@@ -22,7 +22,6 @@ from gossamer.models.vbpca.pca import Principal, dense_votes
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
 from gossamer.models.vbpca.scorer import VBPCAScorer, observations
 from gossamer.models.vbpca.tables.nonlinear import NonlinearCorrection
-from gossamer.models.vbpca.tables.reading import is_table
 from gossamer.serving.covariates import Covariates, with_described
 from gossamer.serving.scorer import ItemCache
 
@@ -99,7 +98,7 @@ class Training:
     ) -> tuple[Interactions, VBPCAScorer]:
         """Return the fit's edges and its scorer. Its items begin as those of `start`."""
         settings, data, training = self.settings, source.data, self
-        table = settings.likelihood is None and source.client is None and is_table(data)
+        table = settings.likelihood is None and source.client is None and data.is_table
         kind = choosing.suited(data.kind, "table" if table else settings.likelihood)
         values, user_noise = choosing.summary(source), settings.noise == "user"
         likelihood: Likelihood

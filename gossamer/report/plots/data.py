@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from gossamer.errors import GossamerError
-from gossamer.inference.inputs import as_interactions
+from gossamer.io.reader import as_interactions
 from gossamer.report.figures import COLOURS, new_figure, plain_log
 
 _MOST_BARS = 25

@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 
 import gossamer as gs
 from gossamer import metrics
-from gossamer.models.vbpca.tables.reading import read
+from gossamer.io.reader import as_interactions
 from tests.builders import clustered
 
 
@@ -203,7 +203,7 @@ def test_a_blend_fills_in_a_table_of_whole_numbers(form):
 
 def test_a_blend_tells_a_matrix_of_events_from_a_table():
     def kind(source):
-        return read(source, None, events=True)[0].kind
+        return as_interactions(source).kind
 
     plays = np.random.default_rng(0).poisson(np.exp(2 * factors(60, 30) - 2))
     for events in (plays, pd.DataFrame(plays), np.where(plays, plays, np.nan)):

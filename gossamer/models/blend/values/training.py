@@ -23,8 +23,6 @@ from gossamer.models.blend.values.scorer import (
 )
 from gossamer.models.vbpca.fit import VBPCAFit
 from gossamer.models.vbpca.settings import VBPCA
-from gossamer.models.vbpca.tables.layout import TableLayout
-from gossamer.models.vbpca.tables.reading import is_table
 from gossamer.progress import task
 from gossamer.threads import serial_blas
 
@@ -62,7 +60,7 @@ def _correction(
     vbpca: VBPCA, data: Interactions, seed: int, covariates: dict[str, Any]
 ) -> Correction | None:
     # A table's columns differ in their units, so no error speaks for another.
-    if vbpca.likelihood == "table" or is_table(data):
+    if vbpca.likelihood == "table" or data.is_table:
         return None
     found, masks = [], _held_out(data, seed)
     rank = None if vbpca.rank == "auto" else vbpca.rank
@@ -83,7 +81,6 @@ def _correction(
 def fit_values(
     settings: Any,
     data: Interactions,
-    layout: TableLayout | None,
     seed: int,
     start: Any,
     checkpoint: Any,
@@ -98,7 +95,6 @@ def fit_values(
         correction, learned_on = _correction(settings.vbpca, data, seed, covariates), len(data)
     earlier = start.vbpca if isinstance(start, ValueBlendFit) else start
     fit = settings.vbpca.fit(data, seed, start=earlier, checkpoint=checkpoint, **covariates)
-    fit = fit._with_layout(layout, data.users)
     with serial_blas():
         train = residuals_of(fit.scorer, fit.seen)
     scorer = ValueBlendScorer(

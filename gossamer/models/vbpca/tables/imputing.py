@@ -9,7 +9,7 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.models.likelihoods.table import Table
-from gossamer.models.vbpca.tables.layout import TableLayout
+from gossamer.serving import filling
 from gossamer.serving.bayesian.uncertainty import stream
 from gossamer.threads import serial_blas, spans
 
@@ -26,17 +26,17 @@ _LEAST_DRAWS = 200  # of the chains, so that the few that are used lie far apart
 def imputed(scorer: "VBPCAScorer", seen: Interactions, draws: int | None, seed: int) -> Any:
     """Do the work of `VBPCAFit.impute`."""
     _require_cells(seen)
-    layout, valued = scorer.layout or TableLayout.of_data(seen), seen.without_passes(keep_ids=True)
+    valued = seen.without_passes(keep_ids=True)
     cells = np.full(seen.matrix.shape, np.nan)
     cells[valued.user_codes, valued.item_codes] = valued.values
     gaps, likelihood = np.isnan(cells), scorer.posterior.likelihood
     if isinstance(likelihood, Table):
         gaps &= ~likelihood.empty[:-1]
-    (user, item), order = np.nonzero(gaps), np.ix_(*layout.order(seen))
+    (user, item), order = np.nonzero(gaps), np.ix_(*filling.source_order(seen))
 
     def filled(values: Array) -> Any:
         cells[user, item] = values
-        return layout.filled(
+        return filling.filled_table(
             seen, (cells[order] + 1) / 2 if seen.schema.zero == "down" else cells[order]
         )
 
@@ -46,10 +46,10 @@ def imputed(scorer: "VBPCAScorer", seen: Interactions, draws: int | None, seed: 
             means = [scorer.predict(user[part], item[part])["mean"] for part in parts]
             tables = [filled(np.concatenate([[], *means]))]
         else:
-            labels = [one for coding in layout.codings if coding.split for one in coding.items]
+            labels = [one for coding in seen.schema.codings if coding.split for one in coding.items]
             split = np.isin(item, seen.items.codes(labels))
             tables = list(map(filled, _drawn(scorer, seen, (user, item), split, draws, seed)))
-    layout.warn_of_gaps(tables[0])
+    filling.warn_of_gaps(tables[0])
     return tables[0] if draws is None else tables
 
 

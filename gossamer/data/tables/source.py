@@ -35,7 +35,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableSource:
     """A source whose first rows have been looked at.
 
     Attributes

@@ -1,0 +1,160 @@
+"""Reading a table with a row for each case, and a column for each thing that was measured."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+from gossamer.arrays import Array
+from gossamer.data.codings import MOSTLY_NUMBERS, ColumnCoding, positions_by_name
+from gossamer.data.ids import Ids, is_text
+from gossamer.data.schema import IMPLICIT_KINDS, Expected, Options, Reading, Schema
+from gossamer.data.tables import cells, names
+from gossamer.data.tables.assembly import Assembled, Original, assemble
+from gossamer.data.tables.columns import position
+from gossamer.data.tables.frames import as_frame
+from gossamer.data.tables.matrices import matrix_edges
+from gossamer.data.tables.meaning import code_key
+from gossamer.data.tables.recognition import has_own_scales, may_count_events
+from gossamer.data.tables.source import Place, TableSource, located, shown
+from gossamer.errors import GossamerError
+
+_NO_VALUE_CODES = (-9999, -999, -99, -9, 99, 999, 9999)
+
+
+def typed_frame(source: TableSource, options: Options) -> pd.DataFrame:
+    """Return a file's table as a frame, with numbers as numbers and NaN for its blanks."""
+    rows = source.load(range(len(source.names)))
+    columns = [
+        _typed(column, lambda row, name=name: f"{rows.place(row)}, column {shown(name)}", options)  # type: ignore[misc]
+        for name, column in zip(source.names, rows.columns, strict=True)
+    ]
+    frame = pd.concat(columns, axis=1).set_axis(source.names, axis=1)
+    user, first = options.get("user"), source.names[0]
+    ids = names.is_row_number(first) or (names.names_rows(first) and frame.iloc[:, 0].is_unique)
+    if user is False or (user is None and not ids):
+        return frame
+    at = position(source, user or 0)
+    users, codes = cells.encode_ids(rows.columns[at], rows.place, source)
+    return frame.drop(columns=source.names[at]).set_axis(pd.Series(users[codes]).where(codes >= 0))
+
+
+def _typed(column: pa.ChunkedArray, place: Place, options: Options) -> pd.Series:
+    if not is_text(column):
+        return column.to_pandas()
+    labels, codes = cells.distinct(column)
+    text = pd.Series(cells.tidy(labels).to_pylist(), dtype=object).fillna("")
+    # Among labels, "None" is as likely to be one of them as to be a gap.
+    numeric = text.map(cells.is_number).to_numpy(bool)
+    blank = text.str.lower().isin([*cells.BLANKS, "nan"]).to_numpy(bool)
+    if numeric[codes].sum() < MOSTLY_NUMBERS * (~blank)[codes].sum():
+        return text.mask(blank & (text.str.lower() != "none"))[codes].reset_index(drop=True)
+    with located(place, codes):
+        given = cells.blanked(labels, blank | text.isin(_missing(options)).to_numpy())
+        return pd.Series(cells.numbers(given, options.get("decimal"))[0][codes])
+
+
+def _missing(options: Options) -> tuple[str, ...]:
+    if (given := options.get("missing")) is None:
+        return schema.missing if (schema := options.get("schema")) else ()
+    return tuple(map(code_key, np.atleast_1d(np.array(given, object))))
+
+
+def table_cells(
+    table: Any, options: Options, expected: Expected | None, form: str, path: str | None
+) -> Assembled:
+    """Read a frame or an array. With a schema, it holds more rows of the table that had that."""
+    frame: pd.DataFrame = as_frame(table)
+    earlier, missing = options.get("schema"), _missing(options)
+    if missing:
+        table = frame = frame.mask(frame.map(code_key).isin(missing)).infer_objects()
+    if earlier and isinstance(table, np.ndarray):
+        if frame.shape[1] != len(earlier.codings):
+            return assemble(matrix_edges(table), options, form, path)
+        frame = frame.set_axis([coding.name for coding in earlier.codings], axis=1)
+    codings = earlier.codings if earlier else _codings(frame)
+    header = tuple(item for coding in codings for item in coding.items)
+    users, rows, items, matrix = _cells(frame, codings, header)
+
+    asked = "table" in (expected, options.get("layout"))
+    words = any(coding.labels for coding in codings)
+    flags = all(dtype.kind == "b" for dtype in frame.dtypes)
+    numbers_only = len(codings) == frame.shape[1] and not words
+    if not (earlier or expected or asked) and (numbers_only or flags) and may_count_events(matrix):
+        counted = assemble(matrix_edges(frame), {}, form, path)
+        if counted.kind in IMPLICIT_KINDS or flags:
+            return counted
+
+    signs = bool(matrix.nnz and np.isin(matrix.data, (-1, 0, 1)).all())
+    schema = earlier or Schema("ratings", "wide", header, True, missing=missing, codings=codings)
+    if signs and not (earlier or asked or words):
+        schema = replace(schema, kind="votes", zero="pass" if matrix.data.min() < 0 else "down")
+    if not earlier:
+        schema = replace(schema, own_scales=asked or words or has_own_scales(schema.kind, matrix))
+    if schema.kind == "votes" and matrix.nnz and not signs:
+        raise GossamerError("The model was fitted to votes, and the table holds other values.")
+    if schema.zero == "down":
+        matrix.data[matrix.data == 0] = -1
+
+    unused = positions_by_name(frame).keys() - {coding.name for coding in codings}
+    notes = tuple(f"column {shown(name)} is not modelled" for name in sorted(unused))
+    reading = Reading(path, form, "table", {}, True, schema.zero, matrix.nnz, 0, "", {}, notes)
+    kept = table.copy() if isinstance(table, np.ndarray | pd.DataFrame) else table
+    return Assembled(
+        users, items, matrix, schema.kind, reading, schema, None, Original(users[rows], kept)
+    )
+
+
+def _codings(frame: pd.DataFrame) -> tuple[ColumnCoding, ...]:
+    found = (ColumnCoding.of(n, frame.iloc[:, at]) for n, at in positions_by_name(frame).items())
+    return tuple(coding for coding in found if coding)
+
+
+def _cells(
+    frame: pd.DataFrame, codings: tuple[ColumnCoding, ...], header: tuple[str, ...]
+) -> tuple[Ids, Array, Ids, sparse.csr_array]:
+    """Return the users, each row's code, the items and the cells. An absent column is all gaps."""
+    if frame.empty or not codings:
+        raise GossamerError("The table has no row, or no column of numbers or of categories.")
+    places, absent = positions_by_name(frame), pd.Series(np.nan, frame.index)
+    numbers = [
+        coding.numbers(frame.iloc[:, places[coding.name]] if coding.name in places else absent)
+        for coding in codings
+    ]
+    for coding, values in zip(codings, numbers, strict=True):
+        _warn_of_codes(coding.name, values[:, 0])
+    values, (users, rows) = np.hstack(numbers), _row_ids(frame)
+    whole = frame.columns.dtype.kind in "iu" and not any(one.split for one in codings)
+    items, columns = Ids.encode(list(header), parse_integers=whole)
+    if len(items) < len(columns):
+        twice = items[np.bincount(columns).argmax()]
+        raise GossamerError(f"{twice!r} is both a column, and a label of another column.")
+    row, column = np.nonzero(~np.isnan(values))
+    entries = values[row, column], (rows[row], columns[column])
+    return users, rows, items, sparse.csr_array(entries, (len(users), len(items)))
+
+
+def _row_ids(frame: pd.DataFrame) -> tuple[Ids, Array]:
+    """The rows go by their labels, or by their positions if those do not tell them apart."""
+    if frame.index.nlevels == 1 and not frame.index.hasnans:
+        ids, codes = Ids.encode(frame.index)
+        if len(ids) == len(codes):
+            return ids, codes
+    return Ids.encode(np.arange(len(frame)))
+
+
+def _warn_of_codes(name: str, values: Array) -> None:
+    coded = np.isin(values, _NO_VALUE_CODES)
+    rest = values[~coded & ~np.isnan(values)]
+    if coded.sum() > 1 and len(rest) > coded.sum() and (span := np.ptp(rest)):
+        apart = values[coded & ((values < rest.min() - span) | (values > rest.max() + span))]
+        if len(apart) > 1:
+            warnings.warn(
+                f"Column {name!r} holds {apart[0]:g} far from its other values. If that stands "
+                "for a gap, replace it by NaN.",
+                stacklevel=6,
+            )
