@@ -1,18 +1,12 @@
 """The array type used in annotations, and small helpers for what holds arrays."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
-
-
-def fields_only(instance: Any) -> dict[str, Any]:
-    """Serve as a dataclass's `__getstate__`, which leaves its cached properties out of a pickle."""
-    return {field.name: getattr(instance, field.name) for field in fields(instance)}
 
 
 def rows_among(present: Array) -> Array:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from gossamer.data.schema import IMPLICIT_KINDS, VALUED_KINDS
 from gossamer.errors import GossamerError
-from gossamer.io.archive import Record, opened_archive
+from gossamer.io.archive import FORMAT, opened_archive
 from gossamer.io.atomic import FilePath
 from gossamer.models.baselines.recent import Repeat, Trending
 from gossamer.models.baselines.settings import AlwaysUp, ItemMean, Popularity, Random
+from gossamer.models.blend.fit import BlendFit, ValueBlendFit
 from gossamer.models.blend.settings import Blend
 from gossamer.models.graph_filter.settings import FilterFit, GraphFilter
 from gossamer.models.knn.fit import NeighbourFit
@@ -19,13 +20,10 @@ from gossamer.models.nmf.settings import SparseNMF
 from gossamer.models.vbpca.settings import VBPCA
 from gossamer.serving.bayesian.fit import BayesianFit
 from gossamer.serving.fit import Fit
-from gossamer.serving.format_1 import migrated
 from gossamer.serving.settings import Settings
-from gossamer.serving.storage import restored_edges
+from gossamer.stored import from_tree
 
 if TYPE_CHECKING:
-    from gossamer.models.blend.fit import BlendFit
-    from gossamer.models.blend.values.fit import ValueBlendFit
     from gossamer.models.vbpca.fit import VBPCAFit
 
 __all__ = [
@@ -55,13 +53,18 @@ __all__ = [
 
 
 # These load on first use: they are most of the package, and a saved model needs only one.
-_FITS = {"BlendFit": "blend.fit", "ValueBlendFit": "blend.values.fit", "VBPCAFit": "vbpca.fit"}
+_HOMES = {
+    "VBPCAFit": "gossamer.models.vbpca.fit",
+    "EventBlendScorer": "gossamer.models.blend.events.scorer",
+    "ValueBlendScorer": "gossamer.models.blend.values.scorer",
+    "OwnScorer": "gossamer.serving.bayesian.own_scorer",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _FITS:
+    if name != "VBPCAFit":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"gossamer.models.{_FITS[name]}"), name)
+    return import_module(_HOMES[name]).VBPCAFit
 
 
 @dataclass(frozen=True)
@@ -117,28 +120,27 @@ def load(path: FilePath, model: Any = None) -> Any:
         For a fit of a Pyro model of your own, what you gave to `fit.model`. A file holds no code.
     """
     with opened_archive(path) as (version, tree):
-        record = Record(migrated(tree) if version == 1 else tree)
-        if (default := by_name().get(record["model"])) is None:
+        if version > 1 and tree["model"] not in by_name():
             raise GossamerError(
-                f"{path} holds a model called {record['model']!r}, which is not in "
+                f"{path} holds a model called {tree['model']!r}, which is not in "
                 "gossamer.estimators.MODELS. Import the code that adds it, and load it again."
             )
-        settings = default.set_params(**record["settings"])
+        fit: Any
+        if version < FORMAT:
+            from gossamer.migrations import migrated
 
-        def restore(part: Record) -> Any:
-            return settings.restore(restored_edges(part.part("seen")), part.part("scorer"))
-
-        if (own := record["scorer"].get("own")) is None:
+            fit = migrated(version, tree, by_name())
+        else:
+            fit = from_tree(tree["fit"], _HOMES)
+        if not hasattr(fit.scorer, "signed"):
             if model is not None:
                 raise GossamerError(f"{path} holds a stock model, so leave out model=.")
-            return restore(record)
+            return fit
         if model is None:
             raise GossamerError(
-                f"{path} holds a fit of your own Pyro model {own['class']}, but none of its code. "
-                f"Open it in Python with gossamer.load(path, model={own['class']})."
+                f"{path} holds a fit of your own Pyro model {fit.scorer.own.name}, but none of its code. "
+                f"Open it in Python with gossamer.load(path, model={fit.scorer.own.name})."
             )
-        from gossamer.serving.bayesian.refining import restored
+        from gossamer.serving.bayesian.refining import with_code
 
-        fit = restore(record)
-        training = restore(Record(own["training"])) if own["training"] else fit
-        return replace(fit, scorer=restored(fit, training, model, Record(own)))
+        return replace(fit, scorer=with_code(fit, model))

@@ -35,7 +35,7 @@ class VBPCA(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ign
 
     Attributes
     ----------
-    fit_ : VBPCAFit
+    fit_ : BlendFit, or with `n_components` a VBPCAFit
         It has the loadings, intervals and multiple imputations. Its items are the columns' numbers.
     n_iter_ : int
         The sweeps that it took.
@@ -61,7 +61,8 @@ class VBPCA(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ign
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
         model = estimators.VBPCA(self.rank, "table", max_sweeps=self.max_sweeps, tol=self.tol)
-        self.fit_ = model.fit(self._numbers(X, reset=True), int(seed))
+        fitter = estimators.Blend(vbpca=model) if self.n_components is None else model
+        self.fit_ = fitter.fit(self._numbers(X, reset=True), int(seed))
         self.n_iter_ = self.fit_.trace.sweeps
         return self
 

@@ -134,7 +134,7 @@ def request_times(quick, seed):
     blend = gs.Blend().fit(train, seed)
     fits = {
         "Blend": blend,
-        "Blend without kept lists": replace(blend, scorer=replace(blend.scorer, lists=None)),
+        "Blend without kept lists": replace(blend, scorer=replace(blend.scorer, listed=None)),
         "SparseNMF": gs.SparseNMF(4 if quick else 128, 1).fit(train, seed),
     }
     served = {name: our_requests(fit, train, users) for name, fit in fits.items()}

@@ -18,7 +18,8 @@ import gossamer as gs
 from experiments.extensions.own_model import over_items, ranked
 from experiments.harness import Experiment, fixed_split
 from gossamer.evaluation.scoring import score_lists
-from gossamer.inference.validation import coordinate_search, inner_seed
+from gossamer.inference.holdouts import inner_seed
+from gossamer.inference.validation import coordinate_search
 
 SETS = "movietweetings", "anime", "citeulike-a", "gowalla"
 # irspack's class, the settings that stay, and a ladder for each of the others.

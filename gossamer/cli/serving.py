@@ -33,8 +33,8 @@ def _with_settings(model: Any, settings: dict[str, Any], valued: bool) -> Any:
 def _default_model(data: Any, engine: str | None) -> str:
     from gossamer.estimators import MODELS
 
-    if data.is_table or (engine is not None and not data.implicit):
-        return "vbpca"  # a blend adds nothing to a table, and has no choice of engine
+    if engine is not None:  # a blend has no choice of engine
+        return "nmf" if data.implicit else "vbpca"
     return next(one.settings.name for one in MODELS if one.default and data.kind in one.kinds)
 
 
@@ -103,7 +103,7 @@ def fit(
             data = common.read(file, (earlier.reading_options if add else {}) | reading)
             data = gs.concat(earlier.seen, data) if add else data
             valued = not data.implicit
-            model = model or (earlier.settings.name if add else _default_model(data, engine))
+            model = model or (earlier.settings.name if earlier else _default_model(data, engine))
         else:
             able = [
                 n for n, m in by_name().items() if "client" in inspect.signature(m.fit).parameters
@@ -117,7 +117,7 @@ def fit(
                 "client": stack.enter_context(gs.connect(scheduler, workers)),
                 "reading": reading,
             }
-        same = add and model == earlier.settings.name
+        same = earlier and model == earlier.settings.name
         estimator = _with_settings(earlier.settings if same else by_name()[model], settings, valued)
         _refuse_others(estimator, options, inspect.signature(estimator.fit).parameters)
         fitted = estimator.fit(data, seed=seed, **options)

@@ -10,6 +10,7 @@ from pandas.api import types
 from gossamer.arrays import Array
 from gossamer.data.ids import id_text
 from gossamer.errors import GossamerError
+from gossamer.stored import Stored
 
 # A column of text is modelled if at most so many labels, each this common, make up half of it.
 MOST_LABELS, _REPEATS = 30, 3
@@ -17,7 +18,7 @@ MOSTLY_NUMBERS = 0.8
 
 
 @dataclass(frozen=True)
-class ColumnCoding:
+class ColumnCoding(Stored):
     """A column that is modelled. One of text has `labels`.
 
     Ordered labels, and any two, are one item whose values count from 0. Otherwise the column is

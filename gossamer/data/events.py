@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from gossamer.arrays import Array
 from gossamer.data.ids import Ids
 from gossamer.errors import GossamerError
+from gossamer.stored import Stored
 
 DAY = 86_400.0
 LATEST = 7e9  # a time in 2191, which stands for "now" wherever a log has ended before it
@@ -18,7 +19,7 @@ _UNITS = {"h": DAY / 24, "d": DAY, "w": 7 * DAY, "y": 365.25 * DAY}
 
 
 @dataclass(frozen=True, eq=False)
-class Events:
+class Events(Stored):
     """A log's rows, in its order. It has returns and overruled votes, which its edges do not show.
 
     Attributes
@@ -32,10 +33,22 @@ class Events:
 
     users: Ids
     items: Ids
-    user: Array
-    item: Array
-    time: Array
+    user: Annotated[Array, int, "events"]
+    item: Annotated[Array, int, "events"]
+    time: Annotated[Array, "events"]
     value: Array
+
+    def state(self) -> dict[str, object]:
+        """Keep only the ids in use: the others belong to rows that a split or a filter left out."""
+        (users, user), (items, item) = (
+            np.unique(x, return_inverse=True) for x in (self.user, self.item)
+        )
+        codes = {"user": user.astype(np.int32), "item": item.astype(np.int32)}
+        return (
+            super().state()
+            | codes
+            | {"users": Ids(self.users[users]), "items": Ids(self.items[items])}
+        )
 
     def take(self, rows: Array) -> "Events":
         columns = self.user[rows], self.item[rows], self.time[rows], self.value[rows]

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from gossamer.arrays import Array
 from gossamer.errors import GossamerError
+from gossamer.stored import Stored
 
 # Text that an int64 prints as. "007" and "+7" are not the integer 7.
 _INTEGER = r"^(0|-?[1-9][0-9]{0,18})$"
@@ -21,7 +22,7 @@ _INTEGER_LIMIT = 2**63
 _FEW, _PLAIN = 200, (str, int, np.int64, np.int32)
 
 
-class Ids:
+class Ids(Stored):
     """The distinct ids of one side of the graph; an id's code is its position.
 
     An id is its text, so the integer 7 and the text "7" are one id. Integers come first in numeric
@@ -43,6 +44,15 @@ class Ids:
         if isinstance(self._labels, pa.Array):
             self._labels = self._labels.to_numpy(zero_copy_only=False)
         return np.asarray(self._labels)
+
+    def state(self) -> dict[str, Array]:
+        return {"values": self.values}
+
+    @classmethod
+    def of_state(cls, state: dict[str, Array]) -> "Ids":
+        if state["values"].ndim != 1 or state["values"].dtype.kind not in "iO":
+            raise ValueError("ids must be integers or text")
+        return cls(state["values"])
 
     def last_texts(self, n: int) -> list[str]:
         """Return the last `n` ids if the ids are text, and none if they are integers."""

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Annotated, Any, Unpack, get_args
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gossamer.arrays import Array, fields_only
+from gossamer.arrays import Array
 from gossamer.data import summary
 from gossamer.data.events import Events, as_dates
 from gossamer.data.ids import Ids
@@ -30,12 +30,13 @@ from gossamer.data.tables.measurements import table_cells
 from gossamer.data.tables.recognition import holds_table
 from gossamer.data.tables.source import blaming
 from gossamer.data.visits import Visits
+from gossamer.stored import UNSAVED, Stored
 
 _NO_SCHEMA: Any = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Interactions:
+class Interactions(Stored):
     """A bipartite graph of users and items, with one value on each edge.
 
     Make one with `gossamer.read`, `from_frame` or `from_matrix`.
@@ -61,17 +62,19 @@ class Interactions:
 
     users: Ids
     items: Ids
-    matrix: sparse.csr_array
+    matrix: Annotated[sparse.csr_array, "users", "items"]
     kind: Kind
-    reading: Reading | None = None
+    reading: Annotated[Reading | None, UNSAVED] = None  # it would give away the path of a file
     schema: Schema = _NO_SCHEMA
     events: Events | None = None
     original: Original | None = None
 
-    __getstate__ = fields_only
-
     def __post_init__(self) -> None:
         object.__setattr__(self, "schema", self.schema or Schema(self.kind))
+
+    def check(self) -> None:
+        if self.matrix.shape != (self.n_users, self.n_items) or self.kind not in get_args(Kind):
+            raise ValueError(f"the edges are not those of {self.kind} among their ids")
 
     @classmethod
     def from_codes(

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict, get_args
 
 from gossamer.data.codings import ColumnCoding
 from gossamer.errors import GossamerError, require_choice
+from gossamer.stored import Stored
 
 Kind = Literal["votes", "ratings", "counts", "weights", "binary"]
 Layout = Literal["edges", "wide", "lists", "table"]
@@ -17,7 +18,7 @@ IMPLICIT_KINDS = "counts", "weights", "binary"
 
 
 @dataclass(frozen=True)
-class Schema:
+class Schema(Stored):
     """How a source was read, and so how to read more like it.
 
     It stays with the data through samples, splits, fits and saved models. Its columns and its

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from gossamer.data import Ids, Interactions
 from gossamer.data.schema import VALUED_KINDS
 from gossamer.data.splits import PROTOCOLS, ByTime, LookupHeldout, PerUser, Split
 from gossamer.errors import GossamerError, TooLittleDataError, require_choice, require_count
-from gossamer.estimators import MODELS, VBPCA, Fit, ItemMean
+from gossamer.estimators import MODELS, VBPCA, Blend, Fit, ItemMean
 from gossamer.evaluation.comparison_result import Comparison, Result
 from gossamer.evaluation.scoring import Model, Scores, pooled, score_lists, score_values
 from gossamer.io.reader import as_interactions
@@ -33,7 +34,7 @@ def default_models(kind: str, timed: bool = False) -> dict[str, Model]:
 def _named(models: Models, train: Interactions) -> dict[str, Model]:
     kind = train.kind
     if models is None and train.is_table:  # the others take all columns to share one scale
-        return {"VBPCA": VBPCA(), "ItemMean": ItemMean(smoothing=0)}
+        return {"Blend": Blend(), "VBPCA": VBPCA(), "ItemMean": ItemMean(smoothing=0)}
     if models is None:
         return default_models(kind, train.events is not None)
     if not isinstance(models, Mapping):
@@ -58,10 +59,8 @@ def _named(models: Models, train: Interactions) -> dict[str, Model]:
 def _read(split: Split) -> Split:
     """Read the parts of a split that are frames or files, all as the training part was."""
     train = as_interactions(split.train)
-    heldout, lookup = (
-        part if part is None else as_interactions(part, train.items, schema=train.schema)
-        for part in (split.heldout, split.lookup)
-    )
+    read = partial(as_interactions, known=train.items, schema=train.schema)
+    heldout, lookup = read(split.heldout), None if split.lookup is None else read(split.lookup)
     candidates = split.candidates
     if candidates is not None and not isinstance(candidates, Ids):
         candidates = Ids.encode(candidates)[0]
@@ -134,6 +133,8 @@ def _compared(name: str, split: Split, models: Models, seed: int, n: int) -> Com
     for label, model in named.items():
         with task(label):
             started = time.perf_counter()
+            if train.events is None and name in PROTOCOLS and isinstance(model, Blend):
+                model = replace(model, horizon=None)  # this protocol has dropped the times
             fit = model.fit(train, seed=seed)
             fitted = time.perf_counter()
             scores = _scored(fit, split, heldout, n)

@@ -82,7 +82,7 @@ def _prepare(fit: NMFFit, draws: int, seed: int) -> tuple[list[DegreeModel], np.
     require_count("seed", seed, least=0)
     if not isinstance(fit, NMFFit):
         raise GossamerError("A degree check needs a fit of SparseNMF, which models who met what.")
-    if not fit.scorer.likelihood.literal:
+    if not fit.scorer.stock.likelihood.literal:
         raise GossamerError("A degree check needs a fit of events, not weights. Fit data.binary().")
     posterior, seen = fit.posterior, fit.seen
     if _folded_in(fit):

@@ -15,8 +15,9 @@ from typing import Any
 
 from gossamer.errors import GossamerError
 from gossamer.inference.loop import Progress, Solver
-from gossamer.io.archive import Record, opened_archive, write_archive
+from gossamer.io.archive import opened_archive, write_archive
 from gossamer.io.atomic import make_folder
+from gossamer.stored import Tree, from_tree, to_tree
 
 _SUFFIX = ".checkpoint"
 
@@ -33,23 +34,31 @@ class Checkpoint:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Record]:
+def _opened(path: Path) -> Iterator[Tree]:
     try:
         with opened_archive(path) as (_, tree):
-            yield Record(tree)
+            yield tree
     except GossamerError as error:
         raise GossamerError(
             f"The checkpoint cannot be read ({error}). Empty its folder to start again."
         ) from None
 
 
-def _save_shard(shard: Any, number: int, stem: str) -> None:
-    write_archive(shard.saved(), f"{stem}-shard{number}{_SUFFIX}")
+def _state(holder: Any) -> Any:
+    return to_tree([getattr(holder, name) for name in holder.checkpointed])
 
 
-def _restore_shard(shard: Any, number: int, stem: str) -> None:
+def _resume(holder: Any, state: Any) -> None:
+    vars(holder).update(zip(holder.checkpointed, from_tree(state), strict=True))
+
+
+def _write_shard(shard: object, number: int, stem: str) -> None:
+    write_archive({"shard": _state(shard)}, f"{stem}-shard{number}{_SUFFIX}")
+
+
+def _resume_shard(shard: object, number: int, stem: str) -> None:
     with _opened(Path(f"{stem}-shard{number}{_SUFFIX}")) as record:
-        shard.restore(record)
+        _resume(shard, record["shard"])
 
 
 class CheckpointFolder:
@@ -75,13 +84,13 @@ class CheckpointFolder:
         with _opened(self._path) as record:
             progress = Progress(*record["progress"])
             if ours := record["identity"] == self.identity:
-                solver.restore(record.part("solver"))
+                _resume(solver, record["solver"])
         if not ours:
             raise GossamerError(
                 f"The checkpoint in {self.folder} belongs to another fit: the data, settings, "
                 "seed, shards or version differ. Name another folder, or empty this one."
             )
-        solver.shards.numbered(_restore_shard, self._stem(progress))
+        solver.shards.numbered(_resume_shard, self._stem(progress))
         return progress
 
     def offer(self, solver: Solver, progress: Progress) -> None:
@@ -89,9 +98,9 @@ class CheckpointFolder:
         if time.monotonic() < self.due and not progress.ended:
             return
         stem = self._stem(progress)
-        solver.shards.numbered(_save_shard, stem)
+        solver.shards.numbered(_write_shard, stem)
         reached = progress.bounds, progress.sweeps, progress.converged, progress.ended
-        state = {"identity": self.identity, "progress": reached, "solver": solver.saved()}
+        state = {"identity": self.identity, "progress": reached, "solver": _state(solver)}
         write_archive(state, self._path)
         for path in self.folder.glob(f"run{self.run}-*{_SUFFIX}"):
             if not str(path).startswith(f"{stem}-shard"):

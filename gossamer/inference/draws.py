@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.io.archive import Record, Tree
 from gossamer.memory import require_memory
+from gossamer.stored import Stored
 
 ENDS = 0.05, 0.95
 """The quantiles at which a 90% interval ends."""
@@ -43,7 +43,7 @@ class Draw:
 
 
 @dataclass(frozen=True, eq=False)
-class Draws:
+class Draws(Stored):
     """Joint draws of some users and some items, one chain after another.
 
     Attributes
@@ -61,12 +61,12 @@ class Draws:
         The hyperparameters that were sampled.
     """
 
-    users: Array
-    items: Array
-    weights: Array
-    diverging: Array | None = None
+    users: Annotated[Array, "draws", "users", "rank+1"]
+    items: Annotated[Array, "draws", "items", "rank+1"]
+    weights: Annotated[Array, "draws", "users"]
+    diverging: Annotated[Array | None, int, None, None] = None
     chains: int = 0
-    hyper: dict[str, Array] = field(default_factory=dict)
+    hyper: Annotated[dict[str, Array], "draws"] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -90,17 +90,3 @@ class Draws:
         """The numbers of chains and of draws in each. Independent draws count as one chain."""
         chains = max(self.chains, 1)
         return chains, len(self.users) // chains
-
-    def saved(self) -> Tree:
-        vertices = {"users": self.users, "items": self.items, "weights": self.weights}
-        return vertices | {"diverging": self.diverging, "chains": self.chains, "hyper": self.hyper}
-
-    @classmethod
-    def restore(cls, record: Record, n_users: int, n_items: int, rank: int) -> "Draws":
-        users = record.array("users", None, n_users, rank + 1)
-        items = record.array("items", len(users), n_items, rank + 1)
-        weights, diverging = record.array("weights", len(users), n_users), record["diverging"]
-        if diverging is not None:
-            diverging = record.array("diverging", None, len(users) // len(diverging), kinds="ib")
-        hyper = {name: record.part("hyper").array(name, len(users)) for name in record["hyper"]}
-        return cls(users, items, weights, diverging, int(record["chains"]), hyper)

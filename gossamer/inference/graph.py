@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Annotated
 
 import numpy as np
 from scipy import sparse
 
 from gossamer.arrays import Array
+from gossamer.stored import Stored
 
 # A block of work touches about this many numbers: a millisecond, which outweighs the call.
 BLOCK_NUMBERS = 1 << 21
@@ -15,7 +17,7 @@ _EDGE_OVERHEAD = 16  # what an edge costs apart from its width, in numbers
 
 
 @dataclass(frozen=True, eq=False)
-class Edges:
+class Edges(Stored):
     """Edges grouped by the vertex at one end.
 
     Attributes
@@ -29,10 +31,13 @@ class Edges:
         The number of vertices on the other side.
     """
 
-    starts: Array
-    ends: Array
-    values: Array
+    starts: Annotated[Array, int, "rows+1"]
+    ends: Annotated[Array, int, "edges"]
+    values: Annotated[Array, "edges"]
     columns: int
+
+    def check(self) -> None:
+        self.matrix().check_format(full_check=True)
 
     @classmethod
     def of(cls, matrix: sparse.csr_array, values: Array | None = None) -> "Edges":

@@ -2,26 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Annotated, Any, ClassVar, Protocol
 
 import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.inference.shards import Shards
-from gossamer.io.archive import Record, Tree
 from gossamer.progress import task
+from gossamer.stored import Stored
 from gossamer.threads import serial_blas
 
 
 class Solver(Protocol):
+    checkpointed: ClassVar[tuple[str, ...]]
+    """The attributes that sweeps change."""
+
     @property
     def shards(self) -> Shards[Any]:
-        """The users' part of the state. Each shard has `saved` and `restore` too."""
-
-    def saved(self) -> Tree:
-        """Return all that sweeps change, for a checkpoint."""
-
-    def restore(self, record: Record) -> None: ...
+        """The users' part of the state. Each shard has `checkpointed` too."""
 
     def sweep(self) -> float:
         """Update every parameter once. Return the bound before that, or NaN if there was none."""
@@ -31,19 +29,12 @@ class Solver(Protocol):
 
 
 @dataclass(frozen=True)
-class Trace:
+class Trace(Stored):
     """How a fit went: the bound after each sweep that has one, and whether it converged."""
 
-    bounds: Array
+    bounds: Annotated[Array, None]
     sweeps: int
     converged: bool
-
-    def saved(self) -> Tree:
-        return {"bounds": self.bounds, "sweeps": self.sweeps, "converged": self.converged}
-
-    @classmethod
-    def restore(cls, record: Record) -> "Trace":
-        return cls(record.array("bounds", None), record["sweeps"], record["converged"])
 
 
 def has_levelled_off(bounds: list[float], least_gain: float) -> bool:

@@ -6,32 +6,9 @@ from typing import Self
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.data import Interactions, periods
+from gossamer.data import Interactions
 
-HALF_LIVES = 4.0 ** np.arange(-2, 4)  # in periods ahead: for 14 days, from a day to 2.5 years
-_USUAL_SHARE = 0.3  # of an item's popularity stays with it, whatever the fashion
-
-
-def trend(item: Array, age: Array, count: int) -> Array:
-    """Return how many times its usual share of the edges each item has of late.
-
-    The half-life is the one that would have foreseen the items of the last period best.
-    """
-    ahead = periods.usual_horizon(age.max()) or 1.0
-    last = age < ahead
-
-    def shares(edges: Array, half_life: float) -> Array:
-        weights = np.exp2((age[edges].min(initial=age.max()) - age[edges]) / half_life)
-        faded, plain = (
-            np.bincount(item[edges], weights, count),
-            np.bincount(item[edges], None, count),
-        )
-        recent, usual = faded / max(faded.sum(), 1e-30), (plain + 0.5) / (plain + 0.5).sum()
-        return np.asarray((1 - _USUAL_SHARE) * recent + _USUAL_SHARE * usual)
-
-    half_lives = [np.inf, *ahead * HALF_LIVES]
-    best = max(half_lives, key=lambda half_life: np.log(shares(~last, half_life)[item[last]]).sum())
-    return np.asarray(shares(age >= 0, best) / shares(age >= 0, np.inf))
+HALF_LIVES = 4.0 ** np.arange(-2, 4)  # in horizons: for 14 days, from a day to 2.5 years
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,9 +18,10 @@ from gossamer.data.sampling import digest
 from gossamer.data.schema import Expected
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.checkpoint import Checkpoint, CheckpointFolder
+from gossamer.inference.holdouts import sampled
 from gossamer.inference.inputs import training_data
 from gossamer.inference.shards import Local, Shards
-from gossamer.inference.validation import Validation, sampled
+from gossamer.inference.validation import Validation
 from gossamer.threads import serial_blas
 
 Result = TypeVar("Result")
@@ -37,7 +38,7 @@ def _validate(work: Callable[..., Any], seed: int, *samples: Interactions) -> An
     if len(samples) > 1:
         frames = [sample.to_frame() for sample in samples if len(sample)]
         data = Interactions.from_frame(pd.concat(frames), schema=Schema(data.kind))
-    return work(Validation.of(data, seed))
+    return work(Validation.within(data, seed))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,7 @@ class Source:
         """Return `work` of a validation split of a p-sample, which stays where the edges are."""
         share = most_edges / len(self.data)
         if self.client is None:
-            return work(Validation.of(sampled(self.data, share, seed), seed))
+            return work(Validation.within(sampled(self.data, share, seed), seed))
         from gossamer.inference.cluster.workers import on_worker
 
         samples = self.client.map(sampled, self.futures, share=share, seed=seed)
@@ -144,7 +145,6 @@ class Placement:
             raise GossamerError("client must be a dask.distributed.Client.")
         reading: Options = self.reading or {}
         schema = table.schema if isinstance(table, Interactions) else None
-        timed = isinstance(table, Interactions) and table.events is not None
         if schema:
             table, reading = table.to_frame(), {"schema": Schema(table.kind), "layout": "edges"}
         workers = workers_of(self.client)
@@ -152,7 +152,7 @@ class Placement:
             object.__setattr__(self, "shards", len(workers))
         require_count("shards", self.shards)
         data, futures = shard(table, self.client, self.shards or 1, reading)
-        vars(data).update(schema=schema or data.schema, had_times=timed or data.had_times)
+        vars(data).update(schema=schema or data.schema)
         actors = Actors(self.client, futures, data.order)
         try:
             yield Source(data, actors.shards, client=self.client, futures=tuple(futures))

@@ -1,6 +1,6 @@
-"""Choosing settings on a p-sampled split inside the training data."""
+"""Scoring the lists of held-out users, and choosing settings by that."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,66 +9,63 @@ import numpy as np
 from gossamer import metrics
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
-from gossamer.data.sampling import SPLIT_USERS, id_keys, id_uniforms
-from gossamer.data.splits import LookupHeldout
+from gossamer.data.sampling import id_keys, id_uniforms
+from gossamer.data.splits import Split
 from gossamer.inference.graph import Edges
+from gossamer.inference.holdouts import MOST_USERS, by_users
 from gossamer.progress import task
 
 LIST_LENGTH = 20
-# With fewer test users a choice is noise, and more would not change it.
-_LEAST_USERS, _MOST_USERS = 30, 2000
-_MOST_EDGES = 2_000_000  # more are sampled by their users
-# `folds` holds out a fifth of the users at a time, until it has enough or has refitted on so many
-# edges. It hides each fifth of the items from them in turn.
-_PARTS, _ENOUGH_USERS, _REFITTED_EDGES = 5, 3000, 500_000
-HIDDEN_SHARE = 1 / _PARTS
-_USER_STREAM, _ITEM_STREAM = 5, 6
-# Keeps an inner split apart from an outer one with the same seed, which would leave it no test.
-_INNER_SEED = 1_000_003
 
-
-def inner_seed(seed: int) -> int:
-    return 3 * seed + _INNER_SEED
-
-
-def sampled(data: Interactions, share: float, seed: int) -> Interactions:
-    """Return a p-sample of the users, which bounds a validation's cost; all from a `share` of 1."""
-    if share >= 1:
-        return data
-    draws = id_uniforms(data.users, inner_seed(seed) + 1, SPLIT_USERS)
-    return data.select(draws[data.user_codes] < share)
+_LEAST_USERS = 30  # with fewer, a choice is noise
+_PERIOD_STREAM = 9
 
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """A lookup/heldout split in the codes of `train`. `lookup` and `heldout` share their users."""
+    """A holdout in the codes of `train`. `lookup` and `heldout` share their users.
+
+    `users` are their codes for a scorer: their rows of `lookup`, which is to be folded in, or in a
+    period their rows of `train`. With `repeats`, a user's own items may be listed.
+    """
 
     train: Interactions
     lookup: Interactions
     heldout: Interactions
     hidden: Array
+    users: Array
+    repeats: bool = False
 
     @classmethod
-    def of(cls, data: Interactions, seed: int) -> "Validation | None":
-        """Split `data`. Return None if too few users can be scored."""
-        split = LookupHeldout().split(data, inner_seed(seed))
-        heldout, train = split.scorable()[0], split.train
-        if heldout.n_users < _LEAST_USERS or split.lookup is None:
-            return None
-        users = Ids(heldout.users[:: -(-heldout.n_users // _MOST_USERS)])
+    def of(cls, split: Split, *, repeats: bool = False) -> "Validation":
+        """Take the users who have a history.
 
-        def coded(part: Interactions) -> Interactions:
-            kept = (users.codes(part.users) >= 0)[part.user_codes]
-            return _over_items(part.select(kept), train)
-
-        hidden = np.zeros(train.n_items, bool)
-        hidden[train.items.codes(split.candidates)] = True
-        return cls(train, coded(split.lookup), coded(heldout), hidden)
+        One may have no heldout edge: without those, listed items would seem to be taken too often.
+        """
+        train, hidden = split.train, np.zeros(split.train.n_items, bool)
+        if split.lookup is None:
+            came = np.flatnonzero(split.heldout.users.codes(train.users) >= 0)
+            users = came[id_uniforms(train.users, 0, _PERIOD_STREAM)[came] * len(came) < MOST_USERS]
+            lookup = Interactions(
+                Ids(train.users[users]), train.items, train.matrix[users], train.kind
+            )
+        else:
+            known = train.items.codes(split.lookup.items)[split.lookup.item_codes] >= 0
+            lookup = _recoded(split.lookup, split.lookup.select(known).users, train)
+            users, hidden[train.items.codes(split.candidates)] = np.arange(lookup.n_users), True
+        heldout = _recoded(split.heldout, lookup.users, train)
+        return cls(train, lookup, heldout, hidden, users.astype(np.int32), repeats)
 
     @classmethod
     def within(cls, data: Interactions, seed: int) -> "Validation | None":
-        """As `of`, at a cost that does not grow with huge data."""
-        return cls.of(sampled(data, _MOST_EDGES / len(data), seed), seed)
+        """Hold out some users once. Return None if too few of them can be scored."""
+        if (turn := next(by_users(data, seed), None)) is None:
+            return None
+        heldout = (split := next(turn)).scorable()[0]
+        if heldout.n_users < _LEAST_USERS or (lookup := split.lookup) is None:
+            return None
+        lookup = lookup.select((heldout.users.codes(lookup.users) >= 0)[lookup.user_codes])
+        return cls.of(replace(split, heldout=heldout, lookup=lookup))
 
     @property
     def user_keys(self) -> Array:
@@ -76,8 +73,9 @@ class Validation:
 
     def question(self) -> tuple[Array, Array, Edges]:
         """Return the users, the candidates and the seen edges, as `Scorer.top` takes them."""
-        users, items = np.arange(self.lookup.n_users), np.flatnonzero(self.hidden)
-        return users.astype(np.int32), items.astype(np.int32), Edges.of(self.lookup.matrix)
+        items = np.flatnonzero(self.hidden | (not self.hidden.any())).astype(np.int32)
+        rows = np.full(len(self.users), -1) if self.repeats else np.arange(len(self.users))
+        return self.users, items, Edges.of_rows(self.lookup.matrix, rows)
 
     def hits(self, codes: Array) -> Array:
         """Return whether each listed item, shape (users, n), is heldout for its user."""
@@ -104,41 +102,12 @@ class Validation:
             return coordinate_search(score, grids, start)
 
 
-def folds(data: Interactions, seed: int) -> Iterator[tuple[Interactions, list[Validation]]]:
-    """Yield training parts, each with splits of its other users that hold out every edge once.
-
-    A user needs a lookup edge, and may have no heldout one: leaving those out would overstate how
-    often a listed item is taken.
-    """
-    data = sampled(data, _MOST_EDGES / len(data), seed)
-    share = min(1 / _PARTS, _ENOUGH_USERS / data.n_users)
-    count = min(_PARTS, round(_ENOUGH_USERS / (share * data.n_users)), _REFITTED_EDGES // len(data))
-    user_parts = id_uniforms(data.users, inner_seed(seed), _USER_STREAM) // share
-    for part in range(max(count, 1)):
-        held = (user_parts == part)[data.user_codes]
-        if held.all() or not held.any():
-            continue
-        train = data.select(~held)
-        others = _over_items(data.select(held), train)
-        item_parts = id_uniforms(train.items, inner_seed(seed), _ITEM_STREAM) // HIDDEN_SHARE
-        checks = [_hiding(item_parts == number, others, train) for number in range(_PARTS)]
-        if usable := [check for check in checks if len(check.heldout)]:
-            yield train, usable
-
-
-def _over_items(data: Interactions, train: Interactions) -> Interactions:
-    """Return the edges to the items that `train` knows, in its codes."""
+def _recoded(data: Interactions, users: Ids, train: Interactions) -> Interactions:
+    """Return the edges of some users to the items that `train` knows, in those codes."""
+    user = users.codes(data.users)[data.user_codes]
     item = train.items.codes(data.items)[data.item_codes]
-    edges = (column[item >= 0] for column in (data.user_codes, item, data.values))
-    return train.with_edges(data.users, train.items, *edges)
-
-
-def _hiding(hidden: Array, others: Interactions, train: Interactions) -> Validation:
-    informed = np.bincount(others.user_codes, ~hidden[others.item_codes], others.n_users) > 0
-    others = replace(others, users=Ids(others.users[informed]), matrix=others.matrix[informed])
-    held = hidden[others.item_codes]
-    lookup, heldout = (others.select(edges, keep_ids=True) for edges in (~held, held))
-    return Validation(train, lookup, heldout, hidden)
+    kept = (user >= 0) & (item >= 0)
+    return train.with_edges(users, train.items, user[kept], item[kept], data.values[kept])
 
 
 def coordinate_search(

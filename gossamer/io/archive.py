@@ -22,39 +22,13 @@ from gossamer.arrays import Array
 from gossamer.errors import GossamerError
 from gossamer.io.atomic import FilePath, writing
 from gossamer.memory import require_memory
+from gossamer.stored import Tree
 
-FORMAT = 2
+FORMAT = 3
 
-Tree = dict[str, Any]
 
 _HDF5_MARK, _CHECKSUM_MARK = b"\x89HDF\r\n\x1a\n", b"gossamer sha256 "
 _TRAILER_SIZE = len(_CHECKSUM_MARK) + 32
-
-
-class Record:
-    """One dict of a tree that was read. What does not have the expected form is a ValueError."""
-
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
-
-    def __getitem__(self, name: str) -> Any:
-        return self._tree[name]
-
-    def array(self, name: str, *shape: int | None, kinds: str = "f") -> Array:
-        """Return an array of this shape, in which None is any length, and of these `kinds`."""
-        found = self._tree[name]
-        fits = isinstance(found, np.ndarray) and found.ndim == len(shape)
-        if not fits or any(n not in (None, m) for n, m in zip(shape, found.shape, strict=True)):
-            raise ValueError(f"{name} has the shape {np.shape(found)}, and not {shape}")
-        if found.dtype.kind not in kinds:
-            raise ValueError(f"{name} holds {found.dtype}")
-        return np.asarray(found)
-
-    def part(self, name: str) -> "Record":
-        return Record(self._tree[name])
-
-    def parts(self, name: str) -> list["Record"]:
-        return [Record(tree) for tree in self._tree[name]]
 
 
 def write_archive(tree: Tree, path: FilePath) -> None:
@@ -89,6 +63,9 @@ def _without_arrays(node: Any, path: str, arrays: dict[str, Array]) -> Any:
         return node
     name = path.lstrip(".")
     entry = {"array": name, "shape": node.shape, "dtype": node.dtype.str}
+    node = node.view(np.uint8) if node.dtype == bool else node  # netCDF has no booleans
+    if node.dtype.kind == "f" and node.size and (node == 1).all():  # as binary data's values are
+        return entry | {"ones": True}
     if node.dtype.kind == "f" and 0 < np.count_nonzero(stored := node != 0) < node.size / 2:
         arrays[f"{name}.nonzero"], node = np.packbits(stored), node[stored]
         entry["nonzero"] = f"{name}.nonzero"
@@ -145,8 +122,12 @@ def _loaded(node: Tree, file: Any) -> Any:
         return node
     size = math.prod(node["shape"])
     require_memory(size * np.dtype(node["dtype"]).itemsize, "An array of this file")
+    if "ones" in node:
+        return np.ones(node["shape"], node["dtype"])
     if size and "nonzero" not in node:
-        return _variable(file, node["array"]).reshape(node["shape"])
+        return (
+            _variable(file, node["array"]).reshape(node["shape"]).astype(node["dtype"], copy=False)
+        )
     array = np.zeros(size, node["dtype"])
     if size:
         stored = np.unpackbits(_variable(file, node["nonzero"]), count=size).view(bool)

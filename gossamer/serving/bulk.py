@@ -51,6 +51,8 @@ def write_recommendations(
     require_count("n", n)
     if not isinstance(fit.seen, ShardedInteractions):
         raise GossamerError("This model was not fitted on a cluster. Use its recommend method.")
+    if fit.scorer is not fit.scorer.stock:
+        raise GossamerError("A model of your own cannot run on workers. Use its recommend method.")
     target = make_folder(folder)
     if any(target.iterdir()):
         raise GossamerError(f"{folder} is not an empty folder. Name a new one.")
@@ -60,7 +62,7 @@ def write_recommendations(
     fit.seen.verify(list(digests))
     jobs = []
     for number, (part, ids) in enumerate(zip(parts, users, strict=True)):
-        scorer = fit.scorer.of_users(fit.users.codes(ids))
+        scorer = fit.scorer.stock.of_users(fit.users.codes(ids))
         some = client.scatter([replace(fit, seen=None, scorer=scorer)], hash=False)[0]  # type: ignore[arg-type]
         path = target / f"part{number:05}.parquet"
         jobs.append(client.submit(on_worker, os.getpid(), _write, some, part, n, path, pure=False))

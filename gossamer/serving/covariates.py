@@ -12,6 +12,7 @@ from gossamer.errors import GossamerError
 from gossamer.io import read_attributes
 from gossamer.io.attributes import Side
 from gossamer.serving.lookup import some_of
+from gossamer.stored import Stored
 
 _MOST_LEVELS = 64  # each is a feature, and the regression costs the cube of those
 _LEAST_MEMBERS = 3  # a rarer level only names its own vertices
@@ -47,7 +48,7 @@ def _labels(column: pd.Series) -> pd.Series:
 
 
 @dataclass(frozen=True)
-class Column:
+class Column(Stored):
     """A number, as a standard score and whether it is there; or a category, as its `levels`."""
 
     name: str
@@ -70,7 +71,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Covariates:
+class Covariates(Stored):
     """How a table becomes features. A missing row or cell has features of 0."""
 
     columns: tuple[Column, ...]
@@ -101,13 +102,6 @@ class Covariates:
                 f"a category with a level that {_LEAST_MEMBERS} {side}s share."
             )
         return cls(tuple(columns))
-
-    def saved(self) -> list[Any]:
-        return [[one.name, one.levels, one.center, one.scale] for one in self.columns]
-
-    @classmethod
-    def restore(cls, saved: list[Any]) -> "Covariates":
-        return cls(tuple(Column(name, tuple(levels), *rest) for name, levels, *rest in saved))
 
     @property
     def width(self) -> int:

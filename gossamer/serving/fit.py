@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property, partial
+from functools import cached_property
 from numbers import Real
 from operator import attrgetter
 from typing import Any, Generic, Literal, Self, TypeVar
@@ -12,28 +12,29 @@ from typing import Any, Generic, Literal, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from gossamer.arrays import Array, fields_only
+from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions, Options, Schema
 from gossamer.data.events import as_seconds
 from gossamer.data.tables.matrices import is_matrix
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.io.archive import write_archive
-from gossamer.io.reader import read_pairs, read_timed_pairs
+from gossamer.io.reader import read_timed_pairs
 from gossamer.serving import lists
 from gossamer.serving.choices import Choices, choose, met_by
 from gossamer.serving.covariates import read_covariates
 from gossamer.serving.growth import calendar_forecast
 from gossamer.serving.history import hidden_mask, read_history
 from gossamer.serving.interest import ByInterest
+from gossamer.serving.intervals import score_intervals
 from gossamer.serving.lists import Lists, ranking_table
 from gossamer.serving.lookup import Asked, known_codes, some_of
-from gossamer.serving.scorer import Ranker, Scorer
-from gossamer.serving.storage import saved_edges
+from gossamer.serving.scorer import Prediction, Ranker, Scorer
 from gossamer.serving.vectors import LabelledVectors, Vectors
+from gossamer.stored import Stored, to_tree
 from gossamer.threads import serial_blas
 
 Held_co = TypeVar("Held_co", bound=Scorer, covariant=True)
-Answer = Callable[[Array, Array], dict[str, Array]]
+Answer = Callable[[Prediction], dict[Any, Array]]
 Order = Literal["interest", "value"]
 
 SHRINKAGE = 10.0  # users; `experiments.benchmarks.serving` compares others on validation splits
@@ -45,7 +46,7 @@ def from_scorer(path: str) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Generic[Held_co]):
+class Fit(Stored, Generic[Held_co]):
     """A fitted model.
 
     Attributes
@@ -61,8 +62,6 @@ class Fit(Generic[Held_co]):
     settings: Any
     seen: Interactions
     scorer: Held_co
-
-    __getstate__ = fields_only
 
     @property
     def users(self) -> Ids:
@@ -88,7 +87,7 @@ class Fit(Generic[Held_co]):
         Parameters
         ----------
         pairs : frame, list of (user, item), Interactions or path
-            If the model's biases drift, it uses a column of times. Without one, it is now.
+            A blend of a log's votes or ratings uses a column of times. Without one, it is now.
         horizon : str or timedelta, optional
             Such as "14d". For a blend of a log with times, give only the `probability` of an event
             in so long after the log's end, and the chance that the user is `active` at all.
@@ -100,19 +99,33 @@ class Fit(Generic[Held_co]):
             them, `sd`, `probability` (of an upvote, or of any event) and a 90% interval from `low`
             to `high`; then `known_user` and `known_item`. The prior answers for an unknown id.
         """
-        if horizon is not None:
-            return self._by_pair(pairs, partial(self.scorer.chances, horizon=as_seconds(horizon)))
-        return self._by_timed_pair(pairs, self.scorer.predict_at)
+        if horizon is None:
+            return self._by_pair(pairs, lambda prediction: prediction.columns())
+        seconds = as_seconds(horizon)
+        return self._by_pair(pairs, lambda prediction: prediction.within(seconds))
 
-    def _by_timed_pair(self, pairs: Any, answer: Callable[..., dict[Any, Array]]) -> pd.DataFrame:
-        timed = self.scorer.timed
-        users, items, time = read_timed_pairs(pairs, self.items, timed, schema=self.schema)
-        return self._table(users, items, partial(answer, time=time))
+    def intervals(self, pairs: Any) -> pd.DataFrame:
+        """Say how sure the scores of some pairs are: their log odds, expected values or rates.
+
+        The first call runs short Gibbs chains, which takes a few times as long as the fit did.
+
+        Parameters
+        ----------
+        pairs : frame, list of (user, item), Interactions or path
+            Such as the table from `recommend`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `user`, `item` and the `score` that lists are ordered by; `score_sd`, its expected
+            distance from the truth as a root mean square; a 90% interval for the truth from
+            `score_low` to `score_high`; then `known_user` and `known_item`.
+        """
+        return self._by_pair(pairs, score_intervals)
 
     def _by_pair(self, pairs: Any, answer: Answer) -> pd.DataFrame:
-        return self._table(*read_pairs(pairs, self.items, schema=self.schema), answer)
-
-    def _table(self, users: pd.Series, items: pd.Series, answer: Answer) -> pd.DataFrame:
+        timed = self.scorer.timed
+        users, items, time = read_timed_pairs(pairs, self.items, timed, schema=self.schema)
         user, item = self.users.codes(users), self.items.codes(items)
         if len(user) and max(user.max(), item.max()) < 0:
             raise GossamerError(
@@ -121,7 +134,7 @@ class Fit(Generic[Held_co]):
                 f"{some_of(self.users)}, and its items like {some_of(self.items)}."
             )
         with serial_blas():
-            columns = answer(user, item)
+            columns = answer(self.scorer.prediction(user, item, time))
         flags = {"known_user": user >= 0, "known_item": item >= 0}
         return pd.DataFrame({"user": users.array, "item": items.array, **columns, **flags})
 
@@ -294,10 +307,14 @@ class Fit(Generic[Held_co]):
             return type(self)(self.settings, seen, fit._folded(seen, hidden, table))
 
     def _folded(self, seen: Interactions, hidden: Array, table: pd.DataFrame | None) -> Held_co:
-        """Return the scorer of some users. A model that takes covariates uses their `table`."""
-        if table is not None:
-            raise GossamerError("The model was fitted without user covariates.")
-        return self.scorer.fold(seen, hidden)
+        if not self.scorer.covariates[0]:
+            if table is not None:
+                raise GossamerError("The model was fitted without user covariates.")
+            return self.scorer.fold(seen, hidden)
+        earlier = self.users.codes(seen.users)
+        if table is not None:  # a returning user keeps their covariates, unless it has their row
+            earlier[np.isin(np.arange(seen.n_users), seen.users.codes(table.index))] = -1
+        return self.scorer.fold_described(seen, hidden, table, earlier)
 
     def forecast(self, *, horizon: str | timedelta) -> Any:
         """Forecast a log's users, items and edges a `horizon`, such as "90d", after its end.
@@ -312,11 +329,7 @@ class Fit(Generic[Held_co]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to one netCDF file, which `gossamer.load` opens."""
-        model = {"model": self.settings.name, "settings": self.settings.saved()}
-        write_archive(
-            model | {"seen": saved_edges(self.seen, events=True), "scorer": self.scorer.saved()},
-            path,
-        )
+        write_archive({"model": self.settings.name, "fit": to_tree(self)}, path)
 
     @property
     def reading_options(self) -> Options:

@@ -1,20 +1,26 @@
 """The small object through which a model answers. It knows codes, and no ids."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Annotated, Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 
-from gossamer.arrays import Array, fields_only
+from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, top_of_pairs
-from gossamer.io.archive import Tree
+from gossamer.stored import UNSAVED, Stored
 
 Cached = TypeVar("Cached")
+
+_NEEDS_LIKELIHOOD = (
+    "This needs values, and would answer by the stock likelihood. For a Pyro model of your own, "
+    "use predict, or draw from fit.model() with pyro.infer.Predictive."
+)
 
 
 class ItemCache(dict[Any, Any]):
@@ -89,16 +95,51 @@ class ByPairs:
         return top_of_pairs(self.score, user, all_unless(items, seen), seen, n)
 
 
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """What a scorer says of some pairs. Each method of a fit that takes pairs asks this object."""
+
+    scorer: "Scorer"
+    user: Array
+    item: Array
+
+    def columns(self) -> dict[str, Array]:
+        return self.scorer.predict(self.user, self.item)
+
+    def score(self) -> Array:
+        return self.scorer.score(self.user, self.item)
+
+    def drawn_scores(self) -> Iterator[Array]:
+        return self.scorer.drawn_scores(self.user, self.item)
+
+    def fills(self) -> Array:
+        """Return the values for a table's gaps, and NaN where a gap is to stay."""
+        return self.columns()["mean"]
+
+    def level_chances(self) -> dict[float, Array]:
+        """Return the chance of each rating."""
+        raise GossamerError(_NEEDS_LIKELIHOOD)
+
+    def drawn_values(self, count: int, labels: Array, seed: int) -> Iterator[Array]:
+        """Yield joint draws of the values. Of a cell's `labels`, the one drawn gets the greatest."""
+        raise GossamerError(_NEEDS_LIKELIHOOD)
+
+    def within(self, horizon: float | None) -> dict[str, Array]:
+        """Return the columns of `predict` that speak of the next `horizon` seconds."""
+        raise GossamerError(
+            "A horizon needs a Blend of clicks or purchases, fitted to a log with times that "
+            "helped to foresee its last periods. Such a fit's summary has a horizon."
+        )
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Scorer(ABC):
+class Scorer(Stored, ABC):
     """A model's parameters. Pairs come as codes, with -1 for an unknown id.
 
-    A model must give `predict`, `fold` and `saved`. The rest makes it quicker, or adds an ability.
+    A model must give `predict` and `fold`. The rest makes it quicker, or adds an ability.
     """
 
-    cache: ItemCache = field(default_factory=ItemCache)
-
-    __getstate__ = fields_only
+    cache: Annotated[ItemCache, UNSAVED] = field(default_factory=ItemCache)
 
     @abstractmethod
     def predict(self, user: Array, item: Array) -> dict[str, Array]:
@@ -107,10 +148,6 @@ class Scorer(ABC):
     @abstractmethod
     def fold(self, seen: Interactions, hidden: Array) -> Self:
         """Return the scorer for the users of `seen`; `hidden` is a mask of the items."""
-
-    @abstractmethod
-    def saved(self) -> Tree:
-        """Return the named arrays and numbers from which `Settings.restore` builds this again."""
 
     @property
     def repeats(self) -> bool:
@@ -127,19 +164,29 @@ class Scorer(ABC):
 
     @property
     def timed(self) -> bool:
-        """Whether a pair's time bears on `predict_at`."""
+        """Whether a pair's time bears on its `prediction`."""
         return False
 
-    def predict_at(self, user: Array, item: Array, time: Array | None) -> dict[str, Array]:
-        """Do as `predict`, at times in seconds since 1970. NaN and None are the log's end."""
-        return self.predict(user, item)
+    def prediction(self, user: Array, item: Array, time: Array | None = None) -> Prediction:
+        """Return all that can be asked of some pairs. A time is in seconds since 1970, or NaN."""
+        return Prediction(self, user, item)
 
-    def chances(self, user: Array, item: Array, horizon: float) -> dict[str, Array]:
-        """Return the columns of `predict` that speak of the next `horizon` seconds."""
+    def drawn_scores(self, user: Array, item: Array) -> Iterator[Array]:
+        """Yield the pairs' scores in each draw from the posterior."""
         raise GossamerError(
-            "A horizon needs a Blend of clicks or purchases, fitted to a log with times that "
-            "helped to foresee its last periods. Such a fit's summary has a horizon."
+            "Intervals need a posterior: VBPCA's, SparseNMF's or a Blend of values'."
         )
+
+    @property
+    def covariates(self) -> tuple[bool, bool]:
+        """Whether the users, and whether the items, were fitted with covariates."""
+        return False, False
+
+    def fold_described(
+        self, seen: Interactions, hidden: Array, table: pd.DataFrame | None, earlier: Array
+    ) -> Self:
+        """Do as `fold`, with the users' covariates: a `table`'s, or those of their `earlier` codes."""
+        return self.fold(seen, hidden)
 
     def sd(self, user: Array, item: Array) -> Array | None:
         """Return the `sd` of `predict`, if lists are to show it."""

@@ -4,13 +4,12 @@ from abc import ABC, abstractmethod
 from dataclasses import MISSING, dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
-from gossamer.data import Interactions
 from gossamer.errors import require_choice
-from gossamer.io.archive import Record, Tree
+from gossamer.stored import Stored
 
 
 @dataclass(frozen=True, repr=False)
-class Settings(ABC):
+class Settings(Stored, ABC):
     """What users choose of a model. It never changes: `fit` returns a separate object."""
 
     name: ClassVar[str]
@@ -19,10 +18,6 @@ class Settings(ABC):
     @abstractmethod
     def fit(self, data: Any, seed: int = 0) -> Any:
         """Return the `Fit` to some data."""
-
-    @abstractmethod
-    def restore(self, seen: Interactions, record: Record) -> Any:
-        """Return the `Fit` whose scorer saved `record`."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the settings by name, as in scikit-learn: those of a member as `member__name`."""
@@ -46,11 +41,6 @@ class Settings(ABC):
 
     def __sklearn_clone__(self) -> Self:
         return replace(self)
-
-    def saved(self) -> Tree:
-        """Return the plain settings by their public names, which `set_params` takes."""
-        given = self.get_params().items()
-        return {name: value for name, value in given if not isinstance(value, Settings)}
 
     def __repr__(self) -> str:
         """Write the call that makes these settings, without its defaults."""

@@ -47,7 +47,7 @@ def test_a_table_is_scored_on_hidden_cells_in_the_units_of_their_columns(tmp_pat
     result = gs.evaluation.evaluate(gs.read(tmp_path / "table.csv", layout="wide"))
     assert (len(result.comparison.heldout), result.check) == (400, None)
     # Three cells of a row leave a variance of 1 / 13 in its factor, and the noise adds 1 / 4.
-    expected = {"VBPCA": np.sqrt((1 / 13 + 0.25) / 1.25), "ItemMean": 1}
+    expected = dict.fromkeys(("Blend", "VBPCA"), np.sqrt((1 / 13 + 0.25) / 1.25)) | {"ItemMean": 1}
     assert result.comparison.table["scaled_rmse"].to_dict() == pytest.approx(expected, rel=0.1)
 
 

@@ -104,15 +104,15 @@ def test_the_result_is_an_ordinary_fit(client, name, tmp_path):
         gs.write_recommendations(fit, tmp_path / "more", client)
 
 
-def test_what_a_cluster_would_fit_otherwise_is_never_silent(client):
+def test_a_cluster_fits_a_log_as_one_machine_does_and_refuses_a_table(client):
     frame = clustered("ratings")
     frame["time"] = pd.Timestamp("2025-01-01") + pd.to_timedelta(np.arange(len(frame)), "h")
     model = QUICK["vbpca"].set_params(max_sweeps=4, tol=0)
+    local = model.fit(frame).predict(frame)
     for log in (spread(frame), gs.Interactions.from_frame(frame)):
-        with pytest.warns(UserWarning, match="change with time"):
-            remote = model.fit(log, client=client)
-    local = model.set_params(time=False).fit(frame)
-    assert_frame_equal(remote.predict(frame), local.predict(frame), rtol=1e-4, atol=1e-4)
+        assert_frame_equal(
+            model.fit(log, client=client).predict(frame), local, rtol=1e-4, atol=1e-4
+        )
     table = gs.Interactions.from_matrix(np.random.default_rng(0).normal(size=(30, 4)))
     with pytest.raises(gs.GossamerError, match="A table cannot"):
         gs.VBPCA().fit(table, client=client)

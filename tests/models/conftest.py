@@ -2,7 +2,7 @@ import pytest
 
 from gossamer.inference import chains
 from gossamer.models.blend import network
-from gossamer.models.vbpca.tables import imputing
+from gossamer.models.vbpca import prediction
 
 
 @pytest.fixture
@@ -10,7 +10,7 @@ def short_chains(monkeypatch):
     """For tests of what is done with draws, and not of how well they have mixed."""
     for name, count in {"_WARMUP": 5, "_DRAWS": 40, "_MOST_THIN": 1}.items():
         monkeypatch.setattr(chains, name, count)
-    monkeypatch.setattr(imputing, "_LEAST_DRAWS", 80)  # the two chains, which a fit then keeps
+    monkeypatch.setattr(prediction, "_LEAST_DRAWS", 80)  # the two chains, which a fit then keeps
 
 
 @pytest.fixture

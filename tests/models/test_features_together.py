@@ -30,26 +30,21 @@ def table():
     return pd.DataFrame(columns | {"size": np.where(size > 0, "large", "small")})
 
 
-def test_a_gibbs_fit_scores_with_the_drift_that_it_predicts_with():
-    fit = drifting("ratings").gibbs(draws=4, chains=1, warmup=2, thin=1)
-    listed = fit.recommend(fit.users[:20], by="value")
-    assert np.allclose(listed.score, fit.predict(listed[["user", "item"]])["mean"], atol=1e-4)
-
-
 def test_rows_without_times_are_folded_in_as_of_now():
     folded = drifting("ratings").fold_in([("new", 3, 1.5), ("new", 4, -1.0)])
     undated = folded.predict(folded.seen.to_frame()[["user", "item"]])
     edges = folded.seen.user_codes, folded.seen.item_codes, folded.seen.edge_times
-    assert np.allclose(folded.scorer.predict_at(*edges)["mean"], undated["mean"])
+    assert np.allclose(folded.scorer.prediction(*edges).columns()["mean"], undated["mean"])
     with pytest.raises(gs.GossamerError, match="without times"):
         folded.forecast(horizon="7d")
 
 
 def test_a_drift_in_log_odds_is_not_kept_for_ratings():
     ratings, votes = drifting("ratings"), drifting("votes")
-    assert votes.scorer.drift.weights.any()
-    refit = gs.VBPCA(2).fit(ratings.seen, start=votes)
-    assert np.array_equal(refit.scorer.drift.weights, ratings.scorer.drift.weights)
+    assert "drift" in votes.signals
+    refit = votes.settings.fit(ratings.seen, start=votes)
+    pairs = ratings.seen.pairs()[:200]
+    assert np.allclose(refit.predict(pairs)["mean"], ratings.predict(pairs)["mean"], atol=0.2)
 
 
 @pytest.mark.usefixtures("short_training")

@@ -117,18 +117,18 @@ def test_a_timed_blend_saves_folds_in_and_explains(shop_fit, tmp_path):
 
 @pytest.mark.usefixtures("short_training")
 def test_a_refit_keeps_what_was_learned_for_one_period(shop_fit, refit):
-    assert refit.scorer.combination is shop_fit.scorer.combination
+    assert refit.scorer.base is shop_fit.scorer.base
     assert refit.summary()["as_of"] > shop_fit.summary()["as_of"]
     later = QUICK.fit(before(SHOP, 170), start=refit)
-    assert later.scorer.combination is not refit.scorer.combination
+    assert later.scorer.base is not refit.scorer.base
 
 
 def test_a_timed_blend_keeps_the_lists_that_it_would_work_out(shop_fit, refit):
     log = before(SHOP, 155)
     lately = log.user[log.time >= log.time.max() - 14 * DAY].unique()
     for fit, users in ((shop_fit, shop_fit.users), (refit, lately)):
-        assert set(fit.users[fit.scorer.lists.scores[:, 0] > 0]) == set(users)
-        afresh = replace(fit, scorer=replace(fit.scorer, lists=None))
+        assert set(fit.users[fit.scorer.listed_scores[:, 0] > 0]) == set(users)
+        afresh = replace(fit, scorer=replace(fit.scorer, listed=None))
         for asked in ({}, {"users": users}, {"repeats": False}):
             pd.testing.assert_frame_equal(fit.recommend(**asked), afresh.recommend(**asked))
 
@@ -136,7 +136,7 @@ def test_a_timed_blend_keeps_the_lists_that_it_would_work_out(shop_fit, refit):
 def test_a_refit_puts_rows_without_times_at_the_end_of_the_log(shop_fit):
     rows = shop_fit.fold_in([("new", 5)]).seen
     data = gs.concat(shop_fit.seen, rows)
-    values = gs.VBPCA(1, exposure=False).fit(replace(data, kind="ratings"))
+    values = gs.Blend(vbpca=gs.VBPCA(1, exposure=False)).fit(replace(data, kind="ratings"))
     for refit in (QUICK.fit(data, start=shop_fit), values):
         assert refit.summary()["as_of"] == shop_fit.summary()["as_of"]
     assert gs.Trending("7d").fit(data).scorer.now == shop_fit.seen.events.time.max()
@@ -180,7 +180,9 @@ def test_drifting_biases_predict_better_within_the_log_and_after_it(kind):
     log = moods(kind)
     later, hidden = log.time > log.time.max() - pd.Timedelta(days=14), log.index % 10 == 0
     train = gs.Interactions.from_frame(log[~later & ~hidden], kind=kind)
-    timed, static = (gs.VBPCA(2, exposure=False, time=time).fit(train) for time in (True, False))
+    timed, static = (
+        gs.Blend(vbpca=gs.VBPCA(2, exposure=False), time=time).fit(train) for time in (True, False)
+    )
     for test in (log[later], log[~later & hidden]):
         errors = [fit.predict(test)["mean"] - test.value.to_numpy() for fit in (timed, static)]
         assert (errors[0] ** 2).mean() < 0.99 * (errors[1] ** 2).mean()
@@ -188,7 +190,7 @@ def test_drifting_biases_predict_better_within_the_log_and_after_it(kind):
 
 @cache
 def drifting(kind):
-    return gs.VBPCA(2).fit(gs.Interactions.from_frame(moods(kind, 6000), kind=kind))
+    return gs.Blend(vbpca=gs.VBPCA(2)).fit(gs.Interactions.from_frame(moods(kind, 6000), kind=kind))
 
 
 def test_pairs_without_times_are_now_however_they_are_given(tmp_path):
@@ -213,5 +215,7 @@ def test_pairs_without_times_are_now_however_they_are_given(tmp_path):
 def test_lists_of_ratings_follow_what_is_watched_now():
     log = fashions(rows=6000)
     log = log.assign(rating=np.random.default_rng(0).integers(1, 6, len(log)))
-    timed, static = (gs.VBPCA(rank=2, time=on).fit(log).recommend().item for on in (True, False))
+    timed, static = (
+        gs.Blend(vbpca=gs.VBPCA(2), time=on).fit(log).recommend().item for on in (True, False)
+    )
     assert timed.median() > log.item[-300:].quantile(0.25) > static.median()

@@ -122,7 +122,7 @@ def test_recommend_lists_the_best_unseen_items(name):
 
 @pytest.mark.parametrize("name", ["vbpca votes", "nmf binary", "knn binary", "blend", "popularity"])
 def test_recommend_builds_no_users_x_items_array(name, monkeypatch):
-    monkeypatch.setattr("gossamer.inference.validation._ENOUGH_USERS", 500)
+    monkeypatch.setattr("gossamer.inference.holdouts.MOST_USERS", 500)
     size, rng = 9000, np.random.default_rng(0)
     item = np.append(np.arange(size), (size * rng.random(2 * size) ** 4).astype(int))
     frame = pd.DataFrame({"user": np.tile(np.arange(size), 3), "item": item, "value": 1})

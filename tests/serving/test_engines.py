@@ -152,10 +152,27 @@ def test_bad_options_are_named(options, message):
         MODELS["ratings"].fit(fitted("ratings").seen, **options)
 
 
-def test_a_start_must_be_this_model_on_this_data():
+def test_a_start_keeps_its_engine_or_is_refused():
     fast = fitted("ratings")
-    with pytest.raises(gs.GossamerError, match="other data"):
-        gs.VBPCA().fit(fast.seen.to_frame()[5:], start=fast, engine="svi")
+    refined, more = fast.refine(max_steps=5), fast.seen.to_frame()[5:]
+    for model in (gs.VBPCA(), gs.Blend()):
+        with pytest.raises(gs.GossamerError, match='engine="svi", which this fit would drop'):
+            model.fit(more, start=refined)
+    assert gs.VBPCA().fit(more, start=refined, engine="cavi").engine == "cavi"
+    again = gs.VBPCA(tol=0).fit(more, start=refined, engine="svi", max_steps=5)
+    assert (again.engine, len(again.seen)) == ("svi", len(more))
+
+    class Changed(gs.models.VBPCAModel):
+        pass
+
+    own = fast.refine(fast.model(Changed), max_steps=5)
+    for options in ({}, {"engine": "cavi"}, {"engine": "svi"}):
+        with pytest.raises(gs.GossamerError, match="your own Pyro model"):
+            gs.VBPCA().fit(more, start=own, **options)
+
+
+def test_a_start_must_be_of_this_model():
+    fast = fitted("ratings")
     with pytest.raises(gs.GossamerError, match="covariance='full'"):
         gs.VBPCA(covariance="diagonal").fit(fast.seen, start=fast, engine="svi")
     with pytest.raises(gs.GossamerError, match="earlier fit of SparseNMF"):

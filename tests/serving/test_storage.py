@@ -57,8 +57,8 @@ def test_a_model_is_plain_netcdf_with_its_ids_and_no_source_path(tmp_path):
     gs.data.write_table(interactions("ratings"), tmp_path / "private.csv")
     gs.VBPCA(rank=2).fit(gs.read(tmp_path / "private.csv")).save(tmp_path / "model.nc")
     with xr.open_dataset(tmp_path / "model.nc", engine="h5netcdf") as dataset:
-        assert dataset.attrs["gossamer_format"] == 2
-        assert "u0" in dataset["seen.users"].values
+        assert dataset.attrs["gossamer_format"] == 3
+        assert "u0" in dataset["fit.seen.users.values"].values
     assert b"private" not in (tmp_path / "model.nc").read_bytes()
 
 
@@ -66,9 +66,9 @@ def test_bad_files_get_a_clear_error(saved, tmp_path):
     (tmp_path / "cut.nc").write_bytes(saved.read_bytes()[:-2000])
     (tmp_path / "text.nc").write_text("user,item\n")
     xr.Dataset({"x": ("n", np.arange(3))}).to_netcdf(tmp_path / "other.nc", engine="h5netcdf")
-    edited(saved, lambda file: file.attrs.modify("gossamer_format", 3))
+    edited(saved, lambda file: file.attrs.modify("gossamer_format", 4))
     causes = {"cut": "truncated", "text": "not a Gossamer", "other": "not a Gossamer"}
-    for name, cause in (causes | {"model": "version 3.*Upgrade", "none": "no model file"}).items():
+    for name, cause in (causes | {"model": "version 4.*Upgrade", "none": "no model file"}).items():
         with pytest.raises(gs.GossamerError, match=cause):
             gs.load(tmp_path / f"{name}.nc")
 
@@ -105,9 +105,9 @@ def test_every_array_of_a_wrong_shape_is_refused(name, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("way", ["link", "storage"])
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 3])
 def test_a_model_cannot_name_another_file(saved, tmp_path, way, version):
-    name = "scorer.scores" if version == 2 else "fit.scores"
+    name = "fit.scorer.scores" if version == 3 else "fit.scores"
     if version == 1:
         shutil.copy(FORMAT_1 / "item_mean.nc", saved)
     other = shutil.copy(saved, tmp_path / "other.nc")
@@ -119,7 +119,7 @@ def test_a_model_cannot_name_another_file(saved, tmp_path, way, version):
         else:
             file.create_dataset(name, shape, float, external=[(other, 0, 8 * shape[0])])
 
-    edited(saved, redirect, sign=version == 2)
+    edited(saved, redirect, sign=version == 3)
     with pytest.raises(gs.GossamerError, match=r"a link|outside the file"):
         gs.load(saved)
 

@@ -1,7 +1,7 @@
 """From coded rows to a matrix: the values' meaning, the rows set aside and the repeated pairs."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,10 +19,11 @@ from gossamer.data.tables.meaning import interpret
 from gossamer.data.tables.recognition import has_own_scales
 from gossamer.data.tables.source import TableSource, located
 from gossamer.errors import GossamerError, NoRowsError
+from gossamer.stored import UNSAVED, Stored
 
 
 @dataclass(frozen=True, eq=False)
-class Original:
+class Original(Stored):
     """A table as it was given, so that it can be handed back with its gaps filled.
 
     `rows` has the users' ids in its order. The `table` itself is not saved: a model file is no
@@ -30,7 +31,7 @@ class Original:
     """
 
     rows: Array
-    table: Any = None
+    table: Annotated[Any, UNSAVED] = None
 
     @property
     def numbered(self) -> bool:

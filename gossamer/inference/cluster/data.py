@@ -41,14 +41,13 @@ class ShardedInteractions(Interactions):
         Each computes the Interactions of some users, over all the items.
     order : ndarray, shape (n_users,)
         Each user's row among the parts' users laid end to end.
-    had_times : bool
-        Whether the rows had dates, which the parts do not keep.
     """
 
     parts: list[Any]
     order: Array
-    had_times: bool
     _digests: list[tuple[int, int]]
+
+    stored_name = "Interactions"
 
     def __init__(self, users: Ids, items: Ids, schema: Schema, **rest: Any) -> None:
         vars(self).update(users=users, items=items, kind=schema.kind, schema=schema, **rest)
@@ -138,10 +137,10 @@ def _assembled(rows: pd.DataFrame, options: Options) -> Interactions | None:
         return None
 
 
-def _described(part: Interactions | None) -> tuple[Ids, Ids, tuple[int, int], bool] | None:
+def _described(part: Interactions | None) -> tuple[Ids, Ids, tuple[int, int]] | None:
     if part is None:
         return None
-    return part.users, part.items, fingerprint(part), part.events is not None
+    return part.users, part.items, fingerprint(part)
 
 
 def _over(part: Interactions, items: Ids, integer_users: bool) -> Interactions:
@@ -206,9 +205,7 @@ def shard(
         filled = [number for number, facts in enumerate(described) if facts]
         if not filled:
             raise NoRowsError("there are no rows.")
-    user_parts, item_parts, digests, timed = zip(
-        *(described[number] for number in filled), strict=True
-    )
+    user_parts, item_parts, digests = zip(*(described[number] for number in filled), strict=True)
     (users, codes), (items, _) = (
         Ids.encode(pd.concat(map(as_column, parts)), parse_integers=is_path(source))
         for parts in (user_parts, item_parts)
@@ -217,6 +214,6 @@ def shard(
     parts = [
         dask.delayed(_over)(dask.delayed(_assembled)(tables[n], settled), *shared) for n in filled
     ]
-    rest = {"parts": parts, "order": np.argsort(codes), "had_times": any(timed)}
+    rest = {"parts": parts, "order": np.argsort(codes)}
     data = ShardedInteractions(users, items, schema, _digests=list(digests), **rest)
     return data, [client.submit(_over, futures[n], items, shared[1]) for n in filled]

@@ -1,7 +1,8 @@
 """A user's changed Pyro model after training, and running it at a draw from its posterior."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any
 
 import numpy as np
 import pyro
@@ -15,11 +16,13 @@ from gossamer.inference.draws import Draw
 from gossamer.inference.pyro.coding import Coding
 from gossamer.inference.pyro.modules import EdgeModel, running, tensor
 from gossamer.inference.pyro.sites import nodes_of
-from gossamer.io.archive import Record, Tree
+from gossamer.stored import UNSAVED, Stored
+
+_NOT_MADE: Any = None  # a file holds no code, so the user's class has to make these again
 
 
 @dataclass(frozen=True, eq=False)
-class OwnModel:
+class OwnModel(Stored):
     """A changed model, and what the stock posterior does not hold of its own.
 
     Attributes
@@ -33,13 +36,21 @@ class OwnModel:
         from its prior.
     tied : list of str
         The model's arrays that fit only the training users, and so rule out a fold-in.
+    name, numbers
+        What a file holds in place of the model: its class's name, and its tensors.
     """
 
-    model: EdgeModel
-    coding: Coding
-    owners: dict[str, str]
-    kept: dict[str, Array]
-    tied: list[str]
+    model: Annotated[EdgeModel, UNSAVED] = _NOT_MADE
+    coding: Annotated[Coding, UNSAVED] = _NOT_MADE
+    owners: dict[str, str] = field(default_factory=dict)
+    kept: dict[str, Array] = field(default_factory=dict)
+    tied: Sequence[str] = ()
+    name: str = ""
+    numbers: dict[str, Array] = field(default_factory=dict)
+
+    def state(self) -> dict[str, object]:
+        numbers = {name: each.double().numpy() for name, each in sorted(self._state().items())}
+        return super().state() | {"name": type(self.model).__name__, "numbers": numbers}
 
     @property
     def new(self) -> dict[str, Array]:
@@ -98,32 +109,15 @@ class OwnModel:
             name: state[name] for name in state.keys() - {"edge_user", "edge_item", "edge_value"}
         }
 
-    def saved(self) -> Tree:
-        state = sorted(self._state().items())
-        return {
-            "class": type(self.model).__name__,
-            "state": [{"name": name, "values": each.double().numpy()} for name, each in state],
-            "kept": [{"name": name, "values": draws} for name, draws in self.kept.items()],
-            "owners": self.owners,
-            "tied": self.tied,
-        }
-
-    @classmethod
-    def restore(cls, record: Record, model: EdgeModel, coding: Coding) -> "OwnModel":
+    def around(self, model: EdgeModel, coding: Coding) -> "OwnModel":
         """Put the saved numbers into a model that the user's class has just made."""
-        state, kept = (
-            {part["name"]: np.asarray(part["values"], float) for part in record.parts(name)}
-            for name in ("state", "kept")
-        )
-        own = cls(model, coding, dict(record["owners"]), kept, list(record["tied"]))
+        own, saved = replace(self, model=model, coding=coding, numbers={}), self.numbers
         shapes = {name: tuple(values.shape) for name, values in own._state().items()}
-        if differing := shapes.items() ^ {name: each.shape for name, each in state.items()}.items():
+        if differing := shapes.items() ^ {name: each.shape for name, each in saved.items()}.items():
             raise GossamerError(
-                f"{type(model).__name__} is not the {record['class']} that was saved: they differ "
+                f"{type(model).__name__} is not the {self.name} that was saved: they differ "
                 f"in {', '.join(sorted({name for name, _ in differing}))}."
             )
-        model.load_state_dict(
-            {n: torch.tensor(values) for n, values in state.items()}, strict=False
-        )
+        model.load_state_dict({n: torch.tensor(each) for n, each in saved.items()}, strict=False)
         model.trained = True
         return own

@@ -10,15 +10,13 @@ import numpy as np
 from gossamer.arrays import Array
 from gossamer.data import Interactions, periods
 from gossamer.data.events import as_seconds, as_text, in_words
-from gossamer.inference.backtest import last_periods
 from gossamer.inference.graph import Edges
+from gossamer.inference.holdouts import last_periods
 from gossamer.inference.ranking import Ranking, top_among, union
 from gossamer.inference.recency import HALF_LIVES, Recency
-from gossamer.inference.validation import LIST_LENGTH
-from gossamer.io.archive import Record, Tree
+from gossamer.inference.validation import LIST_LENGTH, Validation
 from gossamer.models.baselines.scorer import ItemScorer
 from gossamer.models.baselines.settings import Baseline
-from gossamer.serving.fit import Fit
 from gossamer.serving.scorer import Scorer
 
 _TRENDING = 0.25  # the half-life of the items that fill up a short list of repeats
@@ -66,10 +64,6 @@ class RecentScorer(Scorer):
     def fold(self, seen: Interactions, hidden: Array) -> Self:
         return replace(self, seen=seen)
 
-    def saved(self) -> Tree:
-        numbers = {"now": self.now, "half_life": self.half_life, "repeating": self.repeating}
-        return numbers | {"scores": self.trend.scores}
-
 
 @dataclass(frozen=True, repr=False)
 class Trending(Baseline):
@@ -91,34 +85,29 @@ class Trending(Baseline):
 
     def _fitted(self, data: Interactions, seed: int) -> RecentScorer:
         first, now = periods.span(data)
-        ahead, repeating = periods.usual_horizon(now - first) or 1.0, data.visits.repeating
-        half_life = as_seconds(self.half_life) if self.half_life else ahead
-        for period in last_periods(data, ahead, int(not self.half_life), repeating or self._own):
-            scorers = (self._scorer(period.train, period.now, h * ahead, ahead) for h in HALF_LIVES)
+        horizon, repeating = periods.usual_horizon(now - first) or 1.0, data.visits.repeating
+        half_life = as_seconds(self.half_life) if self.half_life else horizon
+        for split in last_periods(data, horizon, int(not self.half_life)):
+            if not len((period := Validation.of(split, repeats=repeating or self._own)).users):
+                continue
+            scorers = (
+                self._scorer(period.train, now - horizon, h * horizon, horizon) for h in HALF_LIVES
+            )
             lists = (one.top(*period.question(), LIST_LENGTH).codes for one in scorers)
-            half_life = ahead * HALF_LIVES[np.argmax([period.ndcg(period.hits(c)) for c in lists])]
-        return replace(self._scorer(data, now, half_life, ahead), repeating=repeating)
+            half_life = (
+                horizon * HALF_LIVES[np.argmax([period.ndcg(period.hits(c)) for c in lists])]
+            )
+        return replace(self._scorer(data, now, half_life, horizon), repeating=repeating)
 
     def _scorer(
-        self, data: Interactions, now: float, half_life: float, ahead: float
+        self, data: Interactions, now: float, half_life: float, horizon: float
     ) -> RecentScorer:
-        recency = Recency.of(data, now, np.array([_TRENDING * ahead if self._own else half_life]))
+        recency = Recency.of(data, now, np.array([_TRENDING * horizon if self._own else half_life]))
         visits = np.bincount(data.item_codes, recency.counts[0], data.n_items + 1)
         trend = ItemScorer(scores=visits / max(visits.sum(), 1e-300))
         return RecentScorer(
             seen=data, now=now, half_life=half_life, trend=trend, own=self._own, repeating=False
         )
-
-    def restore(self, seen: Interactions, record: Record) -> Fit[RecentScorer]:
-        scorer = RecentScorer(
-            seen=seen,
-            now=float(record["now"]),
-            half_life=float(record["half_life"]),
-            trend=ItemScorer(scores=record.array("scores", seen.n_items + 1)),
-            own=self._own,
-            repeating=bool(record["repeating"]),
-        )
-        return Fit(self, seen, scorer)
 
 
 class Repeat(Trending):

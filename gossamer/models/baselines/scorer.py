@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from gossamer.data import Interactions
 from gossamer.data.sampling import id_keys, uniforms
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking
-from gossamer.io.archive import Tree
 from gossamer.serving.scorer import Scorer
 from gossamer.serving.vectors import Vectors, side_by_side
 
@@ -22,8 +21,8 @@ _ANGLES = 8  # enough random directions that no order of a list's items is favou
 class ItemScorer(Scorer):
     """The same score for every user. Both arrays end with an unknown item's entry."""
 
-    scores: Array
-    probabilities: Array | None = None
+    scores: Annotated[Array, "items+1"]
+    probabilities: Annotated[Array | None, "items+1"] = None
 
     def predict(self, user: Array, item: Array) -> dict[str, Array]:
         if self.probabilities is None:
@@ -40,16 +39,13 @@ class ItemScorer(Scorer):
     def fold(self, seen: Interactions, hidden: Array) -> Self:
         return self
 
-    def saved(self) -> Tree:
-        return {"scores": self.scores, "probabilities": self.probabilities}
-
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RandomScorer(Scorer):
     """Draws from evenly spaced `quantiles` of the training values. A pair always gets the same."""
 
     seen: Interactions
-    quantiles: Array
+    quantiles: Annotated[Array, None]
     seed: int
 
     def _keys(self, users: bool) -> Array:
@@ -79,6 +75,3 @@ class RandomScorer(Scorer):
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:
         return replace(self, seen=seen)
-
-    def saved(self) -> Tree:
-        return {"quantiles": self.quantiles, "seed": self.seed}

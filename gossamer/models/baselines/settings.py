@@ -9,7 +9,6 @@ import numpy as np
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.inference.inputs import refuse_options, require_values, training_data
-from gossamer.io.archive import Record
 from gossamer.models.baselines.scorer import ItemScorer, RandomScorer
 from gossamer.serving.fit import Fit
 from gossamer.serving.scorer import Scorer
@@ -30,14 +29,7 @@ class Baseline(Settings):
         return Fit(self, data, self._fitted(data, seed))
 
 
-class _ByItem(Baseline):
-    def restore(self, seen: Interactions, record: Record) -> Fit[ItemScorer]:
-        stored = [name for name in ("scores", "probabilities") if record[name] is not None]
-        arrays: Any = {name: record.array(name, seen.n_items + 1) for name in stored}
-        return Fit(self, seen, ItemScorer(**arrays))
-
-
-class AlwaysUp(_ByItem):
+class AlwaysUp(Baseline):
     """Predict an upvote for every pair."""
 
     name: ClassVar = "always-up"
@@ -48,7 +40,7 @@ class AlwaysUp(_ByItem):
         return ItemScorer(scores=np.ones(data.n_items + 1))
 
 
-class Popularity(_ByItem):
+class Popularity(Baseline):
     """Score an item by the share of users who have an edge to it."""
 
     name: ClassVar = "popularity"
@@ -58,7 +50,7 @@ class Popularity(_ByItem):
 
 
 @dataclass(frozen=True, repr=False)
-class ItemMean(_ByItem):
+class ItemMean(Baseline):
     """Predict an item's mean value, as if it had `smoothing` more edges at the mean of all."""
 
     smoothing: float = 1.0
@@ -87,7 +79,3 @@ class Random(Baseline):
         values = np.sort(require_values(data, "Random").values)
         quantiles = values[((np.arange(_QUANTILES) + 0.5) * len(values) / _QUANTILES).astype(int)]
         return RandomScorer(seen=data, quantiles=quantiles, seed=seed)
-
-    def restore(self, seen: Interactions, record: Record) -> Fit[RandomScorer]:
-        quantiles = record.array("quantiles", None)
-        return Fit(self, seen, RandomScorer(seen=seen, quantiles=quantiles, seed=record["seed"]))

@@ -1,17 +1,20 @@
-"""A logistic regression with one small hidden layer beside it."""
+"""The learner of lists: a logistic regression with one small hidden layer beside it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
 import scipy
 
 from gossamer.arrays import Array
-from gossamer.io.stored import Stored
+from gossamer.stored import Stored
 
-# Adam. The learning rate falls to zero from _PACE over the root of the number of steps.
+Signals = dict[str, Array]
+"""Named numbers for each of some pairs."""
+
+# Adam. The learning rate falls to zero from _LEARNING_RATE over the root of the number of steps.
 _BATCH, _EPOCHS, _FEWEST_STEPS = 2048, 25, 200
-_PACE, _MEAN_DECAY, _SQUARE_DECAY = 0.6, 0.9, 0.99
+_LEARNING_RATE, _MEAN_DECAY, _SQUARE_DECAY = 0.6, 0.9, 0.99
 # The precision of a Gaussian prior on the hidden layer: few hits leave a plain regression.
 _PRECISION = 10.0
 # Over the number of hits, the variance below which a contrast of the signals is not magnified.
@@ -28,10 +31,11 @@ def compressed(signals: Array, scales: Array) -> Array:
 class Network(Stored):
     """The log odds of a hit: ``bias + linear @ x + outer @ relu(inner @ x + offsets)``.
 
-    `x` holds the signals, `compressed` by their `scales`. Without hidden units, the odds are a
+    `x` holds the `signals`, `compressed` by their `scales`. Without hidden units, the odds are a
     product of powers of signal + scale.
     """
 
+    signals: tuple[str, ...]
     scales: Annotated[Array, "signals"]
     linear: Annotated[Array, "signals"]
     bias: float
@@ -40,14 +44,20 @@ class Network(Stored):
     outer: Annotated[Array, "units"]
 
     @classmethod
-    def plain(cls, scales: Array, linear: Array, bias: float) -> "Network":
-        """Return a network without hidden units."""
-        none = np.zeros(0, np.float32)
-        return cls(scales, linear, bias, np.zeros((0, len(linear)), np.float32), none, none)
+    def geometric(cls, scales: dict[str, float], bias: float) -> "Network":
+        """Return the geometric mean of some signals, each plus its scale, times a constant."""
+        powers, none = np.full(len(scales), 1 / len(scales)), np.zeros(0, np.float32)
+        inner = np.zeros((0, len(scales)), np.float32)
+        return cls(tuple(scales), np.array([*scales.values()]), powers, bias, inner, none, none)
 
-    def log_odds(self, signals: Array) -> Array:
-        """Map signals of shape (signals, pairs) to shape (pairs,)."""
-        inputs = compressed(signals, self.scales)
+    def less(self, plain: "Network") -> "Network":
+        """Subtract a network without hidden units, on some of the same signals and scales."""
+        linear = self.linear.copy()
+        linear[[self.signals.index(name) for name in plain.signals]] -= plain.linear
+        return replace(self, linear=linear, bias=self.bias - plain.bias)
+
+    def __call__(self, signals: Signals) -> Array:
+        inputs = compressed(np.array([signals[name] for name in self.signals], "f4"), self.scales)
         hidden = self.inner @ inputs
         hidden += self.offsets[:, None]
         np.maximum(hidden, 0, out=hidden)
@@ -67,7 +77,7 @@ def _whitening(centered: Array, hits: int) -> Array:
     return np.asarray((axes * stretches) @ axes.T / spread[:, None], np.float32)
 
 
-class Effort(NamedTuple):
+class TrainingSettings(NamedTuple):
     """The hidden `units` and `most_steps` of each of some `networks`, which are averaged."""
 
     units: int
@@ -76,26 +86,31 @@ class Effort(NamedTuple):
     whitened: bool = True
 
 
-def train(signals: Array, scales: Array, hits: Array, effort: Effort, seed: int) -> Network:
-    """Minimise the log loss of `hits`, given `signals` of shape (signals, pairs)."""
-    several = [_trained(signals, scales, hits, effort, seed + at) for at in range(effort.networks)]
+def train(
+    signals: Signals, scales: Array, hits: Array, settings: TrainingSettings, seed: int
+) -> Network:
+    """Minimise the log loss of `hits`, given their `signals`."""
+    given = signals, scales, hits, settings
+    several = [_trained(*given, seed + at) for at in range(settings.networks)]
     inner, offsets, outer = (
         np.concatenate([getattr(one, name) for one in several])
         for name in ("inner", "offsets", "outer")
     )
     linear = np.mean([one.linear for one in several], axis=0)
     bias = float(np.mean([one.bias for one in several]))
-    return Network(scales, linear, bias, inner, offsets, outer / len(several))
+    return Network(tuple(signals), scales, linear, bias, inner, offsets, outer / len(several))
 
 
-def _trained(signals: Array, scales: Array, hits: Array, effort: Effort, seed: int) -> Network:
-    units, most_steps = effort.units, effort.most_steps
+def _trained(
+    signals: Signals, scales: Array, hits: Array, settings: TrainingSettings, seed: int
+) -> Network:
+    units, most_steps = settings.units, settings.most_steps
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(hits))
-    inputs = compressed(signals, scales)
+    inputs = compressed(np.array(list(signals.values()), np.float32), scales)
     center = inputs.mean(axis=1)
     inputs = inputs.T[order] - center
-    whitening = _whitening(inputs, hits.sum() if effort.whitened else 0)
+    whitening = _whitening(inputs, hits.sum() if settings.whitened else 0)
     # A last input of 1 carries the bias and the offsets.
     inputs = np.column_stack([inputs @ whitening, np.ones(len(hits), np.float32)])
     hits = hits[order].astype(np.float32)
@@ -124,10 +139,10 @@ def _trained(signals: Array, scales: Array, hits: Array, effort: Effort, seed: i
         slope = gradient(slice(at * len(hits) // batches, (at + 1) * len(hits) // batches))
         mean += (1 - _MEAN_DECAY) * (slope - mean)
         square += (1 - _SQUARE_DECAY) * (slope**2 - square)
-        rate = _PACE / steps**0.5 * (1 - step / steps) / (1 - _MEAN_DECAY**step)
+        rate = _LEARNING_RATE / steps**0.5 * (1 - step / steps) / (1 - _MEAN_DECAY**step)
         parameters -= rate * mean / (np.sqrt(square / (1 - _SQUARE_DECAY**step)) + 1e-8)
 
     # The whitening becomes part of the weights.
     direct, hidden = whitening @ linear[:-1], np.ascontiguousarray((whitening @ inner[:-1]).T)
     bias, offsets = float(linear[-1] - direct @ center), inner[-1] - hidden @ center
-    return Network(scales, direct, bias, hidden, offsets, outer.copy())
+    return Network(tuple(signals), scales, direct, bias, hidden, offsets, outer.copy())

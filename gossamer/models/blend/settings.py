@@ -1,39 +1,38 @@
 """The settings of a blend."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from gossamer.data import Interactions
-from gossamer.data.events import as_text
+from gossamer.data.events import as_seconds, as_text
 from gossamer.errors import GossamerError, require_choice
+from gossamer.inference.checkpoint import Checkpoint
 from gossamer.inference.inputs import refuse_options, training_data
-from gossamer.io.archive import Record
+from gossamer.io.atomic import FilePath
 from gossamer.io.reader import as_interactions
+from gossamer.models.blend.fit import BlendFit
+from gossamer.models.blend.training import Training
 from gossamer.models.graph_filter.settings import GraphFilter
 from gossamer.models.knn.settings import ItemKNN
 from gossamer.models.nmf.fit import NMFFit
 from gossamer.models.nmf.settings import SparseNMF
 from gossamer.models.vbpca.settings import VBPCA
+from gossamer.serving.fit import Fit
 from gossamer.serving.settings import Settings
-
-# Fits and their training load when they are used, so that opening one kind loads no other.
-if TYPE_CHECKING:
-    from gossamer.models.blend.fit import BlendFit
-    from gossamer.models.blend.values.fit import ValueBlendFit
 
 
 @dataclass(frozen=True, repr=False)
 class Blend(Settings):
-    """Several models, combined as held-out data shows to be best.
+    """A base model, corrected as far as held-out data supports.
 
     For clicks, purchases and plays, a small network learns from the scores of the sparse NMF, k-NN
     and the graph filter which items users take. A member that adds nothing is dropped, and if the
     network is no better than the best member, that one serves alone.
 
     For votes and ratings, VBPCA is corrected by what the nearest items and users say about its
-    errors, and the fit is a `ValueBlendFit`. To model who met what instead, fit `data.binary()`.
+    errors, and for a table by the rest of the row. To model who met what, fit `data.binary()`.
 
     Parameters
     ----------
@@ -42,12 +41,12 @@ class Blend(Settings):
     knn : ItemKNN
     filter : GraphFilter
     time : bool
-        Whether to use a log's times. The blend then learns to foresee the next period, from what
-        is popular now, each user's latest items and, where people come back to them, their own.
+        Whether to use a log's times. Lists of events then foresee the next period, and predicted
+        votes and ratings follow how users and items drift.
     horizon : str or timedelta, optional
-        The length of that period: by default 14 days, or a tenth of a shorter log.
+        The length of that period, for events: by default 14 days, or a tenth of a shorter log.
     vbpca : VBPCA
-        The member for votes and ratings, to which the first three do not apply. Its rank is "auto".
+        The member for votes, ratings and tables, to which the first three do not apply. Its rank is "auto".
     """
 
     nmf: SparseNMF = field(default_factory=SparseNMF)
@@ -62,6 +61,8 @@ class Blend(Settings):
     def __post_init__(self) -> None:
         require_choice("time", self.time, (True, False))
         object.__setattr__(self, "horizon", as_text(self.horizon))
+        if self.horizon and not self.time:
+            raise GossamerError("A horizon needs times. Leave out either it or time=False.")
         members = self.nmf, self.knn, self.filter, self.vbpca
         if not all(map(isinstance, members, (SparseNMF, ItemKNN, GraphFilter, VBPCA))):
             raise GossamerError(
@@ -76,16 +77,15 @@ class Blend(Settings):
         *,
         user_covariates: Any = None,
         item_covariates: Any = None,
-        start: Any = None,
-        checkpoint: Any = None,
+        start: Fit[Any] | None = None,
+        checkpoint: Checkpoint | FilePath | None = None,
         **others: Any,
-    ) -> "BlendFit | ValueBlendFit":
-        """Fit the members, and learn their combination.
+    ) -> BlendFit:
+        """Fit the members, and learn the corrections.
 
         Parameters
         ----------
         data : Interactions, or anything that they can be read from
-            A table with a column for each measurement is fitted by VBPCA alone.
         seed : int
         user_covariates, item_covariates : frame or path, optional
             A table with an id in each row, and numbers or categories. Ids that have covariates and
@@ -97,34 +97,37 @@ class Blend(Settings):
         checkpoint : optional
             It serves the sparse NMF or VBPCA; see `SparseNMF.fit`.
         """
-        from gossamer.models.blend.training import fit_implicit
-        from gossamer.models.blend.values.training import fit_values
-
         refuse_options(self, others)
         data = as_interactions(data, None, "table" if self.vbpca.expected == "table" else None)
-        data = training_data(data, seed, "values")
+        data = training_data(data, seed, "events" if data.implicit else "values")
         data = data if self.time else data.without_times()
-        covariates = {"user_covariates": user_covariates, "item_covariates": item_covariates}
-        if not data.implicit:
-            if (self.nmf, self.knn, self.filter) != (SparseNMF(), ItemKNN(), GraphFilter()):
-                raise GossamerError(
-                    f"A Blend of {data.kind} has no sparse NMF, ItemKNN or graph filter to set, "
-                    "only vbpca=VBPCA(...). To model who met what, fit data.binary()."
-                )
-            return fit_values(self, data, seed, start, checkpoint, **covariates)
-        return fit_implicit(self, training_data(data, seed), seed, start, checkpoint, **covariates)
+        self._refuse_unusable(data)
+        given = Training(data, seed, (user_covariates, item_covariates), start, checkpoint)
+        earlier = given.kept(self)
+        if data.implicit:
+            members = self.nmf, self.knn, self.filter
+            return BlendFit(self, *given.of_events(members, self._seconds, earlier))
+        return BlendFit(self, *given.of_values(self.vbpca, earlier))
 
-    def around(self, nmf: NMFFit, seed: int = 0) -> "BlendFit":
+    def around(self, nmf: NMFFit, seed: int = 0) -> BlendFit:
         """Return the blend of a sparse NMF that is fitted already, on the same data."""
-        from gossamer.models.blend.training import blended
+        data = nmf.seen if nmf.seen.implicit else nmf.seen.binary()
+        self._refuse_unusable(data := data if self.time else data.without_times())
+        members = self.nmf, self.knn, self.filter
+        return BlendFit(self, *Training(data, seed).of_events(members, self._seconds, None, nmf))
 
-        return blended(self, nmf, seed)
+    @property
+    def _seconds(self) -> float | None:
+        return as_seconds(self.horizon) if self.horizon else None
 
-    def restore(self, seen: Interactions, record: Record) -> "BlendFit | ValueBlendFit":
-        if seen.implicit:
-            from gossamer.models.blend.fit import BlendFit
-
-            return BlendFit.restore(self, seen, record)
-        from gossamer.models.blend.values.fit import ValueBlendFit
-
-        return ValueBlendFit.restore(self, seen, record)
+    def _refuse_unusable(self, data: Interactions) -> None:
+        usual = Blend()
+        if data.implicit and self.vbpca != usual.vbpca:
+            raise GossamerError(f"A Blend of {data.kind} data has no VBPCA to set.")
+        if not data.implicit and replace(self, time=True, vbpca=usual.vbpca) != usual:
+            raise GossamerError(
+                f"A Blend of {data.kind} has no sparse NMF, ItemKNN, graph filter or horizon to "
+                "set, only vbpca=VBPCA(...). To model who met what, fit data.binary()."
+            )
+        if self.horizon and data.events is None:
+            raise GossamerError("A horizon needs a log with times, and this data has none.")

@@ -1,179 +1,95 @@
-"""Fitting a blend to counts or binary data: the members, and then their combination."""
+"""Fitting a blend, or bringing an earlier one up to date."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions, periods
-from gossamer.data.events import as_seconds
+from gossamer.data import Interactions
 from gossamer.errors import GossamerError
-from gossamer.inference.source import Source
-from gossamer.inference.validation import folds
-from gossamer.models.blend.backtest import Refit, backtested
-from gossamer.models.blend.combination import Combination
-from gossamer.models.blend.covariates import CovariateFeatures
+from gossamer.inference.checkpoint import Checkpoint
+from gossamer.io.atomic import FilePath
 from gossamer.models.blend.fit import BlendFit
-from gossamer.models.blend.learning import Examples, learned, pooled
-from gossamer.models.blend.members import Members
-from gossamer.models.blend.nmf_member import NMFMember
-from gossamer.models.blend.refits import still_holds
 from gossamer.models.blend.scorer import BlendScorer
+from gossamer.models.graph_filter.settings import GraphFilter
+from gossamer.models.knn.settings import ItemKNN
 from gossamer.models.nmf.fit import NMFFit
-from gossamer.models.nmf.scorer import NMFScorer
 from gossamer.models.nmf.settings import SparseNMF
+from gossamer.models.vbpca.settings import VBPCA
 from gossamer.progress import task
-from gossamer.serving.covariates import read_covariates, with_described
+from gossamer.serving.covariates import read_covariates
+from gossamer.serving.fit import Fit
+from gossamer.serving.settings import Settings
 from gossamer.threads import serial_blas
 
-# Beside the other members, a larger NMF than this added nothing on validation splits.
-_NMF_RANK, _NMF_STARTS = 64, 1
-_UNVALIDATED = {"weight": 0.5, "smoothing": 0.01}
-_MOST_EDGES_WITH_LISTS = 2_000_000  # beyond it, listing for all users takes longer than the fit
+_MOST_GROWTH = 1.5  # of the edges, after which a blend learns its corrections again
+_NMF_RANK = 64  # beside the other members, a larger NMF added nothing on validation splits
 
 
-def fit_implicit(
-    settings: Any,
-    data: Interactions,
-    seed: int,
-    start: Any,
-    checkpoint: Any,
-    user_covariates: Any,
-    item_covariates: Any,
-) -> BlendFit:
-    """Return `Blend.fit` of counts, weights or binary data."""
-    users = read_covariates(user_covariates, "user", data)
-    items = read_covariates(item_covariates, "item", data)
-    nmf = _fitted_nmf(settings.nmf, data, seed, start, checkpoint)
-    return blended(settings, nmf, seed, users, items, _kept(start, settings, data, users, items))
+@dataclass(frozen=True)
+class Training:
+    """The arguments of `Blend.fit`. Each kind of data loads its own code, when it is fitted."""
 
+    data: Interactions
+    seed: int
+    covariates: tuple[object, object] = None, None
+    start: Fit[Any] | None = None
+    checkpoint: Checkpoint | FilePath | None = None
 
-def blended(
-    settings: Any,
-    nmf: NMFFit,
-    seed: int,
-    users: pd.DataFrame | None = None,
-    items: pd.DataFrame | None = None,
-    earlier: BlendScorer | None = None,
-) -> BlendFit:
-    """Fit the other members to the NMF's data, and learn a combination or keep the `earlier`."""
-    data = nmf.seen if nmf.seen.implicit else nmf.seen.binary()
-    data = data if settings.time else data.without_times()
-    seen = with_described(data, users, items)
-    with serial_blas(), task("blending"):
-        of_users = _described(users, seen.users, seen.user_degrees, "user")
-        of_items = _described(items, seen.items, seen.item_degrees, "item")
-        if earlier is None:
-            chosen = settings.knn.validated(data, seed), settings.filter.validated(data, seed)
-        else:
-            chosen = earlier.members.chosen
-        members = _members(settings, nmf.scorer, seen, chosen, seed).described(of_users, of_items)
-        if earlier is None:
-            refitted = partial(_refitted, settings, nmf, members, seed)
-            scorer = _learned(members, data, settings.horizon, refitted, seed)
-        else:
-            scorer = earlier.continued(members)
-        if scorer.combination.lead is None or len(seen) > _MOST_EDGES_WITH_LISTS:
-            return BlendFit(settings, seen, scorer)
-        listed, time = np.ones(seen.n_users, bool), scorer.members.time
-        if earlier and time:  # lists for all would be most of a nightly refit's work
-            listed = time.habits.users["idle"] <= 1
-        return BlendFit(settings, seen, scorer.with_lists(listed))
+    def kept(self, settings: Settings) -> Any:
+        """Return the scorer of the `start`, if what it learned holds for these settings and data."""
+        start, data = self.start, self.data
+        if not isinstance(start, BlendFit) or start.settings != settings:
+            return None
+        kinds = [(one.kind, one.is_table, one.events is None) for one in (start.seen, data)]
+        described = start.scorer.covariates == tuple(one is not None for one in self.covariates)
+        recent = len(data) <= _MOST_GROWTH * start.scorer.learned_on
+        holds = kinds[0] == kinds[1] and described and recent and start.scorer.holds_for(data)
+        return start.scorer if holds else None
 
+    def _member(self, name: str) -> Any:
+        """Return the fit from which a member goes on."""
+        if isinstance(self.start, BlendFit) and self.start.seen.implicit != self.data.implicit:
+            raise GossamerError(f"start must be an earlier fit to {self.data.kind}.")
+        return getattr(self.start, name) if isinstance(self.start, BlendFit) else self.start
 
-def _fitted_nmf(
-    settings: SparseNMF, data: Interactions, seed: int, start: Any, checkpoint: Any
-) -> NMFFit:
-    if not isinstance(start, BlendFit | NMFFit | None):
-        raise GossamerError(
-            f"start must be an earlier fit of Blend or of SparseNMF to {data.kind}."
+    def of_events(
+        self,
+        members: tuple[SparseNMF, ItemKNN, GraphFilter],
+        horizon: float | None,
+        earlier: Any,
+        nmf: NMFFit | None = None,
+    ) -> tuple[Interactions, BlendScorer]:
+        from gossamer.models.blend.events.members import MemberSettings
+        from gossamer.models.blend.events.training import blended
+
+        data, settings = self.data, members[0]
+        users = read_covariates(self.covariates[0], "user", data)
+        items = read_covariates(self.covariates[1], "item", data)
+        if self.start is None:
+            usual = settings.sized(len(data), data.n_users + data.n_items).rank or 1
+            rank, starts = settings.rank or min(usual, _NMF_RANK), settings.starts or 1
+            settings = replace(settings, rank=rank, starts=starts)
+        nmf = nmf or settings.fit(
+            data, self.seed, start=self._member("nmf"), checkpoint=self.checkpoint
         )
-    if start is None:
-        usual = settings.sized(len(data), data.n_users + data.n_items)
-        rank = settings.rank or min(usual.rank or 1, _NMF_RANK)
-        settings = replace(settings, rank=rank, starts=settings.starts or _NMF_STARTS)
-    earlier = start.nmf if isinstance(start, BlendFit) else start
-    return settings.fit(data, seed, start=earlier, checkpoint=checkpoint)
+        with serial_blas(), task("blending"):
+            scorer = blended(
+                MemberSettings(*members), nmf, data, self.seed, horizon, (users, items), earlier
+            )
+        return scorer.members.seen, scorer
 
+    def of_values(self, vbpca: VBPCA, earlier: Any) -> tuple[Interactions, BlendScorer]:
+        from gossamer.models.blend.values import training
+        from gossamer.models.blend.values.scorer import Learned, ValueBlendScorer
 
-def _kept(
-    start: Any, settings: Any, data: Interactions, users: Any, items: Any
-) -> BlendScorer | None:
-    """Return the scorer of an earlier blend, if what it learned still holds."""
-    if not isinstance(start, BlendFit) or not still_holds(start, settings, data):
-        return None
-    members, horizon_model = start.scorer.members, start.scorer.horizon_model
-    # A whole new period is a third of what there is to learn from.
-    if (
-        members.time
-        and horizon_model
-        and periods.span(data)[1] > horizon_model.learned_at + members.time.habits.ahead
-    ):
-        return None
-    alike = (users is None, items is None) == (members.users is None, members.items is None)
-    return start.scorer if alike else None
-
-
-def _described(
-    table: pd.DataFrame | None, ids: Ids, degrees: Array, side: str
-) -> CovariateFeatures | None:
-    return None if table is None else CovariateFeatures.learn(table, ids, degrees, side)
-
-
-def _members(settings: Any, nmf: NMFScorer, train: Interactions, chosen: Any, seed: int) -> Members:
-    knn = settings.knn.scorer(train, train, chosen[0])
-    return Members(
-        NMFMember.of(nmf, train, train), knn, settings.filter.scorer(train, chosen[1], seed)
-    )
-
-
-def _refitted(
-    settings: Any, nmf: NMFFit, whole: Members, seed: int, train: Interactions
-) -> Members:
-    """Fit the members to part of the data."""
-    # The same settings, but none of the parameters: those have seen the rest.
-    users, items = nmf.posterior.users.prior, nmf.posterior.items.prior
-    same = replace(
-        settings.nmf,
-        rank=nmf.rank,
-        starts=_NMF_STARTS,
-        sigma_users=users.sigma,
-        sigma_items=items.sigma,
-        shape_users=users.shape,
-        shape_items=items.shape,
-        likelihood="binary" if nmf.binary else "counts",
-    )
-    members = _members(settings, same.solve(Source.local(train), seed), train, whole.chosen, seed)
-    of_items = whole.items and whole.items.taken(whole.seen.items.codes(train.items))
-    return members.described(whole.users_of(train), of_items)
-
-
-def _learned(
-    members: Members, data: Interactions, horizon: str | None, refitted: Refit, seed: int
-) -> BlendScorer:
-    if data.events is not None:
-        first, last = periods.span(data)
-        ahead = as_seconds(horizon) if horizon else periods.usual_horizon(last - first) or 1.0
-        if scorer := backtested(members, refitted, ahead, seed):
-            return replace(scorer, learned_on=len(data))
-    examples = pooled(_examples(members, data, refitted, seed))
-    combination = examples and learned(examples, seed)
-    return BlendScorer(
-        members=members,
-        combination=combination or Combination.geometric(**_UNVALIDATED, knn_unit=members.knn.unit),
-        hidden=np.zeros(members.seen.n_items, bool),
-        learned_on=len(data) if combination else 0,
-    )
-
-
-def _examples(whole: Members, data: Interactions, refitted: Refit, seed: int) -> Iterator[Examples]:
-    """Refit the members without some users, and ask them about those users."""
-    for train, checks in folds(data, seed):
-        members = refitted(train)
-        for check in checks:
-            folded = members.fold(check.lookup, check.hidden, whole.users_of(check.lookup))
-            yield Examples.of(folded, check, seed)
+        data, start, table = self.data, self._member("vbpca"), vbpca.takes_table(self.data)
+        covariates: dict[str, Any] = dict(
+            zip(("user_covariates", "item_covariates"), self.covariates, strict=True)
+        )
+        learned = earlier.learned if earlier and not table else Learned()
+        if not (earlier or table):  # first, so that two fits of large data are never in memory
+            with serial_blas(), task("blending"):
+                learned = training.learned(vbpca, data, self.seed, covariates)
+        fit = vbpca.fit(data, self.seed, start=start, checkpoint=self.checkpoint, **covariates)
+        with serial_blas():
+            scorer = ValueBlendScorer.of(fit.scorer, fit.seen, learned)
+            return fit.seen, training.learned_for_table(scorer, self.seed) if table else scorer

@@ -7,6 +7,7 @@ import scipy
 
 from gossamer.arrays import Array
 from gossamer.errors import GossamerError
+from gossamer.stored import Stored
 
 _STEP = 0.25
 _LOG_GRID = np.arange(-45.0, 12.0 + _STEP / 2, _STEP)
@@ -40,7 +41,7 @@ def quadrature(sigma: float) -> Array:
 
 
 @dataclass(frozen=True)
-class GGP:
+class GGP(Stored):
     """Vertices with a popularity x and an affinity for each component.
 
     Popularities are a Poisson process of intensity
@@ -53,9 +54,6 @@ class GGP:
     size: float
     shape: float
     rate: float
-
-    def saved(self) -> list[float]:
-        return [self.sigma, self.tau, self.size, self.shape, self.rate]
 
     def unseen(self, mass: Array) -> tuple[float, Array]:
         """Integrate over the vertices, given the other side's mass in each component, shape (K,).

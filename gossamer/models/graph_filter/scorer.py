@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
@@ -13,13 +13,12 @@ from gossamer.inference.graph import BLOCK_NUMBERS, Edges
 from gossamer.inference.kernels.ranking import top_of_rows
 from gossamer.inference.kernels.simd import LANES, padded, padded_zeros
 from gossamer.inference.ranking import Ranking
-from gossamer.io.archive import Tree
 from gossamer.models.graph_filter.kernels import pair_terms
 from gossamer.models.graph_filter.spectrum import NORMALISATION, Spectrum, normalised
 from gossamer.models.likelihoods.events import weighted_history
 from gossamer.serving.scorer import ItemCache, Scorer, all_unless
-from gossamer.serving.storage import saved_edges
 from gossamer.serving.vectors import by_cosine
+from gossamer.stored import OTHER_USERS
 from gossamer.threads import each, each_shown, spans
 
 # An item of a history counts by its share of the users to this power: rare items say more.
@@ -49,7 +48,7 @@ class Response:
 class FilterScorer(Scorer):
     """The graph is that of `train`, and the users are those of `seen`."""
 
-    train: Interactions
+    train: Annotated[Interactions, OTHER_USERS]
     seen: Interactions
     spectrum: Spectrum
     ridge: float
@@ -58,10 +57,6 @@ class FilterScorer(Scorer):
     def facts(self) -> dict[str, Any]:
         rank = len(self.spectrum.values)
         return {"rank": rank, "ridge": self.ridge, "popularity": self.popularity}
-
-    def saved(self) -> Tree:
-        train = None if self.train is self.seen else saved_edges(self.train)
-        return self.facts() | self.spectrum.saved() | {"train": train}
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:
         return replace(self, seen=seen)

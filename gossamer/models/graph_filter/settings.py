@@ -8,12 +8,10 @@ from gossamer.errors import GossamerError, require_count
 from gossamer.inference.graph import Edges
 from gossamer.inference.inputs import refuse_options, training_data
 from gossamer.inference.validation import Validation
-from gossamer.io.archive import Record
 from gossamer.models.graph_filter.scorer import FilterScorer
 from gossamer.models.graph_filter.spectrum import Spectrum, normalised
 from gossamer.serving.fit import Fit, from_scorer
 from gossamer.serving.settings import Settings
-from gossamer.serving.storage import restored_training_edges
 from gossamer.threads import serial_blas
 
 # More vectors than this changed no validation score. A huge graph gets as many as fit in _STORED.
@@ -90,13 +88,3 @@ class GraphFilter(Settings):
         scorer = replace(self.scorer(check.train, start, seed), seen=check.lookup)
         with serial_blas():
             return check.tuned("validating the filter", scorer, ladders, start)
-
-    def restore(self, seen: Interactions, record: Record) -> FilterFit:
-        scorer = FilterScorer(
-            train=restored_training_edges(record, seen),
-            seen=seen,
-            spectrum=Spectrum.restore(record, items=seen.n_items),
-            ridge=float(record["ridge"]),
-            popularity=float(record["popularity"]),
-        )
-        return FilterFit(self, seen, scorer)

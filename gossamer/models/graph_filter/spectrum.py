@@ -9,8 +9,8 @@ from gossamer.arrays import Array
 from gossamer.inference.edge_products import edge_sums
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import padded, padded_zeros
-from gossamer.io.stored import Stored
 from gossamer.progress import task
+from gossamer.stored import Stored
 from gossamer.threads import each, serial_blas, spans, summed
 
 # An edge is divided by both its ends' degrees to this power. The usual 0.5 ranked worse on every

@@ -4,7 +4,6 @@ from typing import Any
 
 import pandas as pd
 
-from gossamer.data import Ids
 from gossamer.models.knn.scorer import NeighbourScorer
 from gossamer.serving.fit import Fit, from_scorer
 from gossamer.serving.lookup import known_codes
@@ -34,13 +33,8 @@ class NeighbourFit(Fit[NeighbourScorer]):
             the item's (or user's) mean; for counts and binary data, to the score.
         """
         neighbours = self.items if self.scorer.by_item else self.train.users
-        return reasons_table(self, user, item, neighbours)
-
-
-def reasons_table(fit: Fit[Any], user: Any, item: Any, neighbours: Ids) -> pd.DataFrame:
-    """Return the `reasons` of a fit's scorer for one pair, with ids."""
-    user = known_codes(fit.users, [user], "user", "Use fold_in for a new user.")
-    with serial_blas():
-        codes, *columns = fit.scorer.reasons(user, known_codes(fit.items, [item], "item", ""))
-    names = "neighbour", "similarity", "value", "contribution"
-    return pd.DataFrame(dict(zip(names, (neighbours[codes], *columns), strict=True)))
+        user = known_codes(self.users, [user], "user", "Use fold_in for a new user.")
+        with serial_blas():
+            codes, *columns = self.scorer.reasons(user, known_codes(self.items, [item], "item", ""))
+        names = "neighbour", "similarity", "value", "contribution"
+        return pd.DataFrame(dict(zip(names, (neighbours[codes], *columns), strict=True)))

@@ -98,7 +98,7 @@ class ImplicitScorer(NeighbourScorer):
     def signals(self, user: Array, item: Array) -> dict[str, Array]:
         """Return the score, and more of what the history's items say that have the item nearby.
 
-        `closest` adds up the cubes of their cosines, and `sequel` about those of the shares of
+        `closest` adds up the cubes of their cosines, and `conditional` about those of the shares of
         their users who met the item. `count` counts them, `ranked` does so by the item's place
         among their neighbours, and `nearest` is the largest cosine. Each user's pairs are together,
         and none comes twice. With an unknown id among them, there is only the score.
@@ -107,7 +107,7 @@ class ImplicitScorer(NeighbourScorer):
             return {"score": self.score(user, item) / self.unit}
         degrees, (table, cosines) = self._train.flipped.degrees, self._item_table
         scales = self.cache.once(
-            "sequel", lambda: np.float32(np.sqrt(degrees) / (degrees + _PRIOR_USERS)) ** 3
+            "conditional", lambda: np.float32(np.sqrt(degrees) / (degrees + _PRIOR_USERS)) ** 3
         )
         discounts = 1 / np.arange(
             _FIRST_PLACE, _FIRST_PLACE + min(self.k, table.columns), dtype="f4"
@@ -115,11 +115,11 @@ class ImplicitScorer(NeighbourScorer):
         sums, places = np.zeros((len(user), 6), np.float32), np.full(len(degrees), -1, np.int32)
         given = self._product.queries.arrays, table.arrays, cosines, scales, discounts
         neighbour_sums(*given, user.astype(np.int32), item.astype(np.int32), sums, places)
-        total, closest, sequel, count, ranked, nearest = sums.T
+        total, closest, conditional, count, ranked, nearest = sums.T
         return {
             "score": np.where(total > 0, total * self._lift[item], self._floor[item]) / self.unit,
             "closest": closest,
-            "sequel": sequel * self._degrees_to(1.5)[item],
+            "conditional": conditional * self._degrees_to(1.5)[item],
             "count": count,
             "ranked": ranked,
             "nearest": nearest,

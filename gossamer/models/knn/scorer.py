@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
@@ -11,17 +11,16 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking
-from gossamer.io.archive import Tree
 from gossamer.models.knn.similarity import Cosine
 from gossamer.serving.scorer import Scorer
-from gossamer.serving.storage import saved_edges
+from gossamer.stored import OTHER_USERS
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class NeighbourScorer(Scorer):
     """Similarities come from `train` alone, and the users are those of `seen`."""
 
-    train: Interactions
+    train: Annotated[Interactions, OTHER_USERS]
     seen: Interactions
     by_item: bool
     k: Any
@@ -34,11 +33,6 @@ class NeighbourScorer(Scorer):
 
     def facts(self) -> dict[str, Any]:
         return {"k": self.k, "alpha": self.alpha, "damping": self.damping}
-
-    def saved(self) -> Tree:
-        return self.facts() | {
-            "train": None if self.train is self.seen else saved_edges(self.train)
-        }
 
     @staticmethod
     def _edges(data: Interactions) -> Edges:

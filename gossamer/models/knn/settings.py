@@ -8,18 +8,16 @@ import numpy as np
 
 from gossamer import metrics
 from gossamer.data import Interactions
-from gossamer.data.sampling import edge_uniforms
 from gossamer.errors import GossamerError, require_choice, require_count
+from gossamer.inference.holdouts import by_edges
 from gossamer.inference.inputs import refuse_options, require_values, training_data
-from gossamer.inference.validation import Validation, coordinate_search, inner_seed
-from gossamer.io.archive import Record
+from gossamer.inference.validation import Validation, coordinate_search
 from gossamer.models.knn.fit import NeighbourFit
 from gossamer.models.knn.implicit import ImplicitScorer
 from gossamer.models.knn.scorer import NeighbourScorer
 from gossamer.models.knn.values import ValueScorer
 from gossamer.progress import task
 from gossamer.serving.settings import Settings
-from gossamer.serving.storage import restored_training_edges
 
 Setting = float | Literal["auto"] | None
 PAPER = {"k": 51, "alpha": 1.0, "damping": 0.0}
@@ -107,12 +105,6 @@ class ItemKNN(Settings):
             else ValueScorer(**given, fallback=self.fallback)
         )
 
-    def restore(self, seen: Interactions, record: Record) -> NeighbourFit:
-        train = restored_training_edges(record, seen)
-        chosen = {name: record[name] for name in (_LADDERS if seen.implicit else PAPER)}
-        chosen["k"] = ItemKNN(chosen["k"]).k  # which checks it, and makes a list a tuple
-        return NeighbourFit(self, seen, self.scorer(train, seen, chosen))
-
     def validated(self, data: Interactions, seed: int) -> dict[str, Any]:
         """Return the settings for counts or binary data, with the open ones chosen by NDCG."""
         if isinstance(self.k, tuple):
@@ -149,21 +141,17 @@ class ItemKNN(Settings):
         valued = data.without_passes(keep_ids=True)
         if len(valued) < 10 * _FOLDS:
             return start
-        position = edge_uniforms(valued, inner_seed(seed), 4) * _FOLDS
         needed = _ENOUGH_QUERIES * _FOLDS / len(valued)
-        folds = []
-        for fold in range(min(int(np.ceil(needed)), _FOLDS)):
-            held = (position >= fold) & (position < fold + min(needed, 1))
-            train = valued.select(~held, keep_ids=True)
-            fit = self.scorer(train, train, start)
-            folds.append(
-                (fit, valued.user_codes[held], valued.item_codes[held], valued.values[held])
-            )
-        truth = np.concatenate([fold[3] for fold in folds])
+        splits = by_edges(valued, seed, min(needed, 1) / _FOLDS, min(int(np.ceil(needed)), _FOLDS))
+        folds = [(self.scorer(one.train, one.train, start), one.heldout) for one in splits]
+        truth = np.concatenate([held.values for _, held in folds])
 
         def score(**settings: Any) -> float:
             advance()
-            means = [replace(fit, **settings).score(user, item) for fit, user, item, _ in folds]
+            means = [
+                replace(fit, **settings).score(held.user_codes, held.item_codes)
+                for fit, held in folds
+            ]
             return -metrics.rmse(truth, np.concatenate(means))
 
         with task("validating k-NN") as advance:

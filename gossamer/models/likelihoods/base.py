@@ -10,6 +10,7 @@ import numpy as np
 from gossamer.arrays import Array
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.edges import row_dots, row_sums
+from gossamer.stored import Stored
 
 Moments = tuple[Array, Array]
 """Vertices' padded first and second moments, or sums of those."""
@@ -36,10 +37,10 @@ class ValueSummary(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Likelihood(ABC):
+class Likelihood(Stored, ABC):
     """The law of a value given ``f = offset + user bias + item bias + factors . factors``.
 
-    A subclass's fields must be numbers or arrays: they are saved in their order. It needs only the
+    A subclass's fields are saved by their names. It needs only the
     abstract methods.
     """
 
@@ -91,10 +92,6 @@ class Likelihood(ABC):
     def log_probability(self, terms: Array, weights: Array, observed: Array) -> Array:
         """Return the log probability of each observed value."""
 
-    @classmethod
-    def restored(cls, fields: list[Any]) -> Self:
-        return cls(*fields)
-
     @property
     def limits(self) -> tuple[float, float]:
         """The ends of the rating scale, which predictions keep to."""
@@ -103,11 +100,6 @@ class Likelihood(ABC):
     def coded(self, values: Array) -> Array:
         """Return edges' values as the solver reads them, and NaN for one that says nothing."""
         return (values - self.center) / self.scale
-
-    def value_terms(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """Return the slope and curvature of `edge_terms`, for values in their own units."""
-        given = self.coded(values), mean, variance
-        return self.edge_terms(*(column.astype(np.float32) for column in given))[:2]
 
     def observed(self, values: Array, present: Array) -> Array:
         """Return edges' values as `distribution` reads them."""

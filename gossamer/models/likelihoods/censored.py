@@ -34,16 +34,6 @@ def _upper_tails(low: Array, high: Array) -> tuple[Array, Array, Array]:
     return sign, near, -np.expm1(far - near)
 
 
-def range_terms(low: Array, high: Array) -> tuple[Array, Array]:
-    """Return a standard normal's mean within each range, and how much its variance falls."""
-    _, tail, share = _upper_tails(low, high)
-    at_low, at_high = (
-        np.exp(-(end**2) / 2 - tail) / share / np.sqrt(2 * np.pi) for end in (low, high)
-    )
-    mean = at_low - at_high
-    return mean, np.clip(mean**2 - low * at_low + high * at_high, 1e-6, 1)
-
-
 def level_chances(cuts: Array, mean: Array, sd: Array) -> Array:
     """Return the chance that a Gaussian falls between each two `cuts`, shape (pairs, levels)."""
     return np.asarray(np.diff(ndtr((cuts - mean[:, None]) / sd[:, None]), axis=1))

@@ -1,12 +1,14 @@
 """How each column of a table is brought to a standard normal scale, and back."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from scipy.special import ndtri
 
 from gossamer.arrays import Array
 from gossamer.models.likelihoods.censored import FAR
+from gossamer.stored import Stored
 
 MOST_LEVELS = 11
 """Of an ordered column, such as 0 to 10."""
@@ -21,7 +23,8 @@ _BENDS = np.geomspace(1e-4, 10, 16)
 _LEAST_GAIN = 1.0
 
 
-class Columns(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Columns(Stored):
     """Each field has a first axis over the columns.
 
     A measurement y has the latent value ``(arcsinh((y - origin) / width) - center) / scale``. With
@@ -42,10 +45,10 @@ class Columns(NamedTuple):
         The number of an ordered column's levels, and 0 for a measurement.
     """
 
-    curve: Array
-    levels: Array
-    cuts: Array
-    steps: Array
+    curve: Annotated[Array, "columns", 4]
+    levels: Annotated[Array, "columns", MOST_LEVELS]
+    cuts: Annotated[Array, "columns", MOST_LEVELS + 1]
+    steps: Annotated[Array, int, "columns"]
 
     @property
     def ordered(self) -> Array:

@@ -25,6 +25,11 @@ _SHAPE_LIMITS = 2.0, 1e3
 LEAST_NOISE = 1e-4  # float32 moments resolve no less
 
 
+def mean_weights(weights: Array) -> Array:
+    """Return the means of gamma laws. Under a shared noise they are 1, unless a blend changes it."""
+    return np.asarray(weights[:, 0] / weights[:, 1])
+
+
 def student_noise(noise: float, weights: Array) -> tuple[Array, Array]:
     """Return the variance of noise whose gamma weight is integrated out, which is Student's t.
 
@@ -151,11 +156,10 @@ class Gaussian(Likelihood):
         return replace(self, noise=float(noise), noise_shape=float(shape))
 
     def precisions(self, weights: Array) -> Array:
-        return np.asarray(weights[:, 0] / weights[:, 1] / self.noise, np.float32)
+        return np.asarray(mean_weights(weights) / self.noise, np.float32)
 
     def predict(self, mean: Array, variance: Array, weights: Array) -> dict[str, Array]:
-        noise: Array | float = self.noise
-        reach = ndtri((1 + INTERVAL) / 2)
+        noise, reach = self.noise / mean_weights(weights), ndtri((1 + INTERVAL) / 2)
         if self.weighted:
             noise, reach = student_noise(self.noise, weights)
         mean, sd = self.as_score(mean), self.scale * np.sqrt(variance + noise)

@@ -9,7 +9,7 @@ from gossamer.arrays import Array
 from gossamer.errors import GossamerError
 from gossamer.models.likelihoods.base import ValueSummary
 from gossamer.models.likelihoods.censored import FAR, Censored, level_chances, level_summary
-from gossamer.models.likelihoods.gaussian import Gaussian
+from gossamer.models.likelihoods.gaussian import Gaussian, mean_weights
 
 MOST_LEVELS = 21
 """Of a short scale, such as 0 to 10 in halves."""
@@ -63,11 +63,6 @@ class Ordinal(Censored):
     def decoded(self, latent: Array) -> Array:
         return np.asarray(np.take(self.levels, np.searchsorted(self.cuts, latent)))
 
-    def value_terms(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """Those of the squared error of the expected rating."""
-        expected = level_chances(self.ends, mean, np.sqrt(variance + self.noise)) @ self.levels
-        return (values - expected) / self.scale, np.ones(len(values))
-
     def measure(self, misfit: Array, degrees: Array, weights: Array) -> tuple[Array, Array]:
         sums, weights = super().measure(misfit, degrees, weights)
         sums[0] += degrees.sum() * np.log(self.scale)  # a probability has no unit
@@ -89,7 +84,9 @@ class Ordinal(Censored):
     def chances(self, mean: Array, variance: Array, weights: Array) -> Array:
         """Return the probability of each level, shape (pairs, levels), given as in `predict`."""
         if not self.weighted:
-            return level_chances(self.ends, mean, np.sqrt(variance + self.noise))
+            return level_chances(
+                self.ends, mean, np.sqrt(variance + self.noise / mean_weights(weights))
+            )
         # The Gauss rule of two points for each user's gamma weight.
         (shape, rate), chances = weights.T, np.zeros((len(mean), len(self.levels)))
         root = np.sqrt(shape + 1)

@@ -8,6 +8,7 @@ import scipy
 
 from gossamer.arrays import Array
 from gossamer.models.likelihoods.events import EventScale
+from gossamer.stored import Stored
 
 
 def log_expm1(rate: Any) -> Any:
@@ -16,8 +17,8 @@ def log_expm1(rate: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Poisson:
-    """An edge's value is its number of events. Fields are numbers, and are saved in their order."""
+class Poisson(Stored):
+    """An edge's value is its number of events."""
 
     name: ClassVar[str] = "counts"
     binary: ClassVar[bool] = False

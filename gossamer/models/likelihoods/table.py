@@ -1,7 +1,7 @@
 """A table, in which each column has its own unit, shape and noise."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import digamma, gammaln, ndtr, ndtri
@@ -11,7 +11,7 @@ from gossamer.inference.graph import Edges
 from gossamer.models.likelihoods.base import InverseGamma, ValueSummary
 from gossamer.models.likelihoods.censored import Censored, level_chances, level_summary
 from gossamer.models.likelihoods.columns import MOST_LEVELS, Columns, from_latent, to_latent
-from gossamer.models.likelihoods.gaussian import LEAST_NOISE, Gaussian, student_noise
+from gossamer.models.likelihoods.gaussian import LEAST_NOISE, Gaussian, mean_weights, student_noise
 
 # Components that start under much noise are dropped before they have found their signal.
 _FIRST_NOISE, _FIRST_SHAPE = 0.03, 2.0
@@ -41,12 +41,12 @@ class Table(Censored):
         The column of each pair.
     """
 
-    columns: Columns = _NOTHING
-    counts: Array = _NOTHING
+    columns: Annotated[Columns, "columns"] = _NOTHING
+    counts: Annotated[Array, int, "columns"] = _NOTHING
     log_slopes: float = 0.0
     column_noise: Gaussian = _NOTHING
-    column_weights: Array = _NOTHING
-    item: Array = _NOTHING
+    column_weights: Annotated[Array, "columns", 2] = _NOTHING
+    item: Annotated[Array, int, "items+1"] = _NOTHING
 
     kinds: ClassVar = "ratings", "counts", "weights", "votes"
     unit: ClassVar = "standard scores"
@@ -72,12 +72,6 @@ class Table(Censored):
         every = table.at(np.repeat(table.item, sizes))
         ranges, _, log_slopes = every.placed(np.concatenate([*cells, []]))
         return replace(table, log_slopes=float(log_slopes[ranges < 0].sum()))
-
-    @classmethod
-    def restored(cls, fields: list[Any]) -> Self:
-        table: Any = cls(*fields)
-        noise = Gaussian(*table.column_noise)
-        return replace(cls(*fields), columns=Columns(*table.columns), column_noise=noise)
 
     def with_noises(self, noises: Array) -> Self:
         """Return the table whose columns start with these variances of noise."""
@@ -109,12 +103,12 @@ class Table(Censored):
         ranges = np.where(ordered | (level != 1), item * (MOST_LEVELS + 1) + level, -1)
         return ranges, *to_latent(columns.curve[item], values)
 
-    def typical_latents(self, values: Array) -> tuple[Array, Array]:
-        """Return each value's latent one, or the median of its range; and that range, or -1."""
+    def typical_latents(self, values: Array) -> Array:
+        """Return each value's latent one, or the median of its range."""
         ranges, latent, _ = self.placed(values)
         shares = ndtr(self.ends)
         medians = ndtri(np.clip((shares[1:] + shares[:-1]) / 2, 1e-4, 1 - 1e-4))
-        return np.where(ranges < 0, latent, medians[ranges]), ranges
+        return np.where(ranges < 0, latent, medians[ranges])
 
     def decoded(self, latent: Array) -> Array:
         columns, item = self.columns, self.item
@@ -179,7 +173,10 @@ class Table(Censored):
 
     def predict(self, mean: Array, variance: Array, weights: Array) -> dict[str, Array]:
         noise, reach = student_noise(self.column_noise.noise, self.column_weights)
-        sd, ordered = np.sqrt(variance + noise[self.item]), self.columns.ordered[self.item]
+        sd, ordered = (
+            np.sqrt(variance + noise[self.item] / mean_weights(weights)),
+            self.columns.ordered[self.item],
+        )
         some = self.item[ordered]
         chances = level_chances(self.columns.cuts[some], mean[ordered], sd[ordered])
         levelled = level_summary(self.columns.levels[some], chances)

@@ -1,7 +1,7 @@
 """Coordinate ascent for the sparse NMF."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import gammaln
@@ -12,10 +12,10 @@ from gossamer.inference.kernels.edges import TILE
 from gossamer.inference.kernels.simd import aligned, padded, padded_zeros
 from gossamer.inference.loop import Checkpoints, Trace, ascend, has_levelled_off
 from gossamer.inference.shards import Shards
-from gossamer.io.archive import Record, Tree
 from gossamer.models.ggp.process import GGP
 from gossamer.models.nmf import kernels
 from gossamer.models.nmf.posterior import NMFSide
+from gossamer.stored import Stored
 from gossamer.threads import each, spans
 
 _FOLD_WARM, _FOLD_EXACT = 15, 3  # sweeps of a fold-in, after which its lists no longer change
@@ -25,23 +25,19 @@ _NEGLIGIBLE = 1e-6
 
 
 @dataclass
-class Vertices:
+class Vertices(Stored):
     """One side's working arrays, padded for the kernels. `kernels.update` says what they hold."""
 
     factors: Array
     counts: Array
     popularity: Array
 
+    def __post_init__(self) -> None:
+        self.factors, self.counts = aligned(self.factors), aligned(self.counts)
+
     @classmethod
     def starting_from(cls, factors: Array) -> "Vertices":
         return cls(padded(factors), padded_zeros(*factors.shape), np.ones(len(factors)))
-
-    def saved(self) -> Tree:
-        return {"factors": self.factors, "counts": self.counts, "popularity": self.popularity}
-
-    def restore(self, record: Record) -> None:
-        for name, array in self.saved().items():
-            array[:] = record.array(name, *array.shape)
 
     def parameters(self, prior: GGP, rank: int) -> tuple[Array, Array]:
         """Return a copy of the counts, without their padding, and the popularities."""
@@ -89,6 +85,8 @@ class UserShard:
     users: Vertices
     item_sums: Array
 
+    checkpointed = ("users",)
+
     def __init__(self, edges: Edges, binary: bool) -> None:
         self.edges, self.binary = edges, binary
 
@@ -119,14 +117,8 @@ class UserShard:
     def parameters(self, prior: GGP, rank: int) -> tuple[Array, Array]:
         return self.users.parameters(prior, rank)
 
-    def saved(self) -> Tree:
-        return self.users.saved()
 
-    def restore(self, record: Record) -> None:
-        self.users.restore(record)
-
-
-class _Side:
+class _Side(Stored):
     """What a solver knows of one side, apart from the vertices themselves."""
 
     def __init__(self, prior: GGP, count: int, learn_size: bool, mass: Array) -> None:
@@ -143,14 +135,6 @@ class _Side:
         self.mass, self.other_mass = seen_mass + size * gradient, other_mass
         terms += self.count * np.log(size) - size * (psi - gradient @ other_mass)
         self.terms = terms if exact else np.nan
-
-    def saved(self) -> Tree:
-        masses = {"mass": self.mass, "other_mass": self.other_mass}
-        return masses | {"prior": self.prior.saved(), "terms": self.terms}
-
-    def restore(self, record: Record) -> None:
-        self.prior, self.terms, rank = GGP(*record["prior"]), record["terms"], len(self.mass)
-        self.mass, self.other_mass = record.array("mass", rank), record.array("other_mass", rank)
 
 
 class NMFSolver:
@@ -202,6 +186,8 @@ class NMFSolver:
         edge_terms = self.shards.apply(UserShard.edge_terms, self.vertices.factors)
         return self._vertex_terms() + float(edge_terms)
 
+    checkpointed: ClassVar[tuple[str, ...]] = "users", "items", "vertices", "warm"
+
     def sweep(self) -> float:
         users, items, exact = self.users, self.items, self.warm <= 0
         self.warm -= 1
@@ -225,16 +211,6 @@ class NMFSolver:
     def item_side(self) -> NMFSide:
         prior = self.items.prior
         return NMFSide(prior, *self.vertices.parameters(prior, self.rank), self.items.other_mass)
-
-    def saved(self) -> Tree:
-        sides = {"users": self.users.saved(), "items": self.items.saved()}
-        return sides | {"vertices": self.vertices.saved(), "warm": self.warm}
-
-    def restore(self, record: Record) -> None:
-        self.users.restore(record.part("users"))
-        self.items.restore(record.part("items"))
-        self.vertices.restore(record.part("vertices"))
-        self.warm = record["warm"]
 
 
 def random_start(prior: GGP, events: Array, rank: int, rng: np.random.Generator) -> Array:

@@ -32,11 +32,11 @@ class NMFFit(BayesianFit[NMFScorer]):
         For a binary fit, the mean and the mean square of an edge's value.
     """
 
-    posteriors = from_scorer("posteriors")
-    traces = from_scorer("traces")
-    best_start = from_scorer("best_start")
-    binary = from_scorer("likelihood.binary")
-    burst = from_scorer("likelihood.burst")
+    posteriors = from_scorer("stock.posteriors")
+    traces = from_scorer("stock.traces")
+    best_start = from_scorer("stock.best_start")
+    binary = from_scorer("stock.likelihood.binary")
+    burst = from_scorer("stock.likelihood.burst")
 
     def _model(self, kind: Any) -> Any:
         from gossamer.models.nmf.model import NMFModel
@@ -46,7 +46,7 @@ class NMFFit(BayesianFit[NMFScorer]):
                 "The Pyro model needs an edge at every user and item, which a fold-in lacks. "
                 "Use the fit that it was made from."
             )
-        seen, likelihood = self.seen, self.scorer.likelihood
+        seen, likelihood = self.seen, self.scorer.stock.likelihood
         if not likelihood.literal:
             events = likelihood.observed(seen.values, np.ones(len(seen), bool))
             seen = seen.with_edges(seen.users, seen.items, seen.user_codes, seen.item_codes, events)

@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 from scipy.special import digamma
 
-from gossamer.arrays import Array, fields_only
-from gossamer.io.archive import Record, Tree
+from gossamer.arrays import Array
 from gossamer.models.ggp.process import GGP
+from gossamer.stored import Stored
 from gossamer.threads import spans
 
 
 @dataclass(frozen=True, eq=False)
-class NMFSide:
+class NMFSide(Stored):
     """The posterior of the users, or of the items: independent gamma distributions.
 
     Attributes
@@ -29,21 +30,9 @@ class NMFSide:
     """
 
     prior: GGP
-    counts: Array
-    popularity: Array
-    other_mass: Array
-
-    __getstate__ = fields_only
-
-    def saved(self) -> Tree:
-        vertices = {"counts": self.counts, "popularity": self.popularity}
-        return vertices | {"prior": self.prior.saved(), "other_mass": self.other_mass}
-
-    @classmethod
-    def restore(cls, record: Record, count: int | None, rank: int | None) -> "NMFSide":
-        counts = record.array("counts", count, rank)
-        rest = record.array("popularity", len(counts)), record.array("other_mass", counts.shape[1])
-        return cls(GGP(*record["prior"]), counts, *rest)
+    counts: Annotated[Array, "vertices", "rank"]
+    popularity: Annotated[Array, "vertices"]
+    other_mass: Annotated[Array, "rank"]
 
     @cached_property
     def events(self) -> Array:
@@ -117,8 +106,8 @@ class NMFSide:
 
 
 @dataclass(frozen=True, eq=False)
-class NMFPosterior:
+class NMFPosterior(Stored):
     """One start's posterior."""
 
-    users: NMFSide
-    items: NMFSide
+    users: Annotated[NMFSide, "rank", {"vertices": "users"}]
+    items: Annotated[NMFSide, "rank", {"vertices": "items"}]

@@ -1,8 +1,8 @@
 """The sparse NMF's answers for coded pairs."""
 
-from dataclasses import astuple, dataclass, replace
-from functools import cached_property, partial
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import padded, padded_zeros
 from gossamer.inference.loop import Trace
 from gossamer.inference.ranking import Ranking
-from gossamer.io.archive import Record, Tree
-from gossamer.models.likelihoods.poisson import POISSON_LIKELIHOODS, Poisson
+from gossamer.models.likelihoods.poisson import Poisson
 from gossamer.models.nmf import ascent
 from gossamer.models.nmf.alignment import aligned_draws, masses
 from gossamer.models.nmf.chain import NMFChain
@@ -35,10 +34,10 @@ class NMFScorer(PosteriorScorer):
     `fixed` names the settings that a chain must leave as they are.
     """
 
-    posteriors: tuple[NMFPosterior, ...]
+    posteriors: Annotated[tuple[NMFPosterior, ...], "rank"]
     traces: tuple[Trace, ...]
     likelihood: Poisson
-    fixed: frozenset[str] = frozenset()
+    fixed: tuple[str, ...] = ()
 
     names: ClassVar = "affinity", "popularity", "rate"
 
@@ -87,7 +86,9 @@ class NMFScorer(PosteriorScorer):
     def new_chain(self) -> NMFChain:
         best_first = sorted(self.starts, key=lambda start: -start[1].bounds[-1])
         starts = [posterior for posterior, _ in best_first]
-        return NMFChain(starts, self._edges(self.seen), self.likelihood.binary, self.fixed)
+        return NMFChain(
+            starts, self._edges(self.seen), self.likelihood.binary, frozenset(self.fixed)
+        )
 
     def follower(self, start: Draw, rng: np.random.Generator) -> NewUsers:
         return NewUsers(self._edges(self.seen), self.likelihood.binary, self.hidden, start, rng)
@@ -186,30 +187,3 @@ class NMFScorer(PosteriorScorer):
     def pair_terms(self, left: Array, right: Array) -> Array:
         affinity = np.einsum("pk,pk->p", left[:, :-1], right[:, :-1])
         return np.asarray(np.maximum(affinity.astype(float) * left[:, -1] * right[:, -1], 1e-300))
-
-    def saved(self) -> Tree:
-        starts = [
-            {"users": start.users.saved(), "items": start.items.saved(), "trace": trace.saved()}
-            for start, trace in self.starts
-        ]
-        likelihood = [self.likelihood.name, *astuple(self.likelihood)]
-        return super().saved() | {"starts": starts, "likelihood": likelihood}
-
-    @classmethod
-    def restore(cls, record: Record, seen: Interactions, fixed: frozenset[str]) -> Self:
-        starts, (name, *numbers) = record.parts("starts"), record["likelihood"]
-        rank = len(starts[0].part("items").array("other_mass", None))
-        posteriors = tuple(
-            NMFPosterior(
-                NMFSide.restore(start.part("users"), seen.n_users, rank),
-                NMFSide.restore(start.part("items"), seen.n_items, rank),
-            )
-            for start in starts
-        )
-        return cls(
-            posteriors=posteriors,
-            traces=tuple(Trace.restore(start.part("trace")) for start in starts),
-            likelihood=POISSON_LIKELIHOODS[name](*numbers),
-            fixed=fixed,
-            **cls.restored_fields(record, seen, rank, partial(cls.restore, fixed=fixed)),
-        )

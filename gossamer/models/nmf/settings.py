@@ -7,13 +7,12 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from gossamer.data import Interactions, Options
+from gossamer.data import Options
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.inference.checkpoint import Checkpoint
 from gossamer.inference.inputs import check_stopping, training_data, warn_unless_converged
 from gossamer.inference.source import Placement, Source
 from gossamer.inference.validation import Validation, coordinate_search
-from gossamer.io.archive import Record
 from gossamer.models.ggp.bursts import bursty
 from gossamer.models.ggp.process import require_positive, require_sigma
 from gossamer.models.likelihoods.poisson import Poisson
@@ -99,7 +98,7 @@ class SparseNMF(Settings):
         seed: int = 0,
         *,
         start: NMFFit | None = None,
-        engine: str = "cavi",
+        engine: str | None = None,
         client: Any = None,
         shards: int | None = None,
         reading: Options | None = None,
@@ -116,42 +115,40 @@ class SparseNMF(Settings):
             An earlier fit to part of the data. Its rank, starts and shapes are kept, and its items
             are where these start.
         engine : {"cavi", "gibbs", "svi", "nuts"}
-            The last three take the `options` of the fit's `gibbs`, `refine` or `sample`, and a
-            `start` that was fitted to this same data.
+            By default the first. The others take the `options` of the fit's `gibbs`, `refine` or
+            `sample`, and go straight on from a `start` that was fitted to this same data.
         client : dask.distributed.Client, optional
             Fit on a cluster, with `data` a Dask frame or a folder of Parquet files. It is cut into
             `shards` (by default one for each worker), and read with the options in `reading`.
         checkpoint : path or Checkpoint, optional
             A folder in which to save the state every minute, and from which to resume.
         """
-        engines.check(engine, options)
+        if client is None:
+            data = training_data(data, seed, "events")
+        engine = engines.chosen(engine, start, data, options)
         placement = Placement(client, shards, reading, checkpoint).checked(engine)
-        if engine != "cavi" and start is not None:
-            start = engines.continued(self, start, training_data(data, seed, "events"))
-            return engines.run(start, engine, seed, options, cold=False)
+        if engine != "cavi" and start is not None and engines.continues(start, data):
+            return engines.run(engines.continued(self, start), engine, seed, options, cold=False)
         given = self if start is None else self._continuing(start)
 
         def train(source: Source) -> NMFFit:
             settings = given.resolved(source, seed)
-            if engine == "svi":  # one sweep gives it the priors and the scales
+            if engine == "svi" and start is None:  # one sweep gives it the priors and the scales
                 settings = replace(settings, starts=self.starts or 1, max_sweeps=1)
             earlier = start and (start.scorer, start.items.codes(source.data.items))
             scorer = settings.solve(source, seed, earlier)
-            return NMFFit(self, source.data, replace(scorer, seen=source.data, fixed=self._fixed))
+            return NMFFit(self, source.data, replace(scorer, seen=source.data, fixed=self.fixed))
 
         fit = placement.run(train, data, seed, (self, start and start.bounds[-1]), "events")
         if engine == "cavi":
             warn_unless_converged("SparseNMF", fit.traces, self.tol)
-        return engines.run(fit, engine, seed, options, cold=True)
-
-    def restore(self, seen: Interactions, record: Record) -> NMFFit:
-        return NMFFit(self, seen, NMFScorer.restore(record, seen, self._fixed))
+        return engines.run(fit, engine, seed, options, cold=start is None)
 
     @property
-    def _fixed(self) -> frozenset[str]:
+    def fixed(self) -> tuple[str, ...]:
         """The settings of the model that were given, and so are not for a chain to learn."""
         given = (name for name, value in vars(self).items() if value is not None)
-        return frozenset(n for n in given if n == "rank" or n.endswith(("_users", "_items")))
+        return tuple(n for n in given if n == "rank" or n.endswith(("_users", "_items")))
 
     def sized(self, edges: int, vertices: int) -> "SparseNMF":
         """Return these settings with a rank and a number of starts."""

@@ -1,7 +1,7 @@
 """Coordinate ascent for VBPCA."""
 
-from dataclasses import astuple, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from gossamer.arrays import Array
 from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Checkpoints, Trace, ascend, has_levelled_off
 from gossamer.inference.shards import Shards
-from gossamer.io.archive import Record, Tree
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.likelihoods.censored import Censored, Latents
 from gossamer.models.vbpca.diagonal import DiagonalGaussians
@@ -51,6 +50,7 @@ class UserShard:
 
     users: Gaussians
     items: Gaussians
+    checkpointed = "users", "weights"
 
     def __init__(self, edges: Edges, features: Array, likelihood: Likelihood) -> None:
         self.edges, self.features = edges, features
@@ -128,13 +128,6 @@ class UserShard:
         self.own_statistics = self.item_statistics = None  # their memory is needed for the result
         return self.features, self.users.values(), self.users.spread(), self.weights
 
-    def saved(self) -> Tree:
-        return {"users": self.users.saved(), "weights": self.weights}
-
-    def restore(self, record: Record) -> None:
-        self.users.restore(record.part("users"))
-        self.weights = record.array("weights", *self.weights.shape)
-
 
 class VBPCASolver:
     """Fits VBPCA.
@@ -189,7 +182,7 @@ class VBPCASolver:
         self.widest, self._age = rank, 0  # the highest rank so far, and the sweeps since then
         self._share, self._last_bound, self._gain = 1.0, np.nan, np.nan
         self._narrower_bound = -np.inf  # the bound before the rank last grew
-        self.errors: list[float] = []
+        self.errors: tuple[float, ...] = ()
         self._turn: Array | None = None  # what the users' factors have yet to be multiplied by
 
     def _measure(self) -> tuple[Array, Array]:
@@ -207,7 +200,7 @@ class VBPCASolver:
             self._widen()
         measured, range_sums = self._measure()
         bound, self.sweeps, self._age = measured[0], self.sweeps + 1, self._age + 1
-        self.errors.append(np.sqrt(measured[1] / self.n_edges) * self.likelihood.scale)
+        self.errors += (np.sqrt(measured[1] / self.n_edges) * self.likelihood.scale,)
         if self.sweeps > 1:
             self.likelihood = self.likelihood.learned(measured, self.users.count, self.n_edges)
             self.likelihood = self.likelihood.learned_cuts(range_sums)
@@ -302,24 +295,19 @@ class VBPCASolver:
         change = abs(self.errors[-1 - _PAPER_SWEEPS] - self.errors[-1])
         return change < max(_PAPER_CHANGE, _PAPER_SHARE * self.errors[-1])
 
-    def saved(self) -> Tree:
-        return {
-            "users": self.users.saved(),
-            "items": self.items.saved(),
-            "vertices": self.vertices.saved(),
-            "likelihood": astuple(self.likelihood),
-            "course": [self.sweeps, self._share, self._last_bound, self.errors],
-            "growth": [self.widest, self._age, self._gain, self._narrower_bound],
-            "turn": self._turn,
-        }
-
-    def restore(self, record: Record) -> None:
-        self.vertices.restore(record.part("vertices"))
-        self.users = SideSummary.restore(record.part("users"), count=self.users.count)
-        self.items = SideSummary.restore(record.part("items"), count=self.items.count)
-        self.likelihood, self._turn = self.likelihood.restored(record["likelihood"]), record["turn"]
-        self.sweeps, self._share, self._last_bound, self.errors = record["course"]
-        self.widest, self._age, self._gain, self._narrower_bound = record["growth"]
+    checkpointed: ClassVar[tuple[str, ...]] = (
+        *("users", "items", "vertices", "likelihood", "_turn"),
+        *(
+            "sweeps",
+            "_share",
+            "_last_bound",
+            "errors",
+            "widest",
+            "_age",
+            "_gain",
+            "_narrower_bound",
+        ),
+    )
 
     def posterior(self) -> VBPCAPosterior:
         *users, weights = self.shards.join(UserShard.parameters)

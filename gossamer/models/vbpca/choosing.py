@@ -10,8 +10,9 @@ from gossamer import metrics
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
+from gossamer.inference.holdouts import sampled
 from gossamer.inference.source import Source
-from gossamer.inference.validation import Validation, sampled
+from gossamer.inference.validation import Validation
 from gossamer.models.likelihoods import LIKELIHOODS, Gaussian, Ordinal, Table
 from gossamer.models.likelihoods.base import Likelihood, ValueSummary
 from gossamer.models.likelihoods.ordinal import MOST_LEVELS

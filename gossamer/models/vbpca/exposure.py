@@ -12,14 +12,13 @@ from gossamer.data import Interactions
 from gossamer.inference.graph import Edges
 from gossamer.inference.shards import Shards
 from gossamer.inference.source import Source
-from gossamer.io.archive import Record, Tree
-from gossamer.io.stored import Stored
 from gossamer.models.ggp.process import GGP
 from gossamer.models.likelihoods.poisson import Presence
 from gossamer.models.nmf import ascent
 from gossamer.models.nmf.posterior import NMFSide
 from gossamer.models.nmf.settings import SparseNMF
 from gossamer.progress import task
+from gossamer.stored import Stored
 
 # Features need only rough components, and each adds two columns to the regression.
 _RANK, _CONCENTRATION, _SWEEPS = 32, 8.0, 30
@@ -113,17 +112,17 @@ def _user_columns(
 
 
 @dataclass(frozen=True, eq=False)
-class Exposure:
+class Exposure(Stored):
     """The fitted exposure model: for each start, the users' prior and the items.
 
     `rows` holds each of the fit's items' row in `items`, or -1 for an item without edges.
     """
 
     priors: tuple[GGP, ...]
-    items: tuple[NMFSide, ...]
-    rows: Array
-    for_users: FeatureRange
-    for_items: FeatureRange
+    items: Annotated[tuple[NMFSide, ...], "vertices"]
+    rows: Annotated[Array, int, "items"]
+    for_users: Annotated[FeatureRange, "width"]
+    for_items: Annotated[FeatureRange, "width"]
 
     @classmethod
     def fit(cls, source: Source, seed: int) -> tuple["Exposure", Shards[list[Array]]]:
@@ -143,27 +142,6 @@ class Exposure:
         for_items = _feature_range(_tally(degrees), partial(_low_sums, counts, degrees, shares))
         columns = parts.derive(_user_columns, for_users, shares, *users)
         return cls(priors, items, rows_among(degrees > 0), for_users, for_items), columns
-
-    def saved(self) -> Tree:
-        return {
-            "priors": [prior.saved() for prior in self.priors],
-            "items": [side.saved() for side in self.items],
-            "rows": self.rows,
-            "for_users": self.for_users.saved(),
-            "for_items": self.for_items.saved(),
-        }
-
-    @classmethod
-    def restore(cls, record: Record, n_items: int) -> "Exposure":
-        rows = record.array("rows", n_items, kinds="i")
-        count = int(np.count_nonzero(rows >= 0))
-        items = tuple(NMFSide.restore(side, count, None) for side in record.parts("items"))
-        width = 1 + 2 * sum(len(side.other_mass) for side in items)
-        ranges = (
-            FeatureRange.restore(record.part(name), width=width)
-            for name in ("for_users", "for_items")
-        )
-        return cls(tuple(GGP(*prior) for prior in record["priors"]), items, rows, *ranges)
 
     @property
     def shares(self) -> list[Array]:

@@ -1,21 +1,22 @@
 """How exposure and covariates become the features on which VBPCA's prior means depend."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data import Ids
-from gossamer.io.archive import Record, Tree
 from gossamer.serving.covariates import Covariates
+from gossamer.stored import Stored
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Design(Stored):
     """One side's features are the constant 1, and then columns less their training `center`."""
 
-    center: Array
+    center: Annotated[Array, None]
     covariates: Covariates | None
 
     def matrix(self, columns: list[Array], count: int) -> Array:
@@ -28,12 +29,3 @@ class Design:
         """Return the features of some ids, from their columns of exposure and their covariates."""
         given = self.covariates.features(table, ids) if self.covariates else []
         return self.matrix(exposure + given, len(ids))
-
-    def saved(self) -> Tree:
-        return {"center": self.center, "covariates": self.covariates and self.covariates.saved()}
-
-    @classmethod
-    def restore(cls, record: Record, exposure_width: int) -> "Design":
-        covariates = record["covariates"] and Covariates.restore(record["covariates"])
-        width = 1 + exposure_width + (covariates.width if covariates else 0)
-        return cls(record.array("center", width), covariates)

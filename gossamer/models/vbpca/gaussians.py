@@ -16,10 +16,10 @@ from gossamer.inference.edge_products import edge_dots
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import LANES, aligned, padded_zeros
 from gossamer.inference.ranking import dots
-from gossamer.io.archive import Record, Tree
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca import kernels
 from gossamer.models.vbpca.posterior import PINNED_VARIANCE, VertexPrior
+from gossamer.stored import Stored
 from gossamer.threads import each, spans, summed
 
 
@@ -57,7 +57,7 @@ class Vertices:
         return edge_dots(edges, self.mean, other.mean) + np.float32(likelihood.offset)
 
 
-class Gaussians(Vertices, ABC):
+class Gaussians(Vertices, Stored, ABC):
     """What both guides share. `second` has a layout of each guide's own."""
 
     second: Array
@@ -69,16 +69,6 @@ class Gaussians(Vertices, ABC):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, mean=aligned(state["mean"]), second=aligned(state["second"]))
-
-    def saved(self) -> Tree:
-        return {"rank": self.rank, "mean": self.mean, "second": self.second}
-
-    def restore(self, record: Record) -> None:
-        """Take the saved state, whose rank may be lower."""
-        shape = len(self.mean), record["rank"] + 1
-        Gaussians.__init__(self, np.zeros(shape), None, users=self.users)
-        self.mean[:] = record.array("mean", *self.mean.shape)
-        self.second[:] = record.array("second", *self.second.shape)
 
     def blocks(self) -> list[slice]:
         count = len(self.mean)

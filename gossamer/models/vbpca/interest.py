@@ -7,7 +7,6 @@ from scipy.special import expit
 
 from gossamer.arrays import Array
 from gossamer.models.nmf.ascent import unknown_vertex
-from gossamer.models.vbpca.drift import Drift
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
@@ -21,31 +20,26 @@ def _exposure_columns(side: VBPCASide, design: Design, width: int) -> Array:
     return np.asarray(side.features[:, 1 : 1 + width] + design.center[1 : 1 + width])
 
 
-def _item_vectors(exposure: Exposure, drift: Drift | None) -> Array:
+def _item_vectors(exposure: Exposure) -> Array:
     """Return each item's share of each component's events, and last an unknown item's."""
     rows = np.append(exposure.rows, -1)
-    trend = 1.0 if drift is None else drift.trend[:, None]
     return side_by_side(
         [
-            np.vstack([side.means, unknown_vertex(side).means])[rows] / side.mass * trend
+            np.vstack([side.means, unknown_vertex(side).means])[rows] / side.mass
             for side in exposure.items
         ]
     )
 
 
 def interest(
-    exposure: Exposure,
-    design: Design,
-    posterior: VBPCAPosterior,
-    drift: Drift | None,
-    cache: ItemCache,
+    exposure: Exposure, design: Design, posterior: VBPCAPosterior, cache: ItemCache
 ) -> Interest:
     """A pair's looks are the user's events in each component, times the item's share of it."""
     typical, starts = exposure.for_users.typical, len(exposure.items)
     columns = np.vstack([_exposure_columns(posterior.users, design, len(typical)), typical])
     roots = columns[:, 1:].reshape(len(columns), starts, 2, -1)[:, :, 0].reshape(len(columns), -1)
     users = side_by_side([np.expm1(columns[:, :1]) * roots**2 / starts])
-    items = cache.once("look vectors", lambda: _item_vectors(exposure, drift))
+    items = cache.once("look vectors", lambda: _item_vectors(exposure))
     looks, likelihood = Vectors(users, items, cache.once("looks", ItemCache)), posterior.likelihood
     if likelihood.kinds == ("votes",):  # its scores are log odds
         return Interest(looks, expit)

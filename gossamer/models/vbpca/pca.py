@@ -10,12 +10,12 @@ import pandas as pd
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
 from gossamer.inference.draws import Draw
-from gossamer.io.stored import Stored
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca.alignment import nearest_orthogonal
 from gossamer.models.vbpca.posterior import PINNED_VARIANCE, VBPCAPosterior
 from gossamer.models.vbpca.prior import whitening
 from gossamer.progress import task
+from gossamer.stored import Stored
 from gossamer.threads import serial_blas
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ import numpy as np
 import scipy
 
 from gossamer.arrays import Array
-from gossamer.io.stored import Stored
 from gossamer.models.likelihoods.base import Likelihood
+from gossamer.stored import Stored
 from gossamer.threads import spans
 
 PINNED_VARIANCE = 1e-12
@@ -38,8 +38,8 @@ class VertexPrior(Stored):
         ``features.T @ features`` over the training vertices.
     """
 
-    variances: Annotated[Array, "size"]
-    coefficients: Annotated[Array, "width", "size"]
+    variances: Annotated[Array, "rank+1"]
+    coefficients: Annotated[Array, "width", "rank+1"]
     relevance: Annotated[Array, "width", 2]
     gram: Annotated[Array, "width", "width"]
 
@@ -84,10 +84,14 @@ class VBPCASide(Stored):
         triangles in the order of ``np.tril_indices(rank + 1)``.
     """
 
-    prior: VertexPrior
+    prior: Annotated[VertexPrior, "rank", "width"]
     features: Annotated[Array, "vertices", "width"]
-    mean: Annotated[Array, "vertices", "size"]
-    spread: Annotated[Array, "vertices", "entries"]
+    mean: Annotated[Array, "vertices", "rank+1"]
+    spread: Annotated[Array, "vertices", None]
+
+    def check(self) -> None:
+        if self.spread.shape[1] != len(self.entries[0]):
+            raise ValueError(f"spread has the shape {self.spread.shape}")
 
     @property
     def diagonal(self) -> bool:
@@ -157,13 +161,13 @@ class VBPCASide(Stored):
 
 
 @dataclass(frozen=True, eq=False)
-class VBPCAPosterior:
+class VBPCAPosterior(Stored):
     """The whole fit. `weights` has the gamma shape and rate of each user's weight, (n, 2)."""
 
-    users: VBPCASide
-    items: VBPCASide
+    users: Annotated[VBPCASide, "rank", {"vertices": "users"}]
+    items: Annotated[VBPCASide, "rank", {"vertices": "items"}]
     likelihood: Likelihood
-    weights: Array
+    weights: Annotated[Array, "users", 2]
 
     def weights_with_prior(self) -> Array:
         """Return `weights`, and after them the prior's shape and rate."""

@@ -6,8 +6,8 @@ from typing import Annotated
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.io.stored import Stored
 from gossamer.models.vbpca.posterior import PINNED_VARIANCE, VertexPrior
+from gossamer.stored import Stored
 
 # On the scale of standardised values and of log odds, these are beyond any real variance.
 VARIANCE_LIMITS = 1e-8, 1e2

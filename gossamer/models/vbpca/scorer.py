@@ -1,35 +1,32 @@
 """VBPCA's answers for coded pairs."""
 
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
-from gossamer.data.events import as_date
 from gossamer.errors import GossamerError
 from gossamer.inference.chains import ROUGH_DRAWS, Chain, Follower
 from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Trace
 from gossamer.inference.ranking import Ranking, top_rescored
-from gossamer.io.archive import Record, Tree
 from gossamer.models.likelihoods import LIKELIHOODS
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca import ascent
 from gossamer.models.vbpca.alignment import aligned_draws
-from gossamer.models.vbpca.drift import Drift
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
 from gossamer.models.vbpca.gaussians import Gaussians
 from gossamer.models.vbpca.interest import interest, item_degrees
 from gossamer.models.vbpca.pca import Principal, coordinate_sds, effective_rank
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
-from gossamer.models.vbpca.tables.nonlinear import NonlinearCorrection
+from gossamer.models.vbpca.prediction import LatentPrediction
 from gossamer.serving.bayesian.scorer import PosteriorScorer
 from gossamer.serving.bayesian.uncertainty import every_draw
 from gossamer.serving.scorer import ByPairs, Interest, ItemCache, Ranker
@@ -67,16 +64,23 @@ class VBPCAScorer(PosteriorScorer):
     A chain may have up to `most_rank` components, which is the most that ARD had.
     """
 
-    posterior: VBPCAPosterior
+    posterior: Annotated[VBPCAPosterior, "rank"]
     trace: Trace
     exposure: Exposure | None
     designs: tuple[Design, Design]
     principal: Principal
     most_rank: int
-    drift: Drift | None = None
-    nonlinear: NonlinearCorrection | None = None
 
     names: ClassVar = "factors", "bias", "f"
+
+    def check(self) -> None:
+        exposed = len(self.exposure.for_users.typical) if self.exposure else 0
+        for side, design in zip(
+            (self.posterior.users, self.posterior.items), self.designs, strict=True
+        ):
+            width = 1 + exposed + (design.covariates.width if design.covariates else 0)
+            if not side.features.shape[1] == len(design.center) == width:
+                raise ValueError("the features are not those of the exposure and the covariates")
 
     @property
     def observation(self) -> Likelihood:
@@ -100,8 +104,7 @@ class VBPCAScorer(PosteriorScorer):
 
     def facts(self) -> dict[str, Any]:
         ranks = {"rank": self.rank, "effective_rank": effective_rank(self.principal)}
-        time = {"as_of": as_date(self.drift.now)} if self.drift else {}
-        return {"likelihood": self.likelihood_name, **ranks, **time, "converged": self.converged}
+        return {"likelihood": self.likelihood_name, **ranks, "converged": self.converged}
 
     def with_starts(self, starts: list[tuple[Any, Trace]]) -> Self:
         ((posterior, trace),) = starts
@@ -115,27 +118,27 @@ class VBPCAScorer(PosteriorScorer):
     def of_users(self, rows: Array) -> Self:
         whole = self.posterior
         some = replace(whole, users=whole.users.take(rows), weights=whole.weights[rows])
-        return replace(self, posterior=some, seen=None, drift=None, nonlinear=None)
+        return replace(self, posterior=some, seen=None)
 
-    def fold(
-        self,
-        seen: Interactions,
-        hidden: Array,
-        table: pd.DataFrame | None = None,
-        earlier: Array | None = None,
+    @property
+    def covariates(self) -> tuple[bool, bool]:
+        return self.designs[0].covariates is not None, self.designs[1].covariates is not None
+
+    def fold(self, seen: Interactions, hidden: Array) -> Self:
+        return self.fold_described(seen, hidden, None, np.full(seen.n_users, -1))
+
+    def fold_described(
+        self, seen: Interactions, hidden: Array, table: pd.DataFrame | None, earlier: Array
     ) -> Self:
-        """`earlier` has the codes under which users keep their covariates, or -1."""
         columns = self.exposure.fold_in(seen, hidden) if self.exposure else []
         features = self.designs[0].features(columns, seen.users, table)
-        if earlier is not None and (covariates := self.designs[0].covariates):
+        if covariates := self.designs[0].covariates:
             given, kept = slice(-covariates.width, None), earlier >= 0
             features[kept, given] = self.posterior.users.features[earlier[kept], given]
         edges = observations(seen, self.observation)
         users, weights = ascent.fold_in(edges, features, self.posterior)
         posterior = replace(self.posterior, users=users, weights=weights)
-        nonlinear = self.nonlinear and self.nonlinear.over(posterior, seen)
-        folded = self.folded(seen, hidden, posterior=posterior, nonlinear=nonlinear)
-        return replace(folded, drift=self.drift and self.drift.fold(folded, seen))
+        return self.folded(seen, hidden, posterior=posterior)
 
     def edgeless_features(self, users: bool, ids: Ids, table: pd.DataFrame | None) -> Array:
         columns = self.exposure.blank(users, len(ids)) if self.exposure else []
@@ -170,25 +173,16 @@ class VBPCAScorer(PosteriorScorer):
         return self.posterior.weights_with_prior()
 
     def predict(self, user: Array, item: Array) -> dict[str, Array]:
-        return self.predict_at(user, item, None)
+        return self.prediction(user, item).columns()
 
-    @property
-    def timed(self) -> bool:
-        return self.drift is not None
-
-    def shift(self, user: Array, item: Array, time: Array | None) -> Array | float:
-        """Return what the pairs' f gains beyond the factors and the biases."""
-        if self.nonlinear is not None:
-            return np.asarray(self.nonlinear.shifts[user, item])
-        return 0.0 if self.drift is None else self.drift.shift(user, item, time)
+    def prediction(self, user: Array, item: Array, time: Array | None = None) -> LatentPrediction:
+        likelihood, moments = self.observation.at(item), self.moments(user, item)
+        return LatentPrediction(self, user, item, likelihood, *moments, self._weights[user])
 
     def score(self, user: Array, item: Array) -> Array:
-        if not self.observation.linear:
-            return self.predict(user, item)["mean"]
-        score = super().score(user, item)
-        if self.samples is None or self.drift is None:  # the guide's vectors hold the drift
-            return score
-        return np.asarray(score + self.observation.scale * self.drift.shift(user, item, None))
+        if self.observation.linear:
+            return super().score(user, item)
+        return self.prediction(user, item).score()
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
         if self.observation.linear:
@@ -200,9 +194,7 @@ class VBPCAScorer(PosteriorScorer):
             return self.draw_vectors(draw)
 
         def expected(user: Array, item: Array) -> Array:
-            f = self.pair_terms(draw.users[user], draw.items[item]) + self.shift(user, item, None)
-            given = f, np.zeros(len(f)), self._weights[user]
-            return self.observation.at(item).predict(*given)["mean"]
+            return self.prediction(user, item).score_at(draw)
 
         return self._by_expected_value(expected, partial(self.draw_vectors, draw))
 
@@ -210,17 +202,6 @@ class VBPCAScorer(PosteriorScorer):
         self, score: Callable[[Array, Array], Array], by_f: Callable[[], Vectors]
     ) -> Ranker:
         return _Shortlisted(score, by_f) if self.observation.shared_scale else ByPairs(score)
-
-    def predictive(self, user: Array, item: Array, time: Array | None) -> tuple[Array, ...]:
-        """Return the arguments of `Likelihood.predict`."""
-        mean, variance = self.moments(user, item)
-        if self.nonlinear is not None:  # it stretches the noise as well
-            squared, table = self.nonlinear.stretches[user, item] ** 2, self.observation.at(item)
-            variance = squared * variance + (squared - 1) / table.item_precisions()
-        return mean + self.shift(user, item, time), variance, self._weights[user]
-
-    def predict_at(self, user: Array, item: Array, time: Array | None) -> dict[str, Array]:
-        return self.observation.at(item).predict(*self.predictive(user, item, time))
 
     def _edges(self) -> Edges:
         """Return the edges of `seen`, among vertices that include the unknown ones."""
@@ -271,8 +252,6 @@ class VBPCAScorer(PosteriorScorer):
     def _vectors(self, users: bool, values: Array) -> Array:
         likelihood = self.observation
         factors, bias, one = values[:, :-1], values[:, -1:], np.ones((len(values), 1))
-        if self.drift is not None:
-            bias = bias + self.drift.present[not users][:, None]
         if users:
             return side_by_side([factors, bias, one])
         level = likelihood.center + likelihood.scale * (likelihood.offset + bias)
@@ -282,7 +261,7 @@ class VBPCAScorer(PosteriorScorer):
     def _interest(self) -> Interest | None:
         if self.exposure is None:
             return None
-        return interest(self.exposure, self.designs[0], self.posterior, self.drift, self.cache)
+        return interest(self.exposure, self.designs[0], self.posterior, self.cache)
 
     def interest(self) -> Interest | None:
         return self._interest
@@ -326,50 +305,3 @@ class VBPCAScorer(PosteriorScorer):
     def pair_terms(self, left: Array, right: Array) -> Array:
         product = np.einsum("pk,pk->p", left[:, :-1], right[:, :-1])
         return np.asarray(self.observation.offset + left[:, -1] + right[:, -1] + product)
-
-    def saved(self) -> Tree:
-        posterior, likelihood = self.posterior, self.observation
-        return super().saved() | {
-            "users": posterior.users.saved() | self.designs[0].saved(),
-            "items": posterior.items.saved() | self.designs[1].saved(),
-            "likelihood": [self.likelihood_name, *astuple(likelihood)],
-            "weights": posterior.weights,
-            "most_rank": self.most_rank,
-            "trace": self.trace.saved(),
-            "exposure": self.exposure and self.exposure.saved(),
-            "drift": self.drift and self.drift.saved(),
-            "nonlinear": self.nonlinear and self.nonlinear.saved(),
-            "principal": self.principal.saved(),
-        }
-
-    @classmethod
-    def restore(cls, record: Record, seen: Interactions, diagonal: bool, most_rank: int) -> Self:
-        exposure = record["exposure"] and Exposure.restore(record.part("exposure"), seen.n_items)
-        width = len(exposure.for_users.typical) if exposure else 0
-        size = record.part("users").array("mean", None, None).shape[1]
-        shape = {"size": size, "entries": size if diagonal else size * (size + 1) // 2}
-
-        def side(part: Record, count: int) -> tuple[VBPCASide, Design]:
-            design = Design.restore(part, width)
-            return VBPCASide.restore(
-                part, vertices=count, width=len(design.center), **shape
-            ), design
-
-        users, for_users = side(record.part("users"), seen.n_users)
-        items, for_items = side(record.part("items"), seen.n_items)
-        (name, *numbers), weights = record["likelihood"], record.array("weights", seen.n_users, 2)
-        posterior = VBPCAPosterior(users, items, LIKELIHOODS[name].restored(numbers), weights)
-        basis, nonlinear = record["principal"], record["nonlinear"]
-        basis = basis and Principal.restore(Record(basis), rank=size - 1 + basis["joined"])
-        again = partial(cls.restore, diagonal=diagonal, most_rank=most_rank)
-        return cls(
-            posterior=posterior,
-            trace=Trace.restore(record.part("trace")),
-            exposure=exposure,
-            designs=(for_users, for_items),
-            principal=basis or Principal.of(posterior),
-            most_rank=most_rank,
-            drift=record["drift"] and Drift.restore_for(record.part("drift"), seen),
-            nonlinear=nonlinear and NonlinearCorrection.restore_for(Record(nonlinear), seen),
-            **cls.restored_fields(record, seen, size - 1, again),
-        )

@@ -1,9 +1,7 @@
 """VBPCA's settings."""
 
 import os
-import warnings
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import pandas as pd
@@ -18,7 +16,6 @@ from gossamer.inference.inputs import (
     warn_unless_converged,
 )
 from gossamer.inference.source import Placement, Source
-from gossamer.io.archive import Record
 from gossamer.models import likelihoods
 from gossamer.serving.bayesian import engines
 from gossamer.serving.covariates import read_covariates
@@ -26,11 +23,6 @@ from gossamer.serving.settings import Settings
 
 if TYPE_CHECKING:
     from gossamer.models.vbpca.fit import VBPCAFit
-
-_TIMES_UNUSED = (
-    "On a cluster, VBPCA does not follow how users and items change with time, so it can predict "
-    "otherwise than a local fit. VBPCA(time=False) gives the same fit in both places."
-)
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,7 +52,7 @@ class VBPCA(Settings):
     stopping : {"bound", "rmse"}
         "rmse" stops instead when 50 sweeps change the training error by under 0.0001 or 0.1%.
     time : bool
-        Whether to use a log's times. Biases then drift, and predictions are for a given time.
+        Only False. VBPCA leaves a log's times out, and `Blend` follows them.
     """
 
     rank: int | Literal["auto"] | None = None
@@ -72,7 +64,7 @@ class VBPCA(Settings):
     max_sweeps: int = 500
     tol: float = 1.5e-4
     stopping: Literal["bound", "rmse"] = "bound"
-    time: bool = True
+    time: bool = False
 
     name: ClassVar = "vbpca"
 
@@ -83,7 +75,8 @@ class VBPCA(Settings):
         require_choice("covariance", self.covariance, ("full", "diagonal"))
         require_choice("exposure", self.exposure, (True, False))
         require_choice("user_bias", self.user_bias, (True, False))
-        require_choice("time", self.time, (True, False))
+        if self.time:
+            raise GossamerError("VBPCA has no term for times. Use Blend, which follows them.")
         require_choice("noise", self.noise, ("user", "shared"))
         require_choice("stopping", self.stopping, ("bound", "rmse"))
         kind = None
@@ -96,12 +89,15 @@ class VBPCA(Settings):
     @classmethod
     def paper(cls, rank: int = 14, **changes: Any) -> "VBPCA":
         """Return the model of Klapuri et al.: Gaussian, item biases only, and their stopping."""
-        plain = cls(rank, "gaussian", exposure=False, user_bias=False, noise="shared", time=False)
+        plain = cls(rank, "gaussian", exposure=False, user_bias=False, noise="shared")
         return replace(plain, **{"max_sweeps": 1000, "stopping": "rmse", **changes})
 
     @property
     def expected(self) -> Expected:
         return "table" if self.likelihood == "table" else "values"
+
+    def takes_table(self, data: Interactions) -> bool:
+        return self.likelihood == "table" or (self.likelihood is None and data.is_table)
 
     def fit(
         self,
@@ -111,7 +107,7 @@ class VBPCA(Settings):
         user_covariates: Any = None,
         item_covariates: Any = None,
         start: "VBPCAFit | None" = None,
-        engine: str = "cavi",
+        engine: str | None = None,
         client: Any = None,
         shards: int | None = None,
         reading: Options | None = None,
@@ -131,8 +127,8 @@ class VBPCA(Settings):
         start : VBPCAFit, optional
             An earlier fit to part of the data, whose items are where these start.
         engine : {"cavi", "gibbs", "svi", "nuts"}
-            The last three take the `options` of the fit's `gibbs`, `refine` or `sample`, and a
-            `start` that was fitted to this same data.
+            By default the first. The others take the `options` of the fit's `gibbs`, `refine` or
+            `sample`, and go straight on from a `start` that was fitted to this same data.
         client : dask.distributed.Client, optional
             Fit on a cluster, with `data` a Dask frame or a folder of Parquet files. It is cut into
             `shards` (by default one for each worker), and read with the options in `reading`.
@@ -142,16 +138,16 @@ class VBPCA(Settings):
         from gossamer.models.vbpca.fit import VBPCAFit
         from gossamer.models.vbpca.training import Training
 
-        engines.check(engine, options)
-        placement = Placement(client, shards, reading, checkpoint).checked(engine)
-        covariates = user_covariates, item_covariates
         if at_hand := client is None or isinstance(data, Interactions):
             data = training_data(data, seed, self.expected)
-        table = self.likelihood == "table" or (not self.likelihood and at_hand and data.is_table)
+        engine = engines.chosen(engine, start, data, options)
+        placement = Placement(client, shards, reading, checkpoint).checked(engine)
+        covariates = user_covariates, item_covariates
+        table = self.takes_table(data) if at_hand else self.likelihood == "table"
         if table and client is not None:
             raise GossamerError("A table cannot be fitted on a cluster. Leave out client=.")
-        if engine != "cavi" and start is not None:
-            start = engines.continued(self, start, data, covariates)
+        if engine != "cavi" and start is not None and engines.continues(start, data):
+            start = engines.continued(self, start, covariates)
             return engines.run(start, engine, seed, options, cold=False)
         if not isinstance(start, VBPCAFit | None):
             raise GossamerError("start must be an earlier fit of VBPCA.")
@@ -162,11 +158,12 @@ class VBPCA(Settings):
             )
         users = read_covariates(user_covariates, "user", data)
         items = read_covariates(item_covariates, "item", data)
-        training = Training(self, seed, (users, items), solved=engine != "svi")
+        chosen = replace(self, likelihood="table").get_params() if table else self.get_params()
+        del chosen["time"]
+        solved = engine != "svi" or start is not None
+        training = Training(**chosen, seed=seed, tables=(users, items), solved=solved)
 
         def train(source: Source) -> VBPCAFit:
-            if self.time and getattr(source.data, "had_times", False):
-                warnings.warn(_TIMES_UNUSED, stacklevel=5)
             return VBPCAFit(self, *training.run(source, start))
 
         given = [pd.util.hash_pandas_object(t).sum() for t in (users, items) if t is not None]
@@ -174,12 +171,4 @@ class VBPCA(Settings):
         fit = placement.run(train, data, seed, identity, self.expected)
         if engine == "cavi":
             warn_unless_converged("VBPCA", (fit.trace,), self.tol)
-        return engines.run(fit, engine, seed, options, cold=True)
-
-    def restore(self, seen: Interactions, record: Record) -> "VBPCAFit":
-        from gossamer.models.vbpca.fit import VBPCAFit
-        from gossamer.models.vbpca.scorer import VBPCAScorer
-
-        most_rank = self.rank if isinstance(self.rank, Integral) else record["most_rank"]
-        scorer = VBPCAScorer.restore(record, seen, self.covariance == "diagonal", int(most_rank))
-        return VBPCAFit(self, seen, scorer)
+        return engines.run(fit, engine, seed, options, cold=start is None)

@@ -1,9 +1,10 @@
 """Putting a VBPCA fit together on a source."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from gossamer.arrays import Array, rows_among
 from gossamer.data import Ids, Interactions
@@ -14,27 +15,19 @@ from gossamer.models.likelihoods import Table
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca import choosing
 from gossamer.models.vbpca.ascent import UserShard, VBPCASolver
-from gossamer.models.vbpca.drift import Drift, learned_weights
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
 from gossamer.models.vbpca.fit import VBPCAFit
 from gossamer.models.vbpca.pca import Principal, dense_votes
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
 from gossamer.models.vbpca.scorer import VBPCAScorer, observations
-from gossamer.models.vbpca.tables.nonlinear import NonlinearCorrection
 from gossamer.serving.covariates import Covariates, with_described
-from gossamer.serving.scorer import ItemCache
-
-if TYPE_CHECKING:
-    from gossamer.models.vbpca.settings import VBPCA
 
 USUAL_RANK = 14  # with the bias and the constant, a vertex fills one vector of the kernels
 # A rank grows no further than makes a sweep this many multiplications, or about half a second.
 _MOST_SWEEP_WORK = 3e9
 _TRIAL: dict[str, Any] = {"rank": USUAL_RANK, "covariance": "full", "exposure": False, "tol": 1e-3}
 _TRIAL_SWEEPS = 100
-# The fit from whose errors a drift is learned. A full one gives the same in three times as long.
-_PILOT_RANK, _PILOT_TOL = 3, 2e-3
 
 
 def _ranks(wanted: int | Literal["auto"], data: Interactions) -> list[int]:
@@ -80,68 +73,66 @@ def _shard(
 
 @dataclass(frozen=True)
 class Training:
-    """`tables` are the users' and the items' covariates.
+    """The settings of `VBPCA`, with the users' and the items' covariates as `tables`.
 
     Unless it is `solved`, a fit has only its priors and its shapes, from which SVI starts.
     """
 
-    settings: "VBPCA"
+    rank: int | Literal["auto"] | None
+    likelihood: str | None
+    covariance: str
+    exposure: bool
+    user_bias: bool
+    noise: str
+    max_sweeps: int
+    tol: float
+    stopping: str
     seed: int
-    tables: tuple[Any, Any] = None, None
+    tables: tuple[pd.DataFrame | None, pd.DataFrame | None] = None, None
     solved: bool = True
-
-    def _changed(self, **changes: Any) -> "Training":
-        return replace(self, settings=replace(self.settings, **changes))
 
     def run(
         self, source: Source, start: VBPCAFit | None = None
     ) -> tuple[Interactions, VBPCAScorer]:
         """Return the fit's edges and its scorer. Its items begin as those of `start`."""
-        settings, data, training = self.settings, source.data, self
-        table = settings.likelihood is None and source.client is None and data.is_table
-        kind = choosing.suited(data.kind, "table" if table else settings.likelihood)
-        values, user_noise = choosing.summary(source), settings.noise == "user"
+        data, training = source.data, self
+        kind = choosing.suited(data.kind, self.likelihood)
+        values, user_noise = choosing.summary(source), self.noise == "user"
         likelihood: Likelihood
         if kind is Table:
             # Columns in different units share no bias, and each has a noise of its own.
-            rank = settings.rank or "auto"
-            training = self._changed(rank=rank, exposure=False, user_bias=False, time=False)
+            training = replace(self, rank=self.rank or "auto", exposure=False, user_bias=False)
             likelihood = choosing.for_table(data, values, training._trial, self.seed)
-        elif settings.likelihood is None and data.kind == "ratings":
+        elif self.likelihood is None and data.kind == "ratings":
             likelihood = choosing.for_ratings(source, values, user_noise, self._trial, self.seed)
         else:
             likelihood = kind.start(values, user_noise)
         seen, scorer = data, training._fitted(source, likelihood, values.size, start)
         if any(table is not None for table in self.tables):
             seen, scorer = _with_edgeless(seen, scorer, self.tables)
-        if self.solved and kind is Table and settings.covariance == "full":
-            nonlinear = NonlinearCorrection.of(scorer.posterior, seen, self.seed)
-            scorer = replace(scorer, nonlinear=nonlinear)
-        if self.solved and training.settings.time and source.client is None and seen.events:
-            scorer = self._with_drift(scorer, seen, start.scorer if start else None)
         return seen, scorer
 
     def _trial(self, data: Interactions, likelihood: Likelihood) -> VBPCAScorer:
         """Make a quick fit, by which to compare likelihoods."""
-        sweeps = min(self.settings.max_sweeps, _TRIAL_SWEEPS)
-        quick = replace(self.settings, **_TRIAL, max_sweeps=sweeps)
-        return Training(quick, self.seed)._fitted(Source.local(data), likelihood, len(data), None)
+        sweeps = min(self.max_sweeps, _TRIAL_SWEEPS)
+        quick = replace(self, **_TRIAL, max_sweeps=sweeps, tables=(None, None), solved=True)
+        return quick._fitted(Source.local(data), likelihood, len(data), None)
 
     def _fitted(
         self, source: Source, likelihood: Likelihood, size: int, start: VBPCAFit | None
     ) -> VBPCAScorer:
         """`size` is the number of edges that have a value."""
-        settings, data, earlier = self.settings, source.data, None
-        ranks, full = _ranks(settings.rank or USUAL_RANK, data), settings.covariance == "full"
-        source.parts.apply(_check_memory, ranks[0], full, settings.exposure)
+        data, earlier = source.data, None
+        ranks, full = _ranks(self.rank or USUAL_RANK, data), self.covariance == "full"
+        source.parts.apply(_check_memory, ranks[0], full, self.exposure)
         shards, item_features, exposure, designs = self._prepared(source, likelihood)
         if start is not None:
             codes = start.items.codes(data.items)
             earlier = start.posterior.items.mean[codes] * (codes >= 0)[:, None]
         given = shards, (data.n_users, size), item_features, likelihood, ranks, self.seed, earlier
-        solver = VBPCASolver(*given, diagonal=not full, user_bias=settings.user_bias)
-        sweeps, paper_rule = settings.max_sweeps if self.solved else 0, settings.stopping == "rmse"
-        trace = solver.solve(sweeps, settings.tol, paper_rule, source.checkpoints)
+        solver = VBPCASolver(*given, diagonal=not full, user_bias=self.user_bias)
+        sweeps, paper_rule = self.max_sweeps if self.solved else 0, self.stopping == "rmse"
+        trace = solver.solve(sweeps, self.tol, paper_rule, source.checkpoints)
         posterior = solver.posterior()
         return VBPCAScorer(
             posterior=posterior,
@@ -149,7 +140,7 @@ class Training:
             exposure=exposure,
             designs=designs,
             # In such votes, a lean to yes is a side that people take, such as the government's.
-            principal=Principal.of(posterior, joined=settings.user_bias and dense_votes(data)),
+            principal=Principal.of(posterior, joined=self.user_bias and dense_votes(data)),
             most_rank=solver.widest,
             seen=data,
         )
@@ -159,9 +150,7 @@ class Training:
     ) -> tuple[Shards[UserShard], Array, Exposure | None, tuple[Design, Design]]:
         """Return the users' shards, the items' features, and what makes the features of others."""
         data, parts, (of_users, of_items) = source.data, source.parts, self.tables
-        exposure, exposed = (
-            Exposure.fit(source, self.seed) if self.settings.exposure else (None, [])
-        )
+        exposure, exposed = Exposure.fit(source, self.seed) if self.exposure else (None, [])
         for_users = None if of_users is None else Covariates.learn(of_users, data.users, "user")
         for_items = None if of_items is None else Covariates.learn(of_items, data.items, "item")
 
@@ -174,18 +163,6 @@ class Training:
         columns += for_items.features(of_items, data.items) if for_items else []
         items = Design((_column_sums(columns) / data.n_items).astype(np.float32), for_items)
         return shards, items.matrix(columns, data.n_items), exposure, (users, items)
-
-    def _with_drift(
-        self, scorer: VBPCAScorer, seen: Interactions, start: VBPCAScorer | None
-    ) -> VBPCAScorer:
-        """Add the biases' drift. A refit keeps the weights of a `start` with its likelihood."""
-        name, tol = scorer.likelihood_name, max(self.settings.tol, _PILOT_TOL)
-        if start and start.drift and start.drift.weights.any() and start.likelihood_name == name:
-            weights = start.drift.weights
-        else:
-            pilot = self._changed(rank=_PILOT_RANK, likelihood=name, tol=tol, time=False)
-            weights = learned_weights(seen, lambda part: pilot.run(Source.local(part)), self.seed)
-        return replace(scorer, drift=Drift.of(scorer, seen, weights), cache=ItemCache())
 
 
 def _with_edgeless(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gossamer.errors import GossamerError
-from gossamer.estimators import NMFFit, ValueBlendFit, VBPCAFit
+from gossamer.estimators import BlendFit, NMFFit, VBPCAFit
 from gossamer.evaluation import Comparison, Evaluation, verdicts
 from gossamer.report.plots.scores import (
     FEW_EDGES,
@@ -61,7 +61,7 @@ def main_fit(evaluation: Evaluation) -> tuple[str, VBPCAFit | NMFFit]:
     """Return the name and the fit of the best model that has components."""
     compared = evaluation.comparison
     for name in compared.table.index:
-        if isinstance(fit := compared.results[name].fit, ValueBlendFit):
+        if isinstance(fit := compared.results[name].fit, BlendFit) and not fit.seen.implicit:
             return "VBPCA", fit.vbpca
         if isinstance(fit, VBPCAFit | NMFFit):
             return name, fit

@@ -4,6 +4,7 @@ In both functions, `changed` holds that model's guide of the stock sites.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,6 @@ def moved_terms(
 
 def stretched_sds(reference: Any, changed: Any) -> tuple[Array, ...]:
     """Return VBPCA's `coordinate_sds`, stretched by as much as the stock guide's fall short."""
-    guided = reference.changed(seen=None, origin=None)
+    guided = replace(reference, seen=None, origin=None)
     sides = zip(*(one.coordinate_sds for one in (changed, reference, guided)), strict=True)
     return tuple(own * wide / np.maximum(narrow, 1e-30) for own, wide, narrow in sides)

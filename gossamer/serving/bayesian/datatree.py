@@ -137,6 +137,7 @@ def datatree(
     seed: int,
 ) -> xr.DataTree:
     """Do the work of `BayesianFit.to_datatree`."""
+    replicates, scorer = scorer.replicates, scorer.stock
     rng, samples = np.random.default_rng(seed), scorer.samples
     # Chosen first, so that two fits to the same data get the same ones, and can be compared.
     chosen, total = _pairs(scorer.observation, seen, *_selection(seen, users, items), most, rng)
@@ -145,7 +146,7 @@ def datatree(
     named = users is not None, items is not None
     chosen = _bounded(chosen, named, room, rng)
     with serial_blas():
-        drawn = scorer.replicates(chosen, count, rng)
+        drawn = replicates(chosen, count, rng)
     shape = drawn.draws.shape
     sample = {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])}
     pair_user, pair_item = seen.users[chosen.user], seen.items[chosen.item]

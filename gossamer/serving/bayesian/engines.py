@@ -16,8 +16,21 @@ _METHODS = {"gibbs": BayesianFit.gibbs, "svi": BayesianFit.refine, "nuts": Bayes
 _COLD = {"learning_rate": 0.1, "held_steps": 60}
 
 
-def check(engine: str, options: dict[str, Any]) -> None:
-    """Refuse an unknown engine, or an option that it does not take, before any work is done."""
+def chosen(engine: str | None, start: object, data: object, options: dict[str, Any]) -> str:
+    """Return the engine. Refuse an option that it does not take, or a `start` that it would undo."""
+    if isinstance(start, BayesianFit):
+        own = start.scorer is not start.scorer.stock
+        if own and (engine in (None, "cavi") or not continues(start, data)):
+            raise GossamerError(
+                "start is a fit of your own Pyro model, which this fit would drop. Fit the stock "
+                "model to the data, and refine that with your class."
+            )
+        if engine is None and start.engine != "cavi":
+            raise GossamerError(
+                f'start was fitted with engine="{start.engine}", which this fit would drop. Give '
+                'VBPCA or SparseNMF that engine again, or engine="cavi" to do without it.'
+            )
+    engine = engine or "cavi"
     require_choice("engine", engine, ("cavi", *_METHODS))
     parameters = signature(_METHODS[engine]).parameters.values() if engine in _METHODS else ()  # type: ignore[arg-type]
     taken = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.name != "seed"]
@@ -25,19 +38,21 @@ def check(engine: str, options: dict[str, Any]) -> None:
         others = 'Did you mean engine="gibbs", "svi" or "nuts"?'
         advice = f"It takes {', '.join(taken)}." if taken else others
         raise GossamerError(f'engine="{engine}" has no option {name}. {advice}')
+    return engine
 
 
-def continued(
-    settings: Any, start: Fitted, data: Interactions, covariates: tuple[Any, ...] = ()
-) -> Fitted:
-    """Return `start` with the stopping rule of `settings`, if it is that model's fit to `data`."""
-    if not isinstance(start, BayesianFit) or type(start.settings) is not type(settings):
+def continues(start: object, data: object) -> bool:
+    """Whether `start` was fitted to this very data, so that an engine can go on from it."""
+    seen = start.seen if isinstance(start, BayesianFit) else None
+    if seen is None or not isinstance(data, Interactions):
+        return False
+    return seen is data or seen.to_frame().equals(data.to_frame())
+
+
+def continued(settings: Any, start: Fitted, covariates: tuple[object, ...] = ()) -> Fitted:
+    """Return `start` with the stopping rule of `settings`, if it is that model's fit."""
+    if type(start.settings) is not type(settings):
         raise GossamerError(f"start must be an earlier fit of {type(settings).__name__}.")
-    if start.seen is not data and not start.seen.to_frame().equals(data.to_frame()):
-        raise GossamerError(
-            "This engine continues a fit to the same data, and start was fitted to other data. "
-            "First bring it up to date with fit(data, start=start)."
-        )
     if any(table is not None for table in covariates):
         raise GossamerError("The earlier fit's covariates are kept, so leave these out.")
     for field in fields(settings):
@@ -56,10 +71,10 @@ def run(fit: Fitted, engine: str, seed: int, options: dict[str, Any], *, cold: b
         return (fit.gibbs if engine == "gibbs" else fit.sample)(seed=seed, **options)
     options = _COLD | options if cold else options
     rng, results = np.random.default_rng(seed), []
-    for number, (posterior, trace) in enumerate(fit.scorer.starts):
+    for number, (posterior, trace) in enumerate(fit.scorer.stock.starts):
         scorer = fit.scorer.with_starts([(posterior, trace)])
         if cold:
-            scorer = scorer.with_starts([(scorer.scrambled(fit.seen, rng), trace)])
+            scorer = scorer.with_starts([(scorer.stock.scrambled(fit.seen, rng), trace)])
         results.append(replace(fit, scorer=scorer).refine(seed=seed + number, **options))
-    starts = [result.scorer.starts[0] for result in results]
+    starts = [result.scorer.stock.starts[0] for result in results]
     return replace(results[0], scorer=results[0].scorer.with_starts(starts))

@@ -1,24 +1,20 @@
 """What a fit with a posterior adds: Pyro objects, other engines, and a tree for ArviZ."""
 
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from gossamer.arrays import Array
 from gossamer.errors import require_count
-from gossamer.serving.bayesian import sampling, uncertainty
-from gossamer.serving.bayesian.scorer import PosteriorScorer
-from gossamer.serving.fit import Fit, from_scorer
+from gossamer.serving.bayesian import sampling
+from gossamer.serving.bayesian.programs import Posterior_co, PyroFit
+from gossamer.serving.fit import from_scorer
 
 if TYPE_CHECKING:
     import xarray as xr
 
-Posterior_co = TypeVar("Posterior_co", bound=PosteriorScorer, covariant=True)
 
-
-class BayesianFit(Fit[Posterior_co]):
+class BayesianFit(PyroFit[Posterior_co]):
     """A fit of a Pyro model.
 
     Attributes
@@ -32,55 +28,10 @@ class BayesianFit(Fit[Posterior_co]):
         use `posterior`, which is then the guide that matches the draws.
     """
 
-    rank = from_scorer("rank")
-    converged = from_scorer("converged")
-    engine = from_scorer("engine")
-    samples = from_scorer("samples")
-
-    @property
-    def posterior(self) -> Any:
-        """The guide's parameters as arrays; of several starts, those with the highest bound."""
-        return self.scorer.starts[self.scorer.best_start][0]
-
-    @property
-    def bounds(self) -> Array:
-        """The bound of `posterior` after each sweep that has one."""
-        return self.scorer.starts[self.scorer.best_start][1].bounds
-
-    def model(self, kind: Any = None) -> Any:
-        """Return a new Pyro model of this fit's data, with its hyperparameters.
-
-        It is a `gossamer.models.VBPCAModel` or `NMFModel`, or an instance of your subclass `kind`.
-        A fit of your own model gives a copy of that.
-        """
-        own = getattr(self.scorer, "own", None)
-        return own.model.copy() if own and kind is None else self._model(kind)
-
-    def _model(self, kind: Any) -> Any:
-        raise NotImplementedError
-
-    def guide(self) -> Any:
-        """Return a new Pyro guide that holds this fit's posterior."""
-        raise NotImplementedError
-
-    def intervals(self, pairs: Any) -> pd.DataFrame:
-        """Say how sure the scores of some pairs are: their log odds, expected values or rates.
-
-        The first call runs short Gibbs chains, which takes a few times as long as the fit did.
-
-        Parameters
-        ----------
-        pairs : frame, list of (user, item), Interactions or path
-            Such as the table from `recommend`.
-
-        Returns
-        -------
-        pandas.DataFrame
-            `user`, `item` and the `score` that lists are ordered by; `score_sd`, its expected
-            distance from the truth as a root mean square; a 90% interval for the truth from
-            `score_low` to `score_high`; then `known_user` and `known_item`.
-        """
-        return self._by_pair(pairs, partial(uncertainty.score_intervals, self.scorer))
+    rank = from_scorer("stock.rank")
+    converged = from_scorer("stock.converged")
+    engine = from_scorer("stock.engine")
+    samples = from_scorer("stock.samples")
 
     def gibbs(
         self,
@@ -107,7 +58,7 @@ class BayesianFit(Fit[Posterior_co]):
         fit
             It predicts by the mean of the draws. See its `diagnostics`.
         """
-        scorer = sampling.gibbs(self.scorer, self.seen, seed, chains, draws, warmup, thin)
+        scorer = sampling.gibbs(self.scorer.stock, self.seen, seed, chains, draws, warmup, thin)
         return type(self)(self.settings, self.seen, scorer)
 
     def diagnostics(self) -> pd.DataFrame:
@@ -119,7 +70,7 @@ class BayesianFit(Fit[Posterior_co]):
             `mean`, `sd`, `r_hat` and `ess` (the effective number of draws) of each hyperparameter
             that was sampled, and of the scores of 200 edges: their median, and the worst tenth's.
         """
-        return sampling.diagnostics(self.scorer, self.seen)
+        return sampling.diagnostics(self.scorer.stock, self.seen)
 
     def refine(
         self,
@@ -180,10 +131,13 @@ class BayesianFit(Fit[Posterior_co]):
         `model` is as in `refine`, which is run first if it has new parameters that are untrained.
         """
         from gossamer.inference.pyro.nuts import Chains
-        from gossamer.serving.bayesian.refining import sample
+        from gossamer.serving.bayesian.refining import has_untrained, sample
 
         plan = Chains(draws, warmup, chains, max_tree_depth)
-        return replace(self, scorer=sample(self, model or self.model(), plan, seed, device))
+        model, fit = model or self.model(), self
+        if has_untrained(self, model):  # NUTS would hold those parameters at their first values
+            fit = self.refine(model, seed=seed, device=device)
+        return replace(self, scorer=sample(fit, model, plan, seed, device))
 
     def to_datatree(
         self,

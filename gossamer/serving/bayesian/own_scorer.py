@@ -4,15 +4,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import cycle, islice, repeat
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy.special import ndtr
 
 from gossamer.arrays import Array, joined_columns
 from gossamer.data import Interactions
-from gossamer.errors import GossamerError, require_count
+from gossamer.errors import require_count
 from gossamer.inference.draws import ENDS, Draw
 from gossamer.inference.graph import Edges
 from gossamer.inference.pyro import svi
@@ -20,14 +21,13 @@ from gossamer.inference.pyro.modules import array, running, tensor
 from gossamer.inference.pyro.own_model import OwnModel
 from gossamer.inference.pyro.sites import draws_of
 from gossamer.inference.ranking import Ranking, top_rescored
-from gossamer.io.archive import Tree
 from gossamer.serving.bayesian.borrowing import moved_terms, stretched_sds
 from gossamer.serving.bayesian.replicates import Replicates, Subset, collected
 from gossamer.serving.bayesian.scorer import PosteriorScorer
 from gossamer.serving.bayesian.uncertainty import GUIDE_DRAWS, every_draw, one_draw, stream
 from gossamer.serving.interest import liking
 from gossamer.serving.scorer import ByPairs, Interest, Scorer
-from gossamer.serving.storage import saved_edges
+from gossamer.stored import OTHER_USERS, UNSAVED
 from gossamer.threads import spans
 
 _PAIRS_AT_ONCE = 1 << 15
@@ -36,8 +36,6 @@ _SHORTLIST = 20  # items beyond a list's length that the mean proposes, and the 
 _PREDICTING_DRAWS, _VALUES_PER_DRAW = 60, 16
 _KEPT_BYTES = 2**30
 _SIGNATURE_PAIRS = 16
-# What is behind the chances of stars, drawn tables, and the choice of questions.
-_BY_STOCK_LIKELIHOOD = "predictive", "shift", "guide_moments"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,18 +53,23 @@ class _OneDraw:
 
         Any `terms` take the place of the f, or the rate, that the draw gives the pairs.
         """
-        own, (n_users, n_items) = self.scorer.own, self.scorer.sizes
+        own, (n_users, n_items) = self.scorer.own, self.scorer.stock.sizes
         groups = (user < 0) + 2 * (item < 0)
         for group in np.flatnonzero(np.bincount(groups)):
             unknown = ((), ("user",), ("item",), ("user", "item"))[group]
-            sites = own.sites(self.draw, self.scorer.posterior, self.number, unknown)
+            sites = own.sites(
+                self.draw,
+                self.scorer.stock.starts[self.scorer.stock.best_start][0],
+                self.number,
+                unknown,
+            )
             members = np.flatnonzero(groups == group)
             for places in (members[part] for part in spans(len(members), _PAIRS_AT_ONCE)):
                 # An unknown id takes another vertex's place in each draw, to get none's traits.
                 rows = np.where(user[places] < 0, (self.number or 0) % n_users, user[places])
                 columns = np.where(item[places] < 0, (self.number or 0) % n_items, item[places])
                 if terms is not None:
-                    sites[self.scorer.names[2]] = tensor(terms[places])
+                    sites[self.scorer.stock.names[2]] = tensor(terms[places])
                 yield places, own.run(sites, rows, columns)
 
     def score(self, user: Array, item: Array, terms: Array | None = None) -> Array:
@@ -95,32 +98,29 @@ class OwnScorer(Scorer):
         What the model was made from. A fit that is `folded` in saves it, to make the model again.
     reference : PosteriorScorer
         The stock fit that the model began at. Its chains show how much doubt a guide misses.
+    signed : ndarray or None
+        In a file, the `signature`.
     """
 
     stock: PosteriorScorer
     own: OwnModel
     kind: str
-    guide: Any
-    training: tuple[Interactions, PosteriorScorer]
+    guide: Annotated[Any, UNSAVED] = None
+    training: Annotated[tuple[Interactions, PosteriorScorer], OTHER_USERS]
     reference: PosteriorScorer
     folded: bool = False
+    signed: Annotated[Array | None, None] = None
 
-    def __getattr__(self, name: str) -> Any:
-        if name == "stock" or name.startswith("__"):  # as pickle asks, before there are fields
-            raise AttributeError(name)
-        if name in _BY_STOCK_LIKELIHOOD:
-            raise GossamerError(
-                "This would answer by the stock likelihood, and not by your model. Use predict, "
-                "or draw from fit.model() with pyro.infer.Predictive."
-            )
-        return getattr(self.stock, name)
+    def state(self) -> dict[str, object]:
+        return super().state() | {"signed": self.signature()}
+
+    @property
+    def covariates(self) -> tuple[bool, bool]:
+        return self.stock.covariates
 
     @property
     def train(self) -> Interactions:
         return self.training[0]
-
-    def changed(self, **fields: Any) -> Self:
-        return replace(self, stock=self.stock.changed(**fields))
 
     def facts(self) -> dict[str, Any]:
         return {"pyro_model": type(self.own.model).__name__} | self.stock.facts()
@@ -141,13 +141,17 @@ class OwnScorer(Scorer):
 
     def _draws(self, most: int | None = None) -> Iterator[_OneDraw]:
         """Yield all draws, or about `most` of them. Of chains, those are evenly spaced."""
-        step = 1 if self.samples is None or not most else max(len(self.samples.users) // most, 1)
+        step = (
+            1
+            if self.stock.samples is None or not most
+            else max(len(self.stock.samples.users) // most, 1)
+        )
         draws = enumerate(every_draw(self.stock, most or GUIDE_DRAWS))
         return (_OneDraw(self, draw, number) for number, draw in islice(draws, 0, None, step))
 
     @cached_property
     def _kept(self) -> list[_OneDraw] | None:
-        size = 4 * _PREDICTING_DRAWS * sum(self.sizes) * (self.rank + 2)
+        size = 4 * _PREDICTING_DRAWS * sum(self.stock.sizes) * (self.stock.rank + 2)
         return list(self._draws(_PREDICTING_DRAWS)) if size < _KEPT_BYTES else None
 
     def _predicting(self) -> Iterable[_OneDraw]:
@@ -179,8 +183,10 @@ class OwnScorer(Scorer):
                         values[:, places] = coding.decode(array(site["fn"].sample((len(values),))))
             drawn += [values] if interval else []
             means.append(mean)
-            terms.append(self.pair_terms(one.draw.users[user], one.draw.items[item]))
-        mean, doubt = _moments(np.array(means), np.array(terms, float), *self.moments(user, item))
+            terms.append(self.stock.pair_terms(one.draw.users[user], one.draw.items[item]))
+        mean, doubt = _moments(
+            np.array(means), np.array(terms, float), *self.stock.moments(user, item)
+        )
         columns = {"mean": mean, "sd": np.sqrt(variance / len(means) + doubt)}
         if interval:
             low, high = np.quantile(np.concatenate(drawn), ENDS, axis=0).astype(float)
@@ -198,7 +204,7 @@ class OwnScorer(Scorer):
             # A model that reads votes as numbers predicts their sign.
             chance = ndtr(mean / sd) if self.own.coding.literal else (mean + 1) / 2
             return columns | {"mean": mean.clip(-1, 1), "probability": chance}
-        limits = getattr(self.observation, "limits", (-np.inf, np.inf))
+        limits = getattr(self.stock.observation, "limits", (-np.inf, np.inf))
         return {
             name: values.clip(*limits) if name in ("mean", "low", "high") else values
             for name, values in columns.items()
@@ -212,7 +218,7 @@ class OwnScorer(Scorer):
 
     @property
     def _borrows_chains(self) -> bool:
-        return self.samples is None and self.reference.chain is not None
+        return self.stock.samples is None and self.reference.chain is not None
 
     def _drawn_terms(self, user: Array, item: Array) -> Iterator[Array | None]:
         """Yield the pairs' terms for one draw after another, or None if its own will serve."""
@@ -243,7 +249,7 @@ class OwnScorer(Scorer):
     def drawn(self, seed: int) -> ByPairs:
         require_count("seed", seed, least=0)
         rng = np.random.default_rng(seed)
-        count = GUIDE_DRAWS if self.samples is None else len(self.samples.users)
+        count = GUIDE_DRAWS if self.stock.samples is None else len(self.stock.samples.users)
         one = next(islice(self._draws(), int(rng.integers(count)), None))
         if not self._borrows_chains:
             return ByPairs(one.score)
@@ -262,7 +268,7 @@ class OwnScorer(Scorer):
             traces = _OneDraw(self, draw, number).traces(*pairs, next(terms))
             with running(int(rng.integers(2**31)), "cpu"):
                 for places, nodes in traces:
-                    term, site = nodes[self.names[2]]["value"], nodes["value"]
+                    term, site = nodes[self.stock.names[2]]["value"], nodes["value"]
                     parts = term, site["value"], site["fn"].log_prob(given[places])
                     rows[:, places] = [array(part) for part in parts]
             return rows
@@ -277,18 +283,23 @@ class OwnScorer(Scorer):
         draws = draws[np.arange(count) % len(draws)]
         axes = [f"{label}_dim_{at}" for at in range(draws.ndim - 1)]
         if side != "all":
-            at = draws.shape[1:].index(self.sizes[side == "item"])
+            at = draws.shape[1:].index(self.stock.sizes[side == "item"])
             axes[at] = side
             draws = draws.take(chosen.items if side == "item" else chosen.users, axis=at + 1)
         return label, (tuple(axes), draws)
 
-    def fold(self, seen: Interactions, hidden: Array, *covariates: Any) -> Self:
-        stock, own = self.stock.fold(seen, hidden, *covariates), self.own
+    def fold(self, seen: Interactions, hidden: Array) -> Self:
+        return self.fold_described(seen, hidden, None, np.full(seen.n_users, -1))
+
+    def fold_described(
+        self, seen: Interactions, hidden: Array, table: pd.DataFrame | None, earlier: Array
+    ) -> Self:
+        stock, own = self.stock.fold_described(seen, hidden, table, earlier), self.own
         posterior = stock.starts[0][0]
         model = own.for_users(posterior, seen)
         kept = {name: draws for name, draws in own.new.items() if own.owners[name] != "user"}
         own = replace(own, model=model, kept=kept)
-        reference = self.reference.fold(seen, hidden, *covariates)
+        reference = self.reference.fold_described(seen, hidden, table, earlier)
         folded = replace(self, stock=stock, own=own, reference=reference, folded=True)
         if not len(model.edge_user):
             return folded
@@ -308,18 +319,12 @@ class OwnScorer(Scorer):
 
     def signature(self) -> Array:
         """Return a few answers, by which a loaded model is known for the one that was saved."""
-        user, item = (np.linspace(0, n - 1, _SIGNATURE_PAIRS).astype(int) for n in self.sizes)
+        user, item = (np.linspace(0, n - 1, _SIGNATURE_PAIRS).astype(int) for n in self.stock.sizes)
         with running(0, "cpu"):
             ((_, nodes),) = next(self._draws()).traces(user, item)
             sites = (nodes[name] for name in sorted(self.own.owners.keys() & nodes.keys()))
             priors = [site["fn"].log_prob(site["value"]).mean().item() for site in sites]
             return np.concatenate([*self.own.coding.moments(nodes["value"]), priors])
-
-    def saved(self) -> Tree:
-        seen, stock = self.training
-        training = {"seen": saved_edges(seen), "scorer": stock.saved()} if self.folded else None
-        own = self.own.saved() | {"signature": self.signature(), "training": training}
-        return self.stock.saved() | {"own": own | {"reference": self.reference.saved()}}
 
 
 def _moments(means: Array, terms: Array, center: Array, spread: Array) -> tuple[Array, Array]:

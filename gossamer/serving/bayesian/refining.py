@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,22 +14,14 @@ from gossamer.inference.pyro import nuts, sites, svi
 from gossamer.inference.pyro.coding import Coding
 from gossamer.inference.pyro.modules import EdgeModel, Guide, array, running
 from gossamer.inference.pyro.own_model import OwnModel
-from gossamer.io.archive import Record
 from gossamer.serving.bayesian import sampling
 from gossamer.serving.bayesian.own_scorer import OwnScorer
+from gossamer.serving.bayesian.programs import PyroFit
 from gossamer.serving.bayesian.scorer import PosteriorScorer
 from gossamer.serving.bayesian.uncertainty import GUIDE_DRAWS
 
-if TYPE_CHECKING:
-    from gossamer.serving.bayesian.fit import BayesianFit
-
 # The usual sign, beside R-hat, that NUTS has not mixed.
 _MOST_DIVERGING = 0.01
-
-
-def _stock(fit: "BayesianFit[Any]") -> PosteriorScorer:
-    scorer: PosteriorScorer = fit.scorer.stock if isinstance(fit.scorer, OwnScorer) else fit.scorer
-    return scorer
 
 
 def _reference(scorer: PosteriorScorer | OwnScorer) -> PosteriorScorer:
@@ -41,7 +33,7 @@ def _reference(scorer: PosteriorScorer | OwnScorer) -> PosteriorScorer:
     return scorer.with_starts([scorer.starts[scorer.best_start]])
 
 
-def _prepared(fit: "BayesianFit[Any]", model: Any) -> OwnModel | None:
+def _prepared(fit: PyroFit[Any], model: Any) -> OwnModel | None:
     """Check a model before any training, and describe it if it is not the stock one."""
     if not isinstance(model, EdgeModel):
         raise GossamerError("model must come from fit.model(), which also takes your subclass.")
@@ -51,11 +43,13 @@ def _prepared(fit: "BayesianFit[Any]", model: Any) -> OwnModel | None:
     if not sites.is_changed(model, stock):
         return None
     edges = fit.seen.without_passes(keep_ids=True)
-    coding = Coding.of(edges, array(model.edge_value), fit.scorer.observation.observes_all_pairs)
+    coding = Coding.of(
+        edges, array(model.edge_value), fit.scorer.stock.observation.observes_all_pairs
+    )
     with running(0, "cpu", model):
         sites.adopt_parameters(model)
         nodes = sites.nodes_of(model, pairs=model.pairs)
-        needed = {"value", fit.scorer.names[2], *sites.latent(sites.nodes_of(stock))}
+        needed = {"value", fit.scorer.stock.names[2], *sites.latent(sites.nodes_of(stock))}
         if absent := sorted(needed - nodes.keys()):
             raise GossamerError(
                 f"The model must keep the sites of {type(stock).__name__}, and lacks "
@@ -67,7 +61,7 @@ def _prepared(fit: "BayesianFit[Any]", model: Any) -> OwnModel | None:
     return OwnModel(model, coding, owners, {}, tied)
 
 
-def _completed(fit: "BayesianFit[Any]", model: EdgeModel, guide: Guide, seed: int) -> None:
+def _completed(fit: PyroFit[Any], model: EdgeModel, guide: Guide, seed: int) -> None:
     """Let a guide cover all of a changed model's latent sites."""
     start = fit.scorer.own.new if isinstance(fit.scorer, OwnScorer) else None
     with running(seed, "cpu", guide):
@@ -77,14 +71,14 @@ def _completed(fit: "BayesianFit[Any]", model: EdgeModel, guide: Guide, seed: in
 
 
 def _scorer(
-    fit: "BayesianFit[Any]", stock: PosteriorScorer, own: OwnModel | None, drawn: dict[str, Array]
+    fit: PyroFit[Any], stock: PosteriorScorer, own: OwnModel | None, drawn: dict[str, Array]
 ) -> Any:
     if own is None:
         was_own = isinstance(fit.scorer, OwnScorer) and not fit.scorer.folded
         return replace(stock, seen=fit.seen) if was_own else stock
     kept = {name: draws for name, draws in drawn.items() if own.owners[name] != "edge"}
     own = replace(own, model=own.model.copy(), kept=kept)
-    # The guide alone: the stock model's chain and its drift know nothing of this model.
+    # The guide alone: the stock model's chain knows nothing of this model.
     stock = stock.of_users(np.arange(fit.seen.n_users))
     guide = type(fit.guide())
     return OwnScorer(
@@ -98,10 +92,10 @@ def _scorer(
 
 
 def _matched(
-    fit: "BayesianFit[Any]", model: EdgeModel, drawn: dict[str, Array], trace: Trace
+    fit: PyroFit[Any], model: EdgeModel, drawn: dict[str, Array], trace: Trace
 ) -> PosteriorScorer:
     """Return the scorer that holds draws of all sites, under the model's hyperparameters."""
-    scorer = _stock(fit).with_starts([(fit.guide().posterior(model), trace)])
+    scorer: PosteriorScorer = fit.scorer.stock.with_starts([(fit.guide().posterior(model), trace)])
     samples, posterior = scorer.from_sites(drawn, fit.seen)
     new = drawn.keys() - model.owners.keys()
     numbers = {n.removeprefix("model."): drawn[n] for n in sorted(new) if drawn[n].ndim == 1}
@@ -111,7 +105,7 @@ def _matched(
 
 
 def refine(
-    fit: "BayesianFit[Any]", model: Any, guide: Any, steps: svi.Steps, seed: int, device: str
+    fit: PyroFit[Any], model: Any, guide: Any, steps: svi.Steps, seed: int, device: str
 ) -> Any:
     """Do the work of `BayesianFit.refine`, and return the scorer."""
     own, drawn = _prepared(fit, model), {}
@@ -130,21 +124,25 @@ def refine(
     if own and (new := own.of("user", "item", "all") - model.owners.keys()):
         with running(seed, device, guide):
             drawn = sites.draws_of(guide, GUIDE_DRAWS, new)
-    stock = _stock(fit).with_starts([(guide.posterior(model), trace)])
+    stock = fit.scorer.stock.with_starts([(guide.posterior(model), trace)])
     return _scorer(fit, replace(stock, engine="svi", samples=None), own, drawn)
 
 
-def sample(fit: "BayesianFit[Any]", model: Any, plan: nuts.Chains, seed: int, device: str) -> Any:
+def has_untrained(fit: PyroFit[Any], model: Any) -> bool:
+    """Whether a model has new parameters that SVI has not yet trained."""
+    _prepared(fit, model)
+    added = dict(model.named_parameters()).keys() - dict(fit._model(None).named_parameters())
+    return bool(added) and not model.trained
+
+
+def sample(fit: PyroFit[Any], model: Any, plan: nuts.Chains, seed: int, device: str) -> Any:
     """Do the work of `BayesianFit.sample`, and return the scorer."""
     own = _prepared(fit, model)
-    added = dict(model.named_parameters()).keys() - dict(fit._model(None).named_parameters())
-    if added and not model.trained:  # NUTS would hold them at their first values
-        fit = fit.refine(model, seed=seed, device=device)
     guide = fit.guide()
     if own:
         _completed(fit, model, guide, seed)
     drawn, diverging = nuts.sample(model, guide, plan, seed, device)
-    scorer = _matched(fit, model, drawn, fit.scorer.starts[fit.scorer.best_start][1])
+    scorer = _matched(fit, model, drawn, fit.scorer.stock.starts[fit.scorer.stock.best_start][1])
     assert scorer.samples is not None
     samples = replace(scorer.samples, diverging=diverging, chains=plan.chains)
     r_hat = mixing(sampling.edge_scores(scorer, fit.seen, samples))[0].max()
@@ -160,34 +158,23 @@ def sample(fit: "BayesianFit[Any]", model: Any, plan: nuts.Chains, seed: int, de
     return _scorer(fit, replace(scorer, engine="nuts", samples=samples), own, drawn)
 
 
-def restored(
-    fit: "BayesianFit[Any]", training: "BayesianFit[Any]", kind: Any, record: Record
-) -> Any:
-    """Return the scorer of a saved own model, given the stock `fit` that the file also holds.
-
-    `training` is that fit too, or for a fold-in the one that it came from.
-    """
+def with_code(fit: PyroFit[Any], kind: Any) -> OwnScorer:
+    """Return the scorer of an own model that a file held, given the user's class."""
+    saved: OwnScorer = fit.scorer
+    training = type(fit)(fit.settings, *saved.training)
     try:
         own = _prepared(training, training.model(kind))
     except (TypeError, AttributeError) as error:  # these would be taken for damage to the file
         raise GossamerError(f"model={kind!r} could not be made from this fit: {error}") from error
     wrong = GossamerError(
-        f"model={getattr(kind, '__name__', kind)} does not predict as the {record['class']} that "
+        f"model={getattr(kind, '__name__', kind)} does not predict as the {saved.own.name} that "
         "was saved. Give the class that the fit was made with."
     )
-    if own is None:
+    if own is None or saved.signed is None:
         raise wrong
-    model = own.model if fit is training else own.for_users(fit.posterior, fit.seen)
-    scorer = OwnScorer(
-        stock=fit.scorer,
-        own=OwnModel.restore(record, model, own.coding),
-        kind=fit.seen.kind,
-        guide=type(fit.guide()),
-        training=(training.seen, training.scorer),
-        reference=fit.settings.restore(fit.seen, record.part("reference")).scorer,
-        folded=fit is not training,
-    )
-    found, saved = scorer.signature(), record.array("signature", None)
-    if found.shape != saved.shape or not np.allclose(found, saved, rtol=1e-3, atol=1e-6):
+    model = own.for_users(fit.posterior, fit.seen) if saved.folded else own.model
+    scorer = replace(saved, own=saved.own.around(model, own.coding), guide=type(fit.guide()))
+    found = scorer.signature()
+    if found.shape != saved.signed.shape or not np.allclose(found, saved.signed, 1e-3, 1e-6):
         raise wrong
     return scorer

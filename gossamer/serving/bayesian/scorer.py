@@ -1,7 +1,7 @@
 """The scorer of a model with a posterior: a guide, and perhaps a chain's draws."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self
@@ -11,16 +11,13 @@ import numpy as np
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import require_count
-from gossamer.inference.chains import Chain, Follower
 from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Trace
 from gossamer.inference.ranking import Ranking, top_rescored
-from gossamer.io.archive import Record, Tree
 from gossamer.serving.bayesian import uncertainty
 from gossamer.serving.bayesian.replicates import Replicates, Subset, collected
-from gossamer.serving.scorer import Ranker, Scorer
-from gossamer.serving.storage import restored_edges, saved_edges
+from gossamer.serving.scorer import Ranker
 from gossamer.serving.vectors import Vectors
 from gossamer.threads import spans
 
@@ -52,24 +49,10 @@ class Observation(Protocol):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class PosteriorScorer(Scorer):
-    """What a fit of a Pyro model knows.
-
-    Attributes
-    ----------
-    samples : Draws or None
-        They answer for the pairs of known ids. The guide matches them, and does the rest.
-    seen : Interactions or None
-        The users' edges, if the stock model's chain is to give the intervals.
-    origin : PosteriorScorer or None
-        For a fold-in, the fit whose chain its users follow; `hidden` may then mask some items.
-    """
+class PosteriorScorer(uncertainty.DrawingScorer):
+    """What a fit of a Pyro model knows."""
 
     engine: str = "cavi"
-    samples: Draws | None = None
-    seen: Interactions | None = None
-    origin: Self | None = None
-    hidden: Array | None = None
 
     names: ClassVar[tuple[str, str, str]]
     """What ArviZ calls a vertex's first columns, its last column, and a pair's term."""
@@ -81,11 +64,6 @@ class PosteriorScorer(Scorer):
     @property
     @abstractmethod
     def rank(self) -> int: ...
-
-    @property
-    @abstractmethod
-    def sizes(self) -> tuple[int, int]:
-        """The numbers of users and of items."""
 
     @property
     @abstractmethod
@@ -116,22 +94,8 @@ class PosteriorScorer(Scorer):
         """Return both sides, from a draw."""
 
     @abstractmethod
-    def new_chain(self) -> Chain | None:
-        """Return the chains on `seen` that begin at the guide, if the likelihood has a sampler."""
-
-    @abstractmethod
-    def follower(self, start: Draw, rng: np.random.Generator) -> Follower:
-        """Return a sampler of the users of `seen` alone, who begin as those of `start`."""
-
-    @abstractmethod
     def guide_moments(self, user: Array, item: Array) -> tuple[Array, Array]:
         """Return the mean and the variance of the pairs' terms under the guide."""
-
-    @abstractmethod
-    def guide_draws(
-        self, users: Array, items: Array, count: int, rng: np.random.Generator
-    ) -> Draws:
-        """Draw the vertices with these codes, -1 among them, from the guide."""
 
     @abstractmethod
     def from_sites(self, sites: dict[str, Array], seen: Interactions) -> tuple[Draws, Any]:
@@ -140,6 +104,11 @@ class PosteriorScorer(Scorer):
     @abstractmethod
     def pair_terms(self, left: Array, right: Array) -> Array:
         """Return the terms, given one draw of some pairs' users and items."""
+
+    @property
+    def stock(self) -> Self:
+        """The scorer of the stock model's sites, as a changed model's scorer has one too."""
+        return self
 
     @property
     def best_start(self) -> int:
@@ -164,16 +133,6 @@ class PosteriorScorer(Scorer):
     def train(self) -> Interactions | None:
         """The edges that the items were learned from, unless a saved file has left them out."""
         return (self.origin or self).seen
-
-    @property
-    def chain(self) -> Chain | None:
-        if self.seen is None:
-            return None
-        return self.origin.chain if self.origin else self.cache.once("chain", self.new_chain)
-
-    def changed(self, **fields: Any) -> Self:
-        """Do as `replace`, in a way that the scorer of a user's own model can pass on."""
-        return replace(self, **fields)
 
     def folded(self, seen: Interactions, hidden: Array, **changes: Any) -> Self:
         """Return the scorer of some new users, given the `changes` to its guide."""
@@ -236,33 +195,3 @@ class PosteriorScorer(Scorer):
     def drawn(self, seed: int) -> Ranker:
         require_count("seed", seed, least=0)
         return self.ranker_at(uncertainty.one_draw(self, np.random.default_rng(seed)))
-
-    def saved(self) -> Tree:
-        """A fold-in's chain needs its origin's edges. An empty one stands for the items alone."""
-        origin: Tree | None = None
-        chained = self.seen is not None and len(self.seen) > 0
-        if chained and self.origin and self.origin.seen is not None:
-            origin = {"seen": saved_edges(self.origin.seen), "scorer": self.origin.saved()}
-            origin["hidden"] = None if self.hidden is None else np.flatnonzero(self.hidden)
-        chain = {"chained": chained, "origin": origin}
-        return {"engine": self.engine, "samples": self.samples and self.samples.saved()} | chain
-
-    @staticmethod
-    def restored_fields(
-        record: Record, seen: Interactions, rank: int, restore: Callable[..., Any]
-    ) -> dict[str, Any]:
-        """Return the fields that `saved` stands for here. `restore` takes a record and edges."""
-        sizes = seen.n_users, seen.n_items, rank
-        samples = record["samples"] and Draws.restore(record.part("samples"), *sizes)
-        # Format 1 does not mark a fold-in, which lacks the edges that its items were learned from.
-        chained = seen.item_degrees.all() if record["chained"] is None else record["chained"]
-        fields = {"engine": record["engine"], "samples": samples, "seen": seen if chained else None}
-        if record["origin"]:
-            origin = record.part("origin")
-            fields["origin"] = restore(origin.part("scorer"), restored_edges(origin.part("seen")))
-            if fields["origin"].sizes[1] != seen.n_items:
-                raise ValueError("a fold-in has other items than the fit that it came from")
-            if origin["hidden"] is not None:
-                hidden = origin.array("hidden", None, kinds="i")
-                fields["hidden"] = np.isin(np.arange(seen.n_items), hidden)
-        return fields

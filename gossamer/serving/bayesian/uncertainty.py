@@ -5,31 +5,79 @@ A mean-field guide predicts well, but is too sure of itself. So draws come from 
 The guide itself is the last resort, for a model that has no sampler.
 """
 
+from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
 
 import numpy as np
 
 from gossamer.arrays import Array
+from gossamer.data import Interactions
 from gossamer.inference.chains import Chain, Follower, Plan
-from gossamer.inference.draws import Draw, Draws, interval
-from gossamer.memory import require_memory
-from gossamer.progress import task
+from gossamer.inference.draws import Draw, Draws
 from gossamer.serving.bayesian.replicates import Stream
+from gossamer.serving.scorer import Scorer
+from gossamer.stored import OTHER_USERS
 from gossamer.threads import spans
-
-if TYPE_CHECKING:
-    from gossamer.serving.bayesian.scorer import PosteriorScorer
 
 GUIDE_DRAWS, _GUIDE_BATCH = 200, 20  # a batch of draws shares its Cholesky factors
 # Sweeps for users to forget a start that has nothing to do with a draw, and one close to it.
 _COLD_SWEEPS, _WARM_SWEEPS = 30, 3
-_PAIRS_AT_ONCE = 1 << 14
 _UNKNOWN = np.array([-1])
 
 
-def _new_users(scorer: "PosteriorScorer", draw: Draw, rng: np.random.Generator) -> Follower:
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class DrawingScorer(Scorer):
+    """What draws come from.
+
+    Attributes
+    ----------
+    samples : Draws or None
+        They answer for the pairs of known ids. The guide matches them, and does the rest.
+    seen : Interactions or None
+        The users' edges, if the stock model's chain is to give the intervals.
+    origin : scorer or None
+        For a fold-in, the fit whose chain its users follow; `hidden` may then mask some items.
+    """
+
+    samples: Annotated[Draws | None, "rank"] = None
+    seen: Interactions | None = None
+    origin: Annotated[Self | None, OTHER_USERS] = None
+    hidden: Annotated[Array | None, int, "items"] = None
+
+    def state(self) -> dict[str, object]:
+        """A fold-in's chain needs its origin's edges. An empty one stands for the items alone."""
+        alone = self.seen is not None and not len(self.seen)
+        return super().state() | (dict.fromkeys(("seen", "origin", "hidden")) if alone else {})
+
+    @property
+    @abstractmethod
+    def sizes(self) -> tuple[int, int]:
+        """The numbers of users and of items."""
+
+    @abstractmethod
+    def new_chain(self) -> Chain | None:
+        """Return the chains on `seen` that begin at the guide, if the likelihood has a sampler."""
+
+    @abstractmethod
+    def follower(self, start: Draw, rng: np.random.Generator) -> Follower:
+        """Return a sampler of the users of `seen` alone, who begin as those of `start`."""
+
+    @abstractmethod
+    def guide_draws(
+        self, users: Array, items: Array, count: int, rng: np.random.Generator
+    ) -> Draws:
+        """Draw the vertices with these codes, -1 among them, from the guide."""
+
+    @property
+    def chain(self) -> Chain | None:
+        if self.seen is None:
+            return None
+        return self.origin.chain if self.origin else self.cache.once("chain", self.new_chain)
+
+
+def _new_users(scorer: DrawingScorer, draw: Draw, rng: np.random.Generator) -> Follower:
     """Return a sampler of a fold-in's users, who have had the time to suit a draw's items."""
     start = replace(draw, users=np.tile(draw.users[-1], (scorer.sizes[0] + 1, 1)))
     follower = scorer.follower(start, rng)
@@ -37,7 +85,7 @@ def _new_users(scorer: "PosteriorScorer", draw: Draw, rng: np.random.Generator) 
     return follower
 
 
-def _from_chain(scorer: "PosteriorScorer", chain: Chain, plan: Plan) -> Iterator[Draw]:
+def _from_chain(scorer: DrawingScorer, chain: Chain, plan: Plan) -> Iterator[Draw]:
     rng = np.random.default_rng(0)
     for number, draw in enumerate(chain.draws(plan)):
         if scorer.origin and not number % plan.draws:
@@ -46,7 +94,7 @@ def _from_chain(scorer: "PosteriorScorer", chain: Chain, plan: Plan) -> Iterator
 
 
 def _from_samples(
-    scorer: "PosteriorScorer", samples: Draws, numbers: Array, rng: np.random.Generator
+    scorer: DrawingScorer, samples: Draws, numbers: Array, rng: np.random.Generator
 ) -> Iterator[Draw]:
     """Yield some of the samples, each with the guide's draw for an unknown id."""
     unknown = scorer.guide_draws(_UNKNOWN, _UNKNOWN, len(numbers), rng)
@@ -57,13 +105,13 @@ def _from_samples(
         yield Draw(users, items, weights)
 
 
-def _from_guide(scorer: "PosteriorScorer", count: int, rng: np.random.Generator) -> Iterator[Draw]:
+def _from_guide(scorer: DrawingScorer, count: int, rng: np.random.Generator) -> Iterator[Draw]:
     users, items = (np.append(np.arange(size), _UNKNOWN) for size in scorer.sizes)
     draws = scorer.guide_draws(users, items, count, rng)
     return map(Draw, draws.users, draws.items, draws.weights)
 
 
-def every_draw(scorer: "PosteriorScorer", count: int | None = None) -> Iterator[Draw]:
+def every_draw(scorer: DrawingScorer, count: int | None = None) -> Iterator[Draw]:
     """Yield draws of all vertices, one at a time. They are the same at every call.
 
     A `count` says about how many, unless the fit has its own `samples`.
@@ -78,7 +126,7 @@ def every_draw(scorer: "PosteriorScorer", count: int | None = None) -> Iterator[
             yield from _from_guide(scorer, batch.stop - batch.start, rng)
 
 
-def one_draw(scorer: "PosteriorScorer", rng: np.random.Generator) -> Draw:
+def one_draw(scorer: DrawingScorer, rng: np.random.Generator) -> Draw:
     """Return a random draw of all vertices."""
     if (samples := scorer.samples) is not None:
         return next(_from_samples(scorer, samples, rng.integers(len(samples.users), size=1), rng))
@@ -90,7 +138,7 @@ def one_draw(scorer: "PosteriorScorer", rng: np.random.Generator) -> Draw:
     return follower.follow(draw, _WARM_SWEEPS)
 
 
-def stream(scorer: "PosteriorScorer", count: int, plan: Plan | None = None) -> Stream:
+def stream(scorer: DrawingScorer, count: int, plan: Plan | None = None) -> Stream:
     """Return `count` aligned draws, rounded up to the `plan`'s chains, or else all `samples`."""
     if (samples := scorer.samples) is not None:
         draws = (
@@ -102,20 +150,3 @@ def stream(scorer: "PosteriorScorer", count: int, plan: Plan | None = None) -> S
         return Stream(every_draw(scorer, count), count, 0)
     plan = plan or chain.plan(count)
     return Stream(map(chain.aligned, _from_chain(scorer, chain, plan)), plan.count, plan.chains)
-
-
-def score_intervals(scorer: "PosteriorScorer", user: Array, item: Array) -> dict[str, Array]:
-    """Return the columns of `BayesianFit.intervals`."""
-    score, drawn = scorer.score(user, item), []
-    subject = f"Keeping the draws of {len(user):,} pairs"
-    with task("intervals") as advance:
-        for scores in scorer.drawn_scores(user, item):
-            require_memory(8 * len(user), subject, "Ask for fewer at once.")
-            drawn.append(scores.astype(np.float32))
-            advance()
-    sd, low, high = np.empty((3, len(user)))
-    for part in spans(len(user), _PAIRS_AT_ONCE):
-        some = np.array([row[part] for row in drawn])
-        sd[part] = np.sqrt(np.square(some - score[part]).mean(axis=0))
-        low[part], high[part] = interval(some)
-    return {"score": score, "score_sd": sd, "score_low": low, "score_high": high}

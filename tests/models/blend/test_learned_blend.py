@@ -12,7 +12,9 @@ import gossamer as gs
 from gossamer import metrics
 from gossamer.evaluation.scoring import score_lists
 from gossamer.models.blend import network
-from gossamer.models.blend.learning import Examples, learned
+from gossamer.models.blend.correction import sources_of
+from gossamer.models.blend.events.examples import ListExamples, Shortlists
+from gossamer.models.blend.events.training import chosen
 from tests.builders import clustered, interactions
 
 QUICK = gs.Blend(gs.SparseNMF(4, 1), gs.ItemKNN(50, 1, 0.5, 0.1), gs.GraphFilter(8, 4, 0.15))
@@ -34,11 +36,12 @@ def fit(split):
 def test_the_network_finds_odds_that_lie_in_the_difference_of_two_signals():
     rng = np.random.default_rng(0)
     shared, contrast, other = rng.normal(size=(3, 60_000))
-    signals = np.exp([shared, shared + 0.1 * contrast, other]).astype(np.float32)
+    signals = dict(zip("abc", np.exp([shared, shared + 0.1 * contrast, other]), strict=True))
     truth = expit(contrast + np.abs(other) - 2)
     hits = rng.random(len(truth)) < truth
-    fitted = network.train(signals, np.full(3, 1e-4, np.float32), hits, network.Effort(16, 700), 0)
-    assert np.abs(expit(fitted.log_odds(signals)) - truth).mean() < 0.02
+    given = signals, np.full(3, 1e-4, np.float32), hits
+    fitted = network.train(*given, network.TrainingSettings(16, 700), 0)
+    assert np.abs(expit(fitted(signals)) - truth).mean() < 0.02
 
 
 def examples_where(useful, seed=0):
@@ -53,24 +56,30 @@ def examples_where(useful, seed=0):
     }
     signals = {f"{name}.score": np.exp(table.ravel(), dtype="f4") for name, table in scores.items()}
     signals["degrees.user"] = np.ones(hits.size, np.float32)
-    return Examples(signals, own, np.ones(shape, bool), hits, relevant, np.arange(len(hits)))
+    lists = Shortlists(signals, own, np.ones(shape, bool), hits, relevant, np.arange(len(hits)))
+    return ListExamples([lists], "knn", 0)
+
+
+def learned(examples):
+    return chosen(examples, *examples.selected({"nmf": 2, "filter": 1}), examples.members)
 
 
 @pytest.mark.parametrize(("useful", "idle"), [("filter", "nmf"), ("nmf", "filter")])
 @pytest.mark.usefixtures("short_training")
 def test_a_member_that_adds_nothing_is_dropped(useful, idle):
     """Noise passes for a gain now and then, so a majority of data sets must do."""
-    kept = [learned(examples_where([useful, "knn"], seed), 0).sources for seed in range(5)]
+    found = (learned(examples_where([useful, "knn"], seed))[2] for seed in range(5))
+    kept = [sources_of(corrections["static"].signals) for corrections in found]
     assert all(useful in sources for sources in kept)
     assert sum(idle in sources for sources in kept) <= 2
 
 
 @pytest.mark.usefixtures("short_training")
 def test_a_member_that_cannot_be_improved_serves_alone():
-    combination = learned(examples_where(["filter"]), 0)
-    assert (combination.lead, combination.sources) == ("filter", ["filter", "degrees"])
-    rising = np.array([np.geomspace(1e-6, 1e3, 50), np.ones(50)], np.float32)
-    assert (np.diff(combination.network.log_odds(rising)) > 0).all()
+    base, lead, corrections = learned(examples_where(["filter"]))
+    assert (lead, corrections) == ("filter", {})
+    rising = {"filter.score": np.geomspace(1e-6, 1e3, 50), "degrees.user": np.ones(50)}
+    assert (np.diff(base(rising)) > 0).all()
 
 
 def test_it_is_no_worse_than_its_members_beyond_noise(fit, split):
@@ -83,10 +92,16 @@ def test_it_is_no_worse_than_its_members_beyond_noise(fit, split):
         assert ours.values["ndcg"] > member.values["ndcg"] - 2 * noise
 
 
-def test_listed_items_are_taken_as_often_as_their_probability_says(fit, split):
-    listed = fit.recommend(n=20)[["user", "item"]]
-    taken = len(listed.merge(split.heldout.to_frame()))
-    assert fit.predict(listed)["probability"].sum() == pytest.approx(taken, rel=0.15)
+def test_listed_items_are_taken_as_often_as_their_probability_says(split):
+    """With so few users, one fit can be off by a third."""
+
+    def stated_over_taken(seed):
+        listed = (fit := QUICK.fit(split.train, seed)).recommend(n=20)[["user", "item"]]
+        return fit.predict(listed)["probability"].sum() / len(
+            listed.merge(split.heldout.to_frame())
+        )
+
+    assert np.mean(list(map(stated_over_taken, range(8)))) == pytest.approx(1, rel=0.15)
 
 
 @pytest.mark.usefixtures("short_training")
@@ -102,8 +117,8 @@ def test_the_missing_volume_of_a_series_is_likelier_than_not():
 
 
 def test_kept_lists_are_those_that_it_would_work_out(fit):
-    afresh = replace(fit, scorer=replace(fit.scorer, lists=None))
-    assert fit.scorer.lists is not None
+    afresh = replace(fit, scorer=replace(fit.scorer, listed=None))
+    assert fit.scorer.listed is not None
     pd.testing.assert_frame_equal(fit.recommend(), afresh.recommend())
 
 

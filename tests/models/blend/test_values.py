@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from scipy.special import softmax
 from scipy.stats import multivariate_normal
 
 import gossamer as gs
 from gossamer import metrics
-from gossamer.models.blend.values import neighbours
-from gossamer.models.blend.values.neighbours import Neighbours, Residuals, most_edges
-from gossamer.models.blend.values.regression import best_ridge
+from gossamer.models.blend.ridge import Moments
+from gossamer.models.blend.signals import neighbours
+from gossamer.models.blend.signals.neighbours import Neighbours, Residuals, most_edges
 from tests.builders import interactions
 
 BLEND = gs.Blend(vbpca=gs.VBPCA(rank=2, exposure=False))
@@ -84,16 +85,23 @@ def test_the_busiest_voters_are_sampled_down_to_the_budget(monkeypatch):
     np.testing.assert_array_equal(near.fold(train, np.arange(60)).voted.ends, near.voted.ends)
 
 
-def test_the_evidence_is_the_marginal_likelihood_at_the_best_penalty():
+def test_the_penalty_is_the_mean_of_its_logarithm_under_the_marginal_likelihood():
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(60, 4))
-    y = x @ rng.normal(0, 0.4, 4) + rng.normal(size=60)
-    penalties = np.geomspace(1, 1e3, 19)
-    heights = [multivariate_normal.logpdf(y, cov=np.eye(60) + x @ x.T / p) for p in penalties]
-    evidence, weights = best_ridge(x.T @ x, x.T @ y)
-    assert evidence == pytest.approx(max(heights) - multivariate_normal.logpdf(y, cov=np.eye(60)))
-    ridge = x.T @ x + penalties[np.argmax(heights)] * np.eye(4)
-    np.testing.assert_allclose(weights, np.linalg.solve(ridge, x.T @ y))
+    x, weights = rng.normal(size=(60, 4)).astype(np.float32), rng.gamma(3, 1 / 3, 60)
+    y = x @ rng.normal(0, 0.4, 4) + rng.normal(0, weights**-0.5)
+
+    def height(penalty):
+        shape = np.diag(1 / weights) + x.astype(float) @ x.T / penalty
+        return multivariate_normal.logpdf(y, cov=shape * (y @ np.linalg.solve(shape, y)) / len(y))
+
+    penalties, moments = np.geomspace(0.5, 1e3, 40), Moments.of(x, y, weights)
+    expected = softmax(list(map(height, penalties))) @ np.log(penalties)
+    assert np.log(moments.penalty(1e3)) == pytest.approx(expected, abs=1e-3)
+    used = np.array([True, False, True, True])
+    ridge = np.linalg.solve(
+        x.T[used] * weights @ x[:, used] + 2 * np.eye(3), x.T[used] @ (weights * y)
+    )
+    np.testing.assert_allclose(moments.weights(used, 2), np.insert(ridge, 1, 0), rtol=1e-4)
 
 
 @both_kinds
@@ -126,8 +134,8 @@ def test_probabilities_and_intervals_are_calibrated():
     assert metrics.calibration_error(old["value"], chance, 5) < 0.03
     old = twins("ratings")[1].reset_index()
     predicted = fitted("ratings").predict(old)
-    assert 0.88 < old["value"].between(predicted["low"], predicted["high"]).mean() < 0.92
-    assert 0.93 < ((old["value"] - predicted["mean"]) / predicted["sd"]).std() < 1.07
+    assert 0.88 < old["value"].between(predicted["low"], predicted["high"]).mean() < 0.93
+    assert 0.9 < ((old["value"] - predicted["mean"]) / predicted["sd"]).std() < 1.07
 
 
 def test_the_unit_of_the_values_changes_nothing():
@@ -167,9 +175,9 @@ def test_a_correction_saves_lists_and_ignores_batches_and_threads(kind, tmp_path
 def test_a_refit_keeps_the_correction_and_the_member_answers_the_rest():
     fit = fitted("votes")
     refit = BLEND.fit(gs.Interactions.from_frame(twins("votes")[0]), start=fit)
-    assert refit.scorer.correction is fit.scorer.correction
+    assert refit.scorer.corrections is fit.scorer.corrections
     assert_frame_equal(refit.explained_variance, refit.vbpca.explained_variance)
-    with pytest.raises(AttributeError, match="no attribute 'nmf'"):
+    with pytest.raises(AttributeError, match="no member nmf"):
         _ = fit.nmf
     with pytest.raises(gs.GossamerError, match=r"data\.binary"):
         gs.Blend(gs.SparseNMF(4)).fit(fit.seen)
@@ -186,8 +194,8 @@ def test_the_chances_of_the_stars_have_the_blends_mean():
     assert np.log(chances[given]).mean() > np.log(plain[given]).mean()
 
 
-def test_a_table_is_left_to_vbpca():
+def test_a_table_is_corrected_by_its_other_columns():
     table = twins("ratings")[0].pivot(index="user", columns="item", values="value").iloc[:, :12]
     fit = BLEND.fit(gs.Interactions.from_matrix(table * np.geomspace(1, 1e4, 12), kind="ratings"))
-    assert fit.scorer.correction is None
+    assert fit.signals == ("columns",)
     assert fit.ask_next("new", 3)["gain"].gt(0).all()

@@ -51,7 +51,7 @@ def survey():
     table = truth.mask(gaps(truth))
     table.iloc[7] = None
     table = table.assign(name=[f"name {n}" for n in range(300)], day=pd.Timestamp("2020-01-01"))
-    return truth, table, gs.VBPCA().fit(table)
+    return truth, table, gs.Blend().fit(table)
 
 
 def test_a_frame_comes_back_as_it_was_with_sensible_cells_in_its_gaps():
@@ -146,7 +146,7 @@ def test_a_curved_relation_is_found_and_says_nothing_of_an_empty_row():
     hidden = gaps(truth) & [False, False, True]
     table = np.where(hidden, np.nan, truth)
     table[0] = np.nan
-    fit = gs.VBPCA().fit(table)
+    fit = gs.Blend().fit(table)
     assert error(truth[1:], fit.impute()[1:], hidden[1:]) < 0.6
     assert fit.predict([(0, 2)])["sd"][0] > 0.7
 

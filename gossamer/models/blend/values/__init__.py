@@ -1,1 +1,1 @@
-"""The blend of votes and ratings: VBPCA, and what neighbours say about its errors."""
+"""The base, signals and output of a blend of votes, ratings or a table."""

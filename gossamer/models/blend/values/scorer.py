@@ -1,100 +1,245 @@
-"""The answers of a blend of values for coded pairs."""
+"""A blend of values: VBPCA is the base, and its likelihood turns the corrected f into answers."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
+import pandas as pd
+from scipy.special import logit
 
 from gossamer.arrays import Array
-from gossamer.data import Interactions
+from gossamer.data import Interactions, periods
+from gossamer.data.events import LATEST, as_date
+from gossamer.inference.draws import Draw
 from gossamer.inference.graph import Edges
-from gossamer.inference.ranking import Ranking, top_rescored
-from gossamer.io.archive import Record, Tree
-from gossamer.models.blend.values.correction import Correction, Predicted, level_of
-from gossamer.models.blend.values.neighbours import Neighbours, Residuals
+from gossamer.inference.kernels.simd import LANES
+from gossamer.inference.ranking import Ranking
+from gossamer.models.blend.correction import Correction
+from gossamer.models.blend.ridge import Ridge
+from gossamer.models.blend.scorer import BlendScorer
+from gossamer.models.blend.signals.columns import column_features
+from gossamer.models.blend.signals.drift import Drift, arrival_gap, trend
+from gossamer.models.blend.signals.neighbours import SIDES, Neighbours, Residuals, features_of
+from gossamer.models.likelihoods import Logistic, Table
+from gossamer.models.vbpca.prediction import LatentPrediction
 from gossamer.models.vbpca.scorer import VBPCAScorer
-from gossamer.serving.interest import liking
-from gossamer.serving.scorer import Embedding, Interest, Ranker, Scorer
-from gossamer.serving.storage import restored_training_edges, saved_edges
-from gossamer.threads import spans
+from gossamer.serving.scorer import Embedding, Interest
+from gossamer.serving.vectors import Vectors
+from gossamer.stored import OTHER_USERS
+from gossamer.threads import each, spans
 
-# VBPCA proposes so many items for each place of a list. Short lists share a shortlist, and so
-# agree on their order.
-_SHORTLIST_PER_PLACE, _SHORT_LIST = 5, 20
-_PAIRS_AT_ONCE = 2**20
+_PAIRS_AT_ONCE, _CELLS_AT_ONCE = 2**20, 2**11
+
+Reduce = Callable[..., Array]
+"""Takes some pairs' features, and for a table their columns. Learning keeps the features whole."""
 
 
-def times_for(vbpca: VBPCAScorer, edges: Interactions) -> Array | None:
-    return edges.edge_times if vbpca.timed and edges.events is not None else None
+class CorrectedPrediction(LatentPrediction):
+    """Its score is that of `predict`: the log odds of an upvote, or else the mean."""
+
+    def score(self) -> Array:
+        columns = self.columns()
+        return np.asarray(logit(columns["probability"]) if self._logistic else columns["mean"])
+
+    def score_at(self, draw: Draw) -> Array:
+        return np.clip(super().score_at(draw), *self.likelihood.limits)
+
+    @property
+    def _logistic(self) -> bool:
+        return isinstance(self.likelihood, Logistic)
+
+
+class Pairs(NamedTuple):
+    """A `prediction` so far, the pairs' two `degrees`, and their seconds before a log's end."""
+
+    prediction: LatentPrediction
+    degrees: Array
+    age: Array
+
+
+class Learned(NamedTuple):
+    """The fields of a scorer that hold for any fit of VBPCA to the same data."""
+
+    corrections: dict[str, Correction[Ridge]] = {}  # noqa: RUF012
+    typical: dict[str, Array] = {}  # noqa: RUF012
+    lasting: float = 1.0
+    arrivals: tuple[float, ...] = 0.0, 0.0
+    learned_on: int = 0
 
 
 def residuals_of(vbpca: VBPCAScorer, seen: Interactions) -> Residuals:
     edges = seen.without_passes(keep_ids=True)
-    errors, time = np.empty(len(edges), np.float32), times_for(vbpca, edges)
+    errors = np.empty(len(edges), np.float32)
     for part in spans(len(edges), _PAIRS_AT_ONCE):
-        predicted = vbpca.predict_at(
-            edges.user_codes[part], edges.item_codes[part], None if time is None else time[part]
-        )
+        predicted = vbpca.predict(edges.user_codes[part], edges.item_codes[part])
         errors[part] = edges.values[part] - predicted["mean"]
-    return Residuals(edges, errors)
-
-
-def degrees_of(history: Residuals, train: Residuals, user: Array, item: Array) -> Array:
-    """Return how many values each pair's user and item have, shape (pairs, 2)."""
-    both = history.edges.user_degrees[user], train.edges.item_degrees[item]
-    return np.where(np.column_stack([user, item]) >= 0, np.column_stack(both), 0)
+    return Residuals(seen, errors)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ValueBlendScorer(Scorer):
-    """A score is the log odds of an upvote, or the mean rating.
+class ValueBlendScorer(BlendScorer):
+    """Of the corrections, "static" serves all pairs. A log may also have one for times "within" it,
+    and one for "later" times.
 
-    Similarities come from `train`, and `history` is that of the users. Without a `correction`,
-    VBPCA answers alone. It was `learned_on` so many edges. `draw` is a draw from VBPCA's
-    posterior, in the scorer that explores.
+    Attributes
+    ----------
+    train : Residuals
+        What the items were learned from.
+    seen : Interactions
+        The users' edges.
+    typical : dict of ndarray
+        Each side's typical sums of its neighbours' weights.
+    lasting : float
+        The share of the static correction that holds after a log's end.
+    arrivals, arrival_gaps : (float, float)
+        For a new user and for a new item, the share of its `arrival_gap` that holds then, and that.
+    frequencies : ndarray or None
+        Of a table's random Fourier features.
     """
 
     vbpca: VBPCAScorer
-    train: Residuals
-    history: Residuals
-    correction: Correction | None
-    learned_on: int
-    draw: Ranker | None = None
+    train: Annotated[Residuals, OTHER_USERS]
+    seen: Interactions
+    typical: Annotated[dict[str, Array], LANES] = field(default_factory=dict)
+    lasting: float = 1.0
+    arrivals: tuple[float, ...] = 0.0, 0.0
+    arrival_gaps: tuple[float, ...] = 0.0, 0.0
+    frequencies: Annotated[Array | None, "items", None] = None
+
+    @classmethod
+    def of(cls, vbpca: VBPCAScorer, seen: Interactions, learned: Learned) -> Self:
+        train = (
+            Residuals(seen, np.zeros(0))
+            if isinstance(vbpca.observation, Table)
+            else residuals_of(vbpca, seen)
+        )
+        scorer = cls(vbpca=vbpca, train=train, seen=seen, **learned._asdict())
+        if not scorer.timed:
+            return scorer
+        gaps = (arrival_gap(vbpca, train.edges, scorer._ages(train), side) for side in (0, 1))
+        return replace(scorer, arrival_gaps=tuple(gaps))
 
     @property
-    def sides(self) -> tuple[str, ...]:
-        return tuple(self.correction.typical) if self.correction else ()
-
-    def facts(self) -> dict[str, Any]:
-        return {"neighbours": " and ".join(self.sides) or "none"} | self.vbpca.facts()
-
-    @cached_property
-    def neighbours(self) -> dict[str, Neighbours]:
-        train, history = self.train, self.history
-        found = {s: self.cache.once(s, partial(Neighbours.of, train, s)) for s in self.sides}
-        if history is train:
-            return found
-        earlier = train.edges.users.codes(history.edges.users)
-        return {side: near.fold(history, earlier) for side, near in found.items()}
-
-    def predict(self, user: Array, item: Array) -> Predicted:
-        return self.predict_at(user, item, None)
+    def learned(self) -> Learned:
+        return Learned(self.corrections, self.typical, self.lasting, self.arrivals, self.learned_on)
 
     @property
     def timed(self) -> bool:
-        return self.vbpca.timed
+        return self.train.seen.events is not None and self.vbpca.observation.shared_scale
 
-    def predict_at(self, user: Array, item: Array, time: Array | None) -> Predicted:
-        predicted = self.vbpca.predict_at(user, item, time)
-        if self.correction is None:
-            return predicted
-        degrees = degrees_of(self.history, self.train, user, item)
-        return self.correction.apply(predicted, (user, item), degrees, self.neighbours)
+    @property
+    def sides(self) -> tuple[str, ...]:
+        return tuple(side for side in SIDES if side in self.signals)
+
+    def facts(self) -> dict[str, Any]:
+        kept = {"neighbours": " and ".join(self.sides), "signals": ", ".join(self.signals)}
+        time = {"as_of": as_date(self._now)} if self.timed else {}
+        return {name: text or "none" for name, text in kept.items()} | time | self.vbpca.facts()
+
+    @cached_property
+    def _history(self) -> Residuals:
+        return self.train if self.seen is self.train.seen else residuals_of(self.vbpca, self.seen)
+
+    @cached_property
+    def _user_degrees(self) -> Array:
+        return np.bincount(self.seen.user_codes, self.seen.valued, self.seen.n_users)
+
+    @cached_property
+    def _now(self) -> float:
+        return self.cache.once("now", lambda: periods.span(self.train.seen)[1])
+
+    def pairs(self, user: Array, item: Array, time: Array | None) -> Pairs:
+        """Return the base's prediction. A pair without a time is of the log's end."""
+        degrees = self._user_degrees[user], self.train.edges.item_degrees[item]
+        known = np.column_stack([user, item]) >= 0
+        age = np.zeros(len(user))
+        if self.timed and time is not None:
+            age = np.where(time < LATEST, self._now - time, 0)
+        return Pairs(self.vbpca.prediction(user, item), np.column_stack(degrees) * known, age)
+
+    def corrected(self, pairs: Pairs) -> Pairs:
+        prediction, within = pairs.prediction, pairs.age > 0
+        shift, stretch = np.zeros(len(within)), np.ones(len(within))
+        static = np.where(within | (not self.timed), 1, self.lasting)
+        shift += ~within * ((pairs.degrees == 0) @ np.multiply(self.arrivals, self.arrival_gaps))
+        for stage, correction in self.corrections.items():
+            applies = {"static": static, "within": within, "later": ~within}[stage]
+            if np.any(applies):
+                ridge = correction.learner
+                total = np.sum(
+                    [self.measure(name, pairs, part) for name, part in ridge.parts.items()], 0
+                )
+                support = ridge.support(pairs.degrees) * applies
+                shift = shift + support * correction.kept(total)
+                group = prediction.item if self.frequencies is not None else 0
+                stretch *= np.sqrt(1 + support * (ridge.unexplained[group] - 1))
+        return pairs._replace(prediction=replace(prediction, shift=shift, stretch=stretch))
+
+    def prediction(self, user: Array, item: Array, time: Array | None = None) -> LatentPrediction:
+        return CorrectedPrediction(**vars(self.corrected(self.pairs(user, item, time)).prediction))
+
+    def measure(self, source: str, pairs: Pairs, reduce: Reduce) -> Array:
+        """Return `reduce` of the features that one source of signals has for each pair."""
+        prediction = pairs.prediction
+        user, item = prediction.user, prediction.item
+        if source in SIDES:
+            typical = self.typical[source]
+            near = self.neighbours(source)
+            return near.sums(user, item, lambda sums: reduce(features_of(sums, typical)))
+        if source == "columns":
+            return self._columns(user, item, reduce)
+        features = self._drift(pairs) if source == "drift" else _calibration(pairs)
+        return reduce(np.column_stack(features).astype(np.float32))
+
+    def neighbours(self, side: str) -> Neighbours:
+        if side not in self._neighbours:
+            near = self.cache.once(side, partial(Neighbours.of, self.train, side))
+            if self._history is not self.train:
+                near = near.fold(self._history, self.train.seen.users.codes(self.seen.users))
+            self._neighbours[side] = near
+        return self._neighbours[side]
+
+    @cached_property
+    def _neighbours(self) -> dict[str, Neighbours]:
+        return {}
+
+    def _columns(self, user: Array, item: Array, reduce: Reduce) -> Array:
+        assert self.frequencies is not None
+        given = self.vbpca.posterior, self.seen, self.frequencies
+
+        def block(part: slice) -> Array:
+            found = reduce(column_features(*given, user[part], item[part]), item[part])
+            found[np.minimum(user[part], item[part]) < 0] = 0
+            return found
+
+        return np.concatenate(each(block, spans(len(user), _CELLS_AT_ONCE)))
+
+    def _ages(self, residuals: Residuals) -> Array:
+        return np.asarray(np.maximum(self._now - residuals.edges.edge_times, 0))
+
+    @cached_property
+    def _drifts(self) -> tuple[Drift, Drift]:
+        def of(residuals: Residuals, vertex: Array, count: int) -> Drift:
+            errors = residuals.errors / self.vbpca.observation.scale
+            return Drift.of(vertex, count, self._ages(residuals), errors)
+
+        history, train = self._history, self.train
+        items = self.cache.once(
+            "drift", partial(of, train, train.edges.item_codes, self.seen.n_items)
+        )
+        return of(history, history.edges.user_codes, self.seen.n_users), items
+
+    def _drift(self, pairs: Pairs) -> list[Array]:
+        (users, items), prediction = self._drifts, pairs.prediction
+        ends = users.features(prediction.user, pairs.age) + items.features(
+            prediction.item, pairs.age
+        )
+        return [np.ones(len(pairs.age)), prediction.mean, *ends]
 
     def score(self, user: Array, item: Array) -> Array:
-        score = level_of(self.predict(user, item))
+        score = super().score(user, item)
         if self.draw is None:
             return score
         return np.asarray(score + self.draw.score(user, item) - self.vbpca.score(user, item))
@@ -102,20 +247,26 @@ class ValueBlendScorer(Scorer):
     def sd(self, user: Array, item: Array) -> Array:
         return self.predict(user, item)["sd"]
 
-    def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
+    def shortlist(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
         # The vectors order items much as VBPCA does, unless each item has a scale of its own.
         by_f = self.vbpca.vectors if self.vbpca.observation.shared_scale else self.vbpca
-        lead: Ranker = self.draw or by_f
-        depth = _SHORTLIST_PER_PLACE * max(n, _SHORT_LIST)
-        return top_rescored(lead.top, self.score, user, items, seen, depth, n)
+        return (self.draw or by_f).top(user, items, seen, n)
 
     def interest(self) -> Interest | None:
-        if (interest := self.vbpca.interest()) is None:
-            return None
-        if (train := self.train.edges).kind == "votes":
-            return Interest(interest.looks, expit)
-        usual = self.cache.once("usual", lambda: (train.values.mean(), train.values.std()))
-        return Interest(interest.looks, partial(liking, *usual))
+        """In a log, the items that are being met now count for more."""
+        if (interest := self.vbpca.interest()) is None or not self.timed:
+            return interest
+        looks = interest.looks
+        assert isinstance(looks, Vectors)
+
+        def trending() -> Vectors:
+            edges = self.train.edges
+            lifts = trend(edges.item_codes, self._ages(self.train), edges.n_items + 1)
+            return Vectors(looks.users[-1:], looks.items * lifts[:, None].astype(np.float32))
+
+        return interest._replace(
+            looks=replace(self.cache.once("trend", trending), users=looks.users)
+        )
 
     def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:
         return self.vbpca.similar(item, n, shrinkage)
@@ -127,29 +278,46 @@ class ValueBlendScorer(Scorer):
         return replace(self, draw=self.vbpca.drawn(seed))
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:
-        return self.around(self.vbpca.fold(seen, hidden), seen)
+        return replace(self, vbpca=self.vbpca.fold(seen, hidden), seen=seen)
 
-    def around(self, folded: VBPCAScorer, seen: Interactions) -> Self:
-        """Return the scorer of the users of `seen`, who have been `folded` into VBPCA."""
-        return replace(self, vbpca=folded, history=residuals_of(folded, seen))
+    @property
+    def covariates(self) -> tuple[bool, bool]:
+        return self.vbpca.covariates
 
-    def saved(self) -> Tree:
-        return {
-            "vbpca": self.vbpca.saved(),
-            "train": None if self.history is self.train else saved_edges(self.train.edges),
-            "errors": self.train.errors,
-            "correction": self.correction and self.correction.saved(),
-            "learned_on": self.learned_on,
-        }
-
-    @classmethod
-    def restore(cls, record: Record, seen: Interactions, vbpca: VBPCAScorer) -> Self:
-        edges = restored_training_edges(record, seen).without_passes(keep_ids=True)
-        train = Residuals(edges, record.array("errors", len(edges)))
-        return cls(
-            vbpca=vbpca,
-            train=train,
-            history=residuals_of(vbpca, seen) if record["train"] else train,
-            correction=record["correction"] and Correction.restore(record.part("correction")),
-            learned_on=record["learned_on"],
+    def fold_described(
+        self, seen: Interactions, hidden: Array, table: pd.DataFrame | None, earlier: Array
+    ) -> Self:
+        return replace(
+            self, vbpca=self.vbpca.fold_described(seen, hidden, table, earlier), seen=seen
         )
+
+    def reasons(self, user: Array, item: Array) -> pd.DataFrame:
+        tables, train = [], self.train.edges
+        for side in self.sides:
+            correction, typical = self.corrections["static"], self.typical[side]
+            codes, terms = self.neighbours(side).terms(user[0], item[0])
+            rest = (whole := terms.sum(axis=0, keepdims=True)) - terms
+            rest[:, 0] = np.maximum(rest[:, 0], 0)  # rounding can leave a sum of sizes below 0
+            part, support = correction.learner.parts[side], correction.learner.support
+            falls = part(features_of(whole, typical)) - part(features_of(rest, typical))
+            falls *= correction.share * support(self.pairs(user, item, None).degrees)
+            if side == "items":
+                ids, values = train.items, self.seen.matrix[user].toarray()
+            else:
+                ids, values = train.users, train.matrix[:, item].toarray()
+            columns = {"side": side, "neighbour": ids[codes], "value": values.ravel()[codes]}
+            columns["contribution"] = falls * self.vbpca.observation.scale
+            tables.append(pd.DataFrame(columns)[terms.any((1, 2))])
+        if not tables:
+            return pd.DataFrame(columns=["side", "neighbour", "value", "contribution"])
+        by_size = {"key": np.abs, "ascending": False, "kind": "stable", "ignore_index": True}
+        return pd.concat(tables).sort_values("contribution", **by_size)
+
+
+def _calibration(pairs: Pairs) -> list[Array]:
+    """Return the features that let a blend recalibrate VBPCA, by how much it had to go on."""
+    prediction = pairs.prediction
+    level, noise = prediction.mean, prediction.weights[:, 1] / prediction.weights[:, 0]
+    plain = [np.ones(len(level)), np.abs(level), np.log(prediction.variance + 1e-6), np.log(noise)]
+    plain += list(np.log1p(pairs.degrees).T)
+    return plain + [feature * level for feature in plain]

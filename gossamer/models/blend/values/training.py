@@ -1,103 +1,155 @@
-"""Fitting a blend of values: VBPCA on all edges, and the correction on edges that it never saw."""
+"""Learning a blend's corrections to VBPCA, on values that it never saw."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gossamer.arrays import Array
 from gossamer.data import Interactions
-from gossamer.data.sampling import edge_uniforms
-from gossamer.errors import ConvergenceWarning, GossamerError
-from gossamer.inference.validation import inner_seed
-from gossamer.models.blend.refits import still_holds
-from gossamer.models.blend.values.correction import Correction, Examples, learned, level_of
-from gossamer.models.blend.values.fit import ValueBlendFit
-from gossamer.models.blend.values.neighbours import SIDES, Neighbours
-from gossamer.models.blend.values.scorer import (
-    ValueBlendScorer,
-    degrees_of,
-    residuals_of,
-    times_for,
-)
-from gossamer.models.vbpca.fit import VBPCAFit
+from gossamer.data.sampling import id_keys
+from gossamer.data.splits import Split
+from gossamer.errors import ConvergenceWarning
+from gossamer.inference.holdouts import by_edges, by_time, sampled
+from gossamer.models.blend.correction import Correction
+from gossamer.models.blend.ridge import Ridge
+from gossamer.models.blend.signals.columns import MOST_COLUMNS, random_frequencies
+from gossamer.models.blend.signals.neighbours import SIDES, typical_sums
+from gossamer.models.blend.values.examples import Cases, ValueExamples
+from gossamer.models.blend.values.scorer import Learned, ValueBlendScorer
+from gossamer.models.likelihoods import Table
+from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.models.vbpca.settings import VBPCA
-from gossamer.progress import task
-from gossamer.threads import serial_blas
 
 # A tenth of the values is held out at a time, up to a number that settles the weights. Small data
 # takes a second turn. Tiny data cannot support a correction.
-_HELD_SHARE, _ENOUGH_EXAMPLES, _HELD_STREAM = 0.1, 100_000, 4
-_MOST_TURNS, _REFITTED_EDGES, _FEWEST_VALUES = 2, 300_000, 2000
+_HELD_SHARE, _ENOUGH_CASES = 0.1, 100_000
+_MOST_TURNS, _REFITTED_EDGES = 2, 300_000
+_FEWEST_VALUES, _FEWEST_CASES, _FEWEST_ROWS = 2000, 100, 40
 # A fit that stops early, at the usual rank, gives as good a correction in a fraction of the time.
 _ROUGH_TOL = 1e-3
+_PILOT_RANK, _PILOT_TOL = 3, 2e-3  # what changes with time is mostly the biases
+_PERIODS, _PERIOD_SHARE = 4, 0.12  # of a log's values in each
+_TYPICAL_PAIRS = 100
 
 
-def _examples(fit: VBPCAFit, held: Interactions) -> Examples:
-    """Ask a fit and its neighbours about edges that it has not seen."""
-    user = fit.users.codes(held.users)[held.user_codes]
-    item = fit.items.codes(held.items)[held.item_codes]
-    predicted = fit.scorer.predict_at(user, item, times_for(fit.scorer, held))
-    train = residuals_of(fit.scorer, fit.seen)
-    sums = (Neighbours.of(train, side).sums(user, item, np.asarray) for side in SIDES)
-    degrees = degrees_of(train, train, user, item)
-    return Examples(held.values, level_of(predicted), predicted["sd"], degrees, *sums)
+def _cases(scorer: ValueBlendScorer, heldout: Interactions, sources: list[str]) -> Cases:
+    """Ask a scorer, with the corrections that it has so far, about values that it has not seen."""
+    held = heldout.without_passes()
+    user = scorer.seen.users.codes(held.users)[held.user_codes]
+    item = scorer.seen.items.codes(held.items)[held.item_codes]
+    pairs = scorer.corrected(scorer.pairs(user, item, held.edge_times if held.events else None))
+    features = {source: scorer.measure(source, pairs, lambda x, *_: x) for source in sources}
+    peers = held.user_degrees[held.user_codes] + held.item_degrees[held.item_codes]
+    return Cases(pairs, held.values, id_keys(held.users)[held.user_codes], peers, features)
 
 
-def _held_out(data: Interactions, seed: int) -> list[Array]:
-    """Return the mask of each turn's edges. Passes are never held out."""
-    valued = data.valued
-    if valued.sum() < _FEWEST_VALUES:
-        return []
-    share = min(_HELD_SHARE, _ENOUGH_EXAMPLES / valued.sum())
-    turn = edge_uniforms(data, inner_seed(seed), _HELD_STREAM) // share
-    turns = int(np.clip(_REFITTED_EDGES // len(data), 1, _MOST_TURNS))
-    return [valued & (turn == number) for number in range(turns)]
+def _known(split: Split) -> Interactions:
+    """Return the held-out edges whose ends both have others.
+
+    The rest are of vertices with a single edge, which say little of the newcomers whom users meet.
+    """
+    train, held = split.train.without_passes(keep_ids=True), split.heldout
+    return held.select(
+        (train.user_degrees[held.user_codes] > 0) & (train.item_degrees[held.item_codes] > 0)
+    )
 
 
-def _correction(
-    vbpca: VBPCA, data: Interactions, seed: int, covariates: dict[str, Any]
-) -> Correction | None:
-    # A table's columns differ in their units, so no error speaks for another.
-    if vbpca.likelihood == "table" or data.is_table:
-        return None
-    found, masks = [], _held_out(data, seed)
-    rank = None if vbpca.rank == "auto" else vbpca.rank
-    rough = replace(vbpca, rank=rank, tol=max(vbpca.tol, _ROUGH_TOL))
-    with task("blending", len(masks)) as advance, serial_blas():
-        for held in masks:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                fit = rough.fit(data.select(~held, keep_ids=True), seed, **covariates)
-            found.append(_examples(fit, data.select(held)))
-            advance()
-        if not found:
-            return None
-        examples = Examples(*map(np.concatenate, zip(*found, strict=True)))
-        limits = min(fit.limits[0], data.values.min()), max(fit.limits[1], data.values.max())
-        return learned(examples, data.kind == "votes", limits)
+def _stage(
+    name: str, examples: ValueExamples, optional: tuple[str, ...] = ()
+) -> dict[str, Correction[Ridge]]:
+    return {name: found} if (found := examples.learned(optional)) else {}
 
 
-def fit_values(
-    settings: Any,
+def learned_for_table(whole: ValueBlendScorer, seed: int) -> ValueBlendScorer:
+    """Every cell is hidden in turn. The columns' parameters hardly depend on it, so they stay."""
+    data, columns = whole.seen, whole.seen.n_items
+    if not 2 <= columns <= MOST_COLUMNS or np.count_nonzero(data.user_degrees) < _FEWEST_ROWS:
+        return whole
+    whole = replace(whole, frequencies=random_frequencies(columns, seed))
+    some = sampled(data, _ENOUGH_CASES / len(data), seed)
+    if some.n_items < columns:
+        some = data.select((some.users.codes(data.users) >= 0)[data.user_codes], keep_ids=True)
+    splits = by_edges(some, seed, _HELD_SHARE, round(1 / _HELD_SHARE))
+    held = [(split.train, known) for split in splits if len(known := _known(split))]
+    if sum(len(part) for _, part in held) < _FEWEST_CASES:
+        return whole
+    hidden = np.zeros(columns, bool)
+    parts = [_cases(whole.fold(train, hidden), part, ["columns"]) for train, part in held]
+    return replace(whole, corrections=_stage("static", ValueExamples(parts, columns=columns)))
+
+
+def learned(
+    vbpca: VBPCA,
     data: Interactions,
     seed: int,
-    start: Any,
-    checkpoint: Any,
-    **covariates: Any,
-) -> ValueBlendFit:
-    """Return `Blend.fit` of votes or ratings."""
-    if not isinstance(start, ValueBlendFit | VBPCAFit | None):
-        raise GossamerError(f"start must be an earlier fit of Blend or of VBPCA to {data.kind}.")
-    if isinstance(start, ValueBlendFit) and still_holds(start, settings, data):
-        correction, learned_on = start.scorer.correction, start.scorer.learned_on
-    else:  # before the main fit, so that two fits of large data are never in memory together
-        correction, learned_on = _correction(settings.vbpca, data, seed, covariates), len(data)
-    earlier = start.vbpca if isinstance(start, ValueBlendFit) else start
-    fit = settings.vbpca.fit(data, seed, start=earlier, checkpoint=checkpoint, **covariates)
-    with serial_blas():
-        train = residuals_of(fit.scorer, fit.seen)
-    scorer = ValueBlendScorer(
-        vbpca=fit.scorer, train=train, history=train, correction=correction, learned_on=learned_on
+    covariates: dict[str, Any],
+) -> Learned:
+    """Learn the static correction by edges. For a log, then learn what times add to that."""
+    values, found = data.values[data.valued], Learned()
+    if len(values) < _FEWEST_VALUES or not np.ptp(values):
+        return found
+    rank = None if vbpca.rank == "auto" else vbpca.rank
+    rough = replace(vbpca, rank=rank, tol=max(vbpca.tol, _ROUGH_TOL))
+
+    def refitted(split: Split, model: VBPCA = rough) -> ValueBlendScorer:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            fit = model.fit(split.train, seed, **covariates)
+        return ValueBlendScorer.of(fit.scorer, fit.seen, found)
+
+    share = min(_HELD_SHARE, _ENOUGH_CASES / len(values))
+    turns = int(np.clip(_REFITTED_EDGES // len(data), 1, _MOST_TURNS))
+    held = [(refitted(split), _known(split)) for split in by_edges(data, seed, share, turns)]
+    if sum(len(part) for _, part in held) < _FEWEST_CASES or not all(len(part) for _, part in held):
+        return found
+    first, some = held[0][0], _cases(*held[0], []).pairs.prediction
+    user, item = (codes[:: len(codes) // _TYPICAL_PAIRS + 1] for codes in (some.user, some.item))
+    typical = {side: typical_sums(first.neighbours(side), user, item) for side in SIDES}
+    found = Learned(typical=typical, learned_on=len(data))
+
+    def cases(scorer: ValueBlendScorer, heldout: Interactions, *sources: str) -> Cases:
+        return _cases(replace(scorer, **found._asdict()), heldout, list(sources))
+
+    static = ValueExamples([cases(*one, "calibration", *SIDES) for one in held])
+    found = found._replace(corrections=_stage("static", static, SIDES))
+    if data.events is None:
+        return found
+    pilot = replace(
+        rough, rank=min(rank or _PILOT_RANK, _PILOT_RANK), tol=max(vbpca.tol, _PILOT_TOL)
     )
-    return ValueBlendFit(settings, fit.seen, scorer)
+    timed = _stage("within", ValueExamples([cases(*one, "drift") for one in held]))
+    parts, gaps = [], []
+    for split in _periods(data):
+        parts.append(cases(scorer := refitted(split, pilot), split.heldout, "drift"))
+        gaps.append((parts[-1].pairs.degrees == 0) * scorer.arrival_gaps)
+    if len(parts) > 1:
+        later = ValueExamples(parts, dated=True)
+        lasting, arrivals = later.keep_lasting(), tuple(map(later.keep, np.concatenate(gaps).T))
+        found = found._replace(lasting=lasting, arrivals=arrivals)
+        timed |= _stage("later", later)
+    return found._replace(corrections=found.corrections | timed)
+
+
+def relearned(
+    settings: VBPCA, vbpca: VBPCAScorer, train: Interactions, seen: Interactions
+) -> ValueBlendScorer:
+    """Return the blend of a VBPCA of `train` that is fitted already, and perhaps folded in `seen`."""
+    fitted = vbpca if train is seen else vbpca.fold(train, np.zeros(train.n_items, bool))
+    if isinstance(vbpca.observation, Table):
+        blend = learned_for_table(ValueBlendScorer.of(fitted, train, Learned()), 0)
+    else:
+        blend = ValueBlendScorer.of(fitted, train, learned(settings, train, 0, {}))
+    return replace(blend, vbpca=vbpca, seen=seen)
+
+
+def _periods(data: Interactions) -> Iterator[Split]:
+    """Periods of equal numbers of values, as a quiet fortnight would hold too few to learn from."""
+    time = data.edge_times[data.valued]
+    share = min(_PERIOD_SHARE, _ENOUGH_CASES / len(time))
+    bounds = np.quantile(time, 1 - share * np.arange(_PERIODS, -1, -1), method="lower")
+    return (
+        split
+        for split in by_time(data, bounds.tolist())
+        if split.train.valued.any() and split.heldout.valued.any()
+    )

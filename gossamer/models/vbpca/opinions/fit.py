@@ -100,6 +100,8 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
         from gossamer.models.vbpca.opinions.questions import Questions
 
         require_count("n", n)
+        if self.scorer is not self.scorer.stock:
+            raise GossamerError("This would choose by the stock likelihood, and not by your model.")
         asked, choices = choose(self.seen, users, candidates, exclude, False)
         popularity = 1 + (self.scorer.train or self.seen).item_degrees
         with serial_blas():

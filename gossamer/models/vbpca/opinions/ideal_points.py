@@ -77,7 +77,7 @@ def position_draws(
     require_votes(seen)
 
     def sampled() -> tuple[VBPCAScorer, Draws]:
-        settings = kind(dimensions, "logistic", exposure=False, user_bias=False, time=False)
+        settings = kind(dimensions, "logistic", exposure=False, user_bias=False)
         if not (model := settings.fit(train).scorer).rank:
             raise GossamerError("The votes show no line along which the users differ.")
         return model, _draws(model, count)

@@ -14,8 +14,7 @@ from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving.choices import Choices
 from gossamer.threads import each
 
-_STEP = 0.1  # in f, over which a prediction's slope is taken
-_LEAST_SLOPE, _LEAST_NOISE = 1e-6, 1e-3
+_LEAST_NOISE = 1e-3
 
 
 def greedy(
@@ -50,16 +49,8 @@ class Questions:
 
         With it, the update of `greedy` is that of the best linear estimate, for any likelihood.
         """
-        posterior, (mean, variance) = self.scorer.posterior, self.scorer.guide_moments(user, item)
-        weights = posterior.weights_with_prior()[user]
-        below, above = (
-            posterior.likelihood.at(item).predict(mean.astype(float) + step, variance, weights)
-            for step in (-_STEP, _STEP)
-        )
-        slope = np.maximum(
-            (above["mean"] - below["mean"]) / (2 * _STEP), _LEAST_SLOPE * above["sd"]
-        )
-        return np.asarray(below["sd"] * above["sd"] / slope**2)
+        prediction = self.scorer.prediction(user, item)
+        return np.asarray((prediction.columns()["sd"] / prediction.slopes()) ** 2)
 
     def _for(self, user: int, offered: Array, n: int) -> tuple[Array, Array]:
         posterior = self.scorer.posterior

@@ -2,25 +2,29 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
-from gossamer.arrays import Array, fields_only
+from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.inference.graph import Edges
 from gossamer.models.knn.similarity import Product
+from gossamer.stored import Stored
 
-_PEERS = 300
+_NEIGHBOURS = 300
 
 
 @dataclass(frozen=True, eq=False)
-class Peers:
+class UserNeighbours(Stored):
     """The users of `train`, and each edge's `visits` at rising half-lives, shape (k, edges)."""
 
     train: Interactions
-    visits: Array
+    visits: Annotated[Array, None, None]
 
-    __getstate__ = fields_only
+    def check(self) -> None:
+        if self.visits.shape[1] != len(self.train):
+            raise ValueError("the visits are those of other edges")
 
     @cached_property
     def _graphs(self) -> list[Edges]:
@@ -39,7 +43,7 @@ class Peers:
         own, index = Edges.of(history.matrix()[users]), self._graphs[-1].flipped
         alike = Product(own.with_values(own.values * self._rarity[own.ends]), index)
         nobody, count = Edges.of_rows(self.train.matrix, np.full(len(users), -1)), index.columns
-        nearest = alike.top(np.arange(len(users)), np.ones(count), nobody, min(_PEERS, count))
+        nearest = alike.top(np.arange(len(users)), np.ones(count), nobody, min(_NEIGHBOURS, count))
         peers = Edges.listed(nearest.codes, nearest.scores, count)
         totals = np.maximum(peers.row_totals(peers.values), 1e-30)[row]
         return {"peers": totals} | {

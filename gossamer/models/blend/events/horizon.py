@@ -7,12 +7,12 @@ from typing import Annotated, Self
 import numpy as np
 import scipy
 
-from gossamer.arrays import Array
-from gossamer.io.stored import Stored
-from gossamer.models.blend import network
-from gossamer.models.blend.network import Network
+from gossamer.arrays import Array, joined_columns
+from gossamer.models.blend.network import Network, TrainingSettings, train
+from gossamer.models.blend.signals.recency import RecencyFeatures
+from gossamer.stored import Stored
 
-_EFFORT = network.Effort(8, 500)  # of the network that says who comes back
+_TRAINING = TrainingSettings(8, 500)  # of the network that says who comes back
 _MULTIPLES = np.geomspace(1e-3, 1e3, 241)  # the multiples of a hazard among which one is sought
 _PRIOR_HITS = 5.0  # these many hits say that the hazard is constant, which steadies a small log
 
@@ -26,7 +26,7 @@ class HorizonModel(Stored):
     learned_at : float
         The end of the log from which the blend learned, in seconds since 1970.
     activity : Network
-        The log odds that a user has any event in the next period, from `Habits.user_traits`.
+        The log odds that a user has any event in the next period, from `RecencyFeatures.users`.
     lengths, hazards : ndarray
         Over a length, in periods, a pair's cumulative hazard is this many times that of one period.
     """
@@ -37,11 +37,12 @@ class HorizonModel(Stored):
     hazards: Annotated[Array, "measured"]
 
     @classmethod
-    def of(cls, now: float, traits: Sequence[Array], active: Sequence[Array], seed: int) -> Self:
-        """Learn from the users of some periods. The hazard is constant until it is `measured`."""
-        signals = np.hstack(traits)
-        scales = np.maximum(signals.mean(axis=1), 1e-3) / 10
-        fitted = network.train(signals, scales, np.concatenate(active), _EFFORT, seed)
+    def of(cls, now: float, returns: Sequence[tuple[RecencyFeatures, Array]], seed: int) -> Self:
+        """Learn from which users came back in some periods. The hazard is constant until `measured`."""
+        signals = joined_columns([recency.users for recency, _ in returns])
+        scales = np.array([max(row.mean(), 1e-3) / 10 for row in signals.values()], np.float32)
+        active = np.concatenate([came for _, came in returns])
+        fitted = train(signals, scales, active, _TRAINING, seed)
         return cls(now, fitted, np.ones(1), np.ones(1))
 
     def measured(self, chances: Array, waits: Array, lengths: Array) -> Self:
@@ -55,8 +56,9 @@ class HorizonModel(Stored):
         hazards = np.array([multiple(length) for length in lengths]) / multiple(1)
         return replace(self, lengths=lengths, hazards=hazards)
 
-    def active(self, traits: Array) -> Array:
-        return np.asarray(scipy.special.expit(self.activity.log_odds(traits)))
+    def active(self, recency: RecencyFeatures, user: Array) -> Array:
+        signals = {name: values[user] for name, values in recency.users.items()}
+        return np.asarray(scipy.special.expit(self.activity(signals)))
 
     def within(self, chances: Array, length: float) -> Array:
         """Turn chances in one period into those in `length` periods."""

@@ -1,23 +1,35 @@
-"""The models and the covariates from which a blend takes its signals."""
+"""The members of a blend of events, and their signals. To add one, name a function in `SOURCES`.
 
+A function gets known pairs, none twice and each user's together, and returns named numbers for
+each. They should mean the same in a sample of the users, because that is where they are learned.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
-from gossamer.arrays import Array, fields_only
+from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.inference.graph import Edges
-from gossamer.io.archive import Record, Tree
-from gossamer.models.blend.covariates import CovariateFeatures
-from gossamer.models.blend.nmf_member import NMFMember
-from gossamer.models.blend.timeline import Timeline
+from gossamer.models.blend.network import Signals
+from gossamer.models.blend.signals.covariates import CovariateFeatures
+from gossamer.models.blend.signals.nmf import NMFMember
+from gossamer.models.blend.signals.time import TimeFeatures
 from gossamer.models.graph_filter.scorer import FilterScorer
+from gossamer.models.graph_filter.settings import GraphFilter
 from gossamer.models.knn.implicit import ImplicitScorer
+from gossamer.models.knn.settings import ItemKNN
 from gossamer.models.likelihoods.events import weighted_history
+from gossamer.models.nmf.scorer import NMFScorer
+from gossamer.models.nmf.settings import SparseNMF
 from gossamer.serving.scorer import ItemCache, Ranker, all_unless
 from gossamer.serving.vectors import Vectors
+from gossamer.stored import UNSAVED, Stored
+
+Chosen = tuple[dict[str, Any], dict[str, Any]]
 
 _LEAST_LIFT = 0.05  # a regression can go below zero, and no covariate rules a pair out
 
@@ -30,19 +42,17 @@ def distinct(codes: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Members:
-    """All that is fitted to the edges. A blend from saved format 1 has no `filter`."""
+class Members(Stored):
+    """All that is fitted to the edges. `audiences` are the items' profiles, by their users' covariates."""
 
     nmf: NMFMember
     knn: ImplicitScorer
-    filter: FilterScorer | None
-    users: CovariateFeatures | None = None
-    items: CovariateFeatures | None = None
-    audiences: Array | None = None  # the items' profiles, by the covariates of their users
-    time: Timeline | None = None
-    cache: ItemCache = field(default_factory=ItemCache)
-
-    __getstate__ = fields_only
+    filter: FilterScorer
+    users: Annotated[CovariateFeatures | None, {"vertices": "users"}] = None
+    items: Annotated[CovariateFeatures | None, {"vertices": "items"}] = None
+    audiences: Annotated[Array | None, "items+1", None] = None
+    time: TimeFeatures | None = None
+    cache: Annotated[ItemCache, UNSAVED] = field(default_factory=ItemCache)
 
     @property
     def train(self) -> Interactions:
@@ -54,12 +64,25 @@ class Members:
 
     @property
     def rankers(self) -> dict[str, Ranker]:
-        members: dict[str, Any] = {"knn": self.knn, "filter": self.filter, "nmf": self.nmf}
-        members["time"] = self.time
-        return {name: member for name, member in members.items() if member is not None}
+        """The quickest to serve come first."""
+        members: dict[str, Ranker] = {"knn": self.knn, "filter": self.filter, "nmf": self.nmf}
+        return members | ({"time": self.time} if self.time else {})
 
     @property
-    def chosen(self) -> tuple[dict[str, Any], dict[str, Any]]:
+    def lead(self) -> str:
+        """Whose lists are the cheapest that, at a few times the length, hold what a blend lists."""
+        return "time" if self.time else "knn"
+
+    def measured(self, user: Array, item: Array, sources: Sequence[str]) -> Signals:
+        """Return all the signals of some sources, under names such as "knn.score"."""
+        return {
+            f"{source}.{name}": values
+            for source in sources
+            for name, values in SOURCES[source](self, user, item).items()
+        }
+
+    @property
+    def chosen(self) -> Chosen:
         """The settings that validation chose for k-NN and for the filter."""
         return (
             {name: getattr(self.knn, name) for name in ("k", "alpha", "damping", "popularity")},
@@ -80,7 +103,7 @@ class Members:
             self,
             nmf=self.nmf.fold(seen, hidden),
             knn=self.knn.fold(seen, hidden),
-            filter=self.filter and self.filter.fold(seen, hidden),
+            filter=self.filter.fold(seen, hidden),
             users=users,
             time=self.time and self.time.fold(seen),
         )
@@ -151,28 +174,36 @@ class Members:
             lists.append(np.where(self.user_degrees[user, None] > 0, -1, codes))
         return lists
 
-    def saved(self) -> Tree:
-        parts: dict[str, Any] = {"nmf": self.nmf.scorer, "knn": self.knn, "filter": self.filter}
-        parts |= {"users": self.users, "items": self.items, "time": self.time}
-        saved = {name: part and part.saved() for name, part in parts.items()}
-        return saved | {"audiences": self.audiences}
 
-    @classmethod
-    def restore(cls, settings: Any, seen: Interactions, record: Record) -> Self:
-        knn = settings.knn.restore(seen, record.part("knn")).scorer
-        codes = NMFMember.of(None, seen, knn.train)  # type: ignore[arg-type]
-        users = record["users"] and CovariateFeatures.restore_for(
-            record.part("users"), seen.n_users
-        )
-        audiences = None
-        if users is not None:
-            audiences = record.array("audiences", seen.n_items + 1, users.vectors().shape[1])
-        return cls(
-            replace(codes, fitted=settings.nmf.restore(codes.edges, record.part("nmf")).scorer),
-            knn,
-            record["filter"] and settings.filter.restore(seen, record.part("filter")).scorer,
-            users,
-            record["items"] and CovariateFeatures.restore_for(record.part("items"), seen.n_items),
-            audiences,
-            record["time"] and Timeline.restore(record.part("time"), seen, knn.train),
-        )
+def _degrees(members: Members, user: Array, item: Array) -> Signals:
+    return {"user": members.user_degrees[user], "item": members.item_shares[item]}
+
+
+def _covariates(members: Members, user: Array, item: Array) -> Signals:
+    lifts = {"user": members.user_lifts, "item": members.item_lifts}
+    return {side: lift.score(user, item) for side, lift in lifts.items() if lift}
+
+
+SOURCES: dict[str, Callable[[Members, Array, Array], Signals]] = {
+    "degrees": _degrees,
+    "nmf": lambda members, *pairs: {"score": members.nmf.score(*pairs)},
+    "filter": lambda members, *pairs: members.filter.signals(*pairs),
+    "knn": lambda members, *pairs: members.knn.signals(*pairs),
+    "covariates": _covariates,
+    "time": lambda members, *pairs: members.time.signals(*pairs) if members.time else {},
+}
+
+
+class MemberSettings(NamedTuple):
+    nmf: SparseNMF
+    knn: ItemKNN
+    filter: GraphFilter
+
+    def validated(self, data: Interactions, seed: int) -> Chosen:
+        return self.knn.validated(data, seed), self.filter.validated(data, seed)
+
+    def members(self, nmf: NMFScorer, train: Interactions, chosen: Chosen, seed: int) -> Members:
+        knn = self.knn.scorer(train, train, chosen[0])
+        assert isinstance(knn, ImplicitScorer)
+        graph_filter = self.filter.scorer(train, chosen[1], seed)
+        return Members(NMFMember.of(nmf, train, train), knn, graph_filter)

@@ -10,9 +10,8 @@ from scipy import sparse
 from gossamer.arrays import Array
 from gossamer.data import Ids
 from gossamer.inference.kernels.simd import padded
-from gossamer.io.archive import Record
-from gossamer.io.stored import Stored
 from gossamer.serving.covariates import Covariates
+from gossamer.stored import Stored
 
 # Both shrink what rests on little: a feature that few vertices have, and a profile of few edges.
 _RIDGE_VERTICES, _PRIOR_EDGES = 5.0, 5.0
@@ -33,7 +32,7 @@ class CovariateFeatures(Stored):
     usual_profile: Annotated[Array, "width"]
 
     @classmethod
-    def learn(cls, table: pd.DataFrame, ids: Ids, degrees: Array, side: str) -> "CovariateFeatures":
+    def learn(cls, table: pd.DataFrame, side: str, ids: Ids, degrees: Array) -> "CovariateFeatures":
         """Describe `ids`. Only those with edges, by their `degrees`, set the scales."""
         active = Ids(ids[degrees > 0])
         covariates = Covariates.learn(table, active, side)
@@ -62,11 +61,6 @@ class CovariateFeatures(Stored):
         """Return a row (1, profile) for each row of the other side's `edges`, and for none."""
         sums = np.pad(edges @ self.features, ((0, 1), (0, 0))) + _PRIOR_EDGES * self.usual_profile
         return _with_constant(sums / (np.append(edges.sum(axis=1), 0) + _PRIOR_EDGES)[:, None])
-
-    @classmethod
-    def restore_for(cls, record: Record, count: int) -> Self:
-        covariates = Covariates.restore(record["covariates"])
-        return cls.restore(record, covariates=covariates, width=covariates.width, vertices=count)
 
 
 def _with_constant(rows: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gossamer.io.archive import Tree
+from gossamer.stored import Tree
 
 _NAMES = {
     "VBPCA": "vbpca",
@@ -20,7 +20,7 @@ _NAMES = {
 
 
 def migrated(structure: Tree) -> Tree:
-    """Return the tree that the same model has in the present format."""
+    """Return the tree that the same model has in format 2."""
     fit = _objects(structure, "fit", {})
     return {
         "model": _NAMES[fit.settings.type],

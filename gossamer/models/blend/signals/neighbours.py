@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,8 @@ from gossamer.data import Interactions
 from gossamer.data.sampling import edge_uniforms
 from gossamer.inference.graph import cut
 from gossamer.inference.kernels.simd import LANES
-from gossamer.models.blend.values import kernels
+from gossamer.models.blend.signals import kernels
+from gossamer.stored import Stored
 from gossamer.threads import each_shown, spans
 
 SIDES = "items", "users"
@@ -22,6 +23,8 @@ SIDES = "items", "users"
 _EXACT_STEPS, _STEPS_PER_EDGE, _SAMPLE_STREAM = 5e8, 50, 7
 _SHRINKAGE = 3.0  # typical edges that each vertex counts as having, and shares with none
 _BLOCK_STEPS, _PAIR_STEPS, _PAIRS_AT_ONCE = 2**20, 200, 2**12
+# A weighted mean is shrunk: by a tenth of a typical sum of weights, and by a whole one.
+_MEAN_SHRINKAGES = np.array([0.1, 1.0], np.float32)[:, None, None]
 
 
 class Graph(NamedTuple):
@@ -46,11 +49,19 @@ class Graph(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Residuals:
-    """Some `edges` without passes. Their `errors` are their values less VBPCA's predictions."""
+class Residuals(Stored):
+    """The `errors` of the `edges`, those of `seen` that are no pass: their values less VBPCA's."""
 
-    edges: Interactions
-    errors: Array
+    seen: Interactions
+    errors: Annotated[Array, None]
+
+    @cached_property
+    def edges(self) -> Interactions:
+        return self.seen.without_passes(keep_ids=True)
+
+    def check(self) -> None:
+        if len(self.errors) not in (0, np.count_nonzero(self.seen.valued)):
+            raise ValueError("the errors are those of other edges")
 
     def graph(self, center: float, scale: float, shares: Array | None) -> Graph:
         """Return the edges by user, each of which is kept with its chance in `shares`."""
@@ -186,3 +197,17 @@ class Neighbours:
         edges = np.arange(self.voted.starts[voter], self.voted.starts[voter + 1])
         rows = np.full(len(edges), row, np.int64)
         return self.voted.ends[edges], self._sums(rows, edges, edges + 1, self._scratch())
+
+
+def typical_sums(near: Neighbours, user: Array, item: Array) -> Array:
+    """Return the typical sum of each weighting's sizes, over some pairs."""
+    sizes = near.sums(user, item, np.asarray)[:, 0]
+    # The mean keeps this positive where most pairs have no neighbour.
+    return np.asarray(np.median(sizes, axis=0) + 1e-3 * sizes.mean(axis=0) + 1e-30)
+
+
+def features_of(sums: Array, typical: Array) -> Array:
+    """Return the weighted means of the residuals and the values, and how much weight there is."""
+    sizes = sums[:, None, :1] + _MEAN_SHRINKAGES * typical
+    means = (sums[:, None, 1:] / sizes).reshape(len(sums), -1)
+    return np.hstack([means, np.log(sizes[:, 0, 0] / typical)])

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
-from gossamer.arrays import Array, fields_only, rows_among
+from gossamer.arrays import Array, rows_among
 from gossamer.data import Ids, Interactions
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking
 from gossamer.models.nmf.scorer import NMFScorer
+from gossamer.stored import Stored
 
 
 def _rows(present: Array) -> Array:
@@ -19,19 +20,20 @@ def _rows(present: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class NMFMember:
+class NMFMember(Stored):
     """The sparse NMF in a blend's codes, which may cover users and items that have no edge.
 
     A fold-in waits until the NMF is asked something, which many blends' lists never do.
     """
 
-    fitted: NMFScorer
+    fitted: Annotated[NMFScorer, {"users": "factored users", "items": "factored items"}]
     seen: Interactions
-    user_rows: Array
-    item_rows: Array
+    user_rows: Annotated[Array, int, "users+1"]
+    item_rows: Annotated[Array, int, "items+1"]
     hidden: Array | None = None  # of a fold-in that is still to be made
 
-    __getstate__ = fields_only
+    def state(self) -> dict[str, object]:
+        return super().state() | {"fitted": self.scorer, "hidden": None}
 
     @classmethod
     def of(cls, fitted: NMFScorer, seen: Interactions, train: Interactions) -> Self:

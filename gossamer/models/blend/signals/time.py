@@ -2,37 +2,36 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
-from gossamer.arrays import Array, fields_only
+from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, top_among, union
 from gossamer.inference.recency import HALF_LIVES, Recency
-from gossamer.io.archive import Record, Tree
 from gossamer.models.baselines.scorer import ItemScorer
-from gossamer.models.blend.habits import LONG, MEDIUM, SHORT, Habits
-from gossamer.models.blend.peers import Peers
+from gossamer.models.blend.signals.recency import LONG, MEDIUM, SHORT, RecencyFeatures
+from gossamer.models.blend.signals.user_neighbours import UserNeighbours
 from gossamer.models.knn.similarity import Cosine, Product
 from gossamer.serving.scorer import ItemCache
+from gossamer.stored import OTHER_USERS, UNSAVED, Stored
 
 _NEIGHBOURS = 50
 # An item with few visits is given this many of the usual kind, when its share of repeats is taken.
 _PRIOR_VISITS = 10
 _ITEM_TRAITS = [*(f"share {at}" for at in range(len(HALF_LIVES))), "age", "idle", "repeats", "new"]
-_NUMBERS = "repeat_share", "visits_per_user"
 
 
 @dataclass(frozen=True, eq=False)
-class Timeline:
+class TimeFeatures(Stored):
     """A log as it stood at `now`, for some users.
 
     Attributes
     ----------
-    habits : Habits
-        Those users' own times, with `now` and the seconds `ahead` that are to be foreseen.
+    recency : RecencyFeatures
+        Those users' own times, with `now` and the `horizon`, in seconds, that is to be foreseen.
     items : dict of ndarray, shape (items,)
         Each item's share of the visits at each half-life, the periods since its first visit and
         since its last, and the shares of its visits that were repeats, and that were of late.
@@ -44,31 +43,27 @@ class Timeline:
         The items that each user of the last period met in it.
     """
 
-    habits: Habits
-    items: dict[str, Array]
-    neighbours: Edges
-    peers: Peers
+    recency: RecencyFeatures
+    items: Annotated[dict[str, Array], "items"]
+    neighbours: Annotated[Edges, {"rows": "items"}]
+    peers: Annotated[UserNeighbours, OTHER_USERS]
     repeat_share: float
     visits_per_user: float
-    cache: ItemCache = field(default_factory=ItemCache)
-
-    __getstate__ = fields_only
+    cache: Annotated[ItemCache, UNSAVED] = field(default_factory=ItemCache)
 
     @classmethod
-    def of(cls, train: Interactions, now: float, ahead: float, repeats: bool) -> Self:
-        habits = Habits(train, now, ahead)
-        recency = habits.recency
-        items, share = _item_traits(train, recency, ahead)
-        lately = train.user_codes[recency.age <= max(ahead, recency.age.min())]
+    def of(cls, train: Interactions, now: float, horizon: float, repeats: bool) -> Self:
+        recency = RecencyFeatures(train, now, horizon)
+        faded = recency.visits
+        items, share = _item_traits(train, faded, horizon)
+        lately = train.user_codes[faded.age <= max(horizon, faded.age.min())]
         per_user = len(lately) / len(np.unique(lately))
-        neighbours = _nearest(
-            Edges.of(train.matrix, np.sqrt(np.minimum(recency.counts[MEDIUM], 1)))
-        )
-        peers = Peers(train, recency.counts[SHORT : MEDIUM + 1])
-        return cls(habits, items, neighbours, peers, share * repeats, per_user)
+        neighbours = _nearest(Edges.of(train.matrix, np.sqrt(np.minimum(faded.counts[MEDIUM], 1))))
+        peers = UserNeighbours(train, faded.counts[SHORT : MEDIUM + 1])
+        return cls(recency, items, neighbours, peers, share * repeats, per_user)
 
     def fold(self, seen: Interactions) -> Self:
-        return replace(self, habits=replace(self.habits, seen=seen))
+        return replace(self, recency=replace(self.recency, seen=seen))
 
     @property
     def _trend(self) -> Array:
@@ -81,38 +76,40 @@ class Timeline:
 
     @cached_property
     def _products(self) -> list[Product]:
-        return [Product(history, self.neighbours) for history in self.habits.histories]
+        return [Product(history, self.neighbours) for history in self.recency.histories]
 
     @cached_property
     def _tastes(self) -> dict[str, Array]:
         """How popular and how new each user's items are."""
-        shares, item = self.habits.histories[1].values, self.habits.seen.item_codes
+        shares, item = self.recency.histories[1].values, self.recency.seen.item_codes
         names = f"share {LONG}", "new"
-        return {name: self.habits.by_user(shares * self.items[name][item] ** 0.5) for name in names}
+        return {
+            name: self.recency.by_user(shares * self.items[name][item] ** 0.5) for name in names
+        }
 
     def signals(self, user: Array, item: Array) -> dict[str, Array]:
-        edge = self.habits.seen.edge_positions(user, item)
+        edge = self.recency.seen.edge_positions(user, item)
         late, long = (product.entries(user, item) for product in self._products)
         found = {"near late": late, "near long": long, "score": self._mixed(item, edge, long)}
         found |= {f"item {name}": trait[item] for name, trait in self.items.items()}
-        found |= {f"user {name}": trait[user] for name, trait in self.habits.users.items()}
+        found |= {f"user {name}": trait[user] for name, trait in self.recency.users.items()}
         found |= {f"taste {name}": trait[user] for name, trait in self._tastes.items()}
-        found |= self.peers.signals(self.habits.histories[1], user, item)
+        found |= self.peers.signals(self.recency.histories[1], user, item)
         if self.repeat_share:
-            found |= {f"own {name}": _at(trait, edge) for name, trait in self.habits.own.items()}
+            found |= {f"own {name}": _at(trait, edge) for name, trait in self.recency.own.items()}
         return found
 
     def _mixed(self, item: Array, edge: Array, near: Array) -> Array:
         """Return a plain mixture of the user's own items, the trending ones and the near ones."""
-        reach = self.cache.once(
-            "reach", lambda: self.neighbours.values.sum() / self.neighbours.rows
+        usual = self.cache.once(
+            "cosines", lambda: self.neighbours.values.sum() / self.neighbours.rows
         )
-        own, others = _at(self.habits.histories[1].values, edge), self._trend[item]
-        others = (others + near / (reach or 1)) / 2
+        own, others = _at(self.recency.histories[1].values, edge), self._trend[item]
+        others = (others + near / (usual or 1)) / 2
         return np.asarray(self.repeat_share * own + (1 - self.repeat_share) * others)
 
     def score(self, user: Array, item: Array) -> Array:
-        edge = self.habits.seen.edge_positions(user, item)
+        edge = self.recency.seen.edge_positions(user, item)
         return self._mixed(item, edge, self._products[1].entries(user, item))
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
@@ -120,24 +117,8 @@ class Timeline:
         squares = np.full(seen.columns, 1.0 if items is None else np.inf)
         squares[items] = 1
         lists = [trending.top(user, items, seen, n), self._products[1].top(user, squares, seen, n)]
-        offered = union(self.habits.seen.matrix[user], lists, items)
+        offered = union(self.recency.seen.matrix[user], lists, items)
         return top_among(self.score, user, offered, seen, n)
-
-    def saved(self) -> Tree:
-        table: Tree = dict(zip(("starts", "ends", "cosines"), self.neighbours.arrays, strict=True))
-        table |= {"visits": self.peers.visits, "now": self.habits.now, "ahead": self.habits.ahead}
-        return table | {name: getattr(self, name) for name in ("items", *_NUMBERS)}
-
-    @classmethod
-    def restore(cls, record: Record, seen: Interactions, train: Interactions) -> Self:
-        starts = record.array("starts", seen.n_items + 1, kinds="i")
-        ends = record.array("ends", None, kinds="i")
-        table = Edges(starts, ends, record.array("cosines", len(ends)), seen.n_items)
-        table.matrix().check_format(full_check=True)  # kernels trust these indices
-        items = {name: record.part("items").array(name, seen.n_items) for name in _ITEM_TRAITS}
-        peers = Peers(train, record.array("visits", MEDIUM + 1 - SHORT, len(train)))
-        numbers = {name: record[name] for name in _NUMBERS}
-        return cls(Habits(seen, record["now"], record["ahead"]), items, table, peers, **numbers)
 
 
 def _at(values: Array, edge: Array) -> Array:
@@ -146,9 +127,9 @@ def _at(values: Array, edge: Array) -> Array:
 
 
 def _item_traits(
-    train: Interactions, recency: Recency, ahead: float
+    train: Interactions, recency: Recency, horizon: float
 ) -> tuple[dict[str, Array], float]:
-    """Return `Timeline.items`, and the share of all recent visits that were repeats."""
+    """Return `TimeFeatures.items`, and the share of all recent visits that were repeats."""
     item, count, visits = train.item_codes, train.n_items, train.visits
     totals = np.array([np.bincount(item, row, count) for row in recency.counts])
     since = recency.now - visits.time
@@ -161,7 +142,7 @@ def _item_traits(
     repeated = (again + _PRIOR_VISITS * share) / (totals[MEDIUM] + _PRIOR_VISITS)
     shares = totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-30)
     new = totals[SHORT + 1] / (totals[-1] + 1)
-    traits = np.array([*shares, first / ahead, last / ahead, repeated, new], np.float32)
+    traits = np.array([*shares, first / horizon, last / horizon, repeated, new], np.float32)
     return dict(zip(_ITEM_TRAITS, traits, strict=True)), share
 
 

@@ -1,0 +1,205 @@
+"""Look for harm: the defaults on every real set, beside a simple baseline and their own parts.
+
+Each case is a set with a cutoff, a mask or a seed. `harm` is by how much the default is worse than
+the other model, as a share of that one's figure, and `se` is its standard error over users. The
+run fails if the default is over 3% worse than a baseline, or than itself without times.
+"""
+
+import sys
+import warnings
+from functools import partial
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from sklearn import datasets
+
+import gossamer as gs
+from experiments.harness import Experiment, data_path
+from gossamer import metrics
+from gossamer.data import periods
+from gossamer.evaluation import ByTime, LookupHeldout, PerUser
+from gossamer.evaluation.scoring import score_lists
+from gossamer.models.blend.correction import Examples
+
+LIMIT = 0.03
+VALUES = [
+    *(f"votes/{name}" for name in ("vtaiwan", "house", "wiki-rfa", "epinions")),
+    *(f"ratings/{name}" for name in ("movielens-small", "anime")),
+    *(f"files/{name}" for name in ("filmtrust.txt", "senate-110.csv.gz", "un-votes.csv")),
+    *(f"files/{name}" for name in ("book-crossing.csv", "snap-signed.txt")),
+]
+DATED_VALUES = ["timed/bitcoin-alpha", "files/polis-votes.csv", "timed/movietweetings"]
+LISTS = [
+    *(f"implicit/{name}" for name in ("movietweetings", "citeulike-a", "anime", "gowalla")),
+    *(f"ordered/{name}" for name in ("beauty", "tafeng", "diginetica")),
+    *("cold/citeulike-t", "implicit/epinions-reviews", "files/gowalla-lists.txt"),
+    *("files/out.moreno_crime_crime", "files/online-retail.csv"),
+]
+DATED_LISTS = ["timed/movietweetings", "timed/online-retail", "timed/bitcoin-alpha"]
+TABLES = ["wine", "breast_cancer", "diabetes", "iris"]
+OPTIONS = {
+    "files/un-votes.csv": {"user": "country_code", "item": "rcid"},
+    "files/gowalla-lists.txt": {"layout": "lists"},
+    "files/online-retail.csv": {"value": False},
+}
+# The beginnings of the names of signals, of which each is left out in turn if the default kept it.
+PARTS = ["items", "users", "nmf", "filter", "knn", "time.peers", "time.taste", "time.near"]
+LARGE = 500_000  # edges, from which a set gets one seed
+
+
+def loaded(name):
+    """Return a file, a set's training part, or for a log all of it."""
+    if name == "simulated":
+        log = gs.simulate.ratings(size_users=40, size_items=40).to_frame()
+        time = 1_700_000_000 + np.random.default_rng(0).integers(10**7, size=len(log))
+        return gs.Interactions.from_frame(log.assign(time=time))
+    if (path := data_path(name)).is_file():
+        return gs.read(path, **OPTIONS.get(name, {}))
+    if name.startswith("timed"):
+        return gs.Interactions.from_frame(pd.concat(map(pd.read_csv, sorted(path.iterdir()))))
+    return gs.read(next(path.glob("[ta][rl]*.csv.gz")), time=False)
+
+
+def without(part, data, seed):
+    """Fit the default, as if it had no signal whose name begins so."""
+    select = Examples.selected
+
+    def selected(examples, optional):
+        examples.signals = [name for name in examples.signals if not name.startswith(part)]
+        return select(examples, optional)
+
+    with mock.patch.object(Examples, "selected", selected):
+        return gs.Blend().fit(data, seed)
+
+
+def rivals(fit, data, seed, baselines):
+    """Yield each other fit with its name. Only those that are no part of the default are binding."""
+    for model in baselines:
+        yield type(model).__name__, True, model.fit(data, seed)
+    if data.events is not None:
+        yield "without times", True, gs.Blend(time=False).fit(data, seed)
+    if not data.implicit:
+        yield "without corrections", False, fit.vbpca
+    for part in PARTS:
+        kept = any(name.startswith(part) for name in fit.signals)
+        if kept and fit.scorer.corrections and (part != "knn" or "time.score" in fit.signals):
+            yield f"without {part}", False, without(part, data, seed)
+
+
+def value_figure(fit, heldout, scales=1.0):
+    """Return the log loss or the RMSE, and each user's part in it."""
+    predicted = fit.predict(heldout.pairs())
+    if heldout.kind == "votes":
+        losses = metrics.surprises(heldout.values, predicted["probability"])
+        figure, slope = losses.mean(), 1.0
+    else:
+        losses = ((heldout.values - predicted["mean"].to_numpy()) / scales) ** 2
+        figure, slope = losses.mean() ** 0.5, losses.mean() ** -0.5 / 2
+    return figure, slope * np.bincount(heldout.user_codes, losses - losses.mean()) / len(losses)
+
+
+def list_figure(fit, split, n):
+    """Return minus the NDCG, and each user's part in it."""
+    if split.lookup is not None:
+        fit = fit.fold_in(split.lookup, split.candidates.values)
+    scores = score_lists(fit, split.scorable()[0], split.candidates, len(fit.items), n)
+    return -scores.values["ndcg"], -scores.influences["ndcg"]
+
+
+def compared(train, seed, baselines, figure):
+    fit = gs.Blend().fit(train, seed)
+    ours, parts = figure(fit)
+    for name, binding, other in rivals(fit, train, seed, baselines):
+        theirs, others = figure(other)
+        size = max(abs(theirs), 1e-9)
+        harm = {"harm": (ours - theirs) / size, "se": np.linalg.norm(parts - others) / size}
+        yield {
+            "beside": name,
+            "default": abs(ours),
+            "other": abs(theirs),
+            **harm,
+            "binding": binding,
+        }
+
+
+def values(data, seed):
+    """A tenth of each user's values. A log's pairs keep their times."""
+    held = PerUser().split(data, seed).heldout
+    user, item = data.users.codes(held.users), data.items.codes(held.items)
+    hidden = np.zeros(len(data), bool)
+    hidden[data.edge_positions(user[held.user_codes], item[held.item_codes])] = True
+    figure = partial(value_figure, heldout=data.select(hidden))
+    return compared(data.select(~hidden), seed, [gs.ItemMean()], figure)
+
+
+def later_values(data, share):
+    """The tenth of a log that follows a share of it."""
+    cutoff, end = np.quantile(data.events.time, [share, share + 0.1])
+    figure = partial(value_figure, heldout=periods.between(data, cutoff, end).without_passes())
+    return compared(periods.between(data, -np.inf, cutoff), 0, [gs.ItemMean()], figure)
+
+
+def lists(data, seed):
+    split = LookupHeldout().split(data if data.implicit else data.binary(), seed)
+    return compared(split.train, seed, [gs.Popularity()], partial(list_figure, split=split, n=20))
+
+
+def later_lists(data, share):
+    """The period that follows a share of a log. A log of votes is too slow for a fortnight."""
+    past = periods.between(data.binary(), -np.inf, np.quantile(data.events.time, share))
+    split = ByTime("90d" if data.kind == "votes" else None).split(past)
+    figure = partial(list_figure, split=split, n=10)
+    return compared(split.train, 0, [gs.Trending(), gs.Repeat()], figure)
+
+
+def table(truth, seed):
+    """A fifth of the cells, in each column's standard deviations."""
+    hidden = np.random.default_rng(seed).random(truth.shape) < 0.2
+    train, held = (
+        gs.io.reader.as_interactions(np.where(h, np.nan, truth)) for h in (hidden, ~hidden)
+    )
+    figure = partial(value_figure, heldout=held, scales=truth.std(axis=0)[held.item_codes])
+    return compared(train, seed, [gs.ItemMean(smoothing=0)], figure)
+
+
+JOBS = {
+    "values": (values, VALUES + DATED_VALUES, [0, 1, 2]),
+    "later values": (later_values, DATED_VALUES, [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]),
+    "lists": (lists, LISTS, [0, 1]),
+    "later lists": (later_lists, DATED_LISTS, [0.55, 0.7, 0.85, 1.0]),
+    "tables": (table, TABLES, [0, 1, 2, 3, 4]),
+}
+
+
+def cases(run, name):
+    job, sets, settings = JOBS[name]
+    for label in (sets[:1] if job is table else ["simulated"]) if run.quick else sets:
+        data = getattr(datasets, f"load_{label}")().data if job is table else loaded(label)
+        for setting in settings[-1:] if run.quick or len(data) > LARGE else settings:
+            found = run.step([name, label, setting], lambda d=data, s=setting: list(job(d, s)))
+            yield from ({"job": name, "set": label, "case": setting, **row} for row in found)
+
+
+def configure(parser):
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+
+
+def main():
+    run = Experiment("survey", __doc__, configure)
+    gs.show_progress(False)
+    with warnings.catch_warnings(action="ignore"):
+        rows = pd.DataFrame([row for name in run.args.jobs for row in cases(run, name)])
+    gs.data.write_table(rows, run.output / "cases.csv")
+    harm = rows.groupby(["job", "beside"], sort=False)["harm"]
+    run.table("summary", harm.agg(cases="size", mean="mean", best="min", worst="max"))
+    rows["fails"] = rows.pop("binding") & (rows["harm"] > LIMIT)
+    worse = rows[rows["fails"] | (rows["harm"] > 2 * rows["se"])]
+    print("\nworse beyond noise, or over the limit")
+    print(worse.to_string(index=False, float_format="{:.4g}".format) if len(worse) else "none")
+    if rows["fails"].any() and not run.quick:
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The base, signals and output of a blend of clicks, purchases or plays."""

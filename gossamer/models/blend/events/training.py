@@ -1,0 +1,219 @@
+"""Fitting a blend to counts or binary data: the members, and then their base and its correction."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from gossamer.arrays import Array
+from gossamer.data import Interactions, periods
+from gossamer.data.splits import Split
+from gossamer.inference.holdouts import by_users, last_periods
+from gossamer.inference.source import Source
+from gossamer.inference.validation import Validation
+from gossamer.models.blend.correction import CLEARLY, Correction
+from gossamer.models.blend.events.examples import ListExamples, Shortlists
+from gossamer.models.blend.events.horizon import HorizonModel
+from gossamer.models.blend.events.members import Members, MemberSettings
+from gossamer.models.blend.events.scorer import EventBlendScorer
+from gossamer.models.blend.network import Network
+from gossamer.models.blend.signals.covariates import CovariateFeatures
+from gossamer.models.blend.signals.time import TimeFeatures
+from gossamer.models.nmf.fit import NMFFit
+from gossamer.serving.covariates import with_described
+
+Refit = Callable[[Interactions], Members]
+
+# The standard errors that each source must gain to stay, the costliest to serve first. The NMF
+# makes a fold-in several times as slow. The lead's signals stay: its shortlist is needed anyway.
+_OPTIONAL = {"nmf": CLEARLY, "filter": 1.0, "knn": 1.0, "covariates": 1.0}
+_LEAST_HITS = 30  # with fewer, nothing can be learned
+_PERIODS = 3
+_LENGTHS = np.array([1 / 14, 1 / 4, 1, _PERIODS])  # in periods, at which hazards are measured
+_MOST_USERS, _LISTED = 3000, 10  # whose lists measure them
+_MOST_EDGES_WITH_LISTS = 2_000_000  # beyond it, listing for all users takes longer than the fit
+_LEAST_RATE, _SMOOTHING = 1e-30, 0.01  # keep the logarithms of the NMF's and k-NN's scores finite
+
+
+def blended(
+    settings: MemberSettings,
+    nmf: NMFFit,
+    data: Interactions,
+    seed: int,
+    horizon: float | None,
+    tables: tuple[pd.DataFrame | None, pd.DataFrame | None] = (None, None),
+    earlier: EventBlendScorer | None = None,
+) -> EventBlendScorer:
+    """Fit the other members to the NMF's data, and learn their blend or keep the `earlier`."""
+    seen = with_described(data, *tables)
+    sides = ("user", seen.users, seen.user_degrees), ("item", seen.items, seen.item_degrees)
+    described = (
+        None if table is None else CovariateFeatures.learn(table, *side)
+        for table, side in zip(tables, sides, strict=True)
+    )
+    tuned = earlier.members.chosen if earlier else settings.validated(data, seed)
+    members = settings.members(nmf.scorer, seen, tuned, seed).described(*described)
+    listed = np.ones(seen.n_users, bool)
+    if earlier is None:
+        refitted = partial(_refitted, settings, nmf, members, seed)
+        timed = data.events and _by_time(members, refitted, horizon, seed)
+        scorer = timed or _by_users(members, data, refitted, seed)
+    else:
+        if then := earlier.members.time:
+            now = TimeFeatures.of(
+                seen, periods.span(seen)[1], then.recency.horizon, earlier.repeats
+            )
+            members = replace(members, time=now)
+            listed = now.recency.users["idle"] <= 1  # lists for all would be most of a night's work
+        scorer = replace(
+            earlier,
+            members=members,
+            hidden=np.zeros(seen.n_items, bool),
+            listed=None,
+            listed_scores=None,
+        )
+    if scorer.lead is None or len(seen) > _MOST_EDGES_WITH_LISTS:
+        return scorer
+    return scorer.with_lists(listed)
+
+
+def _refitted(
+    settings: MemberSettings, nmf: NMFFit, whole: Members, seed: int, train: Interactions
+) -> Members:
+    """Fit the members to part of the data."""
+    # The same settings, but none of the parameters: those have seen the rest.
+    users, items = nmf.posterior.users.prior, nmf.posterior.items.prior
+    same = replace(
+        settings.nmf,
+        rank=nmf.rank,
+        starts=1,
+        sigma_users=users.sigma,
+        sigma_items=items.sigma,
+        shape_users=users.shape,
+        shape_items=items.shape,
+        likelihood="binary" if nmf.binary else "counts",
+    )
+    members = settings.members(same.solve(Source.local(train), seed), train, whole.chosen, seed)
+    of_items = whole.items and whole.items.taken(whole.seen.items.codes(train.items))
+    return members.described(whole.users_of(train), of_items)
+
+
+def _examples(parts: Iterable[Shortlists], lead: str, seed: int) -> ListExamples | None:
+    parts = list(parts)
+    enough = sum(part.hits.any(axis=1).sum() for part in parts) >= _LEAST_HITS
+    return ListExamples(parts, lead, seed) if enough else None
+
+
+def chosen(
+    examples: ListExamples, signals: list[str], shifts: Array, alone: Iterable[str]
+) -> tuple[Network, str, dict[str, Correction[Network]]]:
+    """Return the base, its member and its corrections.
+
+    The lead is corrected if that beats each member that may serve `alone`. Otherwise the quickest
+    of those does, of any that are as good as the best.
+    """
+    own = {name: examples.members[name] for name in alone}
+    best = min(own, key=lambda name: own[name].mean())
+    # By time it also gives the chances of a period, so there it need only not be surely worse.
+    needed = -1.0 if examples.lead == "time" else 1.0
+    if correction := examples.correction(signals, shifts, own[best], needed):
+        return examples.base, examples.lead, {"static": correction}
+    errors = _OPTIONAL.get(best, 1.0)
+    lead = next(name for name in own if examples.sure_gain(own[best], own[name], errors) <= 0)
+    return examples.alone(lead), lead, {}
+
+
+def _scorer(
+    members: Members, base: Network, lead: str | None, corrections: dict[str, Correction[Network]]
+) -> EventBlendScorer:
+    hidden, edges = np.zeros(members.seen.n_items, bool), len(members.seen) if lead else 0
+    given = {"members": members, "base": base, "lead": lead, "corrections": corrections}
+    return EventBlendScorer(**given, hidden=hidden, learned_on=edges)  # type: ignore[arg-type]
+
+
+def _by_users(whole: Members, data: Interactions, refitted: Refit, seed: int) -> EventBlendScorer:
+    """Refit the members without some users, and ask them about those users."""
+
+    def asked(splits: Iterable[Split]) -> list[Shortlists]:
+        checks = [check for check in map(Validation.of, splits) if len(check.heldout)]
+        members = refitted(checks[0].train) if checks else whole
+        folded = (
+            members.fold(one.lookup, one.hidden, whole.users_of(one.lookup)) for one in checks
+        )
+        return [Shortlists.of(*pair, seed) for pair in zip(folded, checks, strict=True)]
+
+    parts = (part for turn in by_users(data, seed) for part in asked(turn))
+    if (examples := _examples(parts, whole.lead, seed)) is None:
+        scales = {"nmf.score": _LEAST_RATE, "knn.score": _SMOOTHING / whole.knn.unit}
+        bias = float(np.log(_LEAST_RATE * _SMOOTHING) / 2)
+        return _scorer(whole, Network.geometric(scales, bias), None, {})
+    optional = {source: errors for source, errors in _OPTIONAL.items() if source != whole.lead}
+    return _scorer(whole, *chosen(examples, *examples.selected(optional), examples.members))
+
+
+def _by_time(
+    members: Members, refitted: Refit, asked: float | None, seed: int
+) -> EventBlendScorer | None:
+    """Replay the last periods. Return None if nobody `asked` for a horizon, and times do not help."""
+    data, (first, now) = members.seen, periods.span(members.seen)
+    horizon, repeats = asked or periods.usual_horizon(now - first) or 1.0, data.visits.repeating
+    parts, returns, earliest = [], [], None
+    for split in last_periods(data, horizon, _PERIODS):
+        if not len((check := Validation.of(split, repeats=repeats)).users):
+            continue
+        time = TimeFeatures.of(split.train, split.cutoff or 0.0, horizon, repeats)
+        then = replace(refitted(split.train), time=time)
+        parts.append(Shortlists.of(then, check, seed))
+        returns.append((time.recency, split.heldout.users.codes(split.train.users) >= 0))
+        earliest = earliest or then
+    time = TimeFeatures.of(data, now, horizon, repeats)
+    members, wanted = replace(members, time=time), repeats or asked is not None
+    if (examples := _examples(parts, "time", seed)) is None:
+        if not wanted:
+            return None
+        bias = float(np.log(_LEAST_RATE * time.visits_per_user))
+        scorer = _scorer(members, Network.geometric({"time.score": _LEAST_RATE}, bias), "time", {})
+    else:
+        signals, shifts = examples.selected(_OPTIONAL)
+        if not (wanted or _times_help(examples, signals, shifts)):
+            return None
+        scorer = _scorer(members, *chosen(examples, signals, shifts, ["time"]))
+    returns = returns or [(time.recency, time.recency.users["idle"] <= 1)]
+    scorer = replace(scorer, horizon_model=HorizonModel.of(now, returns, seed))
+    return replace(scorer, horizon_model=_with_hazards(scorer, earliest)) if earliest else scorer
+
+
+def _times_help(examples: ListExamples, signals: list[str], shifts: Array) -> bool:
+    """Whether the plain mixture by time, or else its correction, clearly beats each other member."""
+    own, losses = dict(examples.members), examples.losses(shifts)
+    mixture = own.pop("time")
+    return any(
+        all(examples.sure_gain(timed, other, CLEARLY) > 0 for other in own.values())
+        for timed in (mixture, losses)
+    )
+
+
+def _with_hazards(scorer: EventBlendScorer, then: Members) -> HorizonModel:
+    """See how soon the pairs were met that would have been listed `then`."""
+    assert scorer.horizon_model is not None
+    assert then.time is not None
+    data, train, now, horizon = (
+        scorer.members.seen,
+        then.seen,
+        then.time.recency.now,
+        then.time.recency.horizon,
+    )
+    earlier = replace(scorer, members=then, hidden=np.zeros(train.n_items, bool))
+    users = np.arange(0, train.n_users, -(-train.n_users // _MOST_USERS), dtype=np.int32)
+    codes = earlier.top(users, None, earlier.left_out(users), min(_LISTED, train.n_items)).codes
+    user, item = np.repeat(users, (codes >= 0).sum(axis=1)), codes[codes >= 0]
+    visits, first = data.visits, np.full(len(data) + 1, np.inf)
+    later = visits.time > now
+    np.minimum.at(first, visits.edge[later], visits.time[later] - now)
+    pairs = data.users.codes(train.users)[user], data.items.codes(train.items)[item]
+    waits = first[data.edge_positions(*pairs)] / horizon
+    covered = (periods.span(data)[1] - now) / horizon + 1e-9 >= _LENGTHS
+    chances = earlier.prediction(user, item).within(horizon)["probability"]
+    return scorer.horizon_model.measured(chances, waits, _LENGTHS[covered])

@@ -1,0 +1,93 @@
+"""The learner of values: a ridge regression whose penalty the evidence chooses."""
+
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import scipy
+
+from gossamer.arrays import Array
+from gossamer.stored import Stored
+from gossamer.threads import each, spans
+
+_LEAST_PENALTY, _PENALTIES = 0.5, 40
+_ROWS_AT_ONCE = 2**12
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Stored):
+    """A linear function of one source's features, which are held to the range that it learned on.
+
+    A table has a row of `center` and of `weights` for each column, and other data has one for all items.
+    """
+
+    low: Annotated[Array, "width"]
+    high: Annotated[Array, "width"]
+    center: Annotated[Array, "groups", "width"]
+    weights: Annotated[Array, "groups", "width"]
+
+    def __call__(self, features: Array, group: Array | int = 0) -> Array:
+        # Unlike a matrix product, this rounds each pair's result the same in any batch.
+        centered = np.clip(features, self.low, self.high) - self.center[group]
+        return np.asarray((centered * self.weights[group]).sum(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Ridge(Stored):
+    """The sum of a `Linear` part for each source of signals.
+
+    Attributes
+    ----------
+    least_degrees : ndarray, shape (2,)
+        Hardly any case had a user or an item with fewer edges, so below them the sum fades.
+    unexplained : ndarray, shape (groups,)
+        The share of the squared errors that it leaves.
+    """
+
+    parts: Annotated[dict[str, Linear], "groups"]
+    least_degrees: Annotated[Array, 2]
+    unexplained: Annotated[Array, "groups"]
+
+    def support(self, degrees: Array) -> Array:
+        """Return from 0 to 1 how like the cases some pairs are, given their two degrees."""
+        shares = np.where(
+            degrees < self.least_degrees, degrees / np.maximum(self.least_degrees, 1), 1
+        )
+        return np.asarray(shares.prod(axis=1))
+
+
+class Moments(NamedTuple):
+    """The weighted products of some cases' features, with their target as a last feature."""
+
+    products: Array
+    cases: int
+
+    @classmethod
+    def of(cls, features: Array, target: Array, weights: Array) -> "Moments":
+        def block(rows: slice) -> Array:
+            scaled = np.column_stack([features[rows], target[rows].astype(np.float32)])
+            scaled *= np.sqrt(weights[rows, None], dtype=np.float32)
+            return np.asarray(scaled.T @ scaled, float)
+
+        none = np.zeros((features.shape[1] + 1,) * 2)
+        return cls(sum(each(block, spans(len(target), _ROWS_AT_ONCE)), none), len(target))
+
+    def __add__(self, other: "Moments") -> "Moments":  # type: ignore[override]
+        return Moments(self.products + other.products, self.cases + other.cases)
+
+    def penalty(self, most: float) -> float:
+        """Return a penalty up to `most`, as an average of its logarithm by the evidence for each."""
+        penalties = np.geomspace(_LEAST_PENALTY, most, _PENALTIES)
+        sizes, axes = np.linalg.eigh(self.products[:-1, :-1])
+        totals = np.maximum(sizes, 0) + penalties[:, None]
+        explained = ((self.products[-1, :-1] @ axes) ** 2 / totals).sum(axis=1)
+        left = np.maximum(1 - explained / max(self.products[-1, -1], 1e-12), 1e-6)
+        evidence = -(self.cases * np.log(left) + np.log(totals / penalties[:, None]).sum(1)) / 2
+        return float(np.exp(scipy.special.softmax(evidence) @ np.log(penalties)))
+
+    def weights(self, used: Array, penalty: float) -> Array:
+        """Return the weight of each feature, and 0 for one that is not `used`."""
+        at, weights = np.flatnonzero(used), np.zeros(len(used), np.float32)
+        precision = self.products[np.ix_(at, at)] + penalty * np.eye(len(at))
+        weights[at] = np.linalg.solve(precision, self.products[-1, at])
+        return weights

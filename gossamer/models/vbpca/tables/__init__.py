@@ -1,1 +1,0 @@
-"""Tables with a column for each measurement: reading them, and filling their gaps."""
