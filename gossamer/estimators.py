@@ -137,9 +137,10 @@ def load(path: FilePath, model: Any = None) -> Any:
                 raise GossamerError(f"{path} holds a stock model, so leave out model=.")
             return fit
         if model is None:
+            name = fit.scorer.own.name
             raise GossamerError(
-                f"{path} holds a fit of your own Pyro model {fit.scorer.own.name}, but none of its code. "
-                f"Open it in Python with gossamer.load(path, model={fit.scorer.own.name})."
+                f"{path} holds a fit of your own Pyro model {name}, but none of its code. "
+                f"Open it in Python with gossamer.load(path, model={name})."
             )
         from gossamer.serving.bayesian.refining import with_code
 

@@ -32,8 +32,8 @@ class Stored:
     the shapes of arrays, so their axes are annotated, and checked on reading:
 
     - ``Annotated[Array, "items+1", "rank", 2]`` holds floats. For integers, put `int` first.
-    - ``Annotated[Side, "rank", {"vertices": "users"}]`` shares the axis "rank" with a nested object,
-      and calls its "vertices" "users". The axes "users" and "items" are always shared.
+    - ``Annotated[Side, "rank", {"vertices": "users"}]`` shares the axis "rank" with a nested
+      object, and calls its "vertices" "users". All share "users" and "items".
     """
 
     stored_name: ClassVar[str]

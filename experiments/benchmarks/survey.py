@@ -74,7 +74,7 @@ def without(part, data, seed):
 
 
 def rivals(fit, data, seed, baselines):
-    """Yield each other fit with its name. Only those that are no part of the default are binding."""
+    """Yield each other fit, after its name and whether the limit holds for it."""
     for model in baselines:
         yield type(model).__name__, True, model.fit(data, seed)
     if data.events is not None:

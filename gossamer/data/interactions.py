@@ -28,7 +28,7 @@ from gossamer.data.tables.layouts import layout_of, table_edges
 from gossamer.data.tables.matrices import matrix_edges
 from gossamer.data.tables.measurements import table_cells
 from gossamer.data.tables.recognition import holds_table
-from gossamer.data.tables.source import blaming
+from gossamer.data.tables.source import error_context
 from gossamer.data.visits import Visits
 from gossamer.stored import UNSAVED, Stored
 
@@ -105,7 +105,7 @@ class Interactions(Stored):
             `kind`, `zero`, `codes`, `weights`, `missing` and `schema`, as for `read`.
         """
         check_options(options)
-        with blaming("the matrix"):
+        with error_context("the matrix"):
             return cls(*assemble(matrix_edges(matrix), options, "matrix", None))
 
     @property
@@ -293,7 +293,7 @@ class Interactions(Stored):
 def frame_data(frame: Any, options: Options, expected: Expected | None) -> Interactions:
     """Do the work of `Interactions.from_frame`."""
     check_options(options)
-    with blaming("the table"):
+    with error_context("the table"):
         source = frame_table(frame, with_index=_users_are_the_index(frame, options))
         if not isinstance(frame, np.ndarray) and holds_table(source, options, expected):
             table = pd.DataFrame(frame) if isinstance(frame, dict) else frame

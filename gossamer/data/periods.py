@@ -13,8 +13,8 @@ from gossamer.data.tables.repeats import merge
 from gossamer.errors import GossamerError
 
 _USUAL_HORIZON, _MOST_SHARE = 14 * DAY, 0.1
-# At most this many events at one end of a log, or this share of them, can be wrongly dated strays.
-_FEW_STRAYS, _STRAY_SHARE, _LEAST_EVENTS = 3, 0.001, 300
+# At most this many events at one end of a log, or this share of them, can be wrongly dated outliers.
+_FEW_OUTLIERS, _OUTLIER_SHARE, _LEAST_EVENTS = 3, 0.001, 300
 
 
 def require_events(data: Interactions) -> Events:
@@ -36,7 +36,7 @@ def usual_horizon(length: float) -> float:
     return min(_USUAL_HORIZON, _MOST_SHARE * length)
 
 
-def without_strays(data: Interactions) -> Interactions:
+def without_outlying_times(data: Interactions) -> Interactions:
     """Move to the log's ends the rows that have no date, and the few that are dated far beyond.
 
     One mistyped year would otherwise leave empty the last periods, from which models learn.
@@ -49,10 +49,10 @@ def without_strays(data: Interactions) -> Interactions:
     first, last = _ends(dated)
     if first <= time.min() and time.max() <= last:
         return data
-    if len(strays := dated[(dated < first) | (dated > last)]):
+    if len(outliers := dated[(dated < first) | (dated > last)]):
         warnings.warn(
-            f"The log runs from {as_date(first)} to {as_date(last)}, but for {len(strays):,} of "
-            f"its rows, such as one of {as_date(strays[0])}. They are moved to its nearer end.",
+            f"The log runs from {as_date(first)} to {as_date(last)}, but for {len(outliers):,} of "
+            f"its rows, such as one of {as_date(outliers[0])}. They are moved to its nearer end.",
             stacklevel=2,
         )
     return replace(data, events=replace(data.events, time=time.clip(first, last)))
@@ -62,7 +62,7 @@ def _ends(time: Array) -> tuple[float, float]:
     """Return a log's first and last times, without a few that a long gap parts from the rest."""
     if len(time) < _LEAST_EVENTS:
         return time.min(), time.max()
-    count = max(_FEW_STRAYS, int(_STRAY_SHARE * len(time))) + 1
+    count = max(_FEW_OUTLIERS, int(_OUTLIER_SHARE * len(time))) + 1
     parted = np.partition(time, [count - 1, -count])
     early, late = np.sort(parted[:count])[::-1], np.sort(parted[-count:])  # each from the inside
     length = max(late[0] - early[0], _USUAL_HORIZON)

@@ -136,7 +136,7 @@ def remembered(options: Options, name: str) -> Any:
     return getattr(options.get("schema"), name, None)
 
 
-def spelled(name: str, setting: Any = None) -> str:
+def formatted_option(name: str, setting: Any = None) -> str:
     """Name an option in a message, which may reach a terminal or a Python program."""
     flag = "--" + name.replace("_", "-")
     if setting is None:

@@ -168,13 +168,13 @@ class ByTime:
 
     def splits(self, data: Interactions) -> Iterator[Split]:
         """Yield the folds, the earliest first."""
-        data = periods.without_strays(data)
+        data = periods.without_outlying_times(data)
         for back in range(self.folds, 0, -1):
             yield self._fold(data, back)
 
     def split(self, data: Interactions, seed: int = 0) -> Split:
         """Return the last fold. Nothing in it is random."""
-        return self._fold(periods.without_strays(data), 1)
+        return self._fold(periods.without_outlying_times(data), 1)
 
     def _fold(self, data: Interactions, back: int) -> Split:
         first, last = periods.span(data)

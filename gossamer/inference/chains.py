@@ -39,7 +39,7 @@ class Sampler(Protocol):
         """Return a copy of the state."""
 
 
-class Follower(Protocol):
+class FoldInSampler(Protocol):
     def follow(self, draw: Draw, sweeps: int) -> Draw:
         """Return `draw` with some users of its own, after `sweeps` from where they last were."""
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gossamer.data import Interactions
-from gossamer.data.periods import without_strays
+from gossamer.data.periods import without_outlying_times
 from gossamer.data.schema import Expected
 from gossamer.errors import ConvergenceWarning, GossamerError, require_count
 from gossamer.inference.loop import Trace
@@ -26,7 +26,7 @@ def training_data(source: object, seed: int, expected: Expected | None = None) -
         raise GossamerError("There are no edges to fit.")
     if not (keep_empty or (data.user_degrees.all() and data.item_degrees.all())):
         data = data.select(np.ones(len(data), bool))
-    return without_strays(data)
+    return without_outlying_times(data)
 
 
 def refuse_options(settings: object, options: dict[str, Any]) -> None:

@@ -16,7 +16,7 @@ import charset_normalizer
 import pyarrow as pa
 from isal import igzip
 
-from gossamer.data.schema import Options, remembered, spelled
+from gossamer.data.schema import Options, formatted_option, remembered
 from gossamer.errors import GossamerError
 
 Content = bytes | mmap.mmap
@@ -33,7 +33,7 @@ _OPENERS: dict[bytes, Any] = {
 _NUL_IN_FIRST_LINE = re.compile(rb"[^\n]*\0")
 _NOT_TEXT = (
     "this is not Parquet, Feather, a workbook, a SciPy .npz, or text in UTF-8, UTF-16 or "
-    f"Windows-1252. If it is text, name its encoding with {spelled('encoding')}."
+    f"Windows-1252. If it is text, name its encoding with {formatted_option('encoding')}."
 )
 
 

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from itertools import islice, takewhile
 
 from gossamer.data.ids import Ids
-from gossamer.data.schema import Layout, Options, remembered, spelled
+from gossamer.data.schema import Layout, Options, formatted_option, remembered
 from gossamer.data.tables import cells, names
 from gossamer.data.tables.columns import OTHER_LAYOUTS, ROLES
 from gossamer.data.tables.exports import known_export
@@ -260,7 +260,7 @@ def _is_header(first: list[str], body: list[list[str]], line: int, known: Ids | 
         raise GossamerError(
             f"cannot tell whether line {line} ({', '.join(map(shown, first[:4]))}) is a header or "
             f"a row of data. Say which: --header (header=True in Python), or "
-            f"{spelled('header', False)}. {OTHER_LAYOUTS}"
+            f"{formatted_option('header', False)}. {OTHER_LAYOUTS}"
         )
     return verdict
 

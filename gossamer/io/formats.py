@@ -20,10 +20,10 @@ from isal import isal_zlib
 from scipy import sparse
 
 from gossamer.data.ids import Ids
-from gossamer.data.schema import Options, spelled
+from gossamer.data.schema import Options, formatted_option
 from gossamer.data.tables.frames import frame_table
 from gossamer.data.tables.matrices import check_size
-from gossamer.data.tables.source import TableSource, blaming, shown
+from gossamer.data.tables.source import TableSource, error_context, shown
 from gossamer.errors import GossamerError, NoRowsError
 from gossamer.io.atomic import FilePath, local_path
 from gossamer.io.columnar import columnar_table, parquet_folder
@@ -60,7 +60,7 @@ def opened_table(
 ) -> Iterator[TableSource]:
     """Do as `opened` for a file or a frame that has named or numbered columns, and no layout."""
     if not is_path(source):
-        with blaming("the table"):
+        with error_context("the table"):
             yield frame_table(source, with_index=with_index)
         return
     with opened(source, {**options, "layout": "edges"}, known) as found:
@@ -78,7 +78,7 @@ def opened(
     Some `known` ids tell a row of data from a header, where nothing else does.
     """
     piped = os.fspath(source) == "-"
-    with blaming("standard input" if piped else os.fspath(source)), file_faults():
+    with error_context("standard input" if piped else os.fspath(source)), file_faults():
         if piped:
             found = _open(whole(sys.stdin.buffer), options, known)
         elif local_path(source).is_dir():
@@ -99,7 +99,7 @@ def file_faults() -> Iterator[None]:
     except UnicodeError as error:
         raise GossamerError(
             f"it is not {getattr(error, 'encoding', 'valid')} text throughout. Name its encoding, "
-            f"such as {spelled('encoding', 'cp1252')}."
+            f"such as {formatted_option('encoding', 'cp1252')}."
         ) from None
     except (OSError, EOFError, pa.ArrowInvalid, *_UNPACKING_ERRORS) as error:
         detail = str(error).partition("\n")[0].rstrip(".")
@@ -162,7 +162,7 @@ def _sheet(content: Content, wanted: str | None) -> tuple[str, bytes]:
             if len(filled) != 1:
                 raise GossamerError(
                     f"the sheets are {', '.join(map(shown, book.sheet_names))}. Choose one that "
-                    f"holds a table with {spelled('sheet')}."
+                    f"holds a table with {formatted_option('sheet')}."
                 )
             cells = parse(filled[0], dtype=object, na_filter=False)
     except (KeyError, SyntaxError, TypeError) as error:

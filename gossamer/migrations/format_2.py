@@ -205,7 +205,7 @@ def _members(settings: Any, seen: Interactions, old: Tree) -> Members:
 
 
 def _blend(settings: Any, seen: Interactions, old: Tree) -> Any:
-    """A blend of events keeps its network, as its base. One of values learns its corrections again."""
+    """A blend of events keeps its network as its base. One of values learns again."""
     if not seen.implicit:
         vbpca = _checked(_vbpca(settings.vbpca, seen, old["vbpca"]))
         return relearned(settings.vbpca, vbpca, _train(old, seen), seen)

@@ -24,10 +24,10 @@ from gossamer.serving.choices import Choices, choose, met_by
 from gossamer.serving.covariates import read_covariates
 from gossamer.serving.growth import calendar_forecast
 from gossamer.serving.history import hidden_mask, read_history
-from gossamer.serving.interest import ByInterest
 from gossamer.serving.intervals import score_intervals
 from gossamer.serving.lists import Lists, ranking_table
 from gossamer.serving.lookup import Asked, known_codes, some_of
+from gossamer.serving.propensity import PropensityRanker
 from gossamer.serving.scorer import Prediction, Ranker, Scorer
 from gossamer.serving.vectors import LabelledVectors, Vectors
 from gossamer.stored import Stored, to_tree
@@ -223,8 +223,8 @@ class Fit(Stored, Generic[Held_co]):
         require_choice("by", by, ("interest", "value"))
         if (ranker := self.scorer.drawn(seed) if explore else self.scorer) is None:
             raise GossamerError(f"{type(self.settings).__name__} has no posterior to explore.")
-        interest = self.scorer.interest() if by == "interest" else None
-        return ranker if interest is None else ByInterest(ranker, *interest)
+        propensity = self.scorer.propensity() if by == "interest" else None
+        return ranker if propensity is None else PropensityRanker(ranker, *propensity)
 
     @cached_property
     def _newcomer(self) -> Self:
@@ -264,10 +264,10 @@ class Fit(Stored, Generic[Held_co]):
         with serial_blas():
             if (embedding := self.scorer.embedding()) is None:
                 raise GossamerError(f"This {type(self.settings).__name__} fit has no vectors.")
-            looks = getattr(self.scorer.interest(), "looks", None)
+            exposure = getattr(self.scorer.propensity(), "exposure", None)
         vectors = LabelledVectors.of(embedding, self.seen)
-        if isinstance(looks, Vectors):
-            return vectors._replace(looks=LabelledVectors.of(looks, self.seen))
+        if isinstance(exposure, Vectors):
+            return vectors._replace(looks=LabelledVectors.of(exposure, self.seen))
         return vectors
 
     def fold_in(

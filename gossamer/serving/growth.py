@@ -99,16 +99,16 @@ def calendar_forecast(data: Interactions, horizon: float) -> CalendarForecast:
             f"The log covers {in_words(length)}, which says too little of the next "
             f"{in_words(horizon)}. The longest horizon is {_FURTHEST} times the log's length."
         )
-    past, ahead = np.linspace(0, length, 8 * _STEPS), np.linspace(0, horizon, _STEPS + 1)[1:]
+    past, steps = np.linspace(0, length, 8 * _STEPS), np.linspace(0, horizon, _STEPS + 1)[1:]
     estimates, curves = {}, []
     for name, arrivals in _arrivals(data).items():
         arrivals = np.sort(arrivals[np.isfinite(arrivals)]) - first
         observed = np.tile(np.searchsorted(arrivals, past, "right")[:, None], 3)
-        future = len(arrivals) + np.array([_gain(arrivals, length, step) for step in ahead])
+        future = len(arrivals) + np.array([_gain(arrivals, length, step) for step in steps])
         estimates[name] = Estimate(len(arrivals), *future[-1].tolist())
         curve = pd.DataFrame(np.vstack([observed, future]), columns=["mean", "low", "high"])
         curves.append(
-            curve.assign(count=name, time=as_dates(np.append(first + past, last + ahead)))
+            curve.assign(count=name, time=as_dates(np.append(first + past, last + steps)))
         )
     curve = pd.concat(curves, ignore_index=True)[["time", "count", "mean", "low", "high"]]
     return CalendarForecast(**estimates, curve=curve, until=as_dates(last + horizon))
@@ -131,15 +131,15 @@ def _between(arrivals: Array, start: Array, stop: Array) -> Array:
     )
 
 
-def _extrapolated(arrivals: Array, now: Array, reach: float) -> Array:
-    """Return the arrivals to expect from each `now` until `1 + reach` times that."""
+def _extrapolated(arrivals: Array, now: Array, ratio: float) -> Array:
+    """Return the arrivals to expect from each `now` until `1 + ratio` times that."""
     late, early = (
         _between(arrivals, now * (1 - _WINDOW * (back + 1)), now * (1 - _WINDOW * back))
         for back in (0, 1)
     )
     middles = 1 - _WINDOW / 2, 1 - 3 * _WINDOW / 2
     power = 1 + _DAMPING * np.clip(np.log(late / early) / np.log(middles[0] / middles[1]), *_POWERS)
-    return np.asarray(late * ((1 + reach) ** power - 1) / (1 - (1 - _WINDOW) ** power))
+    return np.asarray(late * ((1 + ratio) ** power - 1) / (1 - (1 - _WINDOW) ** power))
 
 
 def _gain(arrivals: Array, length: float, horizon: float) -> Array:
@@ -147,14 +147,14 @@ def _gain(arrivals: Array, length: float, horizon: float) -> Array:
 
     Each back-test looks as far ahead, as a share of its own past, as the forecast does.
     """
-    reach = horizon / length
-    origins = length / (1 + reach) * np.geomspace(_FIRST_ORIGIN, 1, _ORIGINS)
-    met = _between(arrivals, origins, origins * (1 + reach))
-    errors = np.log(met / _extrapolated(arrivals, origins, reach))
+    ratio = horizon / length
+    origins = length / (1 + ratio) * np.geomspace(_FIRST_ORIGIN, 1, _ORIGINS)
+    met = _between(arrivals, origins, origins * (1 + ratio))
+    errors = np.log(met / _extrapolated(arrivals, origins, ratio))
     # Back-tests overlap, in the periods that they foresee and in those that they go by.
-    tests = 1 - np.log(_FIRST_ORIGIN) / (np.log1p(reach) - np.log1p(-_WINDOW))
-    belief, weight = _PRIOR_SD**2 * np.sqrt(reach), tests + _PRIOR_TESTS
-    gain = float(_extrapolated(arrivals, np.array([length]), reach)[0])
+    tests = 1 - np.log(_FIRST_ORIGIN) / (np.log1p(ratio) - np.log1p(-_WINDOW))
+    belief, weight = _PRIOR_SD**2 * np.sqrt(ratio), tests + _PRIOR_TESTS
+    gain = float(_extrapolated(arrivals, np.array([length]), ratio)[0])
     # By the median, since a launch or a holiday throws a few back-tests far out.
     measured = (np.median(np.abs(errors)) / scipy.special.ndtri(0.75)) ** 2
     variance = (tests * measured + _PRIOR_TESTS * belief) / weight

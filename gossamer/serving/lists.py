@@ -12,8 +12,8 @@ from gossamer.data import Ids
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, top_of_pairs
 from gossamer.serving.choices import Choices
-from gossamer.serving.interest import ByInterest
 from gossamer.serving.lookup import Asked
+from gossamer.serving.propensity import PropensityRanker
 from gossamer.serving.scorer import Ranker, Scorer
 
 _HAS_BLOCKS = int(pd.__version__.partition(".")[0]) >= 3
@@ -82,7 +82,7 @@ def best(scorer: Scorer, ranker: Ranker, user: Array, choices: Choices, n: int) 
     """List each user's best items by the `ranker`, with what the `scorer` has to say of them."""
     found = Lists.of(choices.best(ranker, user, n))
     pairs = user[found.rows], found.codes
-    if isinstance(ranker, ByInterest):
+    if isinstance(ranker, PropensityRanker):
         predicted = scorer.predict(*pairs)
         found.columns.update({key: predicted[key] for key in ("mean", "sd") if key in predicted})
     elif (spread := scorer.sd(*pairs)) is not None:

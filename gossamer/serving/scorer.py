@@ -62,19 +62,19 @@ class Embedding(Protocol):
     def items(self) -> Array: ...
 
 
-class Interest(NamedTuple):
-    """What a list of ratings or votes is ordered by: `looks` times `liking`.
+class Propensity(NamedTuple):
+    """What a list of ratings or votes is ordered by: `exposure` times `positive_chance`.
 
     Attributes
     ----------
-    looks : Ranker
+    exposure : Ranker
         Its scores, which are positive, say how likely a user is to meet an item at all.
-    liking : callable
+    positive_chance : callable
         Turns the scorer's scores into the chance, from 0 to 1, of a good rating or an upvote.
     """
 
-    looks: Ranker
-    liking: Callable[[Array], Array]
+    exposure: Ranker
+    positive_chance: Callable[[Array], Array]
 
 
 def all_unless(items: Array | None, seen: Edges) -> Array:
@@ -121,7 +121,7 @@ class Prediction:
         raise GossamerError(_NEEDS_LIKELIHOOD)
 
     def drawn_values(self, count: int, labels: Array, seed: int) -> Iterator[Array]:
-        """Yield joint draws of the values. Of a cell's `labels`, the one drawn gets the greatest."""
+        """Yield joint draws of the values. Of a cell's `labels`, the drawn one is highest."""
         raise GossamerError(_NEEDS_LIKELIHOOD)
 
     def within(self, horizon: float | None) -> dict[str, Array]:
@@ -185,7 +185,7 @@ class Scorer(Stored, ABC):
     def fold_described(
         self, seen: Interactions, hidden: Array, table: pd.DataFrame | None, earlier: Array
     ) -> Self:
-        """Do as `fold`, with the users' covariates: a `table`'s, or those of their `earlier` codes."""
+        """Do as `fold`, with users' covariates from a `table`, or by their `earlier` codes."""
         return self.fold(seen, hidden)
 
     def sd(self, user: Array, item: Array) -> Array | None:
@@ -199,8 +199,8 @@ class Scorer(Stored, ABC):
         """
         return ByPairs(self.score).top(user, items, seen, n)
 
-    def interest(self) -> Interest | None:
-        """Return what else lists weigh, if scores are values and the model knows who looks."""
+    def propensity(self) -> Propensity | None:
+        """Return what else lists weigh, if scores are values and the model knows who meets what."""
         return None
 
     def similar(self, item: Array, n: int, shrinkage: float) -> Ranking | None:

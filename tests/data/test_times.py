@@ -109,7 +109,7 @@ def test_a_stray_date_moves_to_the_end_of_the_log(stray_day):
     log = pd.DataFrame(rng.integers(40, size=(1000, 2)), columns=["user", "item"])
     log["time"] = START + rng.integers(200 * DAY, size=1000)
     ends = periods.span(clean := gs.Interactions.from_frame(log))
-    assert periods.without_strays(clean) is clean
+    assert periods.without_outlying_times(clean) is clean
     log.loc[1000] = 0, 0, START + stray_day * DAY
     data = gs.Interactions.from_frame(log)
     with pytest.warns(UserWarning, match="1 of its rows"):

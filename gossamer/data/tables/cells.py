@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from gossamer.arrays import Array
 from gossamer.data.ids import Ids, is_text
-from gossamer.data.schema import spelled
+from gossamer.data.schema import formatted_option
 from gossamer.data.tables.factorize import factorize, factorize_integers, gather
 from gossamer.data.tables.source import Place, RowError, TableSource, located, shown
 
@@ -72,7 +72,9 @@ def distinct(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if pa.types.is_nested(column.type):
-        raise RowError(f"the cell holds a list or a record. Try {spelled('layout', 'lists')}.")
+        raise RowError(
+            f"the cell holds a list or a record. Try {formatted_option('layout', 'lists')}."
+        )
     if pa.types.is_null(column.type) or column.type == pa.string_view():
         column = column.cast(pa.large_string())
     return factorize(column)
@@ -192,8 +194,8 @@ def numbers(
         cell = re.sub("^nan$", "NaN", str(cells[first].as_py()))
         raise RowError(
             f"the value {shown(cell)} is not {wanted}. If it stands for no value, give "
-            f"{spelled('missing', [cell[:40]])}. Other labels get a meaning from "
-            f"{spelled('codes')}, and types of event from {spelled('weights')}.",
+            f"{formatted_option('missing', [cell[:40]])}. Other labels get a meaning from "
+            f"{formatted_option('codes')}, and types of event from {formatted_option('weights')}.",
             first,
         )
     return values, worded
@@ -229,6 +231,6 @@ def _decimal_mark(text: pa.Array, whole: bool, usual: str | None) -> str:
         return "." if "," in cell else ","
     raise RowError(
         f"the comma in {shown(cell)} may be a decimal mark or may set off thousands. "
-        f"Name the decimal mark, ',' or '.', with {spelled('decimal')}.",
+        f"Name the decimal mark, ',' or '.', with {formatted_option('decimal')}.",
         first,
     )

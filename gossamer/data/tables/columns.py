@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gossamer.data.schema import Options, remembered, spelled
+from gossamer.data.schema import Options, formatted_option, remembered
 from gossamer.data.tables import cells, names
 from gossamer.data.tables.exports import known_export
 from gossamer.data.tables.meaning import code_key
@@ -12,9 +12,9 @@ from gossamer.errors import GossamerError
 
 ROLES = ("user", "item", "value", "time")
 OTHER_LAYOUTS = (
-    f"If users are rows and items are columns, give {spelled('layout', 'wide')}; if a line is a "
-    f"user and all their items, give {spelled('layout', 'lists')}. For measurements, give "
-    f"{spelled('layout', 'table')}."
+    f"If users are rows and items are columns, give {formatted_option('layout', 'wide')}; if a line is a "
+    f"user and all their items, give {formatted_option('layout', 'lists')}. For measurements, give "
+    f"{formatted_option('layout', 'table')}."
 )
 # Columns of these answer any question, such as "verified", so they show no votes by themselves.
 _FLAGS = {"0", "1", "true", "false", "t", "f", "yes", "no", "y", "n"}
@@ -113,7 +113,9 @@ def _coded_value(table: TableSource, options: Options, spare: list[int]) -> Foun
 def _unnamed_ids(table: TableSource, found: Found) -> Found:
     lacking, spare = [role for role in ("user", "item") if role not in found], _spare(table, found)
     if lacking and len(table.names) == 1:
-        hint = f" If the separator is unusual, give it with {spelled('sep')}." * bool(table.sep)
+        hint = f" If the separator is unusual, give it with {formatted_option('sep')}." * bool(
+            table.sep
+        )
         raise GossamerError(f"there is only one column; a user and an item are needed.{hint}")
     if table.named:
         spare = [at for at in spare if not names.roles_of(table.names[at])]
@@ -154,8 +156,8 @@ def _unnamed_value(table: TableSource, options: Options, found: Found, spare: li
         example = table.names[values[0]] if len(values) == 1 else None
         raise GossamerError(
             f"cannot tell which column holds the value, if any does. {_listing(table)} Choose with "
-            f"{spelled('value', example)}, or keep only who met what with "
-            f"{spelled('value', False)}. {OTHER_LAYOUTS}"
+            f"{formatted_option('value', example)}, or keep only who met what with "
+            f"{formatted_option('value', False)}. {OTHER_LAYOUTS}"
         )
     return {"value": values} if values else {}
 

@@ -8,12 +8,12 @@ import re
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.data.schema import Kind, spelled
+from gossamer.data.schema import Kind, formatted_option
 from gossamer.data.tables import names
 from gossamer.errors import GossamerError
 
-# A few strays among values that plainly are votes or counts are faults, not a rating scale.
-_STRAY_SHARE = 0.05
+# A few outliers among values that plainly are votes or counts are faults, not a rating scale.
+_OUTLIER_SHARE = 0.05
 _MOST_CODES = 3
 _LEAST_CELLS = 50  # fewer may all be rated, and mostly with 0, by chance
 # What surveys and databases write for "don't know", "refused" and "not rated".
@@ -42,17 +42,17 @@ def infer_kind(levels: Array, rows: Array, name: str, *, worded: bool, tabular: 
         if called_votes or len(levels) > 1 or levels[0] < 0:
             return "votes"
         return "ratings" if called_ratings or levels[0] == 0 else "binary"
-    strays = rows[~signs].sum()
-    few = strays <= max(1, _STRAY_SHARE * rows.sum()) and (~signs).sum() <= 2
-    if few and not called_ratings and (called_votes or strays < rows[levels == -1].sum()):
+    outliers = rows[~signs].sum()
+    few = outliers <= max(1, _OUTLIER_SHARE * rows.sum()) and (~signs).sum() <= 2
+    if few and not called_ratings and (called_votes or outliers < rows[levels == -1].sum()):
         return "votes"
     if called_ratings:
         return "ratings"
     if (levels % 1).any() and not tabular and _has_long_tail(levels, rows):
         raise GossamerError(
             f"the values run from {levels[0]:g} to {levels[-1]:g}, and most are small. If they say "
-            f"how strong each event was, as hours played do, give {spelled('kind', 'weights')}. "
-            f"If they are scores to predict, give {spelled('kind', 'ratings')}."
+            f"how strong each event was, as hours played do, give {formatted_option('kind', 'weights')}. "
+            f"If they are scores to predict, give {formatted_option('kind', 'ratings')}."
         )
     return "counts" if look_like_counts(levels, rows) else "ratings"
 
@@ -63,7 +63,7 @@ def _quantile(levels: Array, rows: Array, share: float) -> float:
 
 def _has_long_tail(levels: Array, rows: Array) -> bool:
     positive = levels > 0
-    if rows[levels < 0].sum() > _STRAY_SHARE * rows.sum() or not positive.any():
+    if rows[levels < 0].sum() > _OUTLIER_SHARE * rows.sum() or not positive.any():
         return False
     median, top = (_quantile(levels[positive], rows[positive], share) for share in (0.5, 0.99))
     return top > _LONG_TAIL * median
@@ -71,7 +71,7 @@ def _has_long_tail(levels: Array, rows: Array) -> bool:
 
 def look_like_counts(levels: Array, rows: Array) -> bool:
     """Counts are whole, and thin out towards the top. Rating scales are short, and do not."""
-    if (levels % 1).any() or rows[levels < 0].sum() > _STRAY_SHARE * rows.sum():
+    if (levels % 1).any() or rows[levels < 0].sum() > _OUTLIER_SHARE * rows.sum():
         return False
     levels, rows = levels[levels > 0], rows[levels > 0]
     if len(levels) and levels[-1] > 10:
@@ -89,8 +89,8 @@ def refuse_codes(levels: Array, rows: Array) -> None:
         example = dict(zip(map(int, levels), ("up", "down", "pass"), strict=False))
         raise GossamerError(
             f"the only values are {', '.join(map(str, example))}. If they are codes for votes, say "
-            f"what each means, such as {spelled('codes', example)}. Otherwise give "
-            f"{spelled('kind', 'ratings')} or {spelled('kind', 'counts')}."
+            f"what each means, such as {formatted_option('codes', example)}. Otherwise give "
+            f"{formatted_option('kind', 'ratings')} or {formatted_option('kind', 'counts')}."
         )
 
 
@@ -102,7 +102,7 @@ def refuse_outliers(levels: Array, rows: Array) -> None:
         raise GossamerError(
             f"{rows[apart].sum():,} rows hold {' or '.join(map(str, odd))}, and the rest run from "
             f"{scale[0]:g} to {scale[-1]:g}. If that stands for no value, give "
-            f"{spelled('missing', odd)}. If it is a value, give {spelled('missing', [])}."
+            f"{formatted_option('missing', odd)}. If it is a value, give {formatted_option('missing', [])}."
         )
 
 
@@ -111,9 +111,9 @@ def refuse_filled_gaps(levels: Array, rows: Array, cells: int) -> None:
     if len(levels) > 1 and levels[0] == 0 and _LEAST_CELLS <= cells == rows.sum() < 2 * rows[0]:
         raise GossamerError(
             f"{rows[0] / cells:.0%} of the cells are 0, and none is empty. If 0 stands for no "
-            f"rating, give {spelled('missing', [0])} to `read` or `Interactions.from_matrix`. If "
-            f"it stands for no event, give {spelled('kind', 'weights')}. If it is a value, give "
-            f"{spelled('missing', [])}."
+            f"rating, give {formatted_option('missing', [0])} to `read` or `Interactions.from_matrix`. If "
+            f"it stands for no event, give {formatted_option('kind', 'weights')}. If it is a value, give "
+            f"{formatted_option('missing', [])}."
         )
 
 

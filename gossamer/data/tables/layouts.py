@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from gossamer.arrays import Array
 from gossamer.data.ids import Ids
-from gossamer.data.schema import Layout, Options, spelled
+from gossamer.data.schema import Layout, Options, formatted_option
 from gossamer.data.tables import cells, names, times
 from gossamer.data.tables.columns import OTHER_LAYOUTS, Found, find_columns, named
 from gossamer.data.tables.edges import RawEdges
@@ -105,7 +105,9 @@ def _unused(table: TableSource, found: Found) -> list[str]:
     if not table.named:
         return [f"column {at} not used" for at in spare]
     events = [table.names[at] for at in spare if names.plain(table.names[at]) in names.ACTION_NAMES]
-    return [f"every {shown(name)} counts alike; see {spelled('weights')}" for name in events]
+    return [
+        f"every {shown(name)} counts alike; see {formatted_option('weights')}" for name in events
+    ]
 
 
 def _refuse_other_layouts(table: TableSource, found: Found) -> None:
@@ -124,7 +126,7 @@ def _refuse_other_layouts(table: TableSource, found: Found) -> None:
     if suspect:
         raise GossamerError(
             f"each user has one row, and column {shown(name)} does not look like the only item of "
-            f"each. {OTHER_LAYOUTS} If it is, give {spelled('layout', 'edges')}."
+            f"each. {OTHER_LAYOUTS} If it is, give {formatted_option('layout', 'edges')}."
         )
 
 

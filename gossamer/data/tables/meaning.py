@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gossamer.arrays import Array
 from gossamer.data.ids import id_text
-from gossamer.data.schema import Options, Schema, spelled
+from gossamer.data.schema import Options, Schema, formatted_option
 from gossamer.data.tables import cells, kinds, names
 from gossamer.data.tables.recognition import MOSTLY_FILLED
 from gossamer.data.tables.source import RowError, shown
@@ -151,8 +151,8 @@ def _numbers(
             option = "codes" if schema.codes else "weights"
             raise RowError(
                 f"the value {shown(labels[strange[0]])} is not among the {option}. Add it to "
-                f"{spelled(option)}, or leave such rows out with "
-                f"{spelled('missing', [*schema.missing, keys[strange[0]]])}.",
+                f"{formatted_option(option)}, or leave such rows out with "
+                f"{formatted_option('missing', [*schema.missing, keys[strange[0]]])}.",
                 strange[0],
             )
     whole = schema.kind == "counts" or (not settled and names.is_among(name, names.COUNT_NAMES))
@@ -189,17 +189,20 @@ def _stored(values: Array, name: str, schema: Schema, options: Options, worded: 
     opinions = names.is_among(name, names.OPINION_NAMES) or bool(schema.codes)
     amounts = names.is_among(name, names.COUNT_NAMES | names.WEIGHT_NAMES) or bool(schema.weights)
     if schema.kind == "votes":
-        advice = f"Give it a meaning with {spelled('codes')}, or choose another {spelled('kind')}."
+        advice = f"Give it a meaning with {formatted_option('codes')}, or choose another {formatted_option('kind')}."
         refuse(~np.isin(values, (-1, 0, 1)), f"is not a vote (+1, -1 or 0). {advice}")
     if schema.kind in ("counts", "weights"):
         stated = (options.get("kind") or options.get("schema")) and not opinions
         if not (stated or schema.weights or names.is_among(name, names.QUANTITY_NAMES)):
-            returns = f"If it is a return, give {spelled('kind', schema.kind)}. " * (not opinions)
+            returns = f"If it is a return, give {formatted_option('kind', schema.kind)}. " * (
+                not opinions
+            )
             refuse(
-                values < 0, f"is negative. {returns}For scores, give {spelled('kind', 'ratings')}."
+                values < 0,
+                f"is negative. {returns}For scores, give {formatted_option('kind', 'ratings')}.",
             )
     if schema.kind == "counts":
-        advice = f"For fractional strengths, give {spelled('kind', 'weights')}."
+        advice = f"For fractional strengths, give {formatted_option('kind', 'weights')}."
         refuse(values % 1 != 0, f"is not a whole number, as counts are. {advice}")
     if schema.kind != "binary" or (amounts and not worded):
         return values
@@ -211,7 +214,7 @@ def _stored(values: Array, name: str, schema: Schema, options: Options, worded: 
     if not opinions and not np.isin(present, (-1, 0, 1)).all():
         refuse(
             values < 0,
-            f"is negative. If it is a return, give {spelled('kind', 'weights')}. If every row "
-            f"is an event, give {spelled('value', False)}.",
+            f"is negative. If it is a return, give {formatted_option('kind', 'weights')}. If every row "
+            f"is an event, give {formatted_option('value', False)}.",
         )
     return np.where(np.isnan(values), np.nan, 1.0)  # a rating of 0 or a downvote is a meeting too

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gossamer.arrays import Array
-from gossamer.data.schema import spelled
+from gossamer.data.schema import formatted_option
 from gossamer.data.tables.factorize import gather
 from gossamer.data.tables.source import RowError
 from gossamer.threads import each, spans
@@ -89,7 +89,7 @@ def _latest_values(rows: Array, starts: Array, value: Array, times: Times | None
     if (differ := (value[latest] != value[latest[0]]).any(axis=0)).any():
         raise RowError(
             "this pair repeats, and which row is the latest depends on whether dates put the day "
-            f"or the month first. Give a format such as %d/%m/%Y with {spelled('time_format')}.",
+            f"or the month first. Give a format such as %d/%m/%Y with {formatted_option('time_format')}.",
             latest[0][differ.argmax()],
         )
     winners[disputed] = value[latest[0]]

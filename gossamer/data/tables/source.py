@@ -76,7 +76,7 @@ def located(place: Place, codes: Array | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
+def error_context(name: str) -> Iterator[None]:
     """Name the source in the message of whatever goes wrong in reading it."""
     try:
         yield

@@ -13,7 +13,7 @@ from pandas.tseries.api import guess_datetime_format
 from gossamer.arrays import Array
 from gossamer.data.events import DAY, LATEST
 from gossamer.data.ids import is_text
-from gossamer.data.schema import spelled
+from gossamer.data.schema import formatted_option
 from gossamer.data.tables import cells
 from gossamer.data.tables.source import SAMPLE_ROWS, RowError, shown
 
@@ -96,7 +96,7 @@ def orders(times: Times, column: pa.ChunkedArray, rows: Array) -> list[Array]:
     if times.unread is not None and (wrong := rows[times.unread[rows]]).size:
         raise RowError(
             f"the time {shown(column[wrong.min()])} is needed to order a repeated pair, and is not "
-            f"a date like the others. Correct it, or give {spelled('time_format')}.",
+            f"a date like the others. Correct it, or give {formatted_option('time_format')}.",
             wrong.min(),
         )
     return [np.nan_to_num(reading[rows], nan=-np.inf) for reading in times.readings]
@@ -106,14 +106,14 @@ def in_seconds(times: Times, rows: Array | slice) -> Array | str:
     """Return some rows' seconds since 1970, with NaN for no time; or else why there are none."""
     if len(times.readings) > 1 or (times.unread is not None and times.unread[rows].any()):
         fault = "put the day or the month first" if times.unread is None else "differ in form"
-        return f"its dates may {fault}; see {spelled('time_format')}"
+        return f"its dates may {fault}; see {formatted_option('time_format')}"
     seconds = times.readings[0][rows].astype(float)
     if times.form is None and not np.isnan(seconds).all():
         seconds[seconds == 0] = np.nan  # what programs write for no time
         known = seconds[~np.isnan(seconds)]
         typical = np.median(known[:: 1 + len(known) // SAMPLE_ROWS]) if len(known) else 0
         if not _LEAST_EPOCH <= typical < 1e9 * _MOST_EPOCH:
-            return f"its numbers are no times since 1970; see {spelled('time_format')}"
+            return f"its numbers are no times since 1970; see {formatted_option('time_format')}"
         seconds = _from_any_unit(seconds, float(typical))
     seconds[seconds > LATEST] = np.nan  # such as 9999-12-31, which stands for no date too
     return np.asarray(seconds)

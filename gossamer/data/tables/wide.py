@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gossamer.data.ids import is_text
-from gossamer.data.schema import Options, spelled
+from gossamer.data.schema import Options, formatted_option
 from gossamer.data.tables import cells, names
 from gossamer.data.tables.columns import named, position, schema_columns
 from gossamer.data.tables.edges import RawEdges
@@ -38,8 +38,8 @@ def wide_edges(table: TableSource, options: Options) -> RawEdges:
         again = int(np.argmax(pd.Index(user).duplicated() & (user >= 0)))
         raise GossamerError(
             f"{rows.place(again)}: the user {shown(users[user[again]])} has a second row. A wide "
-            f"table has one for each. Choose the column of users with {spelled('user')}, or give "
-            f"{spelled('user', False)} if it has none."
+            f"table has one for each. Choose the column of users with {formatted_option('user')}, or give "
+            f"{formatted_option('user', False)} if it has none."
         )
     labels = [table.names[at] for at in others]
     heading = pa.chunked_array([labels])
@@ -98,5 +98,5 @@ def _user_column(table: TableSource, options: Options) -> list[int]:
         return [0]
     raise GossamerError(
         f"column {shown(table.names[0])} may hold the users' ids, or values like the others. Give "
-        f"{spelled('user', table.names[0])}, or {spelled('user', False)}."
+        f"{formatted_option('user', table.names[0])}, or {formatted_option('user', False)}."
     )

@@ -22,7 +22,7 @@ from gossamer.data.tables.exports import known_export
 from gossamer.data.tables.frames import as_arrow, frame_table, row_place
 from gossamer.data.tables.layouts import edge_columns, layout_of
 from gossamer.data.tables.meaning import interpret
-from gossamer.data.tables.source import SAMPLE_ROWS, blaming
+from gossamer.data.tables.source import SAMPLE_ROWS, error_context
 from gossamer.errors import GossamerError, NoRowsError
 from gossamer.io.atomic import local_path
 from gossamer.io.columnar import parquet_folder
@@ -67,7 +67,7 @@ class ShardedInteractions(Interactions):
     def matrix(self) -> sparse.csr_array:
         import dask
 
-        with blaming("the edges that this model was fitted to"), file_faults():
+        with error_context("the edges that this model was fitted to"), file_faults():
             parts = dask.compute(*self.parts)
         self.verify([fingerprint(part) for part in parts])
         return sparse.vstack([part.matrix for part in parts], "csr")[self.order]
@@ -159,7 +159,7 @@ def shard(
 
     check_options(options)
     name = str(source) if is_path(source) else "the table"
-    with blaming(name), file_faults(), client.as_current():
+    with error_context(name), file_faults(), client.as_current():
         frame = _as_dask(source, shards)
         heads = (part.head(SAMPLE_ROWS) for part in frame.partitions)
         table = frame_table(next((head for head in heads if len(head)), frame._meta))

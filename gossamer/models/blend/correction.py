@@ -31,7 +31,7 @@ def sources_of(signals: Iterable[str]) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Correction(Stored, Generic[Learner]):
-    """A `share` of what a `learner` makes of some `signals`, within the `bounds` it was judged on."""
+    """A `share` of what a `learner` makes of some `signals`, held to some `bounds`."""
 
     signals: tuple[str, ...]
     learner: Learner
@@ -82,12 +82,12 @@ class Examples(ABC, Generic[Learner]):
 
     @cached_property
     def judged(self) -> Array:
-        """The cases, by fold, that some learner has not seen. Nothing comes before a first period."""
+        """The cases, by fold, that a learner can be judged on: all but a log's first period."""
         order = np.argsort(self.fold, kind="stable")
         return np.asarray(order[self.fold[order] >= self.dated])
 
     def unseen_shifts(self, signals: Sequence[str]) -> Array:
-        """Return the shifts of the `judged` cases, by learners of other users or earlier periods."""
+        """Return the `judged` cases' shifts, as learned from other users or earlier periods."""
         folds = np.arange(self.fold.max() + 1)
 
         def of_fold(fold: int) -> Array:
@@ -124,7 +124,7 @@ class Examples(ABC, Generic[Learner]):
         return signals, shifts
 
     def share(self, shifts: Array, without: Array, errors: float = 1.0) -> float:
-        """Return the best share of some shifts, or 0 unless one surely beats the losses `without`."""
+        """Return the best share of some shifts, or 0 if none surely beats `without`."""
         trials = [self.losses(share * shifts) for share in self.shares]
         if all(self.sure_gain(losses, without, errors) <= 0 for losses in trials):
             return 0.0
@@ -133,7 +133,7 @@ class Examples(ABC, Generic[Learner]):
     def correction(
         self, signals: Sequence[str], shifts: Array, without: Array, errors: float = 1.0
     ) -> Correction[Learner] | None:
-        """Return the correction whose `unseen_shifts` these are, if any share of them is supported."""
+        """Return the correction whose `unseen_shifts` these are, if a share is supported."""
         if not (share := self.share(shifts, without, errors)):
             return None
         low, high = np.quantile(shifts, [_RARE, 1 - _RARE])

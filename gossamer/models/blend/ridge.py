@@ -18,7 +18,7 @@ _ROWS_AT_ONCE = 2**12
 class Linear(Stored):
     """A linear function of one source's features, which are held to the range that it learned on.
 
-    A table has a row of `center` and of `weights` for each column, and other data has one for all items.
+    A group is a table's column. Other data has one group for all items.
     """
 
     low: Annotated[Array, "width"]
@@ -76,7 +76,7 @@ class Moments(NamedTuple):
         return Moments(self.products + other.products, self.cases + other.cases)
 
     def penalty(self, most: float) -> float:
-        """Return a penalty up to `most`, as an average of its logarithm by the evidence for each."""
+        """Return a penalty up to `most`, by the posterior mean of its logarithm."""
         penalties = np.geomspace(_LEAST_PENALTY, most, _PENALTIES)
         sizes, axes = np.linalg.eigh(self.products[:-1, :-1])
         totals = np.maximum(sizes, 0) + penalties[:, None]

@@ -13,7 +13,7 @@ from gossamer.inference.inputs import refuse_options, training_data
 from gossamer.io.atomic import FilePath
 from gossamer.io.reader import as_interactions
 from gossamer.models.blend.fit import BlendFit
-from gossamer.models.blend.training import Training
+from gossamer.models.blend.training import BlendTraining
 from gossamer.models.graph_filter.settings import GraphFilter
 from gossamer.models.knn.settings import ItemKNN
 from gossamer.models.nmf.fit import NMFFit
@@ -46,7 +46,7 @@ class Blend(Settings):
     horizon : str or timedelta, optional
         The length of that period, for events: by default 14 days, or a tenth of a shorter log.
     vbpca : VBPCA
-        The member for votes, ratings and tables, to which the first three do not apply. Its rank is "auto".
+        The only member for votes, ratings and tables. Its rank is "auto".
     """
 
     nmf: SparseNMF = field(default_factory=SparseNMF)
@@ -102,7 +102,7 @@ class Blend(Settings):
         data = training_data(data, seed, "events" if data.implicit else "values")
         data = data if self.time else data.without_times()
         self._refuse_unusable(data)
-        given = Training(data, seed, (user_covariates, item_covariates), start, checkpoint)
+        given = BlendTraining(data, seed, (user_covariates, item_covariates), start, checkpoint)
         earlier = given.kept(self)
         if data.implicit:
             members = self.nmf, self.knn, self.filter
@@ -114,7 +114,9 @@ class Blend(Settings):
         data = nmf.seen if nmf.seen.implicit else nmf.seen.binary()
         self._refuse_unusable(data := data if self.time else data.without_times())
         members = self.nmf, self.knn, self.filter
-        return BlendFit(self, *Training(data, seed).of_events(members, self._seconds, None, nmf))
+        return BlendFit(
+            self, *BlendTraining(data, seed).of_events(members, self._seconds, None, nmf)
+        )
 
     @property
     def _seconds(self) -> float | None:

@@ -25,7 +25,7 @@ _NMF_RANK = 64  # beside the other members, a larger NMF added nothing on valida
 
 
 @dataclass(frozen=True)
-class Training:
+class BlendTraining:
     """The arguments of `Blend.fit`. Each kind of data loads its own code, when it is fitted."""
 
     data: Interactions
@@ -35,7 +35,7 @@ class Training:
     checkpoint: Checkpoint | FilePath | None = None
 
     def kept(self, settings: Settings) -> Any:
-        """Return the scorer of the `start`, if what it learned holds for these settings and data."""
+        """Return the scorer of the `start`, if what it learned still holds."""
         start, data = self.start, self.data
         if not isinstance(start, BlendFit) or start.settings != settings:
             return None

@@ -157,7 +157,7 @@ class DegreeLikelihood:
         return DegreeLaw(self, point, max(float(misfit @ misfit) / freedom, 1.0))
 
 
-class Drift(NamedTuple):
+class SigmaDrift(NamedTuple):
     """On a `share` of the other side the estimate is `sigma`, which is `size` beyond chance."""
 
     size: float
@@ -198,7 +198,7 @@ class DegreeLaw:
         weights = self.likelihood.intensity(self.point)
         return np.exp(nodes), weights * self.likelihood.observed.sum() / (weights @ chances).sum()
 
-    def drift(self) -> Drift:
+    def drift(self) -> SigmaDrift:
         """Return the greatest move of sigma under p-sampling. If the law holds, there is none."""
         drifts = []
         for share in _SHARES:
@@ -207,7 +207,9 @@ class DegreeLaw:
             # The likelihood ratio gives the move's square in standard errors.
             square = 2 * (sampled.maximise(point, self.sigma)[1].cost - free.cost)
             beyond = np.sqrt(1 - _BY_CHANCE**2 / max(square, _BY_CHANCE**2))
-            drifts.append(Drift(float(beyond * abs(point[0] - self.sigma)), share, float(point[0])))
+            drifts.append(
+                SigmaDrift(float(beyond * abs(point[0] - self.sigma)), share, float(point[0]))
+            )
         return max(drifts)
 
     def interval(self, z: float) -> tuple[float, float, float]:

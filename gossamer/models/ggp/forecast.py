@@ -19,7 +19,7 @@ from gossamer.data.events import as_seconds
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.inputs import training_data
 from gossamer.models.ggp.degree_filters import filters
-from gossamer.models.ggp.degree_law import DegreeLaw, Drift, likelihood_of
+from gossamer.models.ggp.degree_law import DegreeLaw, SigmaDrift, likelihood_of
 from gossamer.models.ggp.degrees import (
     Histogram,
     gamma_poisson_bins,
@@ -36,7 +36,7 @@ _BACKTESTS, _LEAST_SAMPLE, _LEAST_SHARE = 16, 30, 0.1
 _LEAST_GROWTH, _MOST_GROWTH = 0.01, 1000.0
 _Z = float(stdtrit(_BACKTESTS - 1, 0.95))
 _CURVE_POINTS, _RESOLVED_DEGREE = 25, 64
-_STEADY = Drift(size=0.0, share=1.0, sigma=0.0)
+_STEADY = SigmaDrift(size=0.0, share=1.0, sigma=0.0)
 
 
 def forecast(
@@ -174,14 +174,14 @@ class _Side:
     law : DegreeLaw
     bias, variance : float
         Of the log of the forecast, for each unit of `_distance` that the other side grows.
-    drift : Drift
+    drift : SigmaDrift
         Of a learned sigma, if the other side grows.
     """
 
     law: DegreeLaw
     bias: float = 0.0
     variance: float = 0.0
-    drift: Drift = _STEADY
+    drift: SigmaDrift = _STEADY
 
     @classmethod
     def of(

@@ -12,11 +12,11 @@ from gossamer.inference.graph import Edges
 from gossamer.models.knn.implicit import ImplicitScorer
 from gossamer.models.knn.scorer import NeighbourScorer
 from gossamer.models.knn.similarity import Cosine
-from gossamer.serving.interest import liking
-from gossamer.serving.scorer import Interest, ItemCache
+from gossamer.serving.propensity import positive_chance
+from gossamer.serving.scorer import ItemCache, Propensity
 
 # Middling settings. Those of the values do not carry over, and a search would slow every fit.
-_LOOKS: dict[str, Any] = {"k": 100, "alpha": 1.0, "damping": 0.5, "popularity": 0.25}
+_EXPOSURE: dict[str, Any] = {"k": 100, "alpha": 1.0, "damping": 0.5, "popularity": 0.25}
 
 
 def _means(edges: Edges, default: float) -> Array:
@@ -111,22 +111,22 @@ class ValueScorer(NeighbourScorer):
         return columns
 
     @cached_property
-    def _interest(self) -> Interest:
-        """Who looks at what is k-NN again, on the same edges without their values."""
+    def _propensity(self) -> Propensity:
+        """Who is exposed to what is k-NN again, on the same edges without their values."""
         train = self.cache.once("met", self.train.binary)
         seen = train if self.seen is self.train else self.seen.binary()
-        cache = self.cache.once("looks", ItemCache)
-        looks = ImplicitScorer(train=train, seen=seen, by_item=True, cache=cache, **_LOOKS)
+        cache = self.cache.once("exposure", ItemCache)
+        exposure = ImplicitScorer(train=train, seen=seen, by_item=True, cache=cache, **_EXPOSURE)
         if self.seen.kind == "votes":
-            return Interest(looks, lambda means: (1 + means) / 2)
+            return Propensity(exposure, lambda means: (1 + means) / 2)
         values = self._train.values
         usual = self.cache.once(
             "usual", lambda: (values.mean(dtype=float), values.std(dtype=float))
         )
-        return Interest(looks, partial(liking, *usual))
+        return Propensity(exposure, partial(positive_chance, *usual))
 
-    def interest(self) -> Interest:
-        return self._interest
+    def propensity(self) -> Propensity:
+        return self._propensity
 
     @property
     def _voted_at_all(self) -> Array:

@@ -36,8 +36,8 @@ def student_noise(noise: float, weights: Array) -> tuple[Array, Array]:
     The second result is how many of its sds an interval reaches.
     """
     shapes, which = np.unique(weights[:, 0], return_inverse=True)
-    reach = stdtrit(2 * shapes, (1 + INTERVAL) / 2) * np.sqrt(1 - 1 / shapes)
-    return noise * weights[:, 1] / (weights[:, 0] - 1), reach[which]
+    critical = stdtrit(2 * shapes, (1 + INTERVAL) / 2) * np.sqrt(1 - 1 / shapes)
+    return noise * weights[:, 1] / (weights[:, 0] - 1), critical[which]
 
 
 @dataclass(frozen=True)
@@ -159,13 +159,15 @@ class Gaussian(Likelihood):
         return np.asarray(mean_weights(weights) / self.noise, np.float32)
 
     def predict(self, mean: Array, variance: Array, weights: Array) -> dict[str, Array]:
-        noise, reach = self.noise / mean_weights(weights), ndtri((1 + INTERVAL) / 2)
+        noise, critical = self.noise / mean_weights(weights), ndtri((1 + INTERVAL) / 2)
         if self.weighted:
-            noise, reach = student_noise(self.noise, weights)
+            noise, critical = student_noise(self.noise, weights)
         mean, sd = self.as_score(mean), self.scale * np.sqrt(variance + noise)
         if self.votes:
             return {"mean": np.clip(mean, -1, 1), "sd": sd, "probability": ndtr(mean / sd)}
-        mean, low, high = np.clip([mean, mean - reach * sd, mean + reach * sd], self.low, self.high)
+        mean, low, high = np.clip(
+            [mean, mean - critical * sd, mean + critical * sd], self.low, self.high
+        )
         return {"mean": mean, "sd": sd, "low": low, "high": high}
 
     def parameters(self) -> dict[str, float]:

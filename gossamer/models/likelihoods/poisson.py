@@ -20,7 +20,6 @@ def log_expm1(rate: Any) -> Any:
 class Poisson(Stored):
     """An edge's value is its number of events."""
 
-    name: ClassVar[str] = "counts"
     binary: ClassVar[bool] = False
     """Whether the number of an edge's events is unknown."""
     literal: ClassVar[bool] = True
@@ -79,7 +78,6 @@ class Presence(Poisson):
     mean: float = 1.0
     mean_square: float = 1.0
 
-    name: ClassVar = "binary"
     binary: ClassVar = True
 
     @property
@@ -114,7 +112,6 @@ class Weighted(Poisson):
     power: float
     events_per_edge: float = 1.0
 
-    name: ClassVar = "weights"
     literal: ClassVar = False
 
     def events(self, values: Array) -> Array:
@@ -123,8 +120,3 @@ class Weighted(Poisson):
     def predict(self, rate: Array, variance: Array) -> dict[str, Array]:
         chance = any_event(rate / self.events_per_edge, variance / self.events_per_edge**2)
         return _value_if_present(chance, self.mean, self.mean_square)
-
-
-POISSON_LIKELIHOODS: dict[str, type[Poisson]] = {
-    kind.name: kind for kind in (Poisson, Presence, Weighted)
-}

@@ -172,7 +172,7 @@ class Table(Censored):
         return replace(self, column_noise=noise, column_weights=weights)
 
     def predict(self, mean: Array, variance: Array, weights: Array) -> dict[str, Array]:
-        noise, reach = student_noise(self.column_noise.noise, self.column_weights)
+        noise, critical = student_noise(self.column_noise.noise, self.column_weights)
         sd, ordered = (
             np.sqrt(variance + noise[self.item] / mean_weights(weights)),
             self.columns.ordered[self.item],
@@ -180,20 +180,20 @@ class Table(Censored):
         some = self.item[ordered]
         chances = level_chances(self.columns.cuts[some], mean[ordered], sd[ordered])
         levelled = level_summary(self.columns.levels[some], chances)
-        measured = self.at(~ordered)._summary(mean[~ordered], sd[~ordered], reach)
+        measured = self.at(~ordered)._summary(mean[~ordered], sd[~ordered], critical)
         result = {name: np.empty(len(mean)) for name in levelled}
         for name, column in result.items():
             column[ordered], column[~ordered] = levelled[name], measured[name]
         return result
 
-    def _summary(self, mean: Array, sd: Array, reach: Array) -> dict[str, Array]:
+    def _summary(self, mean: Array, sd: Array, critical: Array) -> dict[str, Array]:
         """Return the columns of `predict` for measurements, by Gauss-Hermite quadrature."""
         curve, (least, most) = self.columns.curve[self.item], self.columns.cuts[self.item, 1:3].T
         median, first, second = self.decoded(mean), np.zeros(len(mean)), np.zeros(len(mean))
         for node, weight in zip(_NODES, _NODE_WEIGHTS / _NODE_WEIGHTS.sum(), strict=True):
             gap = from_latent(curve, np.clip(mean + node * sd, least, most)) - median
             first, second = first + weight * gap, second + weight * gap**2
-        low, high = (self.decoded(mean + side * reach[self.item] * sd) for side in (-1, 1))
+        low, high = (self.decoded(mean + side * critical[self.item] * sd) for side in (-1, 1))
         expected = np.clip(median + first, *self.columns.levels[self.item, :2].T)
         ends = {"low": np.minimum(low, expected), "high": np.maximum(high, expected)}
         return {"mean": expected, "sd": np.sqrt(np.maximum(second - first**2, 0)), **ends}

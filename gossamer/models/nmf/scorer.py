@@ -90,7 +90,7 @@ class NMFScorer(PosteriorScorer):
             starts, self._edges(self.seen), self.likelihood.binary, frozenset(self.fixed)
         )
 
-    def follower(self, start: Draw, rng: np.random.Generator) -> NewUsers:
+    def fold_in_sampler(self, start: Draw, rng: np.random.Generator) -> NewUsers:
         return NewUsers(self._edges(self.seen), self.likelihood.binary, self.hidden, start, rng)
 
     def side_vectors(self, users: bool) -> Array:
@@ -158,7 +158,7 @@ class NMFScorer(PosteriorScorer):
         run = each if len(seen) > _THREADED_EDGES else map
         return self.folded(seen, hidden, posteriors=tuple(run(folded, self.posteriors)))
 
-    def scrambled(self, seen: Interactions, rng: np.random.Generator) -> NMFPosterior:
+    def random_initialisation(self, seen: Interactions, rng: np.random.Generator) -> NMFPosterior:
         def side(old: NMFSide) -> NMFSide:
             shares = rng.uniform(0.2, 1.8, old.counts.shape)  # as mild as `ascent.random_start`
             return replace(old, counts=shares * (old.events / shares.sum(axis=1))[:, None])

@@ -206,12 +206,12 @@ class SparseNMF(Settings):
         shift = (above - below) / (2 * bend) if 0 < bend < np.inf else 0.0
         return float(best * 4**shift)
 
-    def plan(self, likelihood: Poisson) -> training.Plan:
+    def plan(self, likelihood: Poisson) -> training.AscentPlan:
         """Return what the solver needs of settings that `resolved` has completed."""
         users = Fixed(self.sigma_users, self.tau_users, self.size_users, self.shape_users)
         items = Fixed(self.sigma_items, self.tau_items, self.size_items, self.shape_items)
         sizes = self.rank or 1, self.starts or 1
-        return training.Plan(*sizes, (users, items), likelihood, self.max_sweeps, self.tol)
+        return training.AscentPlan(*sizes, (users, items), likelihood, self.max_sweeps, self.tol)
 
     def solve(self, source: Source, seed: int, earlier: Any = None) -> NMFScorer:
         """Fit with settings that `resolved` has completed."""

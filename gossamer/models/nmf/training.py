@@ -26,7 +26,7 @@ _WARM_SWEEPS, _REFIT_WARM_SWEEPS = 30, 8
 
 
 @dataclass(frozen=True)
-class Plan:
+class AscentPlan:
     """Settings that leave open only what `fixed` does of the users' and the items' priors."""
 
     rank: int
@@ -93,7 +93,7 @@ def _user_histogram(shard: UserShard) -> Histogram:
 
 
 def run_starts(
-    plan: Plan, source: Source, seed: int, earlier: tuple[NMFScorer, Array] | None = None
+    plan: AscentPlan, source: Source, seed: int, earlier: tuple[NMFScorer, Array] | None = None
 ) -> list[Start]:
     """Run every start. `earlier` is a fit to begin at, and each item's code in it or -1."""
     present = source.item_degrees > 0
@@ -135,7 +135,7 @@ def _inherit(items: Array, earlier: NMFPosterior, codes: Array) -> None:
 
 
 def train(
-    plan: Plan, source: Source, seed: int, earlier: tuple[NMFScorer, Array] | None = None
+    plan: AscentPlan, source: Source, seed: int, earlier: tuple[NMFScorer, Array] | None = None
 ) -> NMFScorer:
     """Run every start, and bring the users' parameters together."""
     starts = run_starts(plan, source, seed, earlier)

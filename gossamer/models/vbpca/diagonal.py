@@ -111,9 +111,9 @@ class DiagonalGaussians(Gaussians):
         each(aim, blocks)
         change = edges.row_totals(curvature * edge_dots(edges, direction, other.mean) ** 2)
         length = step.share * rise / np.maximum(bend + weights * change, 1e-30)
-        if np.isfinite(step.reach):
+        if np.isfinite(step.max_step):
             unit = np.sqrt((edges.row_totals(curvature) + 1e-9) / np.maximum(change, 1e-12))
-            length = np.minimum(length, step.reach * unit)
+            length = np.minimum(length, step.max_step * unit)
         length = length.astype(np.float32)
 
         def move(rows: slice) -> tuple[Array, Array, float]:

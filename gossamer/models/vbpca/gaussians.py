@@ -24,10 +24,10 @@ from gossamer.threads import each, spans, summed
 
 
 class Step(NamedTuple):
-    """How far an update goes: a `share` of the way, and no further than moves f by `reach`."""
+    """How far an update goes: a `share` of the way, and no further than moves f by `max_step`."""
 
     share: float = 1.0
-    reach: float = np.inf
+    max_step: float = np.inf
 
 
 class Vertices:

@@ -88,14 +88,14 @@ def update(
     prior_means: Array,
     prior_precisions: Array,
     share: float,
-    reach: float,
+    max_step: float,
     moments: tuple[Array, Array],
     scratch: Array,
 ) -> float:
     """Update some vertices, 16 at a time, from their sums times `weights`.
 
     The best precision is the prior's plus the quadratic sum. The natural parameters move `share` of
-    the way to their best, and the mean no further than changes f by `reach`, in root mean square
+    the way to their best, and the mean no further than changes f by `max_step`, in root mean square
     over its edges. `layout` says where coordinate a is among first moments, where its product with
     the constant 1 is among second moments, and where the products (a, b) are. Returns the sum of
     the covariances' log determinants.
@@ -139,7 +139,7 @@ def update(
         for a in range(size):
             move = load(step, a * LANES)
             change += move * (load(gradient, a * LANES) - share * prior_precisions[a] * move)
-        length = minimum(reach * sqrt((curvature + 1e-9) / maximum(change, 1e-12)), share)
+        length = minimum(max_step * sqrt((curvature + 1e-9) / maximum(change, 1e-12)), share)
         for a in range(size):
             store(mean, a * LANES, load(mean, a * LANES) + length * load(step, a * LANES))
             for b in range(a + 1):

@@ -11,7 +11,7 @@ import pandas as pd
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
 from gossamer.errors import GossamerError
-from gossamer.inference.chains import ROUGH_DRAWS, Chain, Follower
+from gossamer.inference.chains import ROUGH_DRAWS, Chain, FoldInSampler
 from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Trace
@@ -23,13 +23,13 @@ from gossamer.models.vbpca.alignment import aligned_draws
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
 from gossamer.models.vbpca.gaussians import Gaussians
-from gossamer.models.vbpca.interest import interest, item_degrees
 from gossamer.models.vbpca.pca import Principal, coordinate_sds, effective_rank
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
 from gossamer.models.vbpca.prediction import LatentPrediction
+from gossamer.models.vbpca.propensity import item_degrees, propensity
 from gossamer.serving.bayesian.scorer import PosteriorScorer
 from gossamer.serving.bayesian.uncertainty import every_draw
-from gossamer.serving.scorer import ByPairs, Interest, ItemCache, Ranker
+from gossamer.serving.scorer import ByPairs, ItemCache, Propensity, Ranker
 from gossamer.serving.vectors import Vectors, by_cosine, side_by_side
 
 # All factors at 0 is a local optimum. A narrow guide at small random means leads SVI away from it.
@@ -221,7 +221,7 @@ class VBPCAScorer(PosteriorScorer):
     def _followed(self) -> tuple[Edges, Array]:
         return self._edges(), self._side(True, slice(None), features=True).features
 
-    def follower(self, start: Draw, rng: np.random.Generator) -> Follower:
+    def fold_in_sampler(self, start: Draw, rng: np.random.Generator) -> FoldInSampler:
         from gossamer.models.vbpca.gibbs import NewUsers
 
         return NewUsers(*self._followed, self.observation, start.users, rng)
@@ -258,13 +258,13 @@ class VBPCAScorer(PosteriorScorer):
         return side_by_side([likelihood.scale * factors, likelihood.scale * one, level])
 
     @cached_property
-    def _interest(self) -> Interest | None:
+    def _propensity(self) -> Propensity | None:
         if self.exposure is None:
             return None
-        return interest(self.exposure, self.designs[0], self.posterior, self.cache)
+        return propensity(self.exposure, self.designs[0], self.posterior, self.cache)
 
-    def interest(self) -> Interest | None:
-        return self._interest
+    def propensity(self) -> Propensity | None:
+        return self._propensity
 
     def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:
         if not self.rank:
@@ -273,7 +273,7 @@ class VBPCAScorer(PosteriorScorer):
         degrees = partial(item_degrees, items, self.designs[1], self.exposure is not None)
         return by_cosine(lambda: items.mean[:, :-1], degrees, self.cache, item, n, shrinkage)
 
-    def scrambled(self, seen: Interactions, rng: np.random.Generator) -> VBPCAPosterior:
+    def random_initialisation(self, seen: Interactions, rng: np.random.Generator) -> VBPCAPosterior:
         def side(old: VBPCASide) -> VBPCASide:
             spread = np.equal(*old.entries)
             mean = rng.normal(0, _FIRST_MEAN, old.mean.shape)

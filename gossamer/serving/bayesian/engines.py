@@ -17,7 +17,7 @@ _COLD = {"learning_rate": 0.1, "held_steps": 60}
 
 
 def chosen(engine: str | None, start: object, data: object, options: dict[str, Any]) -> str:
-    """Return the engine. Refuse an option that it does not take, or a `start` that it would undo."""
+    """Return the engine. Refuse an option that it does not take, or a `start` that it undoes."""
     if isinstance(start, BayesianFit):
         own = start.scorer is not start.scorer.stock
         if own and (engine in (None, "cavi") or not continues(start, data)):
@@ -74,7 +74,9 @@ def run(fit: Fitted, engine: str, seed: int, options: dict[str, Any], *, cold: b
     for number, (posterior, trace) in enumerate(fit.scorer.stock.starts):
         scorer = fit.scorer.with_starts([(posterior, trace)])
         if cold:
-            scorer = scorer.with_starts([(scorer.stock.scrambled(fit.seen, rng), trace)])
+            scorer = scorer.with_starts(
+                [(scorer.stock.random_initialisation(fit.seen, rng), trace)]
+            )
         results.append(replace(fit, scorer=scorer).refine(seed=seed + number, **options))
     starts = [result.scorer.stock.starts[0] for result in results]
     return replace(results[0], scorer=results[0].scorer.with_starts(starts))

@@ -25,8 +25,8 @@ from gossamer.serving.bayesian.borrowing import moved_terms, stretched_sds
 from gossamer.serving.bayesian.replicates import Replicates, Subset, collected
 from gossamer.serving.bayesian.scorer import PosteriorScorer
 from gossamer.serving.bayesian.uncertainty import GUIDE_DRAWS, every_draw, one_draw, stream
-from gossamer.serving.interest import liking
-from gossamer.serving.scorer import ByPairs, Interest, Scorer
+from gossamer.serving.propensity import positive_chance
+from gossamer.serving.scorer import ByPairs, Propensity, Scorer
 from gossamer.stored import OTHER_USERS, UNSAVED
 from gossamer.threads import spans
 
@@ -131,13 +131,15 @@ class OwnScorer(Scorer):
     def similar(self, item: Array, n: int, shrinkage: float) -> Ranking | None:
         return self.stock.similar(item, n, shrinkage)
 
-    def interest(self) -> Interest | None:
-        if (interest := self.stock.interest()) is None:
+    def propensity(self) -> Propensity | None:
+        if (propensity := self.stock.propensity()) is None:
             return None
         if self.kind == "votes":
-            return Interest(interest.looks, lambda mean: (mean.clip(-1, 1) + 1) / 2)
+            return Propensity(propensity.exposure, lambda mean: (mean.clip(-1, 1) + 1) / 2)
         values = self.train.values
-        return Interest(interest.looks, partial(liking, float(values.mean()), float(values.std())))
+        return Propensity(
+            propensity.exposure, partial(positive_chance, float(values.mean()), float(values.std()))
+        )
 
     def _draws(self, most: int | None = None) -> Iterator[_OneDraw]:
         """Yield all draws, or about `most` of them. Of chains, those are evenly spaced."""

@@ -82,7 +82,7 @@ class PosteriorScorer(uncertainty.DrawingScorer):
         """Return the guide of some of the users."""
 
     @abstractmethod
-    def scrambled(self, seen: Interactions, rng: np.random.Generator) -> Any:
+    def random_initialisation(self, seen: Interactions, rng: np.random.Generator) -> Any:
         """Return a random guide of the same shape, from which SVI can start."""
 
     @abstractmethod

@@ -14,7 +14,7 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
-from gossamer.inference.chains import Chain, Follower, Plan
+from gossamer.inference.chains import Chain, FoldInSampler, Plan
 from gossamer.inference.draws import Draw, Draws
 from gossamer.serving.bayesian.replicates import Stream
 from gossamer.serving.scorer import Scorer
@@ -61,7 +61,7 @@ class DrawingScorer(Scorer):
         """Return the chains on `seen` that begin at the guide, if the likelihood has a sampler."""
 
     @abstractmethod
-    def follower(self, start: Draw, rng: np.random.Generator) -> Follower:
+    def fold_in_sampler(self, start: Draw, rng: np.random.Generator) -> FoldInSampler:
         """Return a sampler of the users of `seen` alone, who begin as those of `start`."""
 
     @abstractmethod
@@ -77,20 +77,20 @@ class DrawingScorer(Scorer):
         return self.origin.chain if self.origin else self.cache.once("chain", self.new_chain)
 
 
-def _new_users(scorer: DrawingScorer, draw: Draw, rng: np.random.Generator) -> Follower:
+def _new_users(scorer: DrawingScorer, draw: Draw, rng: np.random.Generator) -> FoldInSampler:
     """Return a sampler of a fold-in's users, who have had the time to suit a draw's items."""
     start = replace(draw, users=np.tile(draw.users[-1], (scorer.sizes[0] + 1, 1)))
-    follower = scorer.follower(start, rng)
-    follower.follow(draw, _COLD_SWEEPS)
-    return follower
+    fold_in_sampler = scorer.fold_in_sampler(start, rng)
+    fold_in_sampler.follow(draw, _COLD_SWEEPS)
+    return fold_in_sampler
 
 
 def _from_chain(scorer: DrawingScorer, chain: Chain, plan: Plan) -> Iterator[Draw]:
     rng = np.random.default_rng(0)
     for number, draw in enumerate(chain.draws(plan)):
         if scorer.origin and not number % plan.draws:
-            follower = _new_users(scorer, draw, rng)
-        yield follower.follow(draw, _WARM_SWEEPS) if scorer.origin else draw
+            fold_in_sampler = _new_users(scorer, draw, rng)
+        yield fold_in_sampler.follow(draw, _WARM_SWEEPS) if scorer.origin else draw
 
 
 def _from_samples(
@@ -134,8 +134,10 @@ def one_draw(scorer: DrawingScorer, rng: np.random.Generator) -> Draw:
         return next(_from_guide(scorer, 1, rng))
     # There may be few draws to choose from, so the users are drawn afresh each time.
     draw = chain.first_draws[rng.integers(len(chain.first_draws))]
-    follower = _new_users(scorer, draw, rng) if scorer.origin else scorer.follower(draw, rng)
-    return follower.follow(draw, _WARM_SWEEPS)
+    fold_in_sampler = (
+        _new_users(scorer, draw, rng) if scorer.origin else scorer.fold_in_sampler(draw, rng)
+    )
+    return fold_in_sampler.follow(draw, _WARM_SWEEPS)
 
 
 def stream(scorer: DrawingScorer, count: int, plan: Plan | None = None) -> Stream:

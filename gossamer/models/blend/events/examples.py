@@ -117,7 +117,7 @@ class ListExamples(Examples[Network]):
         return table
 
     def alone(self, member: str) -> Network:
-        """Keep one member's order, and learn only the chance that goes with a score that it lists."""
+        """Keep one member's order, and learn only the chance that goes with its scores."""
         signals, listed = (f"{member}.score", "degrees.user"), np.zeros_like(self._filled)
         np.put_along_axis(listed, _best(self._table(self._values[signals[0]])), True, axis=1)
         fitted = self._trained(signals, listed, _PLAIN)

@@ -38,7 +38,7 @@ class HorizonModel(Stored):
 
     @classmethod
     def of(cls, now: float, returns: Sequence[tuple[RecencyFeatures, Array]], seed: int) -> Self:
-        """Learn from which users came back in some periods. The hazard is constant until `measured`."""
+        """Learn who came back in some periods. The hazard is constant until it is `measured`."""
         signals = joined_columns([recency.users for recency, _ in returns])
         scales = np.array([max(row.mean(), 1e-3) / 10 for row in signals.values()], np.float32)
         active = np.concatenate([came for _, came in returns])

@@ -43,7 +43,7 @@ def distinct(codes: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Members(Stored):
-    """All that is fitted to the edges. `audiences` are the items' profiles, by their users' covariates."""
+    """All that is fitted to the edges. `audiences` are the items' profiles by user covariates."""
 
     nmf: NMFMember
     knn: ImplicitScorer

@@ -156,7 +156,7 @@ def _by_users(whole: Members, data: Interactions, refitted: Refit, seed: int) ->
 def _by_time(
     members: Members, refitted: Refit, asked: float | None, seed: int
 ) -> EventBlendScorer | None:
-    """Replay the last periods. Return None if nobody `asked` for a horizon, and times do not help."""
+    """Replay the last periods. Return None if times do not help, and none were `asked` for."""
     data, (first, now) = members.seen, periods.span(members.seen)
     horizon, repeats = asked or periods.usual_horizon(now - first) or 1.0, data.visits.repeating
     parts, returns, earliest = [], [], None
@@ -186,7 +186,7 @@ def _by_time(
 
 
 def _times_help(examples: ListExamples, signals: list[str], shifts: Array) -> bool:
-    """Whether the plain mixture by time, or else its correction, clearly beats each other member."""
+    """Whether the mixture by time, or its correction, clearly beats each other member."""
     own, losses = dict(examples.members), examples.losses(shifts)
     mixture = own.pop("time")
     return any(

@@ -18,7 +18,7 @@ _USUAL_SHARE = 0.3  # of an item's popularity stays with it, whatever the fashio
 
 
 @dataclass(frozen=True, eq=False)
-class Drift:
+class DriftFeatures:
     """One side's edges, by vertex and then by age. The last vertex is the unknown one.
 
     Attributes
@@ -61,7 +61,7 @@ class Drift:
 
 
 def arrival_gap(vbpca: VBPCAScorer, edges: Interactions, age: Array, side: int) -> float:
-    """Return how far f lay above the prior's, up to 1, in the first period of one side's late arrivals.
+    """Return how far f lay above the prior's, up to 1, when one side's late arrivals began.
 
     A newcomer has not had the time to be active, and so is unlike the least active of the rest.
     """

@@ -153,7 +153,7 @@ class ValueExamples(Examples[Ridge]):
         return share
 
     def keep_lasting(self) -> float:
-        """Do as `keep` for the earlier corrections, which stay whole where these cases have no say."""
+        """Do as `keep` for the earlier corrections. They stay whole if no case had any."""
         earlier, self._earlier = self._earlier, 0 * self._earlier
         return self.keep(earlier, errors=0) if earlier.any() else 1.0
 

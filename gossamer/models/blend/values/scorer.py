@@ -20,12 +20,12 @@ from gossamer.models.blend.correction import Correction
 from gossamer.models.blend.ridge import Ridge
 from gossamer.models.blend.scorer import BlendScorer
 from gossamer.models.blend.signals.columns import column_features
-from gossamer.models.blend.signals.drift import Drift, arrival_gap, trend
+from gossamer.models.blend.signals.drift import DriftFeatures, arrival_gap, trend
 from gossamer.models.blend.signals.neighbours import SIDES, Neighbours, Residuals, features_of
 from gossamer.models.likelihoods import Logistic, Table
 from gossamer.models.vbpca.prediction import LatentPrediction
 from gossamer.models.vbpca.scorer import VBPCAScorer
-from gossamer.serving.scorer import Embedding, Interest
+from gossamer.serving.scorer import Embedding, Propensity
 from gossamer.serving.vectors import Vectors
 from gossamer.stored import OTHER_USERS
 from gossamer.threads import each, spans
@@ -220,10 +220,10 @@ class ValueBlendScorer(BlendScorer):
         return np.asarray(np.maximum(self._now - residuals.edges.edge_times, 0))
 
     @cached_property
-    def _drifts(self) -> tuple[Drift, Drift]:
-        def of(residuals: Residuals, vertex: Array, count: int) -> Drift:
+    def _drifts(self) -> tuple[DriftFeatures, DriftFeatures]:
+        def of(residuals: Residuals, vertex: Array, count: int) -> DriftFeatures:
             errors = residuals.errors / self.vbpca.observation.scale
-            return Drift.of(vertex, count, self._ages(residuals), errors)
+            return DriftFeatures.of(vertex, count, self._ages(residuals), errors)
 
         history, train = self._history, self.train
         items = self.cache.once(
@@ -252,20 +252,20 @@ class ValueBlendScorer(BlendScorer):
         by_f = self.vbpca.vectors if self.vbpca.observation.shared_scale else self.vbpca
         return (self.draw or by_f).top(user, items, seen, n)
 
-    def interest(self) -> Interest | None:
+    def propensity(self) -> Propensity | None:
         """In a log, the items that are being met now count for more."""
-        if (interest := self.vbpca.interest()) is None or not self.timed:
-            return interest
-        looks = interest.looks
-        assert isinstance(looks, Vectors)
+        if (propensity := self.vbpca.propensity()) is None or not self.timed:
+            return propensity
+        exposure = propensity.exposure
+        assert isinstance(exposure, Vectors)
 
         def trending() -> Vectors:
             edges = self.train.edges
             lifts = trend(edges.item_codes, self._ages(self.train), edges.n_items + 1)
-            return Vectors(looks.users[-1:], looks.items * lifts[:, None].astype(np.float32))
+            return Vectors(exposure.users[-1:], exposure.items * lifts[:, None].astype(np.float32))
 
-        return interest._replace(
-            looks=replace(self.cache.once("trend", trending), users=looks.users)
+        return propensity._replace(
+            exposure=replace(self.cache.once("trend", trending), users=exposure.users)
         )
 
     def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:

@@ -134,7 +134,7 @@ def learned(
 def relearned(
     settings: VBPCA, vbpca: VBPCAScorer, train: Interactions, seen: Interactions
 ) -> ValueBlendScorer:
-    """Return the blend of a VBPCA of `train` that is fitted already, and perhaps folded in `seen`."""
+    """Return the blend of a VBPCA that was fitted to `train`, and may have folded in `seen`."""
     fitted = vbpca if train is seen else vbpca.fold(train, np.zeros(train.n_items, bool))
     if isinstance(vbpca.observation, Table):
         blend = learned_for_table(ValueBlendScorer.of(fitted, train, Learned()), 0)

@@ -15,7 +15,7 @@ import pandas as pd
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.data.ids import as_column
-from gossamer.data.schema import spelled
+from gossamer.data.schema import formatted_option
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.chains import Plan
 from gossamer.inference.draws import Draws, interval
@@ -51,7 +51,7 @@ def require_votes(data: Interactions) -> None:
     if data.kind != "votes":
         raise GossamerError(
             f"Ideal points and groups need votes for and against, but the data holds {data.kind}. "
-            f"Say what each value means, as in {spelled('codes', _EXAMPLE_CODES)}."
+            f"Say what each value means, as in {formatted_option('codes', _EXAMPLE_CODES)}."
         )
 
 

@@ -63,9 +63,9 @@ class Questions:
         totals = self._reading_variances(*every)
         noise = np.maximum(totals - (vectors @ covariance * vectors).sum(axis=1), _LEAST_NOISE)
         matters = self.popularity / self.popularity.sum()
-        if (interest := self.scorer.interest()) is not None:
-            looks = interest.looks.score(*every)
-            matters = matters + looks / max(looks.sum(), 1e-300)
+        if (propensity := self.scorer.propensity()) is not None:
+            exposure = propensity.exposure.score(*every)
+            matters = matters + exposure / max(exposure.sum(), 1e-300)
         stakes = (vectors.T * (matters / totals)) @ vectors
         rows, gains = greedy(
             covariance, vectors[offered], noise[offered], stakes, min(n, len(offered))

@@ -22,24 +22,26 @@ _DEPTH = 4  # the shortlist is this many times as long as the list, and grows by
 _SHARPNESS = 1.7 / 0.8
 
 
-def liking(usual: float, sd: float, predicted: Array) -> Array:
+def positive_chance(usual: float, sd: float, predicted: Array) -> Array:
     """Return the chance that a value is above the `usual` one, given the `sd` of all values."""
     return np.asarray(scipy.special.expit(_SHARPNESS * (predicted - usual) / (sd or 1.0)))
 
 
 @dataclass(frozen=True, eq=False)
-class ByInterest:
-    """Ranks by the score of `looks` times the `liking` of the score of `values`."""
+class PropensityRanker:
+    """Ranks by the score of `exposure` times the `positive_chance` of the score of `values`."""
 
     values: Ranker
-    looks: Ranker
-    liking: Callable[[Array], Array]
+    exposure: Ranker
+    positive_chance: Callable[[Array], Array]
 
     def score(self, user: Array, item: Array) -> Array:
-        return np.asarray(self.looks.score(user, item) * self.liking(self.values.score(user, item)))
+        return np.asarray(
+            self.exposure.score(user, item) * self.positive_chance(self.values.score(user, item))
+        )
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
-        """Go down the items by `looks`. A liking is at most 1, so that bounds all that follow."""
+        """Go down the items by `exposure`. A chance is at most 1, so that bounds all that follow."""
         result, pending, depth = Ranking.empty(len(user), n), np.arange(len(user)), n
         history, count = seen.matrix(), seen.columns if items is None else len(items)
         while len(pending) and depth <= count:
@@ -47,10 +49,10 @@ class ByInterest:
             for part in spans(len(pending), BLOCK_NUMBERS // depth):
                 rows = pending[part]
                 left_out = Edges.of_rows(history, rows)
-                codes, scores = self.looks.top(user[rows], items, left_out, depth)
+                codes, scores = self.exposure.top(user[rows], items, left_out, depth)
                 ceiling, (row, place) = scores[:, -1].copy(), np.nonzero(codes >= 0)
                 values = self.values.score(user[rows[row]], codes[row, place])
-                scores[row, place] *= self.liking(values)
+                scores[row, place] *= self.positive_chance(values)
                 result.codes[rows], result.scores[rows] = reordered(codes, scores, n)
                 unsettled.append(rows[result.scores[rows, -1] < ceiling])
             pending = np.concatenate(unsettled)

@@ -10,8 +10,8 @@ from gossamer.models.nmf.ascent import unknown_vertex
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
-from gossamer.serving.interest import liking
-from gossamer.serving.scorer import Interest, ItemCache
+from gossamer.serving.propensity import positive_chance
+from gossamer.serving.scorer import ItemCache, Propensity
 from gossamer.serving.vectors import Vectors, side_by_side
 
 
@@ -31,19 +31,22 @@ def _item_vectors(exposure: Exposure) -> Array:
     )
 
 
-def interest(
+def propensity(
     exposure: Exposure, design: Design, posterior: VBPCAPosterior, cache: ItemCache
-) -> Interest:
-    """A pair's looks are the user's events in each component, times the item's share of it."""
+) -> Propensity:
+    """A pair's propensity is the user's events in each component, times the item's share of it."""
     typical, starts = exposure.for_users.typical, len(exposure.items)
     columns = np.vstack([_exposure_columns(posterior.users, design, len(typical)), typical])
     roots = columns[:, 1:].reshape(len(columns), starts, 2, -1)[:, :, 0].reshape(len(columns), -1)
     users = side_by_side([np.expm1(columns[:, :1]) * roots**2 / starts])
     items = cache.once("look vectors", lambda: _item_vectors(exposure))
-    looks, likelihood = Vectors(users, items, cache.once("looks", ItemCache)), posterior.likelihood
+    rates, likelihood = (
+        Vectors(users, items, cache.once("exposure", ItemCache)),
+        posterior.likelihood,
+    )
     if likelihood.kinds == ("votes",):  # its scores are log odds
-        return Interest(looks, expit)
-    return Interest(looks, partial(liking, likelihood.center, likelihood.scale))
+        return Propensity(rates, expit)
+    return Propensity(rates, partial(positive_chance, likelihood.center, likelihood.scale))
 
 
 def item_degrees(items: VBPCASide, design: Design, exposure: bool) -> Array:
