@@ -5,7 +5,7 @@ import pytest
 
 import gossamer as gs
 from gossamer.data.sampling import k_core, sample_items, sample_users
-from gossamer.models.ggp.degree_law import DegreeLaw, Drift
+from gossamer.models.ggp.degree_law import DegreeLaw, SigmaDrift
 from gossamer.models.ggp.degrees import Histogram, distance
 from gossamer.models.ggp.forecast import forecast
 from tests.builders import unsteady_graph
@@ -85,7 +85,7 @@ def test_a_sigma_that_drifts_widens_far_forecasts_and_draws_a_caution(monkeypatc
     data = unsteady_graph()
     result = forecast(data, 1000)
     assert "Items: Sigma moves" in result.caution
-    monkeypatch.setattr(DegreeLaw, "drift", lambda law: Drift(0.0, 1.0, law.sigma))
+    monkeypatch.setattr(DegreeLaw, "drift", lambda law: SigmaDrift(0.0, 1.0, law.sigma))
     steady = forecast(data, 1000)
     assert (steady.caution, steady.items.mean) == (None, result.items.mean)
     assert result.items.high > 1.1 * steady.items.high
