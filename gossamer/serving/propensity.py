@@ -41,7 +41,7 @@ class PropensityRanker:
         )
 
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
-        """Go down the items by `exposure`. A chance is at most 1, so that bounds all that follow."""
+        """Go down the items by `exposure`. A chance is at most 1, so that bounds the rest."""
         result, pending, depth = Ranking.empty(len(user), n), np.arange(len(user)), n
         history, count = seen.matrix(), seen.columns if items is None else len(items)
         while len(pending) and depth <= count:

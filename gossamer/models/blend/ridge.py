@@ -75,14 +75,18 @@ class Moments(NamedTuple):
     def __add__(self, other: "Moments") -> "Moments":  # type: ignore[override]
         return Moments(self.products + other.products, self.cases + other.cases)
 
-    def penalty(self, most: float) -> float:
-        """Return a penalty up to `most`, by the posterior mean of its logarithm."""
+    def penalty(self, most: float, least_noise: float) -> float:
+        """Return a penalty up to `most`, by the posterior mean of its logarithm.
+
+        The variance of the noise, at a weight of 1, is the likeliest that is not below the least.
+        """
         penalties = np.geomspace(_LEAST_PENALTY, most, _PENALTIES)
         sizes, axes = np.linalg.eigh(self.products[:-1, :-1])
         totals = np.maximum(sizes, 0) + penalties[:, None]
-        explained = ((self.products[-1, :-1] @ axes) ** 2 / totals).sum(axis=1)
-        left = np.maximum(1 - explained / max(self.products[-1, -1], 1e-12), 1e-6)
-        evidence = -(self.cases * np.log(left) + np.log(totals / penalties[:, None]).sum(1)) / 2
+        left = self.products[-1, -1] - ((self.products[-1, :-1] @ axes) ** 2 / totals).sum(axis=1)
+        noise = np.maximum(left / max(self.cases, 1), least_noise)
+        occam = np.log(totals / penalties[:, None]).sum(axis=1)
+        evidence = -(self.cases * np.log(noise) + left / noise + occam) / 2
         return float(np.exp(scipy.special.softmax(evidence) @ np.log(penalties)))
 
     def weights(self, used: Array, penalty: float) -> Array:

@@ -16,6 +16,7 @@ from gossamer.threads import each
 
 _FOLDS = 5
 _LEAST_SD = 1e-3  # a feature that varies less is not blown up to an sd of 1
+_LEAST_NOISE = 1e-9
 _RARE_SHARE = 0.02  # of the cases: too few to learn about lower degrees from
 # Fisher scoring. On few and correlated cases a whole step overshoots, and the next one diverges.
 _MOST_STEPS, _LONGEST_STEP, _SHORTEST_STEP = 4, 1.0, 0.05  # as root mean squares of the shifts
@@ -57,6 +58,7 @@ class ValueExamples(Examples[Ridge]):
         self._earlier = np.concatenate([part.pairs.prediction.shift for part in parts])
         self._group = np.concatenate([part.pairs.prediction.item for part in parts]) * bool(columns)
         self._sd = np.maximum(self._predicted(0)["sd"], 1e-12)
+        self._quadratic = parts[0].pairs.prediction.likelihood.quadratic
         self.signals = list(parts[0].features)
         self._source = np.repeat(self.signals, [x.shape[1] for x in parts[0].features.values()])
 
@@ -95,8 +97,12 @@ class ValueExamples(Examples[Ridge]):
         now, shifted = self._predicted(shifts), self._shifted(shifts)
         slopes = np.concatenate([one.slopes() for one in shifted])
         weights = self.weights * (slopes / np.maximum(now["sd"], 1e-12)) ** 2
-        totals = np.bincount(self._group, weights) + 1e-300  # a constant column has no weight
-        weights = weights / totals[self._group] * np.bincount(self._group)[self._group]
+        # A vote's variance follows from its mean. Where the votes can be told apart almost without
+        # fail, an estimate of it would fall to nothing, and let the weights grow without end.
+        least_noise = _LEAST_NOISE if self._quadratic else 1.0
+        if self._quadratic:
+            totals = np.bincount(self._group, weights) + 1e-300  # a constant column has no weight
+            weights = weights / totals[self._group] * np.bincount(self._group)[self._group]
         errors = np.concatenate(
             [one.latent_errors(part.values) for one, part in zip(shifted, self._parts, strict=True)]
         )
@@ -107,7 +113,7 @@ class ValueExamples(Examples[Ridge]):
             list(self._blocks),
         )
         most = _MOST_COLUMN_PENALTY if len(self._blocks) > 1 else _MOST_PENALTY
-        self._penalties = each(lambda parts: sum(parts[1:], parts[0]).penalty(most), self._moments)
+        self._penalties = each(lambda parts: sum(parts[1:], parts[0]).penalty(most, least_noise), self._moments)
 
     def _weights(self, signals: Sequence[str], folds: Iterable[int]) -> list[Array]:
         """Return each group's weights, as learned from some folds."""
@@ -160,8 +166,7 @@ class ValueExamples(Examples[Ridge]):
     def learned(self, optional: Sequence[str] = ()) -> Correction[Ridge] | None:
         """Return the correction that the cases support, without any source that adds nothing."""
         shifts, folds = np.zeros(len(self._values)), range(self._blocks.shape[1])
-        quadratic = self._parts[0].pairs.prediction.likelihood.quadratic
-        for _ in range(1 if quadratic else _MOST_STEPS):
+        for _ in range(1 if self._quadratic else _MOST_STEPS):
             self._regress(shifts)
             step = self._linear(self._weights(self.signals, folds), folds) - shifts
             if (size := np.mean(step**2) ** 0.5) < _SHORTEST_STEP:
@@ -170,7 +175,7 @@ class ValueExamples(Examples[Ridge]):
 
         signals, shifts = self.selected(dict.fromkeys(optional, 1.0))
         found = self.correction(signals, shifts, before := self.losses(0 * shifts))
-        if found is None or not quadratic:
+        if found is None or not self._quadratic:
             return found
         left, whole = (
             np.bincount(self._group[self.judged], losses, len(self._blocks))
