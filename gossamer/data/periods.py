@@ -13,7 +13,7 @@ from gossamer.data.tables.repeats import merge
 from gossamer.errors import GossamerError
 
 _USUAL_HORIZON, _MOST_SHARE = 14 * DAY, 0.1
-# At most this many events at one end of a log, or this share of them, can be wrongly dated outliers.
+# At most this many events at one end of a log, or this share of them, can be wrongly dated.
 _FEW_OUTLIERS, _OUTLIER_SHARE, _LEAST_EVENTS = 3, 0.001, 300
 
 

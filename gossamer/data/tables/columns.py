@@ -12,9 +12,9 @@ from gossamer.errors import GossamerError
 
 ROLES = ("user", "item", "value", "time")
 OTHER_LAYOUTS = (
-    f"If users are rows and items are columns, give {formatted_option('layout', 'wide')}; if a line is a "
-    f"user and all their items, give {formatted_option('layout', 'lists')}. For measurements, give "
-    f"{formatted_option('layout', 'table')}."
+    f"If users are rows and items are columns, give {formatted_option('layout', 'wide')}; if a "
+    f"line is a user and all their items, give {formatted_option('layout', 'lists')}. For "
+    f"measurements, give {formatted_option('layout', 'table')}."
 )
 # Columns of these answer any question, such as "verified", so they show no votes by themselves.
 _FLAGS = {"0", "1", "true", "false", "t", "f", "yes", "no", "y", "n"}

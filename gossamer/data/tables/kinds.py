@@ -51,8 +51,9 @@ def infer_kind(levels: Array, rows: Array, name: str, *, worded: bool, tabular: 
     if (levels % 1).any() and not tabular and _has_long_tail(levels, rows):
         raise GossamerError(
             f"the values run from {levels[0]:g} to {levels[-1]:g}, and most are small. If they say "
-            f"how strong each event was, as hours played do, give {formatted_option('kind', 'weights')}. "
-            f"If they are scores to predict, give {formatted_option('kind', 'ratings')}."
+            f"how strong each event was, as hours played do, give "
+            f"{formatted_option('kind', 'weights')}. If they are scores to predict, give "
+            f"{formatted_option('kind', 'ratings')}."
         )
     return "counts" if look_like_counts(levels, rows) else "ratings"
 
@@ -102,7 +103,8 @@ def refuse_outliers(levels: Array, rows: Array) -> None:
         raise GossamerError(
             f"{rows[apart].sum():,} rows hold {' or '.join(map(str, odd))}, and the rest run from "
             f"{scale[0]:g} to {scale[-1]:g}. If that stands for no value, give "
-            f"{formatted_option('missing', odd)}. If it is a value, give {formatted_option('missing', [])}."
+            f"{formatted_option('missing', odd)}. If it is a value, give "
+            f"{formatted_option('missing', [])}."
         )
 
 
@@ -111,8 +113,9 @@ def refuse_filled_gaps(levels: Array, rows: Array, cells: int) -> None:
     if len(levels) > 1 and levels[0] == 0 and _LEAST_CELLS <= cells == rows.sum() < 2 * rows[0]:
         raise GossamerError(
             f"{rows[0] / cells:.0%} of the cells are 0, and none is empty. If 0 stands for no "
-            f"rating, give {formatted_option('missing', [0])} to `read` or `Interactions.from_matrix`. If "
-            f"it stands for no event, give {formatted_option('kind', 'weights')}. If it is a value, give "
+            f"rating, give {formatted_option('missing', [0])} to `read` or "
+            "`Interactions.from_matrix`. If it stands for no event, give "
+            f"{formatted_option('kind', 'weights')}. If it is a value, give "
             f"{formatted_option('missing', [])}."
         )
 

@@ -189,7 +189,8 @@ def _stored(values: Array, name: str, schema: Schema, options: Options, worded: 
     opinions = names.is_among(name, names.OPINION_NAMES) or bool(schema.codes)
     amounts = names.is_among(name, names.COUNT_NAMES | names.WEIGHT_NAMES) or bool(schema.weights)
     if schema.kind == "votes":
-        advice = f"Give it a meaning with {formatted_option('codes')}, or choose another {formatted_option('kind')}."
+        codes, kind = formatted_option("codes"), formatted_option("kind")
+        advice = f"Give it a meaning with {codes}, or choose another {kind}."
         refuse(~np.isin(values, (-1, 0, 1)), f"is not a vote (+1, -1 or 0). {advice}")
     if schema.kind in ("counts", "weights"):
         stated = (options.get("kind") or options.get("schema")) and not opinions
@@ -214,7 +215,7 @@ def _stored(values: Array, name: str, schema: Schema, options: Options, worded: 
     if not opinions and not np.isin(present, (-1, 0, 1)).all():
         refuse(
             values < 0,
-            f"is negative. If it is a return, give {formatted_option('kind', 'weights')}. If every row "
-            f"is an event, give {formatted_option('value', False)}.",
+            f"is negative. If it is a return, give {formatted_option('kind', 'weights')}. If "
+            f"every row is an event, give {formatted_option('value', False)}.",
         )
     return np.where(np.isnan(values), np.nan, 1.0)  # a rating of 0 or a downvote is a meeting too

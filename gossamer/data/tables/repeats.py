@@ -89,7 +89,8 @@ def _latest_values(rows: Array, starts: Array, value: Array, times: Times | None
     if (differ := (value[latest] != value[latest[0]]).any(axis=0)).any():
         raise RowError(
             "this pair repeats, and which row is the latest depends on whether dates put the day "
-            f"or the month first. Give a format such as %d/%m/%Y with {formatted_option('time_format')}.",
+            f"or the month first. Give a format such as %d/%m/%Y with "
+            f"{formatted_option('time_format')}.",
             latest[0][differ.argmax()],
         )
     winners[disputed] = value[latest[0]]

@@ -38,8 +38,8 @@ def wide_edges(table: TableSource, options: Options) -> RawEdges:
         again = int(np.argmax(pd.Index(user).duplicated() & (user >= 0)))
         raise GossamerError(
             f"{rows.place(again)}: the user {shown(users[user[again]])} has a second row. A wide "
-            f"table has one for each. Choose the column of users with {formatted_option('user')}, or give "
-            f"{formatted_option('user', False)} if it has none."
+            f"table has one for each. Choose the column of users with "
+            f"{formatted_option('user')}, or give {formatted_option('user', False)} if it has none."
         )
     labels = [table.names[at] for at in others]
     heading = pa.chunked_array([labels])

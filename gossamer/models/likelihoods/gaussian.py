@@ -26,7 +26,7 @@ LEAST_NOISE = 1e-4  # float32 moments resolve no less
 
 
 def mean_weights(weights: Array) -> Array:
-    """Return the means of gamma laws. Under a shared noise they are 1, unless a blend changes it."""
+    """Return the means of gamma laws. Under a shared noise they are 1, unless a blend sets it."""
     return np.asarray(weights[:, 0] / weights[:, 1])
 
 
