@@ -164,6 +164,8 @@ class ValueBlendScorer(BlendScorer):
         shift, stretch = np.zeros(len(within)), np.ones(len(within))
         static = np.where(within | (not self.timed), 1, self.lasting)
         shift += ~within * ((pairs.degrees == 0) @ np.multiply(self.arrivals, self.arrival_gaps))
+        if self.frequencies is not None:  # a filled cell is part of its row's factors already
+            static = self.seen.edge_positions(prediction.user, prediction.item) < 0
         for stage, correction in self.corrections.items():
             applies = {"static": static, "within": within, "later": ~within}[stage]
             if np.any(applies):
@@ -210,9 +212,7 @@ class ValueBlendScorer(BlendScorer):
         given = self.vbpca.posterior, self.seen, self.frequencies
 
         def block(part: slice) -> Array:
-            found = reduce(column_features(*given, user[part], item[part]), item[part])
-            found[np.minimum(user[part], item[part]) < 0] = 0
-            return found
+            return reduce(column_features(*given, user[part], item[part]), item[part])
 
         return np.concatenate(each(block, spans(len(user), _CELLS_AT_ONCE)))
 
