@@ -1,12 +1,21 @@
-"""The array type used in annotations, and small helpers for what holds arrays."""
+"""The array types used in annotations, and small helpers for what holds arrays."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+if TYPE_CHECKING:
+    import torch
+    import xarray
+
 Array: TypeAlias = NDArray[Any]
+Graph: TypeAlias = tuple[Array, Array, Array]
+"""Edges as kernels take them: the starts, ends and values of compressed sparse rows."""
+# In quotes, so that an annotation loads neither library.
+Tensor: TypeAlias = "torch.Tensor"
+DataTree: TypeAlias = "xarray.DataTree"
 
 
 def rows_among(present: Array) -> Array:
@@ -17,3 +26,10 @@ def rows_among(present: Array) -> Array:
 def joined_columns(parts: Sequence[dict[str, Array]]) -> dict[str, Array]:
     """Lay the arrays of the same name end to end."""
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def joined_ranges(firsts: Array, counts: Array) -> Array:
+    """Lay ``range(first, first + count)`` of each pair end to end, in the type of `firsts`."""
+    places = np.repeat(firsts - (np.cumsum(counts) - counts).astype(firsts.dtype), counts)
+    places += np.arange(len(places), dtype=places.dtype)
+    return places

@@ -17,8 +17,10 @@ from gossamer.progress import show_progress
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
-    from gossamer.data import Interactions
+    from gossamer.data import Ids, Interactions
+    from gossamer.serving.fit import Fit
 
 DataFile = Annotated[
     Path, typer.Argument(metavar="FILE", help="A file of interactions, or - for standard input.")
@@ -81,7 +83,7 @@ def reads(command: Callable[..., None]) -> Callable[..., None]:
         kinds[f"no_{name}"] = Annotated[bool | None, typer.Option(f"--no-{name}", help=text)]
 
     @functools.wraps(command)
-    def run(**given: Any) -> None:
+    def run(**given: object) -> None:
         flags = {name: given.pop(name) for name in kinds}
         if list(given.values()).count(Path("-")) > 1:
             raise GossamerError("Only one file can come from standard input.")
@@ -115,7 +117,7 @@ def say(text: object) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def read(path: Path, reading: Reading, known: Any = None) -> "Interactions":
+def read(path: Path, reading: Reading, known: "Ids | None" = None) -> "Interactions":
     """Read a file, and say what was found."""
     import gossamer as gs
 
@@ -156,7 +158,7 @@ def check_plot(plot: Path | None, *others: Path | None) -> None:
         raise GossamerError(f"A plot is a .png, .svg or .pdf file, not {plot}.")
 
 
-def as_json(result: Any) -> str:
+def as_json(result: object) -> str:
     return json.dumps(result, indent=2, allow_nan=False)
 
 
@@ -179,7 +181,19 @@ def show_table(table: "pd.DataFrame", output: Path | None, json_wanted: bool) ->
         write_table(table, output)
 
 
-def save_figure(figure: Any, path: Path) -> None:
+def titled(
+    table: "pd.DataFrame", fitted: "Fit[Any]", labels: Path | None, **columns: str
+) -> "pd.DataFrame":
+    """Put titles after those of the `columns` of items that a table has, under the given names."""
+    columns = {column: name for column, name in columns.items() if column in table}
+    if labels is None or not columns:
+        return table
+    from gossamer.serving.labels import with_titles
+
+    return with_titles(table, labels, fitted.items, fitted.schema, columns)
+
+
+def save_figure(figure: "Figure", path: Path) -> None:
     from gossamer.io.atomic import writing
 
     with writing(path) as file:

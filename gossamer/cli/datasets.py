@@ -31,7 +31,8 @@ def _as_text(data: "gs.Interactions") -> str:
     if figures["values"].get("share_up") is not None:
         sizes["share of upvotes"] = f"{figures['values']['share_up']:.4f}"
     table = "\n".join(f"{name:<17}{value:>12}" for name, value in sizes.items())
-    return "\n\n".join([data.describe(), table, degree_table(data).to_string(col_space=9)])
+    degrees = degree_table(data.user_degrees, data.item_degrees)
+    return "\n\n".join([data.describe(), table, degrees.to_string(col_space=9)])
 
 
 def _part_paths(output: Path, names: list[str], suffix: str, source: Path) -> dict[str, Path]:

@@ -22,14 +22,6 @@ def _fitted(file: Path, reading: Reading) -> Any:
     return gs.VBPCA(1, exposure=False, time=False).fit(data)
 
 
-def _titled(table: Any, fitted: Any, labels: Path | None) -> Any:
-    from gossamer.serving.labels import with_titles
-
-    if labels is None or "item" not in table:
-        return table
-    return with_titles(table, labels, fitted.items, fitted.schema, {"item": "title"})
-
-
 @reads
 def ideal_points(
     file: DataFile,
@@ -54,7 +46,9 @@ def ideal_points(
     fitted = _fitted(file, reading)
     points = fitted.ideal_points(dimensions, anchor or None)
     table = points.items if items else points.users.sort_values("position")
-    common.show_table(_titled(table.reset_index(), fitted, labels), output, json)
+    common.show_table(
+        common.titled(table.reset_index(), fitted, labels, item="title"), output, json
+    )
     if plot:
         common.save_figure(gs.report.plot_ideal_points(points, names), plot)
 
@@ -77,6 +71,8 @@ def groups(
     fitted = _fitted(file, reading)
     common.say(found := fitted.groups(count))
     table = found.items.sort_values("gap_low", ascending=False) if items else found.users
-    common.show_table(_titled(table.reset_index(), fitted, labels), output, json)
+    common.show_table(
+        common.titled(table.reset_index(), fitted, labels, item="title"), output, json
+    )
     if plot:
         common.save_figure(gs.report.plot_groups(found, labels), plot)

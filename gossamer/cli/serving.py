@@ -1,9 +1,10 @@
 """The commands that fit a model, and answer from a saved one."""
 
 import inspect
+from collections.abc import Container
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +12,10 @@ import gossamer as gs
 from gossamer.cli import common
 from gossamer.cli.common import DataFile, Json, Reading, Seed, TableFile, reads
 from gossamer.errors import GossamerError, NoRowsError, require_choice
+
+if TYPE_CHECKING:
+    from gossamer.serving.fit import Fit
+    from gossamer.serving.settings import Settings
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `gossamer fit`.")]
 Length = Annotated[int, typer.Option("-n", help="The length of each list.")]
@@ -21,7 +26,7 @@ Replace = Annotated[
 Labels = Annotated[Path | None, typer.Option(metavar="FILE", help="Items, with a title for each.")]
 
 
-def _with_settings(model: Any, settings: dict[str, Any], valued: bool) -> Any:
+def _with_settings(model: "Settings", settings: dict[str, Any], valued: bool) -> "Settings":
     """Return an estimator with the settings that are not None; a blend passes them to its parts."""
     given = {name: value for name, value in settings.items() if value is not None}
     keys = [k for k in model.get_params() if "__" not in k or k.startswith("vbpca__") == valued]
@@ -30,7 +35,7 @@ def _with_settings(model: Any, settings: dict[str, Any], valued: bool) -> Any:
     return model.set_params(**{first[name]: value for name, value in given.items()})
 
 
-def _default_model(data: Any, engine: str | None) -> str:
+def _default_model(data: "gs.Interactions", engine: str | None) -> str:
     from gossamer.estimators import MODELS
 
     if engine is not None:  # a blend has no choice of engine
@@ -38,7 +43,7 @@ def _default_model(data: Any, engine: str | None) -> str:
     return next(one.settings.name for one in MODELS if one.default and data.kind in one.kinds)
 
 
-def _refuse_others(model: Any, given: dict[str, Any], accepted: Any) -> None:
+def _refuse_others(model: object, given: dict[str, Any], accepted: Container[str]) -> None:
     if others := [name for name in given if name not in accepted]:
         flag = "--" + others[0].replace("_", "-")
         raise GossamerError(f"{flag} does not apply to {type(model).__name__}.")
@@ -128,7 +133,9 @@ def fit(
     )
 
 
-def _with_history(fitted: Any, history: Path | None, replace: bool, reading: Reading) -> Any:
+def _with_history(
+    fitted: "Fit[Any]", history: Path | None, replace: bool, reading: Reading
+) -> "Fit[Any]":
     if history is None:
         if replace:
             raise GossamerError("--replace needs a --history file.")
@@ -139,14 +146,6 @@ def _with_history(fitted: Any, history: Path | None, replace: bool, reading: Rea
         common.say(f'{error} The empty history stands for one user, "new".')
         edges = None
     return fitted.fold_in(edges, replace=replace)
-
-
-def _titled(table: Any, fitted: Any, labels: Path | None, columns: dict[str, str]) -> Any:
-    if labels is None:
-        return table
-    from gossamer.serving.labels import with_titles
-
-    return with_titles(table, labels, fitted.items, fitted.schema, columns)
 
 
 @reads
@@ -213,13 +212,13 @@ def recommend(
         flag = "--" + next(iter(reading)).replace("_", "-")
         raise GossamerError(f"{flag} describes a --history file. Name users after the model.")
     fitted = _with_history(gs.load(model), history, replace, reading)
-    options = {"exclude": exclude, "repeats": repeats, "by": by, "explore": explore, "seed": seed}
-    table = fitted.recommend(users or None, n, candidates, **options)
+    options: dict[str, Any] = {"repeats": repeats, "by": by, "explore": explore, "seed": seed}
+    table = fitted.recommend(users or None, n, candidates, exclude=exclude, **options)
     if table.empty:
         common.say("No item is left to list. --repeats allows those that a user has met.")
     if unknown := table["user"][~table["known_user"]].nunique():
         common.say(f"Unknown users, who get the list for a newcomer: {unknown:,}.")
-    common.show_table(_titled(table, fitted, labels, {"item": "title"}), output, json)
+    common.show_table(common.titled(table, fitted, labels, item="title"), output, json)
 
 
 def similar(
@@ -238,5 +237,5 @@ def similar(
     common.check_table(output, json, model, labels)
     fitted, options = gs.load(model), {} if shrinkage is None else {"shrinkage": shrinkage}
     table = fitted.similar_items(items or None, n, **options)
-    columns = {"item": "title", "similar_item": "similar_title"}
-    common.show_table(_titled(table, fitted, labels, columns), output, json)
+    table = common.titled(table, fitted, labels, item="title", similar_item="similar_title")
+    common.show_table(table, output, json)

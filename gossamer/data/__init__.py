@@ -3,11 +3,21 @@
 from importlib import import_module
 from typing import Any
 
-from gossamer.data.ids import Ids
-from gossamer.data.interactions import Interactions
+from gossamer.data.ids import Ids, IdsLike
+from gossamer.data.interactions import DataLike, Interactions, TableLike
 from gossamer.data.schema import Kind, Options, Reading, Schema
 
-__all__ = ["Ids", "Interactions", "Kind", "Options", "Reading", "Schema"]
+__all__ = [
+    "DataLike",
+    "Ids",
+    "IdsLike",
+    "Interactions",
+    "Kind",
+    "Options",
+    "Reading",
+    "Schema",
+    "TableLike",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from gossamer.arrays import Array
 from gossamer.data.ids import Ids
@@ -77,7 +78,7 @@ def _joined(first: Ids, codes: Array, second: Ids, more: Array) -> tuple[Ids, Ar
     return both, np.append(moved[codes], both.codes(second)[more])
 
 
-def as_dates(seconds: Any) -> Any:
+def as_dates(seconds: ArrayLike) -> pd.Timestamp | pd.DatetimeIndex:
     return pd.to_datetime(np.round(np.multiply(seconds, 1e6)), unit="us")
 
 

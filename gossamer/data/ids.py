@@ -2,18 +2,22 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import DTypeLike
 
 from gossamer.arrays import Array
 from gossamer.errors import GossamerError
 from gossamer.stored import Stored
+
+IdsLike: TypeAlias = str | int | Iterable[object] | pd.Series
+"""Ids as users give them: one, or a list, an array or a column of any library."""
 
 # Text that an int64 prints as. "007" and "+7" are not the integer 7.
 _INTEGER = r"^(0|-?[1-9][0-9]{0,18})$"
@@ -60,7 +64,7 @@ class Ids(Stored):
         return [] if numeric else list(self._labels[-n:].tolist())
 
     @classmethod
-    def encode(cls, column: Any, *, parse_integers: bool = False) -> tuple["Ids", Array]:
+    def encode(cls, column: IdsLike, *, parse_integers: bool = False) -> tuple["Ids", Array]:
         """Return the ids in `column`, and an int32 code for each of its entries.
 
         With `parse_integers`, text that is all plain integers is handed back as integers.
@@ -91,7 +95,7 @@ class Ids(Stored):
         holders[codes] = np.arange(len(codes))
         return cls(labels.take(holders)), codes
 
-    def codes(self, column: Any) -> Array:
+    def codes(self, column: IdsLike) -> Array:
         """Return the int32 code of each entry of `column`, and -1 for an id that is not here."""
         few = [column] if isinstance(column, _PLAIN) else column
         if isinstance(few, list) and len(few) <= _FEW and all(type(one) in _PLAIN for one in few):
@@ -107,7 +111,7 @@ class Ids(Stored):
         result: Array = found[codes]
         return result
 
-    def _code(self, label: Any) -> int:
+    def _code(self, label: str | int) -> int:
         if self.values.dtype != np.int64:
             label = str(label)
         elif not isinstance(label, str) or re.fullmatch(_INTEGER, label):
@@ -117,7 +121,7 @@ class Ids(Stored):
         except (KeyError, OverflowError):
             return -1
 
-    def joined(self, more: Any) -> tuple["Ids", Array]:
+    def joined(self, more: IdsLike) -> tuple["Ids", Array]:
         """Return these ids together with `more`, and the new code of each of these."""
         parts = [part for part in (as_column(self), as_column(more)) if len(part)]
         if len({part.dtype for part in parts}) > 1:
@@ -139,13 +143,14 @@ class Ids(Stored):
     def __len__(self) -> int:
         return len(self._labels)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.values, dtype=dtype, copy=copy)
 
-    def __iter__(self) -> Any:
-        return iter(self.values.tolist())
+    def __iter__(self) -> Iterator[int | str]:
+        ids: list[int | str] = self.values.tolist()
+        return iter(ids)
 
-    def __getitem__(self, codes: Any) -> Any:
+    def __getitem__(self, codes: Array | slice | int | np.integer) -> Any:
         return self.values[codes]
 
     def __repr__(self) -> str:
@@ -156,7 +161,7 @@ def is_text(cells: pa.Array | pa.ChunkedArray) -> bool:
     return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
 
 
-def as_column(ids: Any) -> pd.Series:
+def as_column(ids: IdsLike) -> pd.Series:
     """Return one id, or any collection of ids, as a pandas column."""
     if isinstance(ids, Ids):
         ids = ids.values
@@ -164,8 +169,8 @@ def as_column(ids: Any) -> pd.Series:
         return pd.Series(ids, copy=False)
     if hasattr(ids, "to_pandas"):
         return pd.Series(ids.to_pandas())
-    many = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
-    return pd.Series(list(ids) if many else [ids], dtype=object).infer_objects()
+    many = ids if isinstance(ids, Iterable) and not isinstance(ids, str | bytes) else [ids]
+    return pd.Series(list(many), dtype=object).infer_objects()
 
 
 def _canonical(distinct: pd.Index) -> pd.Index:
@@ -182,7 +187,7 @@ def _canonical(distinct: pd.Index) -> pd.Index:
     return pd.Index([id_text(label) for label in distinct], dtype="string")
 
 
-def id_text(label: Any) -> str:
+def id_text(label: object) -> str:
     """Return an id as text: 7, 7.0 and b"7" are all "7"."""
     if isinstance(label, float | np.floating) and float(label).is_integer():
         return str(int(label))

@@ -1,8 +1,10 @@
 """The data that every model takes: ids and a sparse matrix."""
 
-from dataclasses import dataclass, replace
+import os
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, Unpack, get_args
+from html import escape
+from typing import Annotated, Any, TypeAlias, Unpack, get_args
 
 import numpy as np
 import pandas as pd
@@ -23,9 +25,9 @@ from gossamer.data.schema import (
 )
 from gossamer.data.tables import names
 from gossamer.data.tables.assembly import Original, assemble
-from gossamer.data.tables.frames import as_frame, frame_table, has_own_index
+from gossamer.data.tables.frames import FrameLike, as_frame, frame_table, has_own_index
 from gossamer.data.tables.layouts import layout_of, table_edges
-from gossamer.data.tables.matrices import matrix_edges
+from gossamer.data.tables.matrices import MatrixLike, matrix_edges
 from gossamer.data.tables.measurements import table_cells
 from gossamer.data.tables.recognition import holds_table
 from gossamer.data.tables.source import error_context
@@ -85,7 +87,7 @@ class Interactions(Stored):
         return cls(users, items, sparse.csr_array(entries, shape=(len(users), len(items))), kind)
 
     @classmethod
-    def from_frame(cls, frame: Any, **options: Unpack[Options]) -> "Interactions":
+    def from_frame(cls, frame: FrameLike, **options: Unpack[Options]) -> "Interactions":
         """Build from a pandas, polars or Arrow table, by the rules and options of `read`.
 
         A dict of columns, or a list of (user, item) or (user, item, value) rows, serves as well.
@@ -93,7 +95,7 @@ class Interactions(Stored):
         return frame_data(frame, options, None)
 
     @classmethod
-    def from_matrix(cls, matrix: Any, **options: Unpack[Options]) -> "Interactions":
+    def from_matrix(cls, matrix: MatrixLike, **options: Unpack[Options]) -> "Interactions":
         """Build from a matrix with users in its rows.
 
         Parameters
@@ -273,14 +275,29 @@ class Interactions(Stored):
 
     def describe(self) -> str:
         """Say in a line or two what the data is, and how it was read."""
-        return summary.describe(self)
+        line = summary.contents(self.kind, self.values, (self.n_users, self.n_items), self.events)
+        return f"{line}\n{summary.how_read(self.reading)}" if self.reading else line
 
     def summary(self) -> dict[str, Any]:
         """Return the sizes, density, values, degrees and reading, as a dict ready for JSON."""
-        return summary.summarize(self)
+        reading = self.reading
+        return {
+            "kind": self.kind,
+            "users": self.n_users,
+            "items": self.n_items,
+            "edges": len(self),
+            "density": len(self) / max(self.n_users * self.n_items, 1),
+            "values": summary.value_figures(self.kind, self.values),
+            "user_degrees": summary.degree_figures(self.user_degrees),
+            "item_degrees": summary.degree_figures(self.item_degrees),
+            "period": self.events and summary.period(self.events),
+            "reading": reading and asdict(reading) | {"notes": list(reading.notes)},
+        }
 
     def _repr_html_(self) -> str:
-        return summary.as_html(self)
+        lines = "<br>".join(map(escape, self.describe().splitlines()))
+        degrees = summary.degree_table(self.user_degrees, self.item_degrees)
+        return f"<p>{lines}</p>{degrees.to_html(border=0)}"
 
     def __len__(self) -> int:
         return int(self.matrix.nnz)
@@ -290,7 +307,13 @@ class Interactions(Stored):
         return f"Interactions({self.kind}: {sizes})"
 
 
-def frame_data(frame: Any, options: Options, expected: Expected | None) -> Interactions:
+TableLike: TypeAlias = str | os.PathLike[str] | FrameLike
+"""A table, or the path of one."""
+DataLike: TypeAlias = Interactions | TableLike | MatrixLike
+"""Interactions, or anything that they can be read from."""
+
+
+def frame_data(frame: FrameLike, options: Options, expected: Expected | None) -> Interactions:
     """Do the work of `Interactions.from_frame`."""
     check_options(options)
     with error_context("the table"):
@@ -302,7 +325,7 @@ def frame_data(frame: Any, options: Options, expected: Expected | None) -> Inter
         return Interactions(*assemble(table_edges(source, options), options, source, None))
 
 
-def _users_are_the_index(frame: Any, options: Options) -> bool:
+def _users_are_the_index(frame: FrameLike, options: Options) -> bool:
     """The users of a wide pandas frame are its index, unless its first column is plainly theirs."""
     if not isinstance(frame, pd.DataFrame) or frame.empty or options.get("user") is not None:
         return False

@@ -136,7 +136,7 @@ def remembered(options: Options, name: str) -> Any:
     return getattr(options.get("schema"), name, None)
 
 
-def formatted_option(name: str, setting: Any = None) -> str:
+def formatted_option(name: str, setting: object = None) -> str:
     """Name an option in a message, which may reach a terminal or a Python program."""
     flag = "--" + name.replace("_", "-")
     if setting is None:
@@ -146,6 +146,6 @@ def formatted_option(name: str, setting: Any = None) -> str:
     if isinstance(setting, dict):
         typed = ",".join(f"{code}={meaning}" for code, meaning in setting.items())
     else:
-        typed = ",".join(map(str, setting)) or "none" if isinstance(setting, list) else setting
-    typed = repr(typed) if " " in str(typed) else typed
+        typed = ",".join(map(str, setting)) or "none" if isinstance(setting, list) else str(setting)
+    typed = repr(typed) if " " in typed else typed
     return f"{flag} {typed} ({name}={setting!r} in Python)"

@@ -1,54 +1,33 @@
-"""What some `Interactions` are like, in words and in numbers."""
+"""What some edges are like, in words and in numbers."""
 
-from dataclasses import asdict
-from html import escape
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data.events import as_dates
-from gossamer.data.schema import Reading
+from gossamer.data.events import Events, as_dates
+from gossamer.data.schema import Kind, Reading
 
 
-def summarize(data: Any) -> dict[str, Any]:
-    """Return the figures that describe a data set, as plain numbers, text and dicts."""
-    return {
-        "kind": data.kind,
-        "users": data.n_users,
-        "items": data.n_items,
-        "edges": len(data),
-        "density": len(data) / max(data.n_users * data.n_items, 1),
-        "values": _values(data),
-        "user_degrees": _degrees(data.user_degrees),
-        "item_degrees": _degrees(data.item_degrees),
-        "period": data.events and _period(data),
-        "reading": data.reading and asdict(data.reading) | {"notes": list(data.reading.notes)},
-    }
+def period(events: Events) -> list[str]:
+    """Return the first and the last time of a log."""
+    if not len(times := events.time):
+        return ["", ""]
+    return [date.isoformat() for date in as_dates([times.min(), times.max()])]
 
 
-def _period(data: Any) -> list[str]:
-    times = data.events.time
-    return (
-        [date.isoformat() for date in as_dates([times.min(), times.max()])]
-        if len(times)
-        else ["", ""]
-    )
-
-
-def _values(data: Any) -> dict[str, Any]:
-    values = data.values
-    if data.kind == "votes":
+def value_figures(kind: Kind, values: Array) -> dict[str, Any]:
+    if kind == "votes":
         up, down = int(np.count_nonzero(values > 0)), int(np.count_nonzero(values < 0))
         share = up / (up + down) if up + down else None
-        return {"up": up, "down": down, "passes": len(data) - up - down, "share_up": share}
-    if data.kind == "binary" or not len(data):
+        return {"up": up, "down": down, "passes": len(values) - up - down, "share_up": share}
+    if kind == "binary" or not len(values):
         return {}
-    return _spread(values) | ({"total": int(values.sum())} if data.kind == "counts" else {})
+    return _spread(values) | ({"total": int(values.sum())} if kind == "counts" else {})
 
 
-def _degrees(degrees: Array) -> dict[str, Any]:
+def degree_figures(degrees: Array) -> dict[str, Any]:
     return _spread(degrees) | {"share_one": float(np.mean(degrees == 1))} if len(degrees) else {}
 
 
@@ -62,24 +41,23 @@ def _spread(numbers: Array) -> dict[str, Any]:
     }
 
 
-def describe(data: Any) -> str:
-    """Return one line on the data and, if it was read from somewhere, one on how."""
+def contents(kind: Kind, values: Array, shape: tuple[int, int], events: Events | None) -> str:
+    """Say in one line what the data is."""
     detail = ""
-    if data.kind == "votes":
-        votes = _values(data)
+    if kind == "votes":
+        votes = value_figures(kind, values)
         passes = f", {_some(votes['passes'], 'pass', 'passes')}" if votes["passes"] else ""
         detail = f" ({votes['up']:,} up, {votes['down']:,} down{passes})"
-    elif data.kind != "binary" and len(data):
-        detail = f" (from {data.values.min():,.7g} to {data.values.max():,.7g})"
-    what = {"binary": "binary interaction", "weights": "weighted interaction"}.get(data.kind)
-    what = what or data.kind[:-1]
-    sizes = f"by {_some(data.n_users, 'user')} on {_some(data.n_items, 'item')}"
-    period = ", from {:.10} to {:.10}".format(*_period(data)) if data.events else ""
-    line = f"{_some(len(data), what)}{detail} {sizes}{period}."
-    return f"{line}\n{_how_read(data.reading)}" if data.reading else line
+    elif kind != "binary" and len(values):
+        detail = f" (from {values.min():,.7g} to {values.max():,.7g})"
+    what = {"binary": "binary interaction", "weights": "weighted interaction"}.get(kind, kind[:-1])
+    sizes = f"by {_some(shape[0], 'user')} on {_some(shape[1], 'item')}"
+    dates = ", from {:.10} to {:.10}".format(*period(events)) if events else ""
+    return f"{_some(len(values), what)}{detail} {sizes}{dates}."
 
 
-def _how_read(reading: Reading) -> str:
+def how_read(reading: Reading) -> str:
+    """Say in one line what was concluded about the source."""
     form = reading.format if reading.layout == "edges" else f"{reading.format}, {reading.layout}"
     columns = ", ".join(
         f"{role} = {f'column {name}' if name.isdecimal() else repr(name)}"
@@ -100,14 +78,8 @@ def _some(count: int, one: str, many: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
-def degree_table(data: Any) -> pd.DataFrame:
+def degree_table(user_degrees: Array, item_degrees: Array) -> pd.DataFrame:
     """Return the edges for each user and for each item, as text."""
-    sides = {"per user": _degrees(data.user_degrees), "per item": _degrees(data.item_degrees)}
+    sides = {"per user": degree_figures(user_degrees), "per item": degree_figures(item_degrees)}
     table = pd.DataFrame(sides, ["mean", "median", "sd", "max"], dtype=object).T
     return table.map(lambda number: f"{round(number, 1):,}").rename_axis(columns="edges")
-
-
-def as_html(data: Any) -> str:
-    """Return the description and the table of degrees, for a notebook."""
-    lines = "<br>".join(escape(line) for line in describe(data).splitlines())
-    return f"<p>{lines}</p>{degree_table(data).to_html(border=0)}"

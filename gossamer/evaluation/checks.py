@@ -7,11 +7,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 import pandas as pd
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, DataTree
 from gossamer.printing import Printable
-
-if TYPE_CHECKING:
-    from xarray import DataTree
 
 _SURPRISE = 0.05
 
@@ -85,7 +82,7 @@ class PredictiveCheck(Printable):
         variables: dict[str, tuple[tuple[str, ...], Any, Array]],
         coordinates: dict[str, Array],
         **facts: str,
-    ) -> "DataTree":
+    ) -> DataTree:
         """Return a tree for ArviZ, given each variable's axes, its observed value and its draws."""
         import xarray as xr
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions
+from gossamer.data import DataLike, Ids, Interactions
 from gossamer.data.schema import VALUED_KINDS
 from gossamer.data.splits import PROTOCOLS, ByTime, LookupHeldout, PerUser, Split
 from gossamer.errors import GossamerError, TooLittleDataError, require_choice, require_count
@@ -67,7 +67,7 @@ def _read(split: Split) -> Split:
     return replace(split, train=train, heldout=heldout, lookup=lookup, candidates=candidates)
 
 
-def _splits(data: Any, protocol: Protocol, seed: int) -> tuple[str, Iterable[Split]]:
+def _splits(data: DataLike | Split, protocol: Protocol, seed: int) -> tuple[str, Iterable[Split]]:
     given = data if isinstance(data, Split) else protocol
     if isinstance(given, Split):
         return "given split", [_read(given)]
@@ -83,7 +83,11 @@ def _splits(data: Any, protocol: Protocol, seed: int) -> tuple[str, Iterable[Spl
 
 
 def comparison(
-    data: Any, models: Models = None, protocol: Protocol = None, seed: int = 0, n: int = 20
+    data: DataLike | Split,
+    models: Models = None,
+    protocol: Protocol = None,
+    seed: int = 0,
+    n: int = 20,
 ) -> Comparison:
     """Do as `compare`, and keep the fits, their predictions and the scores by degree too."""
     require_count("n", n)
@@ -162,7 +166,11 @@ def _column_sds(train: Interactions, heldout: Interactions) -> Array:
 
 
 def compare(
-    data: Any, models: Models = None, protocol: Protocol = None, seed: int = 0, n: int = 20
+    data: DataLike | Split,
+    models: Models = None,
+    protocol: Protocol = None,
+    seed: int = 0,
+    n: int = 20,
 ) -> pd.DataFrame:
     """Fit models to one part of the data, and score them on another.
 

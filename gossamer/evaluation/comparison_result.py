@@ -62,9 +62,9 @@ class Comparison(Printable):
     @property
     def by_period(self) -> pd.DataFrame:
         """By time, each model's `metric` in each period, which is named by its cutoff."""
-        timed = [fold for fold in self.folds if fold.split.cutoff is not None]
-        cutoffs = pd.Index(as_dates([fold.split.cutoff for fold in timed]), name="cutoff")
-        return pd.DataFrame([fold.table[self.metric] for fold in timed], cutoffs, self.table.index)
+        timed = {fold.split.cutoff: fold for fold in self.folds if fold.split.cutoff is not None}
+        rows = [fold.table[self.metric] for fold in timed.values()]
+        return pd.DataFrame(rows, pd.Index(as_dates(list(timed)), name="cutoff"), self.table.index)
 
     @property
     def metric(self) -> str:

@@ -1,11 +1,10 @@
 """Posterior-predictive checks of the sparse NMF's degrees."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from gossamer.data import Interactions
+from gossamer.data import DataLike, Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.evaluation.degrees_result import DegreeCheck, SideCheck
 from gossamer.io.reader import as_interactions
@@ -40,7 +39,7 @@ def degree_check(fit: NMFFit, *, draws: int = 400, seed: int = 0) -> DegreeCheck
 
 
 def heldout_degree_check(
-    fit: NMFFit, heldout: Any, *, draws: int = 400, seed: int = 0
+    fit: NMFFit, heldout: DataLike, *, draws: int = 400, seed: int = 0
 ) -> DegreeCheck:
     """Predict the degrees in the graph of users whom the fit has not seen, given its size.
 

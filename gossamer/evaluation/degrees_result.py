@@ -2,18 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, DataTree
 from gossamer.evaluation.checks import PredictiveCheck
 from gossamer.models.ggp.degree_filters import FEW_VERTICES
 from gossamer.models.ggp.degrees import distance
-
-if TYPE_CHECKING:
-    from xarray import DataTree
 
 TOLERANCE = {"replicate": 0.05, "heldout": 0.15}
 
@@ -135,7 +132,7 @@ class DegreeCheck(PredictiveCheck):
         return pd.DataFrame.from_dict(rows, "index", float, columns)
 
     @cached_property
-    def datatree(self) -> "DataTree":
+    def datatree(self) -> DataTree:
         """The groups `observed_data` and `posterior_predictive`, for ArviZ."""
         variables: dict[str, Any] = {name: ((), *both) for name, both in self._statistics.items()}
         bins = {}

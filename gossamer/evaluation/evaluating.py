@@ -12,7 +12,8 @@ from typing import Any
 
 import pandas as pd
 
-from gossamer.data import Interactions
+from gossamer.arrays import DataTree
+from gossamer.data import DataLike, Interactions
 from gossamer.data.splits import ByTime, LookupHeldout, PerUser, Split
 from gossamer.errors import GossamerError, TooLittleDataError
 from gossamer.estimators import NMFFit, SparseNMF
@@ -41,7 +42,7 @@ def write_json(result: dict[str, Any], path: Path) -> None:
     write_bytes(json.dumps(result, indent=2, allow_nan=False).encode() + b"\n", path)
 
 
-def write_tree(tree: Any, path: Path) -> None:
+def write_tree(tree: DataTree, path: Path) -> None:
     """Write an xarray tree as a file that ArviZ opens."""
     content = io.BytesIO()  # HDF5 can crash the process when one of its own writes fails
     tree.to_netcdf(content, engine="h5netcdf")
@@ -166,7 +167,11 @@ def _checked(graph: NMFFit, data: Interactions, seed: int) -> tuple[DegreeCheck 
 
 
 def evaluate(
-    data: Any, models: Models = None, protocol: Protocol = None, seed: int = 0, n: int = 20
+    data: DataLike | Split,
+    models: Models = None,
+    protocol: Protocol = None,
+    seed: int = 0,
+    n: int = 20,
 ) -> Evaluation:
     """Run `compare`, whose arguments these are, and the sparse NMF's predictive degree check.
 

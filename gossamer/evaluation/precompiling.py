@@ -7,7 +7,7 @@ import numpy as np
 
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError
-from gossamer.estimators import MODELS, VBPCA, SparseNMF
+from gossamer.estimators import MODELS, VBPCA, Fit, SparseNMF
 from gossamer.inference.kernels.compiling import cache_folder
 from gossamer.models import simulate
 from gossamer.progress import task
@@ -56,7 +56,7 @@ def _with_times(data: Interactions) -> Interactions:
     return Interactions.from_frame(data.pairs().assign(time=days), kind=data.kind)
 
 
-def _use(fit: Any, data: Interactions) -> None:
+def _use(fit: Fit[Any], data: Interactions) -> None:
     pairs = data.pairs().head()
     fit.predict(pairs)
     fit.recommend()

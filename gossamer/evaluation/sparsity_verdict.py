@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from gossamer.arrays import Array
+from gossamer.data import DataLike
 from gossamer.errors import GossamerError
 from gossamer.inference.inputs import training_data
 from gossamer.inference.shards import Local
@@ -101,7 +102,7 @@ class Sparsity(Printable):
         return self.lines
 
 
-def sparsity(data: Any, *, level: float = 0.9) -> Sparsity:
+def sparsity(data: DataLike, *, level: float = 0.9) -> Sparsity:
     """Test whether the users, and the items, are sparse in the graphex sense.
 
     Sigma is fitted to each side's degree histogram, and again to the histograms that p-samples

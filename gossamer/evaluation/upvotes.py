@@ -2,20 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, DataTree
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.estimators import VBPCAFit
 from gossamer.evaluation.checks import PredictiveCheck, misfits
 from gossamer.serving.bayesian.replicates import Subset
 from gossamer.threads import serial_blas
-
-if TYPE_CHECKING:
-    from xarray import DataTree
 
 BINS, LEAST_VOTES = 10, 5
 TOLERANCE = 0.1
@@ -99,7 +96,7 @@ class UpvoteCheck(PredictiveCheck):
         return "reproduce", "the shares of upvotes"
 
     @cached_property
-    def datatree(self) -> "DataTree":
+    def datatree(self) -> DataTree:
         """`user_share` and `item_share`, in `observed_data` and `posterior_predictive`."""
         sides = self.sides.items()
         return self._tree(

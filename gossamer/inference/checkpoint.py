@@ -11,10 +11,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from gossamer.errors import GossamerError
-from gossamer.inference.loop import Progress, Solver
+from gossamer.inference.loop import Checkpointed, Progress, Solver
 from gossamer.io.archive import opened_archive, write_archive
 from gossamer.io.atomic import make_folder
 from gossamer.stored import Tree, from_tree, to_tree
@@ -44,19 +43,19 @@ def _opened(path: Path) -> Iterator[Tree]:
         ) from None
 
 
-def _state(holder: Any) -> Any:
+def _state(holder: Checkpointed) -> object:
     return to_tree([getattr(holder, name) for name in holder.checkpointed])
 
 
-def _resume(holder: Any, state: Any) -> None:
+def _resume(holder: Checkpointed, state: object) -> None:
     vars(holder).update(zip(holder.checkpointed, from_tree(state), strict=True))
 
 
-def _write_shard(shard: object, number: int, stem: str) -> None:
+def _write_shard(shard: Checkpointed, number: int, stem: str) -> None:
     write_archive({"shard": _state(shard)}, f"{stem}-shard{number}{_SUFFIX}")
 
 
-def _resume_shard(shard: object, number: int, stem: str) -> None:
+def _resume_shard(shard: Checkpointed, number: int, stem: str) -> None:
     with _opened(Path(f"{stem}-shard{number}{_SUFFIX}")) as record:
         _resume(shard, record["shard"])
 

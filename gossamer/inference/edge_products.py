@@ -1,6 +1,6 @@
 """Products of a graph's edges with dense matrices that have the layout of `padded_zeros`."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -22,7 +22,9 @@ def edge_sums(edges: Edges, other: Array, weights: Array | None = None) -> Array
     return _by_blocks(row_sums, edges, weights, other, padded_zeros(edges.rows, other.shape[1]))
 
 
-def _by_blocks(kernel: Any, edges: Edges, given: Array, other: Array, out: Array) -> Array:
+def _by_blocks(
+    kernel: Callable[..., None], edges: Edges, given: Array, other: Array, out: Array
+) -> Array:
     each(
         lambda rows: kernel(edges.starts, edges.ends, rows.start, rows.stop, given, other, out),
         edges.blocks(other.shape[1]),

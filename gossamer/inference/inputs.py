@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gossamer.data import Interactions
+from gossamer.data import DataLike, Interactions
 from gossamer.data.periods import without_outlying_times
 from gossamer.data.schema import Expected
 from gossamer.errors import ConvergenceWarning, GossamerError, require_count
@@ -14,7 +14,7 @@ from gossamer.inference.loop import Trace
 from gossamer.io.reader import as_interactions
 
 
-def training_data(source: object, seed: int, expected: Expected | None = None) -> Interactions:
+def training_data(source: DataLike, seed: int, expected: Expected | None = None) -> Interactions:
     """Return the data to fit.
 
     A vertex without an edge was not observed, and is dropped. A model of values predicts for it.

@@ -13,13 +13,15 @@ from gossamer.stored import Stored
 from gossamer.threads import serial_blas
 
 
-class Solver(Protocol):
+class Checkpointed(Protocol):
     checkpointed: ClassVar[tuple[str, ...]]
     """The attributes that sweeps change."""
 
+
+class Solver(Checkpointed, Protocol):
     @property
     def shards(self) -> Shards[Any]:
-        """The users' part of the state. Each shard has `checkpointed` too."""
+        """The users' part of the state. Each shard is `Checkpointed` too."""
 
     def sweep(self) -> float:
         """Update every parameter once. Return the bound before that, or NaN if there was none."""

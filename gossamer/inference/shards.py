@@ -14,22 +14,22 @@ Made = TypeVar("Made")
 class Shards(Protocol[Held_co]):
     """One object for each group of users. Other shards among `arguments` give their own object."""
 
-    def apply(self, step: Callable[..., Any], *arguments: Any) -> Any:
+    def apply(self, step: Callable[..., Any], *arguments: object) -> Any:
         """Run `step(shard, *arguments)`, which may change the shard; return the results' sum.
 
         A result is a number, an array, or a tuple of those, which is summed by position.
         """
 
-    def gather(self, read: Callable[..., Any], *arguments: Any) -> list[Any]:
+    def gather(self, read: Callable[..., Any], *arguments: object) -> list[Any]:
         """Return `read(shard, *arguments)` of every shard."""
 
-    def join(self, read: Callable[..., Any], *arguments: Any) -> tuple[Array, ...]:
+    def join(self, read: Callable[..., Any], *arguments: object) -> tuple[Array, ...]:
         """Return the arrays that `read` gives, with a row for every user, in the users' order."""
 
-    def derive(self, make: Callable[..., Made], *arguments: Any) -> "Shards[Made]":
+    def derive(self, make: Callable[..., Made], *arguments: object) -> "Shards[Made]":
         """Return the shards that `make(shard, *arguments)` builds, each where its users are."""
 
-    def numbered(self, step: Callable[..., None], *arguments: Any) -> None:
+    def numbered(self, step: Callable[..., None], *arguments: object) -> None:
         """Run `step(shard, its number, *arguments)`."""
 
 
@@ -39,17 +39,17 @@ class Local(Generic[Held]):
 
     shard: Held
 
-    def apply(self, step: Callable[..., Any], *arguments: Any) -> Any:
+    def apply(self, step: Callable[..., Any], *arguments: object) -> Any:
         return step(self.shard, *(a.shard if isinstance(a, Local) else a for a in arguments))
 
-    def gather(self, read: Callable[..., Any], *arguments: Any) -> list[Any]:
+    def gather(self, read: Callable[..., Any], *arguments: object) -> list[Any]:
         return [self.apply(read, *arguments)]
 
-    def join(self, read: Callable[..., Any], *arguments: Any) -> tuple[Array, ...]:
+    def join(self, read: Callable[..., Any], *arguments: object) -> tuple[Array, ...]:
         return tuple(self.apply(read, *arguments))
 
-    def derive(self, make: Callable[..., Made], *arguments: Any) -> Shards[Made]:
+    def derive(self, make: Callable[..., Made], *arguments: object) -> Shards[Made]:
         return Local(self.apply(make, *arguments))
 
-    def numbered(self, step: Callable[..., None], *arguments: Any) -> None:
+    def numbered(self, step: Callable[..., None], *arguments: object) -> None:
         self.apply(step, 0, *arguments)

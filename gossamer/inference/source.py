@@ -13,11 +13,12 @@ import pandas as pd
 
 from gossamer import __version__
 from gossamer.arrays import Array
-from gossamer.data import Interactions, Options, Schema
+from gossamer.data import DataLike, Interactions, Options, Schema
 from gossamer.data.sampling import digest
 from gossamer.data.schema import Expected
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.checkpoint import Checkpoint, CheckpointFolder
+from gossamer.inference.cluster.workers import Client, distributed, on_worker, workers_of
 from gossamer.inference.holdouts import sampled
 from gossamer.inference.inputs import training_data
 from gossamer.inference.shards import Local, Shards
@@ -32,7 +33,9 @@ def _item_degrees(part: Interactions) -> Array:
     return part.item_degrees
 
 
-def _validate(work: Callable[..., Any], seed: int, *samples: Interactions) -> Any:
+def _validate(
+    work: Callable[[Validation | None], Result], seed: int, *samples: Interactions
+) -> Result:
     """Return `work` of the validation split of some parts' samples."""
     data = samples[0]
     if len(samples) > 1:
@@ -51,7 +54,7 @@ class Source:
     data: Interactions
     parts: Shards[Interactions]
     checkpoints: CheckpointFolder | None = None
-    client: Any = None
+    client: "Client | None" = None
     futures: tuple[Any, ...] = ()
 
     @classmethod
@@ -69,8 +72,6 @@ class Source:
         share = most_edges / len(self.data)
         if self.client is None:
             return work(Validation.within(sampled(self.data, share, seed), seed))
-        from gossamer.inference.cluster.workers import on_worker
-
         samples = self.client.map(sampled, self.futures, share=share, seed=seed)
         job = self.client.submit(on_worker, os.getpid(), _validate, work, seed, *samples)
         result: Result = job.result()
@@ -81,7 +82,7 @@ class Source:
 class Placement:
     """Where a fit runs, and whether it keeps checkpoints: the options of the same names."""
 
-    client: Any = None
+    client: "Client | None" = None
     shards: int | None = None
     reading: Options | None = None
     checkpoint: Checkpoint | str | os.PathLike[str] | None = None
@@ -96,7 +97,7 @@ class Placement:
     def run(
         self,
         train: Callable[[Source], Result],
-        data: object,
+        data: DataLike,
         seed: int,
         identity: object,
         expected: Expected,
@@ -123,7 +124,7 @@ class Placement:
         raise GossamerError(f"Workers were lost {_ATTEMPTS} times. They may be out of memory.")
 
     def _train(
-        self, train: Callable[[Source], Result], source: Source, seed: int, identity: Any
+        self, train: Callable[[Source], Result], source: Source, seed: int, identity: object
     ) -> Result:
         if (given := self.checkpoint) is not None:
             facts = __version__, identity, seed, source.data.kind, source.parts.gather(digest)
@@ -136,16 +137,16 @@ class Placement:
         return result
 
     @contextmanager
-    def _remote(self, table: Any) -> Iterator[Source]:
+    def _remote(self, table: DataLike) -> Iterator[Source]:
         from gossamer.inference.cluster.actors import Actors
         from gossamer.inference.cluster.data import shard
-        from gossamer.inference.cluster.workers import distributed, workers_of
 
         if not isinstance(self.client, distributed().Client):
             raise GossamerError("client must be a dask.distributed.Client.")
         reading: Options = self.reading or {}
-        schema = table.schema if isinstance(table, Interactions) else None
-        if schema:
+        schema = None
+        if isinstance(table, Interactions):
+            schema = table.schema
             table, reading = table.to_frame(), {"schema": Schema(table.kind), "layout": "edges"}
         workers = workers_of(self.client)
         if self.shards is None:  # kept, so that a checkpoint still fits after a worker is lost

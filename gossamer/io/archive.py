@@ -13,7 +13,7 @@ import mmap
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,8 +24,10 @@ from gossamer.io.atomic import FilePath, writing
 from gossamer.memory import require_memory
 from gossamer.stored import Tree
 
-FORMAT = 3
+if TYPE_CHECKING:
+    import h5py
 
+FORMAT = 3
 
 _HDF5_MARK, _CHECKSUM_MARK = b"\x89HDF\r\n\x1a\n", b"gossamer sha256 "
 _TRAILER_SIZE = len(_CHECKSUM_MARK) + 32
@@ -53,7 +55,7 @@ def write_archive(tree: Tree, path: FilePath) -> None:
         output.write(_CHECKSUM_MARK + hashlib.sha256(content.getbuffer()).digest())
 
 
-def _without_arrays(node: Any, path: str, arrays: dict[str, Array]) -> Any:
+def _without_arrays(node: object, path: str, arrays: dict[str, Array]) -> object:
     """Return a tree for JSON, and move its arrays to `arrays`."""
     if isinstance(node, dict):
         return {key: _without_arrays(node[key], f"{path}.{key}", arrays) for key in node}
@@ -116,7 +118,7 @@ def _verify(descriptor: int) -> bool:
     return True
 
 
-def _loaded(node: Tree, file: Any) -> Any:
+def _loaded(node: Tree, file: "h5py.File") -> Tree | Array:
     """Return the array that a dict of the structure stands for, or else the dict."""
     if not {"array", "shape", "dtype"} <= node.keys():
         return node
@@ -135,7 +137,7 @@ def _loaded(node: Tree, file: Any) -> Any:
     return array.reshape(node["shape"])
 
 
-def _variable(file: Any, name: str) -> Array:
+def _variable(file: "h5py.File", name: str) -> Array:
     """Read a variable that lies in this file. HDF5 would follow a link to any other."""
     import h5py
 

@@ -2,12 +2,14 @@
 
 import os
 from contextlib import suppress
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gossamer.arrays import Array
+from gossamer.data import IdsLike, TableLike
 from gossamer.data.ids import Ids, as_column, is_text
 from gossamer.data.schema import Options, check_options, remembered
 from gossamer.data.tables import cells, names
@@ -22,7 +24,7 @@ Side = Literal["user", "item"]
 
 
 def read_attributes(
-    source: Any,
+    source: TableLike,
     side: Side | None = None,
     known: Ids | None = None,
     *,
@@ -67,7 +69,9 @@ def read_attributes(
     return frame[~copies]
 
 
-def read_ids(source: Any, side: Side, known: Ids, **options: Unpack[Options]) -> pd.Series:
+def read_ids(
+    source: TableLike | IdsLike, side: Side, known: Ids, **options: Unpack[Options]
+) -> pd.Series:
     """Return the ids in a table or a file, as `read_attributes` finds them, or in a collection."""
     if not isinstance(source, pd.DataFrame | os.PathLike):  # text is one id, and not a path
         return as_column(source)
@@ -114,7 +118,9 @@ def _id_column(table: TableSource, side: Side | None, known: Ids | None, options
     return 0
 
 
-def _attribute(column: pa.ChunkedArray, table: TableSource, options: Options) -> Any:
+def _attribute(
+    column: pa.ChunkedArray, table: TableSource, options: Options
+) -> Array | pd.api.extensions.ExtensionArray:
     """Return a column as numbers if it holds nothing else, and otherwise as text."""
     if pa.types.is_nested(column.type):
         joined = ["|".join(map(str, cell)) if cell else None for cell in column.to_pylist()]

@@ -3,21 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from gossamer.data.tables.frames import row_place, typed_table
 from gossamer.data.tables.source import SAMPLE_ROWS, Rows, TableSource
 from gossamer.errors import GossamerError
+from gossamer.io.content import Content
 from gossamer.memory import require_memory
+
+if TYPE_CHECKING:
+    from pyarrow import dataset, fs
 
 _BYTES_PER_ROW = 30  # the least that reading takes at its peak
 # Each of these keeps files that its log has since removed or replaced.
 _TABLE_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi"}
 
 
-def parquet_folder(root: PurePath, filesystem: Any = None) -> Any:
+def parquet_folder(root: PurePath, filesystem: "fs.FileSystem | None" = None) -> "dataset.Dataset":
     """Return a folder's Parquet files as a dataset. Arrow leaves out hidden ones."""
     from pyarrow import dataset, fs
 
@@ -49,13 +53,13 @@ def parquet_folder(root: PurePath, filesystem: Any = None) -> Any:
     return dataset.dataset(files, pa.schema([*stored, *named]), partitioning=partitioning, **place)
 
 
-def _is_parquet(name: str, filesystem: Any) -> bool:
+def _is_parquet(name: str, filesystem: "fs.FileSystem") -> bool:
     """A file with Parquet's suffix counts even if it is damaged, so that it is not lost unseen."""
     with filesystem.open_input_file(name) as file:
         return name.endswith((".parquet", ".parq", ".pq")) or bool(file.read(4) == b"PAR1")
 
 
-def columnar_table(form: str, source: Any) -> TableSource:
+def columnar_table(form: str, source: "dataset.Dataset | Content") -> TableSource:
     """Look at an Arrow dataset, or at the bytes of a Parquet or a Feather file."""
     from pyarrow import dataset
 

@@ -12,17 +12,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import pandas as pd
 import pyarrow as pa
 from isal import isal_zlib
 from scipy import sparse
 
+from gossamer.data import TableLike
 from gossamer.data.ids import Ids
 from gossamer.data.schema import Options, formatted_option
 from gossamer.data.tables.frames import frame_table
-from gossamer.data.tables.matrices import check_size
+from gossamer.data.tables.matrices import MatrixLike, check_size
 from gossamer.data.tables.source import TableSource, error_context, shown
 from gossamer.errors import GossamerError, NoRowsError
 from gossamer.io.atomic import FilePath, local_path
@@ -34,29 +35,24 @@ from gossamer.memory import require_memory
 
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$')
 _NOT_DATA = re.compile(r"(^|/)(\.|__MACOSX/|readme|licen[cs]e)", re.IGNORECASE)
-_UNPACKING_ERRORS: tuple[Any, ...] = (
-    zlib.error,
-    isal_zlib.error,
-    lzma.LZMAError,
-    zipfile.BadZipFile,
-)
+_UNPACKING_ERRORS: tuple[Any, ...] = zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile
 
 
 class MatrixFile(NamedTuple):
     """A matrix whose rows and columns count from `first_id`."""
 
     form: str
-    matrix: Any
+    matrix: MatrixLike
     first_id: int
 
 
-def is_path(source: Any) -> bool:
+def is_path(source: object) -> TypeGuard[FilePath]:
     return isinstance(source, str | os.PathLike)
 
 
 @contextmanager
 def opened_table(
-    source: Any, options: Options, known: Ids | None, *, with_index: bool = False
+    source: TableLike, options: Options, known: Ids | None, *, with_index: bool = False
 ) -> Iterator[TableSource]:
     """Do as `opened` for a file or a frame that has named or numbered columns, and no layout."""
     if not is_path(source):

@@ -1,14 +1,14 @@
 """Reading interactions, and pairs to predict."""
 
 import os
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions
+from gossamer.data import DataLike, Ids, Interactions
 from gossamer.data.interactions import frame_data
 from gossamer.data.schema import Expected, Options, check_options, remembered
 from gossamer.data.tables import times
@@ -58,7 +58,7 @@ def read(
 
 
 def as_interactions(
-    source: Any,
+    source: DataLike,
     known: Ids | None = None,
     expected: Expected | None = None,
     **options: Unpack[Options],
@@ -93,7 +93,7 @@ def _file_data(
 
 
 def read_pairs(
-    source: Any, known: Ids | None = None, **options: Unpack[Options]
+    source: DataLike, known: Ids | None = None, **options: Unpack[Options]
 ) -> tuple[pd.Series, pd.Series]:
     """Return the users and the items of some pairs, in the order given and with their repeats.
 
@@ -104,7 +104,7 @@ def read_pairs(
 
 
 def read_timed_pairs(
-    source: Any, known: Ids | None, timed: bool, **options: Unpack[Options]
+    source: DataLike, known: Ids | None, timed: bool, **options: Unpack[Options]
 ) -> tuple[pd.Series, pd.Series, Array | None]:
     """Do as `read_pairs` and, if `timed`, give any times in seconds since 1970, or NaN."""
     check_options(options)
@@ -137,9 +137,9 @@ def pairs_in(table: TableSource, options: Options) -> tuple[pd.Series, pd.Series
     return pd.Series(users, name="user"), pd.Series(items, name="item")
 
 
-def complete_ids(columns: list[pa.ChunkedArray], place: Place, table: TableSource) -> Any:
+def complete_ids(columns: list[pa.ChunkedArray], place: Place, table: TableSource) -> Array:
     """Return the id in each row, and refuse a row without one."""
     ids, codes = joint_ids(columns, place, table)
     if (codes < 0).any():
         raise GossamerError(f"{place(int(codes.argmin()))}: an id is missing.")
-    return ids[codes]
+    return ids.values[codes]

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gossamer.data import Interactions
+from gossamer.data import DataLike, IdsLike, Interactions
 from gossamer.data.ids import as_column
 from gossamer.data.schema import Options
 from gossamer.data.tables import names
@@ -30,7 +30,7 @@ class Selection(NamedTuple):
     items: pd.Series
 
 
-def read_selection(source: Any, data: Interactions) -> Selection:
+def read_selection(source: DataLike | IdsLike, data: Interactions) -> Selection:
     """Read ids as `read_ids` does, or pairs as `read_pairs` does, by the schema of some data."""
     source = list(source) if isinstance(source, Iterator | set | frozenset) else source
     if isinstance(source, Interactions) or _is_rows(source):
@@ -49,9 +49,8 @@ def read_selection(source: Any, data: Interactions) -> Selection:
         return Selection(None, as_column([]))
 
 
-def _is_rows(source: Any) -> bool:
-    sequence = isinstance(source, list | tuple) and len(source)
-    return bool(sequence and isinstance(source[0], list | tuple))
+def _is_rows(source: object) -> bool:
+    return isinstance(source, list | tuple) and bool(source) and isinstance(source[0], list | tuple)
 
 
 def _holds_pairs(table: TableSource, data: Interactions) -> bool:

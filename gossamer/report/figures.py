@@ -5,6 +5,7 @@ from typing import Any
 from unicodedata import east_asian_width
 
 from matplotlib import rcParams
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.ticker import LogLocator
@@ -12,8 +13,8 @@ from matplotlib.ticker import LogLocator
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777", "#000000")
 OBSERVED = "#222222"
-BAND = {"color": COLOURS[0], "alpha": 0.25, "lw": 0, "label": "90% band"}
-DOTS = {"marker": "o", "ls": "", "ms": 4, "color": OBSERVED, "clip_on": False}
+BAND: dict[str, Any] = {"color": COLOURS[0], "alpha": 0.25, "lw": 0, "label": "90% band"}
+DOTS: dict[str, Any] = {"marker": "o", "ls": "", "ms": 4, "color": OBSERVED, "clip_on": False}
 LEGEND_ABOVE = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "frameon": False}
 # Fonts for Chinese, Japanese and Korean, as they are named on Linux, macOS and Windows.
 _WIDE_FONTS = (
@@ -63,7 +64,7 @@ def plot_label(title: str, width: int, *, flush_right: bool = False) -> str:
     return room + literal(title, most) if flush_right else literal(title, most) + room
 
 
-def plain_log(axis: Any, *, percent: bool = False) -> None:
+def plain_log(axis: Axis, *, percent: bool = False) -> None:
     """Label a log axis in plain numbers, with more ticks if it spans few powers of ten."""
     low, high = sorted(axis.get_view_interval())
     scale, unit = (100, "%") if percent else (1, "")

@@ -13,7 +13,8 @@ from urllib.parse import quote_plus
 import numpy as np
 
 from gossamer import __version__
-from gossamer.data import Interactions, periods
+from gossamer.arrays import DataTree
+from gossamer.data import DataLike, Interactions, TableLike, periods
 from gossamer.data.tables.recognition import MOSTLY_FILLED
 from gossamer.errors import GossamerError, TooLittleDataError
 from gossamer.estimators import VBPCAFit
@@ -94,7 +95,7 @@ class Report:
             write_tree(self.findings["upvote_check"].datatree, folder / "upvote_check.nc")
         write_json(self.to_dict(), folder / "results.json")
 
-    def _posterior(self, evaluation: Evaluation) -> Any:
+    def _posterior(self, evaluation: Evaluation) -> DataTree:
         """Return draws for the busiest users, and the items that they met most."""
         from gossamer.serving.bayesian.datatree import datatree  # unlike the method, loads no ArviZ
 
@@ -128,9 +129,9 @@ class Report:
 
 
 def report(
-    data: Any,
+    data: DataLike,
     *,
-    labels: Any = None,
+    labels: TableLike | None = None,
     title: str = "Gossamer report",
     models: Models = None,
     protocol: Protocol = None,
@@ -177,7 +178,10 @@ def report(
 
 
 def _answer(
-    result: Report, data: Interactions, evaluation: Callable[[], Evaluation], labels: Any
+    result: Report,
+    data: Interactions,
+    evaluation: Callable[[], Evaluation],
+    labels: TableLike | None,
 ) -> None:
     found, seed = result.findings, result.seed
 

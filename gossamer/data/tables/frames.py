@@ -1,21 +1,25 @@
 """Tables in memory: pandas, polars and Arrow frames, dicts of columns, and lists of rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from gossamer.data.ids import id_text
 from gossamer.data.tables.source import SAMPLE_ROWS, Rows, TableSource
 from gossamer.errors import GossamerError, NoRowsError
 
+FrameLike: TypeAlias = pd.DataFrame | pd.Series | pa.Table | Iterable[Any]
+"""A table in memory: a frame of pandas, polars or Arrow, a dict of columns, or a list of rows."""
+
 _SAMPLE_CELLS = 30_000
 
 
-def frame_table(frame: Any, *, with_index: bool = False) -> TableSource:
+def frame_table(frame: FrameLike, *, with_index: bool = False) -> TableSource:
     """Look at a pandas, polars or Arrow table, a dict of columns, or a sequence of rows.
 
     A pandas index becomes the first columns if it has names, or if `with_index` is set.
@@ -51,7 +55,7 @@ def as_frame(table: object) -> pd.DataFrame | None:
     return table if isinstance(table, pd.DataFrame) else None
 
 
-def _as_pandas(frame: Any) -> pd.DataFrame:
+def _as_pandas(frame: FrameLike) -> pd.DataFrame:
     if isinstance(frame, pd.DataFrame):
         return frame
     if isinstance(frame, pd.Series):
@@ -68,15 +72,15 @@ def _as_pandas(frame: Any) -> pd.DataFrame:
     raise GossamerError("this is not a table. Use read for a file, and from_matrix for a matrix.")
 
 
-def _as_numpy(column: Any) -> Any:
+def _as_numpy(column: pd.Series | ArrayLike) -> ArrayLike:
     if isinstance(column, list | tuple):  # as objects, or a missing id turns the rest into floats
         return np.fromiter(column, object, len(column))
     return np.asarray(column) if np.ndim(column) else column
 
 
-def as_arrow(column: Any) -> pa.ChunkedArray:
+def as_arrow(column: pd.Series | pa.Array | pa.ChunkedArray | Sequence[object]) -> pa.ChunkedArray:
     """Return a column as Arrow. Cells of mixed types become text, and pandas' NaN is missing."""
-    if isinstance(getattr(column, "dtype", None), pd.PeriodDtype):
+    if isinstance(column, pd.Series) and isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.start_time
     if not isinstance(column, pa.Array | pa.ChunkedArray):
         try:
@@ -88,7 +92,7 @@ def as_arrow(column: Any) -> pa.ChunkedArray:
     return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
 
 
-def has_own_index(frame: Any) -> bool:
+def has_own_index(frame: object) -> bool:
     """Whether a pandas table's index is more than the numbers of its rows."""
     if not isinstance(frame, pd.DataFrame):
         return isinstance(frame, pd.Series)

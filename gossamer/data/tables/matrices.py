@@ -1,6 +1,6 @@
 """Matrices, sparse or dense, as coded rows."""
 
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,8 @@ from gossamer.data.tables.edges import RawEdges
 from gossamer.data.tables.source import shown
 from gossamer.errors import GossamerError
 
+MatrixLike: TypeAlias = sparse.sparray | sparse.spmatrix | pd.DataFrame | Array
+
 # Every row and column costs memory in a fit, even an empty one.
 _MOST_EMPTY = 10_000_000
 
@@ -21,7 +23,7 @@ def is_matrix(source: object) -> bool:
     return isinstance(source, np.ndarray) or sparse.issparse(source)
 
 
-def matrix_edges(matrix: Any, first_id: int = 0) -> RawEdges:
+def matrix_edges(matrix: MatrixLike, first_id: int = 0) -> RawEdges:
     """Code a sparse matrix's stored entries, or all but the NaNs of a dense one."""
     labels = (matrix.index, matrix.columns) if isinstance(matrix, pd.DataFrame) else None
     dense = not sparse.issparse(matrix)
@@ -30,7 +32,7 @@ def matrix_edges(matrix: Any, first_id: int = 0) -> RawEdges:
         raise GossamerError(f"users x items needs two dimensions, and it has {matrix.ndim}.")
     if matrix.dtype.kind not in "biuf":
         raise GossamerError(f"its values are {matrix.dtype}, not real numbers.")
-    if dense:
+    if isinstance(matrix, np.ndarray):
         row, column = np.nonzero(~np.isnan(matrix))
         value = matrix[row, column]
     else:
@@ -50,7 +52,7 @@ def matrix_edges(matrix: Any, first_id: int = 0) -> RawEdges:
     return edges
 
 
-def _dense(matrix: Any) -> Array:
+def _dense(matrix: MatrixLike) -> Array:
     try:
         if isinstance(matrix, pd.DataFrame):
             return np.asarray(matrix.astype(np.float64))
@@ -69,7 +71,7 @@ def check_size(shape: tuple[int, ...], entries: int) -> None:
         )
 
 
-def _side(labels: Any, side: str) -> tuple[Ids, Array]:
+def _side(labels: pd.Index | Array, side: str) -> tuple[Ids, Array]:
     ids, codes = Ids.encode(list(labels) if getattr(labels, "nlevels", 1) > 1 else labels)
     if len(ids) < len(codes):
         twice = ids[np.bincount(codes).argmax()]

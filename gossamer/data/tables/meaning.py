@@ -22,7 +22,7 @@ _MOST_ONES = 0.25  # of the cells of a table of who met what
 _TABLE_ROWS = 20  # a matrix of events with fewer users can well be mostly filled
 
 
-def code_key(cell: Any) -> str:
+def code_key(cell: object) -> str:
     """Return the text by which a code is matched: 1, "1.0" and "+1" agree, and so do any cases."""
     text = id_text(cell).strip().lower()
     try:
@@ -123,7 +123,7 @@ def _stated(options: Options) -> tuple[Schema, bool]:
     return schema, bool(inherits or weights or codes)
 
 
-def _number(option: str, meaning: Any) -> float:
+def _number(option: str, meaning: object) -> float:
     if not cells.is_number(str(meaning)):
         votes = ", or each a vote: up, down or pass" * (option == "codes")
         raise GossamerError(f"{option} must each be a number{votes}. {shown(meaning)} is not.")

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ from gossamer.data.schema import IMPLICIT_KINDS, Expected, Options, Reading, Sch
 from gossamer.data.tables import cells, names
 from gossamer.data.tables.assembly import Assembled, Original, assemble
 from gossamer.data.tables.columns import position
-from gossamer.data.tables.frames import as_frame
+from gossamer.data.tables.frames import FrameLike, as_frame
 from gossamer.data.tables.matrices import matrix_edges
 from gossamer.data.tables.meaning import code_key
 from gossamer.data.tables.recognition import has_own_scales, may_count_events
@@ -65,7 +64,7 @@ def _missing(options: Options) -> tuple[str, ...]:
 
 
 def table_cells(
-    table: Any, options: Options, expected: Expected | None, form: str, path: str | None
+    table: FrameLike, options: Options, expected: Expected | None, form: str, path: str | None
 ) -> Assembled:
     """Read a frame or an array. With a schema, it holds more rows of the table that had that."""
     frame: pd.DataFrame = as_frame(table)

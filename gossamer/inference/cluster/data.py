@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions, Options, Schema
+from gossamer.data import Ids, Interactions, Options, Schema, TableLike
 from gossamer.data.ids import as_column
 from gossamer.data.sampling import digest, id_keys
 from gossamer.data.schema import check_options
@@ -24,9 +24,14 @@ from gossamer.data.tables.layouts import edge_columns, layout_of
 from gossamer.data.tables.meaning import interpret
 from gossamer.data.tables.source import SAMPLE_ROWS, error_context
 from gossamer.errors import GossamerError, NoRowsError
+from gossamer.inference.cluster.workers import Client
 from gossamer.io.atomic import local_path
 from gossamer.io.columnar import parquet_folder
 from gossamer.io.formats import file_faults, is_path
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    from pyarrow import dataset
 
 _ROW, _KEY = "gossamer row", "gossamer key"
 _MOST_LEVELS = 10_000  # the commonest values of a shard, which is plenty to tell the kind
@@ -49,7 +54,7 @@ class ShardedInteractions(Interactions):
 
     stored_name = "Interactions"
 
-    def __init__(self, users: Ids, items: Ids, schema: Schema, **rest: Any) -> None:
+    def __init__(self, users: Ids, items: Ids, schema: Schema, **rest: object) -> None:
         vars(self).update(users=users, items=items, kind=schema.kind, schema=schema, **rest)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -77,7 +82,7 @@ def fingerprint(part: Interactions) -> tuple[int, int]:
     return len(part), digest(part)
 
 
-def _as_dask(source: Any, shards: int) -> Any:
+def _as_dask(source: TableLike, shards: int) -> "dd.DataFrame":
     import dask.dataframe as dd
     from fsspec import url_to_fs
     from pyarrow import dataset, fs
@@ -105,7 +110,9 @@ def _as_dask(source: Any, shards: int) -> Any:
     return dd.from_map(_row_group, groups, schema=files.schema, meta=meta, enforce_metadata=False)
 
 
-def _row_group(group: Any, schema: pa.Schema, columns: list[str] | None = None) -> pd.DataFrame:
+def _row_group(
+    group: "dataset.Fragment", schema: pa.Schema, columns: list[str] | None = None
+) -> pd.DataFrame:
     return _as_pandas(group.to_table(schema, columns))
 
 
@@ -114,7 +121,9 @@ def _as_pandas(table: pa.Table) -> pd.DataFrame:
     return table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
 
 
-def _keyed(rows: pd.DataFrame, user: str, partition_info: Any = None) -> pd.DataFrame:
+def _keyed(
+    rows: pd.DataFrame, user: str, partition_info: dict[str, int] | None = None
+) -> pd.DataFrame:
     """Add each row's place in the whole table, and a key that all spellings of its user share."""
     keys = np.zeros(len(rows), np.uint64)
     if len(rows):
@@ -152,7 +161,7 @@ def _over(part: Interactions, items: Ids, integer_users: bool) -> Interactions:
 
 
 def shard(
-    source: Any, client: Any, shards: int, options: Options
+    source: TableLike, client: Client, shards: int, options: Options
 ) -> tuple[ShardedInteractions, list[Any]]:
     """Group a table's rows by user on the cluster. Return the data, and a future for each part."""
     import dask

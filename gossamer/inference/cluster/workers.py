@@ -4,12 +4,18 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from gossamer import __version__
 from gossamer.errors import GossamerError, require_count
 from gossamer.progress import show_progress
 from gossamer.threads import serial_blas, set_threads, thread_count
+
+if TYPE_CHECKING:
+    import dask.distributed
+
+Client: TypeAlias = "dask.distributed.Client"
+Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 3
 _WORKER_SECONDS = 30
@@ -29,7 +35,7 @@ def distributed() -> Any:
 
 
 @contextmanager
-def connect(scheduler: str | None = None, workers: int | None = None) -> Iterator[Any]:
+def connect(scheduler: str | None = None, workers: int | None = None) -> Iterator[Client]:
     """Yield a client of the `scheduler` at an address, or of a new local cluster of `workers`.
 
     A local cluster is processes on 127.0.0.1 that share the cores, and has no dashboard.
@@ -59,7 +65,7 @@ def connect(scheduler: str | None = None, workers: int | None = None) -> Iterato
         yield stack.enter_context(client)
 
 
-def workers_of(client: Any) -> list[str]:
+def workers_of(client: Client) -> list[str]:
     """Return the workers' addresses, once there is at least one and all run this version."""
     try:
         client.wait_for_workers(1, timeout=_WORKER_SECONDS)
@@ -72,7 +78,7 @@ def workers_of(client: Any) -> list[str]:
         raise GossamerError(f"The Dask scheduler cannot be reached: {error}") from None
 
 
-def _require_one_version(client: Any) -> None:
+def _require_one_version(client: Client) -> None:
     """Refuse other versions: tasks name their code, so each machine would run its own."""
 
     # Being nested, this is sent as code, and so runs where Gossamer is old or absent. Dask's own
@@ -96,7 +102,7 @@ def _require_one_version(client: Any) -> None:
         )
 
 
-def on_worker(client_pid: int, work: Callable[..., Any], *arguments: Any) -> Any:
+def on_worker(client_pid: int, work: Callable[..., Result], *arguments: object) -> Result:
     """Run `work` on a worker's own threads, and quietly."""
     if os.getpid() != client_pid:
         set_threads(distributed().get_worker().state.nthreads)

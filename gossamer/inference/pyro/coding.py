@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from torch.distributions import Distribution
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
@@ -89,7 +90,7 @@ class Coding:
         return mean, (chances * (values - mean) ** 2).sum(axis=0)
 
 
-def _closed_form(law: Any) -> tuple[Array, Array] | None:
+def _closed_form(law: Distribution) -> tuple[Array, Array] | None:
     try:
         mean, variance = array(law.mean), array(law.variance)
     except NotImplementedError:
@@ -102,7 +103,7 @@ def _closed_form(law: Any) -> tuple[Array, Array] | None:
     return mean, variance
 
 
-def _typical(law: Any) -> torch.Tensor:
+def _typical(law: Distribution) -> torch.Tensor:
     """Return evenly spaced quantiles of each pair's distribution, or failing that some draws."""
     shares = (torch.arange(_POINTS, dtype=torch.float64)[:, None] + 0.5) / _POINTS
     try:

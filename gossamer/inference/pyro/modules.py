@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, TypeAlias, cast
 import numpy as np
 import pyro
 import torch
+from numpy.typing import ArrayLike
 from pyro.nn import PyroModule, PyroParam
 from torch import Tensor
 from torch.distributions import constraints
@@ -19,16 +20,16 @@ from gossamer.errors import GossamerError, require_count
 from gossamer.inference.draws import Draw
 from gossamer.threads import pyro_lock, serial_blas, thread_count
 
-Pairs: TypeAlias = tuple[Any, Any]
+Pairs: TypeAlias = tuple[ArrayLike | Tensor, ArrayLike | Tensor]
 """The codes of some pairs' users, and of their items."""
 
 
-def tensor(values: Any) -> Tensor:
+def tensor(values: ArrayLike) -> Tensor:
     """Copy numbers to float64: in float32, gamma draws of a small shape underflow."""
     return torch.tensor(np.asarray(values, np.float64, order="C"))
 
 
-def parameter(values: Any, constraint: constraints.Constraint = constraints.real) -> Tensor:
+def parameter(values: ArrayLike, constraint: constraints.Constraint = constraints.real) -> Tensor:
     """Return what becomes a learned tensor once it is an attribute of a `LocalModule`."""
     return cast(Tensor, PyroParam(tensor(values), constraint))
 
@@ -42,14 +43,14 @@ def rows_of(values: Tensor, rows: Tensor | None) -> Tensor:
     return values if rows is None else values.index_select(0, rows)
 
 
-def _store_for(modules: tuple[Any, ...]) -> AbstractContextManager[Any]:
+def _store_for(modules: tuple[object, ...]) -> AbstractContextManager[Any]:
     """Give an autoguide an empty store, or it would take the parameters of an earlier one."""
     foreign = any(isinstance(m, PyroModule) and not isinstance(m, LocalModule) for m in modules)
     return pyro.get_param_store().scope() if foreign else nullcontext()
 
 
 @contextmanager
-def running(seed: int, device: str, *modules: Any) -> Iterator[torch.device]:
+def running(seed: int, device: str, *modules: object) -> Iterator[torch.device]:
     """Take this thread's turn with Pyro, move modules to a device, and seed torch.
 
     The caller's random state is left as it was.
@@ -110,7 +111,7 @@ class LocalModule(PyroModule):
             detached = {id(v): v.detach() for v in held if isinstance(v, Tensor) and not v.is_leaf}
             return deepcopy(self, detached).cpu()
 
-    def hold(self, **constants: Any) -> None:
+    def hold(self, **constants: ArrayLike) -> None:
         """Keep arrays as tensors that follow the module from one device to another."""
         for name, values in constants.items():
             held = self._buffers.get(name)
@@ -215,7 +216,7 @@ class Guide(LocalModule):
                 self.new_sites(*args, **kwargs)
 
     @abstractmethod
-    def draw_users(self, users: Tensor | None = None) -> Any:
+    def draw_users(self, users: Tensor | None = None) -> object:
         """Sample the users' sites alone."""
 
     @abstractmethod

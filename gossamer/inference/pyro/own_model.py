@@ -58,7 +58,7 @@ class OwnModel(Stored):
         return {name: draws for name, draws in self.kept.items() if name not in self.model.owners}
 
     def sites(
-        self, draw: Draw, posterior: Any, number: int | None, unknown: tuple[str, ...] = ()
+        self, draw: Draw, posterior: Stored, number: int | None, unknown: tuple[str, ...] = ()
     ) -> dict[str, Tensor]:
         """Return all sites in the draw with this `number`; for None, the new ones' means.
 
@@ -84,7 +84,7 @@ class OwnModel(Stored):
         """Return the names of the sites that have one of these owners."""
         return {name for name, owner in self.owners.items() if owner in whose}
 
-    def for_users(self, posterior: Any, seen: Interactions) -> EdgeModel:
+    def for_users(self, posterior: Stored, seen: Interactions) -> EdgeModel:
         """Return the model of a fold-in's users."""
         if self.tied:
             raise GossamerError(

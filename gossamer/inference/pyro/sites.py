@@ -1,7 +1,7 @@
 """Finding what a user has added to a Pyro model, and giving new latent sites a guide."""
 
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
@@ -43,7 +43,7 @@ def parameters_of(program: Callable[..., Any]) -> list[Tensor]:
     return list({id(leaf := _leaf(site)): leaf for site in sites}.values())
 
 
-def _leaf(site: Any) -> Tensor:
+def _leaf(site: Mapping[str, Any]) -> Tensor:
     value: Any = site["value"]
     leaf: Tensor = value.unconstrained() if hasattr(value, "unconstrained") else value
     return leaf

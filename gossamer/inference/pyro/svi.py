@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyro
@@ -59,14 +58,14 @@ def window_of_batches(users: int, count: int) -> list[torch.Tensor | None]:
     return [batch for batches in passes for batch in batches]
 
 
-def _loss(elbo: Any, step: int, *program: Any) -> Tensor:
+def _loss(elbo: Trace_ELBO, step: int, *program: object) -> Tensor:
     loss: Tensor = elbo.differentiable_loss(*program)
     if not torch.isfinite(loss):
         raise GossamerError(f"The ELBO is not finite at step {step}. Lower learning_rate.")
     return loss
 
 
-def _moving(guide: Any) -> list[Tensor]:
+def _moving(guide: Callable[..., object]) -> list[Tensor]:
     """Return the parameters of a guide that take gradient steps."""
     if not isinstance(guide, Guide):
         return parameters_of(guide)
@@ -74,7 +73,9 @@ def _moving(guide: Any) -> list[Tensor]:
     return [p for p in guide.parameters() if p.requires_grad and id(p) not in settled]
 
 
-def optimise(model: EdgeModel, guide: Any, steps: Steps, seed: int, device: str) -> Trace:
+def optimise(
+    model: EdgeModel, guide: Callable[..., object], steps: Steps, seed: int, device: str
+) -> Trace:
     """Train a model and a guide in place. The trace has the mean ELBO of each window of steps.
 
     The learning rate falls when the bound levels off. When it has fallen three times, and two
@@ -83,7 +84,8 @@ def optimise(model: EdgeModel, guide: Any, steps: Steps, seed: int, device: str)
     bounds: list[float] = []
     taken = levelled = since = 0
     batches = -(-model.n_users // (steps.batch_size or model.n_users))
-    if not (mean_field := isinstance(guide, Guide)) and batches > 1:
+    mean_field = guide if isinstance(guide, Guide) else None
+    if not mean_field and batches > 1:
         raise GossamerError("batch_size needs a guide from fit.guide().")
     with running(seed, device, model, guide) as place, task("step") as advance:
         own = _moving(guide)
@@ -106,7 +108,7 @@ def optimise(model: EdgeModel, guide: Any, steps: Steps, seed: int, device: str)
                 adam.step()
                 taken, total = taken + 1, total - loss.item()
                 if mean_field and taken % _SETTLE_EVERY == 0:
-                    guide.settle(model)
+                    mean_field.settle(model)
                 advance()
             bounds.append(total / len(window))
             least = steps.tol * len(model.edge_user) * len(window) / _STEPS_PER_SWEEP
@@ -117,7 +119,7 @@ def optimise(model: EdgeModel, guide: Any, steps: Steps, seed: int, device: str)
                 levelled, since = levelled + 1, 0
                 adam.param_groups[0]["lr"] *= _SLOWDOWN if levelled <= _SLOWDOWNS else 1
         if mean_field:
-            guide.settle(model)
+            mean_field.settle(model)
     model.trained = True
     return Trace(np.array(bounds), taken, bool(steps.tol) and levelled > _SLOWDOWNS)
 

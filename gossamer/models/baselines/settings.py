@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gossamer.data import Interactions
+from gossamer.data import DataLike, Interactions
 from gossamer.errors import GossamerError
 from gossamer.inference.inputs import refuse_options, require_values, training_data
 from gossamer.models.baselines.scorer import ItemScorer, RandomScorer
@@ -23,7 +23,7 @@ class Baseline(Settings):
     @abstractmethod
     def _fitted(self, data: Interactions, seed: int) -> Scorer: ...
 
-    def fit(self, data: Any, seed: int = 0, **others: Any) -> Fit[Any]:
+    def fit(self, data: DataLike, seed: int = 0, **others: object) -> Fit[Any]:
         refuse_options(self, others)
         data = training_data(data, seed)
         return Fit(self, data, self._fitted(data, seed))

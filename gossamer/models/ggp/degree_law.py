@@ -7,7 +7,7 @@ does not grow with the data.
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -137,7 +137,7 @@ class DegreeLikelihood:
 
     def maximise(
         self, start: Array, sigma: float | None, dispersion: float = 1.0
-    ) -> tuple[Array, Any]:
+    ) -> tuple[Array, "scipy.optimize.OptimizeResult"]:
         """Return the best point, at `sigma` if that is given, and the optimiser's result."""
         fixed = [] if sigma is None else [sigma]
         result = scipy.optimize.least_squares(

@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.special import stdtrit
 
 from gossamer.arrays import Array
-from gossamer.data import Interactions
+from gossamer.data import DataLike, Interactions
 from gossamer.data.events import as_seconds
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.inputs import training_data
@@ -40,7 +40,7 @@ _STEADY = SigmaDrift(size=0.0, share=1.0, sigma=0.0)
 
 
 def forecast(
-    source: Any,
+    source: Fit[Any] | DataLike,
     user_growth: float = 1.0,
     item_growth: float = 1.0,
     seed: int = 0,

@@ -15,6 +15,8 @@ from gossamer.arrays import Array
 from gossamer.inference.pyro.modules import LocalModule
 from gossamer.models.ggp.process import GGP
 
+Shape = torch.Size | list[int] | tuple[int, ...]
+
 
 class LevyMeasure(dist.TorchDistribution):
     """The intensity ``size * x**(-1 - sigma) * exp(-tau * x) / Gamma(1 - sigma)`` of popularities.
@@ -31,15 +33,21 @@ class LevyMeasure(dist.TorchDistribution):
     }
     support = constraints.positive
 
-    def __init__(self, sigma: Any, tau: Any, size: Any, validate_args: bool | None = None) -> None:
+    def __init__(
+        self,
+        sigma: Tensor | float,
+        tau: Tensor | float,
+        size: Tensor | float,
+        validate_args: bool | None = None,
+    ) -> None:
         self.sigma, self.tau, self.size = broadcast_all(sigma, tau, size)
         super().__init__(self.sigma.shape, validate_args=validate_args)
 
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "LevyMeasure":
+    def expand(self, batch_shape: Shape, _instance: object = None) -> "LevyMeasure":
         sigma, tau, size = (each.expand(batch_shape) for each in (self.sigma, self.tau, self.size))
         return LevyMeasure(sigma, tau, size, validate_args=False)
 
-    def sample(self, sample_shape: Any = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
         drawn: Tensor = dist.Gamma(1 - self.sigma, self.tau).sample(sample_shape)
         return drawn
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from gossamer.data import Interactions
+from gossamer.data import DataLike, Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.graph import Edges
 from gossamer.inference.inputs import refuse_options, training_data
@@ -63,7 +63,7 @@ class GraphFilter(Settings):
             if value is not None and (isinstance(value, str) or not low <= value <= high):
                 raise GossamerError(f"{name} must be from {low} to {high}, not {value!r}.")
 
-    def fit(self, data: Any, seed: int = 0, **others: Any) -> FilterFit:
+    def fit(self, data: DataLike, seed: int = 0, **others: object) -> FilterFit:
         """Fit the model. The `seed` starts the singular vectors, and draws the validation split."""
         refuse_options(self, others)
         data = training_data(data, seed, "events")

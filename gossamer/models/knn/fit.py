@@ -1,7 +1,5 @@
 """A fitted k-NN."""
 
-from typing import Any
-
 import pandas as pd
 
 from gossamer.models.knn.scorer import NeighbourScorer
@@ -22,7 +20,7 @@ class NeighbourFit(Fit[NeighbourScorer]):
     damping = from_scorer("damping")
     popularity = from_scorer("popularity")
 
-    def explain(self, user: Any, item: Any) -> pd.DataFrame:
+    def explain(self, user: str | int, item: str | int) -> pd.DataFrame:
         """Return the neighbours behind one prediction, nearest first.
 
         Returns
@@ -33,8 +31,8 @@ class NeighbourFit(Fit[NeighbourScorer]):
             the item's (or user's) mean; for counts and binary data, to the score.
         """
         neighbours = self.items if self.scorer.by_item else self.train.users
-        user = known_codes(self.users, [user], "user", "Use fold_in for a new user.")
+        row = known_codes(self.users, [user], "user", "Use fold_in for a new user.")
         with serial_blas():
-            codes, *columns = self.scorer.reasons(user, known_codes(self.items, [item], "item", ""))
+            codes, *columns = self.scorer.reasons(row, known_codes(self.items, [item], "item", ""))
         names = "neighbour", "similarity", "value", "contribution"
         return pd.DataFrame(dict(zip(names, (neighbours[codes], *columns), strict=True)))

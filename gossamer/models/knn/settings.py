@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from gossamer import metrics
-from gossamer.data import Interactions
+from gossamer.data import DataLike, Interactions
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.inference.holdouts import by_edges
 from gossamer.inference.inputs import refuse_options, require_values, training_data
@@ -86,7 +86,7 @@ class ItemKNN(Settings):
         """Return k-NN with the fallback, and with `alpha` and `damping` cross-validated."""
         return replace(cls(alpha="auto", damping="auto", fallback=True), **changes)
 
-    def fit(self, data: Any, seed: int = 0, **others: Any) -> NeighbourFit:
+    def fit(self, data: DataLike, seed: int = 0, **others: object) -> NeighbourFit:
         """Fit the model. The `seed` only draws the split that validates settings."""
         refuse_options(self, others)
         data = training_data(data, seed)

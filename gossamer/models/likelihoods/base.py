@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, Tensor
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.edges import row_dots, row_sums
 from gossamer.stored import Stored
@@ -81,7 +81,7 @@ class Likelihood(Stored, ABC):
         """Return the columns of `predict`. `weights` is the gamma law of each noise weight."""
 
     @abstractmethod
-    def distribution(self, f: Any, weight: Any, **parameters: Any) -> Any:
+    def distribution(self, f: Tensor, weight: "Tensor | float", **parameters: Tensor) -> Any:
         """Return the Pyro distribution of observed values. All arguments are tensors."""
 
     @abstractmethod

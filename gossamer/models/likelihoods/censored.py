@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri_exp
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, Tensor
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.edges import TILE
 from gossamer.models.likelihoods import kernels
@@ -82,7 +82,7 @@ class Censored(Gaussian):
         silent = np.append(np.diff(self.ends) >= 2 * FAR, False)[ranges]
         return np.where(silent, np.nan, np.where(ranges < 0, latent, FAR + ranges))
 
-    def distribution(self, f: Any, weight: Any, **parameters: Any) -> Any:
+    def distribution(self, f: Tensor, weight: "Tensor | float", **parameters: Tensor) -> Any:
         from gossamer.models.likelihoods.distributions import CensoredNormal
 
         variance = parameters.get("noise", self.noise) * f.new_tensor(self.latent_variances())
@@ -136,7 +136,8 @@ class Latents:
         vars(edges)["flipped"] = self._edges.flipped.with_values(values[self._flip])  # no new sort
         return edges
 
-    def expected(self, likelihood: Any, f: Array, precisions: Array) -> Expected:
+    def expected(self, likelihood: Likelihood, f: Array, precisions: Array) -> Expected:
+        assert isinstance(likelihood, Censored)
         values, variances = self._edges.values.copy(), np.zeros_like(self._edges.values)
         ends = likelihood.ends.astype(np.float32)
 
@@ -149,8 +150,9 @@ class Latents:
         return Expected(self._with(values), variances, entropy, sums)
 
     def drawn(
-        self, likelihood: Any, f: Array, precisions: Array, rng: np.random.Generator
+        self, likelihood: Likelihood, f: Array, precisions: Array, rng: np.random.Generator
     ) -> Edges:
+        assert isinstance(likelihood, Censored)
         values, ends = self._edges.values.copy(), likelihood.ends
         uniforms = rng.random(len(self._ranges))
 

@@ -32,7 +32,7 @@ class CensoredNormal(TorchDistribution):
     def _values(self, latent: Tensor) -> Tensor:
         return latent.new_tensor(self.decoded(latent.numpy(force=True)))
 
-    def sample(self, sample_shape: Any = ()) -> Tensor:
+    def sample(self, sample_shape: torch.Size | list[int] | tuple[int, ...] = ()) -> Tensor:
         return self._values(self.latent.sample(sample_shape))
 
     def icdf(self, value: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from scipy.special import digamma, gammaln, ndtr, ndtri, stdtrit
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, Tensor
 from gossamer.inference.chains import METROPOLIS_STEP, metropolis
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.edges import TILE
@@ -177,7 +177,7 @@ class Gaussian(Likelihood):
     def restarted(self) -> Self:
         return replace(self, noise=_RESTART_NOISE)
 
-    def distribution(self, f: Any, weight: Any, **parameters: Any) -> Any:
+    def distribution(self, f: Tensor, weight: "Tensor | float", **parameters: Tensor) -> Any:
         from pyro.distributions import Normal
 
         return Normal(

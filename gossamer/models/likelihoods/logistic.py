@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import expit, log_expit, ndtr
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, Tensor
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.edges import TILE
 from gossamer.inference.kernels.simd import padded
@@ -79,7 +79,7 @@ class Logistic(Likelihood):
     def observed(self, values: Array, present: Array) -> Array:
         return (values > 0).astype(float)
 
-    def distribution(self, f: Any, weight: Any, **parameters: Any) -> Any:
+    def distribution(self, f: Tensor, weight: "Tensor | float", **parameters: Tensor) -> Any:
         from pyro.distributions import Bernoulli
 
         return Bernoulli(logits=f)

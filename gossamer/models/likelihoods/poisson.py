@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, Tensor
 from gossamer.models.likelihoods.events import EventScale
 from gossamer.stored import Stored
 
 
-def log_expm1(rate: Any) -> Any:
+def log_expm1(rate: Tensor) -> Tensor:
     """Return log(e^rate - 1) of a tensor: the log odds that a Poisson count is above 0."""
     return rate + (-(-rate).expm1()).log()
 
@@ -48,7 +48,7 @@ class Poisson(Stored):
     def observed(self, values: Array, present: Array) -> Array:
         return np.asarray(self.events(values).round() * present, float)
 
-    def distribution(self, rate: Any) -> Any:
+    def distribution(self, rate: Tensor) -> Any:
         import pyro.distributions as dist
 
         return dist.Poisson(rate, validate_args=False)
@@ -90,7 +90,7 @@ class Presence(Poisson):
     def predict(self, rate: Array, variance: Array) -> dict[str, Array]:
         return _value_if_present(any_event(rate, variance), self.mean, self.mean_square)
 
-    def distribution(self, rate: Any) -> Any:
+    def distribution(self, rate: Tensor) -> Any:
         import pyro.distributions as dist
 
         return dist.Bernoulli(logits=log_expm1(rate))

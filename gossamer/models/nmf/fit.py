@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
+from gossamer.data import IdsLike
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.ranking import Ranking
 from gossamer.models.nmf.scorer import NMFScorer
@@ -83,7 +84,7 @@ class NMFFit(BayesianFit[NMFScorer]):
         table.insert(1, "weight", np.repeat(events / events.sum(), n))
         return table.rename(columns={"score": "share"})
 
-    def user_mix(self, users: Any = None) -> pd.DataFrame:
+    def user_mix(self, users: IdsLike | None = None) -> pd.DataFrame:
         """Return the share of each user's events in each of `components`; a row adds up to 1."""
         codes = known_codes(self.users, users, "user", "Use fold_in for new users.")
         counts = self.posterior.users.counts[codes][:, self._by_weight]

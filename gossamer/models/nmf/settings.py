@@ -7,9 +7,11 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from gossamer.data import Options
+from gossamer.arrays import Array
+from gossamer.data import DataLike, Options
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.inference.checkpoint import Checkpoint
+from gossamer.inference.cluster.workers import Client
 from gossamer.inference.inputs import check_stopping, training_data, warn_unless_converged
 from gossamer.inference.source import Placement, Source
 from gossamer.inference.validation import Validation, coordinate_search
@@ -94,12 +96,12 @@ class SparseNMF(Settings):
 
     def fit(
         self,
-        data: Any,
+        data: DataLike,
         seed: int = 0,
         *,
         start: NMFFit | None = None,
         engine: str | None = None,
-        client: Any = None,
+        client: "Client | None" = None,
         shards: int | None = None,
         reading: Options | None = None,
         checkpoint: Checkpoint | str | os.PathLike[str] | None = None,
@@ -135,7 +137,7 @@ class SparseNMF(Settings):
             settings = given.resolved(source, seed)
             if engine == "svi" and start is None:  # one sweep gives it the priors and the scales
                 settings = replace(settings, starts=self.starts or 1, max_sweeps=1)
-            earlier = start and (start.scorer, start.items.codes(source.data.items))
+            earlier = (start.scorer, start.items.codes(source.data.items)) if start else None
             scorer = settings.solve(source, seed, earlier)
             return NMFFit(self, source.data, replace(scorer, seen=source.data, fixed=self.fixed))
 
@@ -213,7 +215,9 @@ class SparseNMF(Settings):
         sizes = self.rank or 1, self.starts or 1
         return training.AscentPlan(*sizes, (users, items), likelihood, self.max_sweeps, self.tol)
 
-    def solve(self, source: Source, seed: int, earlier: Any = None) -> NMFScorer:
+    def solve(
+        self, source: Source, seed: int, earlier: tuple[NMFScorer, Array] | None = None
+    ) -> NMFScorer:
         """Fit with settings that `resolved` has completed."""
         likelihood = training.likelihood_for(source, self.likelihood == "binary")
         return training.train(self.plan(likelihood), source, seed, earlier)

@@ -158,7 +158,7 @@ def _require_room(events: float, affinities: float) -> None:
 
 
 def _connect(
-    users: Atoms, items: Atoms, kind: Any, rng: np.random.Generator, return_truth: bool
+    users: Atoms, items: Atoms, kind: str, rng: np.random.Generator, return_truth: bool
 ) -> Any:
     """Draw each component's number of events, and then their two ends independently."""
     events = rng.poisson(users.mass * items.mass)

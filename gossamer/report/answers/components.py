@@ -1,7 +1,6 @@
 """The report's question what the components mean."""
 
-from typing import Any
-
+from gossamer.data import TableLike
 from gossamer.estimators import NMFFit
 from gossamer.evaluation import Evaluation
 from gossamer.report.answers.scores import main_fit, require_variety
@@ -16,7 +15,7 @@ from gossamer.report.section import Section
 _PLOTTED = 4
 
 
-def meanings(section: Section, evaluation: Evaluation, labels: Any) -> None:
+def meanings(section: Section, evaluation: Evaluation, labels: TableLike | None) -> None:
     require_variety(evaluation, heldout=False)
     name, fit = main_fit(evaluation)
     table = component_items(fit, labels)

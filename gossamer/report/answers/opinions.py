@@ -1,11 +1,9 @@
 """The report's question for a legislature or a conversation: where the users stand."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from gossamer.data import Ids, Interactions
+from gossamer.data import Ids, Interactions, TableLike
 from gossamer.errors import GossamerError
 from gossamer.estimators import VBPCA
 from gossamer.report.plots.opinions import plot_groups, plot_ideal_points
@@ -16,7 +14,7 @@ _DRAWS = 100  # enough for a picture
 _CAMPS = 0.6  # a silhouette above what one cloud gives when it is cut in two
 
 
-def _listed(table: pd.DataFrame, items: Ids, labels: Any) -> list[str]:
+def _listed(table: pd.DataFrame, items: Ids, labels: TableLike | None) -> list[str]:
     names = titles(items, labels, items.codes(table.index))
     shares = table.filter(like="support").map("{:.0%}".format).to_numpy()
     return [
@@ -25,7 +23,7 @@ def _listed(table: pd.DataFrame, items: Ids, labels: Any) -> list[str]:
     ]
 
 
-def standing(section: Section, data: Interactions, labels: Any) -> None:
+def standing(section: Section, data: Interactions, labels: TableLike | None) -> None:
     if len(votes := np.unique(data.without_passes().values)) == 1:
         same = "an upvote" if votes[0] > 0 else "a downvote"
         raise GossamerError(f"Every vote is {same}, so the users do not differ.")

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gossamer.evaluation.checks import PredictiveCheck
@@ -34,7 +35,7 @@ def plot_degrees(check: DegreeCheck) -> Figure:
     return figure
 
 
-def draw_degrees(panel: Any, side: SideCheck, name: str) -> None:
+def draw_degrees(panel: Axes, side: SideCheck, name: str) -> None:
     """Draw one side of a check on matplotlib axes. `name` is "user" or "item"."""
     low, high = np.quantile(side.predicted, [0.05, 0.95], axis=0)
     panel.fill_between(side.starts, low, high, **BAND)
@@ -43,7 +44,7 @@ def draw_degrees(panel: Any, side: SideCheck, name: str) -> None:
     degree_axes(panel, name, max(high.max(), side.observed.max()))
 
 
-def degree_axes(panel: Any, name: str, most: float) -> None:
+def degree_axes(panel: Axes, name: str, most: float) -> None:
     """Set up the axes of a histogram of degrees, whose fullest bin holds `most`."""
     panel.set_xscale("log")
     plain_log(panel.xaxis)

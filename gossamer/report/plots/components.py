@@ -1,12 +1,11 @@
 """What a fit's components consist of, and how large they are."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from gossamer.arrays import Array
+from gossamer.data import TableLike
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.estimators import NMFFit, VBPCAFit
 from gossamer.report.figures import (
@@ -24,7 +23,7 @@ NO_COMPONENTS = "The fit kept no component: each user's and each item's average 
 
 
 def component_items(
-    fit: VBPCAFit | NMFFit, labels: Any = None, n: int = 8, components: int = 12
+    fit: VBPCAFit | NMFFit, labels: TableLike | None = None, n: int = 8, components: int = 12
 ) -> pd.DataFrame:
     """List the `n` items that mark each of the first `components`.
 
@@ -65,7 +64,7 @@ def _ends(fit: VBPCAFit, n: int) -> pd.DataFrame:
 
 
 def plot_components(
-    fit: VBPCAFit | NMFFit, labels: Any = None, n: int = 8, components: int = 4
+    fit: VBPCAFit | NMFFit, labels: TableLike | None = None, n: int = 8, components: int = 4
 ) -> Figure:
     """Plot `component_items`, whose arguments these are, with a panel for each component."""
     return draw_components(component_items(fit, labels, n, components), isinstance(fit, NMFFit))
@@ -109,7 +108,10 @@ def plot_relevance(fit: VBPCAFit) -> Figure:
 
 
 def plot_map(
-    fit: VBPCAFit, side: str = "items", components: tuple[int, int] = (1, 2), labels: Any = None
+    fit: VBPCAFit,
+    side: str = "items",
+    components: tuple[int, int] = (1, 2),
+    labels: TableLike | None = None,
 ) -> Figure:
     """Map the best known items, or users, on two components, and name those that stand out.
 

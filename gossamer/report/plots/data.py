@@ -1,10 +1,9 @@
 """Plots of the data itself."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.figure import Figure
 
+from gossamer.data import DataLike
 from gossamer.errors import GossamerError
 from gossamer.io.reader import as_interactions
 from gossamer.report.figures import COLOURS, new_figure, plain_log
@@ -12,7 +11,7 @@ from gossamer.report.figures import COLOURS, new_figure, plain_log
 _MOST_BARS = 25
 
 
-def plot_activity(data: Any) -> Figure:
+def plot_activity(data: DataLike) -> Figure:
     """Plot the share of the users, and of the items, that have at least each number of edges."""
     data = as_interactions(data)
     if not len(data):
@@ -30,7 +29,7 @@ def plot_activity(data: Any) -> Figure:
     return figure
 
 
-def plot_values(data: Any) -> Figure:
+def plot_values(data: DataLike) -> Figure:
     """Plot how often each vote, rating or count occurs."""
     data = as_interactions(data)
     if data.kind == "binary" or not len(data):

@@ -1,12 +1,10 @@
 """Plots of ideal points and of opinion groups."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gossamer.data import Ids
+from gossamer.data import Ids, TableLike
 from gossamer.errors import require_count
 from gossamer.models.vbpca.opinions.groups import Groups
 from gossamer.models.vbpca.opinions.ideal_points import IdealPoints
@@ -17,12 +15,12 @@ from gossamer.serving.labels import titles
 _MOST_NAMED, _MOST_BARS = 26, 200
 
 
-def _names(index: pd.Index, labels: Any, width: int) -> list[str]:
+def _names(index: pd.Index, labels: TableLike | None, width: int) -> list[str]:
     ids, codes = Ids.encode(index)
     return [plot_label(title, width, flush_right=True) for title in titles(ids, labels, codes)]
 
 
-def plot_ideal_points(points: IdealPoints, labels: Any = None) -> Figure:
+def plot_ideal_points(points: IdealPoints, labels: TableLike | None = None) -> Figure:
     """Plot the users in order with their intervals, and beside them where the items cut.
 
     With more dimensions, the second panel maps the users on the first two. Of many users, the 200
@@ -59,7 +57,7 @@ def plot_ideal_points(points: IdealPoints, labels: Any = None) -> Figure:
     return figure
 
 
-def plot_groups(groups: Groups, labels: Any = None, n: int = 6) -> Figure:
+def plot_groups(groups: Groups, labels: TableLike | None = None, n: int = 6) -> Figure:
     """Map the users by group, and plot each group's support for the items that unite and divide.
 
     Parameters
