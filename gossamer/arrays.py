@@ -33,3 +33,10 @@ def joined_ranges(firsts: Array, counts: Array) -> Array:
     places = np.repeat(firsts - (np.cumsum(counts) - counts).astype(firsts.dtype), counts)
     places += np.arange(len(places), dtype=places.dtype)
     return places
+
+
+def splitmix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Scramble uint64s one to one: the finaliser of SplitMix64 (Steele, Lea and Flood 2014)."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

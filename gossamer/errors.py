@@ -1,6 +1,7 @@
 """What Gossamer raises and warns."""
 
 from collections.abc import Collection
+from math import inf
 from numbers import Integral
 
 
@@ -24,6 +25,22 @@ def require_count(name: str, value: object, least: int = 1) -> None:
     """Refuse a setting that is not a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise GossamerError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def require_fraction(name: str, value: float) -> None:
+    if not 0 < value < 1:
+        raise GossamerError(f"{name} must lie between 0 and 1, not {value!r}.")
+
+
+def require_positive(name: str, value: float) -> None:
+    """Refuse a setting that is not a finite number above 0."""
+    if not 0 < value < inf:
+        raise GossamerError(f"{name} must be a positive number, not {value!r}.")
+
+
+def require_nonnegative(name: str, value: float) -> None:
+    if not 0 <= value < inf:
+        raise GossamerError(f"{name} must be 0 or more, not {value!r}.")
 
 
 def require_choice(name: str, value: object, choices: Collection[object]) -> None:

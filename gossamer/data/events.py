@@ -1,9 +1,9 @@
-"""When things happened: the rows of a log, with their repeats."""
+"""When things happened: the rows of a log with their repeats, and the visits that they make."""
 
 import re
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,9 @@ from gossamer.stored import Stored
 DAY = 86_400.0
 LATEST = 7e9  # a time in 2191, which stands for "now" wherever a log has ended before it
 _UNITS = {"h": DAY / 24, "d": DAY, "w": 7 * DAY, "y": 365.25 * DAY}
+# Rows of one pair this close are one visit, such as a view, a cart and a purchase.
+_VISIT = DAY / 2
+_REPEATING_SHARE = 0.05  # of visits; films are seen again less often, and goods bought again more
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +44,11 @@ class Events(Stored):
 
     def state(self) -> dict[str, object]:
         """Keep only the ids in use: the others belong to rows that a split or a filter left out."""
-        (users, user), (items, item) = (
-            np.unique(x, return_inverse=True) for x in (self.user, self.item)
-        )
+        users, user = np.unique(self.user, return_inverse=True)
+        items, item = np.unique(self.item, return_inverse=True)
+        ids = {"users": Ids(self.users[users]), "items": Ids(self.items[items])}
         codes = {"user": user.astype(np.int32), "item": item.astype(np.int32)}
-        return (
-            super().state()
-            | codes
-            | {"users": Ids(self.users[users]), "items": Ids(self.items[items])}
-        )
+        return super().state() | ids | codes
 
     def take(self, rows: Array) -> "Events":
         columns = self.user[rows], self.item[rows], self.time[rows], self.value[rows]
@@ -69,6 +68,30 @@ class Events(Stored):
         """Return one row for each event, with the columns user, item, value and time."""
         ids = {"user": self.users[self.user], "item": self.items[self.item]}
         return pd.DataFrame(ids | {"value": self.value.astype(float), "time": as_dates(self.time)})
+
+
+class Visits(NamedTuple):
+    """The occasions on which each edge was met, in the order of the edges and then of time."""
+
+    edge: Array
+    time: Array
+
+    @classmethod
+    def of(cls, edge: Array, time: Array) -> "Visits":
+        order = np.lexsort((time, edge))
+        edge, time = edge[order], time[order]
+        fresh = (np.diff(edge, prepend=-1) != 0) | (np.diff(time, prepend=0) >= _VISIT)
+        return cls(edge[fresh], time[fresh])
+
+    @property
+    def repeats(self) -> Array:
+        """Whether each visit is to an edge that had one before."""
+        return np.asarray(np.diff(self.edge, prepend=-1) == 0)
+
+    @property
+    def repeating(self) -> bool:
+        """Whether people come back to the same items."""
+        return bool(len(self.edge) and self.repeats.mean() >= _REPEATING_SHARE)
 
 
 def _joined(first: Ids, codes: Array, second: Ids, more: Array) -> tuple[Ids, Array]:

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, joined_ranges
 from gossamer.data import summary
-from gossamer.data.events import Events, as_dates
+from gossamer.data.events import Events, Visits, as_dates
 from gossamer.data.ids import Ids
 from gossamer.data.schema import (
     IMPLICIT_KINDS,
@@ -31,7 +31,6 @@ from gossamer.data.tables.matrices import MatrixLike, matrix_edges
 from gossamer.data.tables.measurements import table_cells
 from gossamer.data.tables.recognition import holds_table
 from gossamer.data.tables.source import error_context
-from gossamer.data.visits import Visits
 from gossamer.stored import UNSAVED, Stored
 
 _NO_SCHEMA: Any = None
@@ -207,9 +206,7 @@ class Interactions(Stored):
         codes = self.users.codes(users)
         known = np.flatnonzero(codes >= 0)
         firsts, counts = starts[codes[known]], np.diff(starts)[codes[known]]
-        rows = order[
-            np.arange(counts.sum()) + np.repeat(firsts - np.cumsum(counts) + counts, counts)
-        ]
+        rows = order[joined_ranges(firsts, counts)]
         log, item = self.events.take(rows), self.item_codes[self.event_edges[rows]]
         return Events(users, self.items, np.repeat(known, counts), item, log.time, log.value)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, splitmix
 from gossamer.data.ids import Ids
 from gossamer.data.interactions import Interactions
 from gossamer.errors import GossamerError, require_count
@@ -14,18 +14,11 @@ SPLIT_USERS, SPLIT_ITEMS, _THINNED_EDGES, SPLIT_EDGES = range(4)
 _SAMPLED_USERS, _SAMPLED_ITEMS = 11, 12
 
 
-def _mixed(bits: Array) -> Array:
-    """Scramble 64-bit integers one to one (the SplitMix64 finaliser)."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(bits ^ (bits >> np.uint64(31)))
-
-
 def uniforms(keys: Array, seed: int, stream: int) -> Array:
     """Return a number in [0, 1) for each integer key, which depends on no other key."""
     require_count("seed", seed, least=0)
     salts = np.random.SeedSequence([seed, stream]).generate_state(2, np.uint64)
-    bits = _mixed(_mixed(keys.astype(np.uint64) + salts[0]) + salts[1])
+    bits = splitmix(splitmix(keys.astype(np.uint64) + salts[0]) + salts[1])
     return np.asarray((bits >> np.uint64(11)) * 2.0**-53)
 
 
@@ -59,7 +52,7 @@ def sample_items(data: Interactions, p: float, seed: int = 0) -> Interactions:
 
 def edge_uniforms(data: Interactions, seed: int, stream: int) -> Array:
     """Return a number in [0, 1) for each edge, which depends on its two ids alone."""
-    keys = _mixed(id_keys(data.users) + np.uint64(1))[data.user_codes]
+    keys = splitmix(id_keys(data.users) + np.uint64(1))[data.user_codes]
     return uniforms(keys + id_keys(data.items)[data.item_codes], seed, stream)
 
 
@@ -93,8 +86,8 @@ def k_core(data: Interactions, users: int, items: int | None = None) -> Interact
 
 def digest(data: Interactions) -> int:
     """Return a 64-bit checksum of the edges, their ids and their values."""
-    users, items, total = _mixed(id_keys(data.users) + np.uint64(1)), id_keys(data.items), 0
+    users, items, total = splitmix(id_keys(data.users) + np.uint64(1)), id_keys(data.items), 0
     for part in spans(len(data), 2**16):
-        pairs = _mixed(users[data.user_codes[part]] + items[data.item_codes[part]])
-        total += int(_mixed(pairs + data.values[part].view(np.uint64)).sum())
+        pairs = splitmix(users[data.user_codes[part]] + items[data.item_codes[part]])
+        total += int(splitmix(pairs + data.values[part].view(np.uint64)).sum())
     return total % 2**64

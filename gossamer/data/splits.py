@@ -19,7 +19,7 @@ from gossamer.data.sampling import (
     id_uniforms,
     thin,
 )
-from gossamer.errors import GossamerError, TooLittleDataError, require_count
+from gossamer.errors import TooLittleDataError, require_count, require_fraction
 
 _NO_COINCIDENCE = 1e-6  # the chance below which draws that are all low did not just happen so
 
@@ -90,11 +90,6 @@ class Split:
         return scored, counts
 
 
-def _require_fraction(name: str, value: float) -> None:
-    if not 0 < value < 1:
-        raise GossamerError(f"{name} must lie between 0 and 1, not {value!r}.")
-
-
 @dataclass(frozen=True)
 class LookupHeldout:
     """Hold out whole users, and score them on items that their fold-in cannot see.
@@ -108,7 +103,7 @@ class LookupHeldout:
     name: ClassVar[str] = "lookup-heldout"
 
     def __post_init__(self) -> None:
-        _require_fraction("p", self.p)
+        require_fraction("p", self.p)
 
     def split(self, data: Interactions, seed: int = 0) -> Split:
         data = data.without_times()  # what is held out is no later than the rest
@@ -135,7 +130,7 @@ class PerUser:
     name: ClassVar[str] = "per-user"
 
     def __post_init__(self) -> None:
-        _require_fraction("p", self.p)
+        require_fraction("p", self.p)
 
     def split(self, data: Interactions, seed: int = 0) -> Split:
         data = data.without_times()

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gossamer.errors import GossamerError
-from gossamer.inference.loop import Checkpointed, Progress, Solver
+from gossamer.inference.loop import Checkpointed, Solver, SweepProgress
 from gossamer.io.archive import opened_archive, write_archive
 from gossamer.io.atomic import make_folder
 from gossamer.stored import Tree, from_tree, to_tree
@@ -72,16 +72,16 @@ class CheckpointFolder:
     def _path(self) -> Path:
         return self.folder / f"run{self.run}{_SUFFIX}"
 
-    def _stem(self, progress: Progress) -> str:
+    def _stem(self, progress: SweepProgress) -> str:
         return str(self.folder / f"run{self.run}-sweep{progress.sweeps}{'-end' * progress.ended}")
 
-    def resume(self, solver: Solver) -> Progress:
+    def resume(self, solver: Solver) -> SweepProgress:
         """Start the next run of sweeps, from its saved state if it has one."""
         self.run += 1
         if not self._path.exists():
-            return Progress()
+            return SweepProgress()
         with _opened(self._path) as record:
-            progress = Progress(*record["progress"])
+            progress = SweepProgress(*record["progress"])
             if ours := record["identity"] == self.identity:
                 _resume(solver, record["solver"])
         if not ours:
@@ -92,7 +92,7 @@ class CheckpointFolder:
         solver.shards.numbered(_resume_shard, self._stem(progress))
         return progress
 
-    def offer(self, solver: Solver, progress: Progress) -> None:
+    def offer(self, solver: Solver, progress: SweepProgress) -> None:
         """Save the state if it is time to, or if the run has ended."""
         if time.monotonic() < self.due and not progress.ended:
             return

@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 from scipy import sparse
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, Graph
 from gossamer.stored import Stored
 
 # A block of work touches about this many numbers: a millisecond, which outweighs the call.
@@ -51,12 +51,12 @@ class Edges(Stored):
 
     @classmethod
     def of_rows(cls, matrix: sparse.csr_array, rows: Array) -> "Edges":
-        """Take the graph of some rows of a matrix, where the row -1 is empty."""
+        """Take the stored entries of some rows of a matrix, where the row -1 is empty."""
         if len(rows) == 1 and rows[0] >= 0:  # a tenth of the time of SciPy's indexing
             first, stop = matrix.indptr[rows[0] : rows[0] + 2]
             ends = matrix.indices[first:stop].astype(np.int32)
-            ones = np.ones(len(ends), np.float32)
-            return cls(np.array([0, len(ends)]), ends, ones, matrix.shape[1])
+            values = matrix.data[first:stop].astype(np.float32)
+            return cls(np.array([0, len(ends)]), ends, values, matrix.shape[1])
         some = cls.of(matrix[rows[rows >= 0]])
         starts = some.starts[np.append(0, np.cumsum(rows >= 0))]
         return cls(starts, some.ends, some.values, some.columns)
@@ -88,7 +88,7 @@ class Edges(Stored):
         return self.row_totals(self.values), self.row_totals(self.values**2)
 
     @property
-    def arrays(self) -> tuple[Array, Array, Array]:
+    def arrays(self) -> Graph:
         return self.starts, self.ends, self.values
 
     def matrix(self) -> sparse.csr_array:

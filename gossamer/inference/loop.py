@@ -45,7 +45,7 @@ def has_levelled_off(bounds: list[float], least_gain: float) -> bool:
 
 
 @dataclass
-class Progress:
+class SweepProgress:
     """How far a run of sweeps has come."""
 
     bounds: list[float] = field(default_factory=list)
@@ -55,10 +55,10 @@ class Progress:
 
 
 class Checkpoints(Protocol):
-    def resume(self, solver: Solver) -> Progress:
+    def resume(self, solver: Solver) -> SweepProgress:
         """Put a solver in its saved state, if there is one."""
 
-    def offer(self, solver: Solver, progress: Progress) -> None:
+    def offer(self, solver: Solver, progress: SweepProgress) -> None:
         """Save a solver's state, if it is time to."""
 
 
@@ -69,7 +69,7 @@ def ascend(
     checkpoints: Checkpoints | None = None,
 ) -> Trace:
     """Sweep until `done` holds for the bounds so far, or `max_sweeps` are used up."""
-    progress = checkpoints.resume(solver) if checkpoints else Progress()
+    progress = checkpoints.resume(solver) if checkpoints else SweepProgress()
     with serial_blas(), task("sweep", done=progress.sweeps) as advance:
         while not progress.ended:
             if progress.converged or progress.sweeps >= max_sweeps:

@@ -108,9 +108,8 @@ class Placement:
         ends as it would have.
         """
         if self.client is None:
-            return self._train(
-                train, Source.local(training_data(data, seed, expected)), seed, identity
-            )
+            source = Source.local(training_data(data, seed, expected))
+            return self._train(train, source, seed, identity)
         from gossamer.inference.cluster.actors import WorkerLostError
 
         require_count("seed", seed, least=0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -46,9 +47,8 @@ class Validation:
         if split.lookup is None:
             came = np.flatnonzero(split.heldout.users.codes(train.users) >= 0)
             users = came[id_uniforms(train.users, 0, _PERIOD_STREAM)[came] * len(came) < MOST_USERS]
-            lookup = Interactions(
-                Ids(train.users[users]), train.items, train.matrix[users], train.kind
-            )
+            ids = Ids(train.users[users])
+            lookup = Interactions(ids, train.items, train.matrix[users], train.kind)
         else:
             known = train.items.codes(split.lookup.items)[split.lookup.item_codes] >= 0
             lookup = _recoded(split.lookup, split.lookup.select(known).users, train)
@@ -85,11 +85,7 @@ class Validation:
         return float(metrics.ndcg(hits, self.heldout.user_degrees).mean())
 
     def tuned(
-        self,
-        label: str,
-        scorer: Any,
-        grids: Mapping[str, Sequence[Any]],
-        start: Mapping[str, Any],
+        self, label: str, scorer: Any, grids: Mapping[str, Sequence[Any]], start: Mapping[str, Any]
     ) -> dict[str, Any]:
         """Return the fields under which a scorer of the lookup users makes the best lists."""
 
@@ -114,19 +110,12 @@ def coordinate_search(
     score: Callable[..., float], grids: Mapping[str, Sequence[Any]], start: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Step along each setting's grid of values while `score(**settings)` rises."""
-    best, tried = dict(start), {}
-
-    def value(settings: dict[str, Any]) -> float:
-        key = tuple(settings.values())
-        if key not in tried:
-            tried[key] = score(**settings)
-        return tried[key]
-
+    best, value = dict(start), cache(score)
     for _ in range(2):
         for name, grid in grids.items():
             for step in (1, -1):
                 while 0 <= (at := grid.index(best[name]) + step) < len(grid):
-                    if value(best | {name: grid[at]}) <= value(best):
+                    if value(**(best | {name: grid[at]})) <= value(**best):
                         break
                     best[name] = grid[at]
     return best

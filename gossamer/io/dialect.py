@@ -78,11 +78,8 @@ def sniff(all_lines: Iterator[str], options: Options, known: Ids | None) -> Dial
     if given is not None and (not given or set(given) & set('"\r\n')):
         raise GossamerError(f"{given!r} cannot be a separator.")
     below = lines[len(list(takewhile(COMMENT.match, lines))) :]
-    sep = (
-        _SPELLINGS.get(given, given)
-        if given
-        else _separator(below, heads, remembered(options, "sep"))
-    )
+    usual = remembered(options, "sep")
+    sep = _SPELLINGS.get(given, given) if given else _separator(below, heads, usual)
     rows = _rows(lines, sep)
     if not rows:
         list(records(lines, sep))  # raises if there are rows, but they cannot be split

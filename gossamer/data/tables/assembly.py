@@ -12,12 +12,11 @@ from gossamer.data.events import Events
 from gossamer.data.ids import Ids
 from gossamer.data.schema import IMPLICIT_KINDS, Kind, Options, Reading, Schema, remembered
 from gossamer.data.tables import cells, names, repeats, times
-from gossamer.data.tables.edges import RawEdges
 from gossamer.data.tables.exports import known_export
 from gossamer.data.tables.factorize import gather
 from gossamer.data.tables.meaning import interpret
 from gossamer.data.tables.recognition import has_own_scales
-from gossamer.data.tables.source import TableSource, located
+from gossamer.data.tables.source import RawEdges, TableSource, located
 from gossamer.errors import GossamerError, NoRowsError
 from gossamer.stored import UNSAVED, Stored
 

@@ -13,9 +13,8 @@ from gossamer.data.ids import Ids
 from gossamer.data.schema import Layout, Options, formatted_option
 from gossamer.data.tables import cells, names, times
 from gossamer.data.tables.columns import OTHER_LAYOUTS, Found, find_columns, named
-from gossamer.data.tables.edges import RawEdges
 from gossamer.data.tables.exports import known_export
-from gossamer.data.tables.source import Place, TableSource, shown
+from gossamer.data.tables.source import Place, RawEdges, TableSource, shown
 from gossamer.data.tables.wide import wide_edges
 from gossamer.errors import GossamerError
 
@@ -31,11 +30,8 @@ def layout_of(header: Sequence[str] | None, options: Options) -> Layout:
         return "wide"
     if schema and schema.layout == "wide" and header:
         shared = set(header[1:]) & set(schema.header)
-        return (
-            "wide"
-            if 2 * len(shared) >= len(header) - 1 and not names.names_ids(header)
-            else "edges"
-        )
+        alike = 2 * len(shared) >= len(header) - 1 and not names.names_ids(header)
+        return "wide" if alike else "edges"
     if schema and schema.layout == "lists" and (not header or tuple(header) == schema.header):
         return "lists"
     return "edges"

@@ -9,8 +9,7 @@ from scipy import sparse
 
 from gossamer.arrays import Array
 from gossamer.data.ids import Ids
-from gossamer.data.tables.edges import RawEdges
-from gossamer.data.tables.source import shown
+from gossamer.data.tables.source import RawEdges, shown
 from gossamer.errors import GossamerError
 
 MatrixLike: TypeAlias = sparse.sparray | sparse.spmatrix | pd.DataFrame | Array

@@ -11,7 +11,7 @@ from gossamer.data.tables.factorize import gather
 from gossamer.data.tables.source import RowError
 from gossamer.threads import each, spans
 
-Times = Callable[[Array], list[Array]]
+RowOrders = Callable[[Array], list[Array]]
 
 _KEY_BITS = 63
 _BLOCK = 1 << 17  # rows whose scratch arrays stay in the processor's cache
@@ -20,7 +20,12 @@ _ROUNDING = 1e-12
 
 
 def merge(
-    user: Array, item: Array, value: Array, shape: tuple[int, int], add: bool, times: Times | None
+    user: Array,
+    item: Array,
+    value: Array,
+    shape: tuple[int, int],
+    add: bool,
+    times: RowOrders | None,
 ) -> tuple[sparse.csr_array, int]:
     """Return the matrix with one edge for each pair, and the number of rows that returns cancelled.
 
@@ -76,7 +81,7 @@ def _sort_pairs(user: Array, item: Array, user_bits: int, item_bits: int) -> tup
     return keys, rows
 
 
-def _latest_values(rows: Array, starts: Array, value: Array, times: Times | None) -> Array:
+def _latest_values(rows: Array, starts: Array, value: Array, times: RowOrders | None) -> Array:
     """Return the winning value of each run of `rows`. A tie in time goes to the last row."""
     winners: Array = value[np.maximum.reduceat(rows, starts)]
     pair = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(rows)))

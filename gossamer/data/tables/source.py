@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from gossamer.arrays import Array
+from gossamer.data.ids import Ids
 from gossamer.data.schema import Layout
 from gossamer.errors import GossamerError
 
@@ -63,6 +65,37 @@ class TableSource:
     sep: str | None = None
     encoding: str | None = None
     layout: Layout | None = None
+
+
+@dataclass
+class RawEdges:
+    """The one form to which every layout is brought: coded rows, whose values have no meaning yet.
+
+    Attributes
+    ----------
+    user, item : ndarray, shape (n_rows,)
+        int32 codes into `users` and `items`, and -1 where the id is missing.
+    columns : dict
+        The name, or the names, of the column in each role.
+    matrix : bool
+        Whether the source is a matrix or a wide table, whose ids stay even without an edge.
+    header : tuple of str
+        A dense matrix's items, in the order of its columns.
+    """
+
+    users: Ids
+    user: Array
+    items: Ids
+    item: Array
+    value: pa.ChunkedArray | None
+    place: Place
+    time: pa.ChunkedArray | None = None
+    layout: Layout = "edges"
+    columns: dict[str, Any] = field(default_factory=dict)
+    set_aside: Counter[str] = field(default_factory=Counter)
+    matrix: bool = False
+    header: tuple[str, ...] = ()
+    notes: list[str] = field(default_factory=list)
 
 
 @contextmanager

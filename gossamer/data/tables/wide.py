@@ -11,9 +11,8 @@ from gossamer.data.ids import is_text
 from gossamer.data.schema import Options, formatted_option
 from gossamer.data.tables import cells, names
 from gossamer.data.tables.columns import named, position, schema_columns
-from gossamer.data.tables.edges import RawEdges
 from gossamer.data.tables.exports import known_export
-from gossamer.data.tables.source import TableSource, shown
+from gossamer.data.tables.source import RawEdges, TableSource, shown
 from gossamer.errors import GossamerError
 
 _LONGEST_SCALE = 11
@@ -90,10 +89,8 @@ def _user_column(table: TableSource, options: Options) -> list[int]:
         return [0]
     if not all(map(str.isdecimal, table.sample[0])) or len(set(sample)) < len(sample):
         return []
-    numbers, scale = (
-        list(map(int, sample)),
-        {c for cs in table.sample[1:] for c in cells.filled(cs)},
-    )
+    numbers = list(map(int, sample))
+    scale = {cell for column in table.sample[1:] for cell in cells.filled(column)}
     if numbers == sorted(numbers) or (len(scale) <= _LONGEST_SCALE and not scale >= set(sample)):
         return [0]
     raise GossamerError(

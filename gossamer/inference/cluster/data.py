@@ -174,12 +174,10 @@ def shard(
         table = frame_table(next((head for head in heads if len(head)), frame._meta))
         if (layout := layout_of(table.names, options)) == "wide":
             raise GossamerError("a cluster needs a row for each pair. Fit a wide table locally.")
-        listed = layout == "lists"
-        found = (
-            find_columns(table, options, ("user", "item"))
-            if listed
-            else edge_columns(table, options)
-        )
+        if layout == "lists":
+            found = find_columns(table, options, ("user", "item"))
+        else:
+            found = edge_columns(table, options)
         columns = {role: tuple(table.names[at] for at in found[role]) for role in found}
         export, everything = known_export(table.names), range(len(table.names))
         marks = [

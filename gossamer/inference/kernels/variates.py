@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, splitmix
 from gossamer.inference.kernels.compiling import inlined
 from gossamer.inference.kernels.elementary import exp, log, maximum, one_minus_exp
 from gossamer.inference.kernels.simd import LANES, any_less, load, splat, sqrt, where_less
@@ -20,9 +20,8 @@ Result = TypeVar("Result")
 Stream = tuple[Array, Array]
 """The counter, and room for one vector."""
 
-# The increment and the two multipliers of SplitMix64 (Steele, Lea and Flood 2014).
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # the increment of SplitMix64
+_hashed = inlined(splitmix)
 # Later terms of the Polya-Gamma series hold under 0.1% of its variance at a tilt of 0.
 _EXACT_TERMS = 3
 
@@ -33,13 +32,6 @@ def each_with_stream(
     """Return `work` of every block, with a stream that starts at a random place of the 2^64."""
     jobs = list(zip(blocks, rng.bit_generator.random_raw(len(blocks)), strict=True))
     return each(lambda job: work(job[0], (np.array([job[1]]), np.empty(LANES, np.float32))), jobs)
-
-
-@inlined
-def _hashed(bits: Any) -> Any:
-    bits = (bits ^ (bits >> np.uint64(30))) * _MIXERS[0]
-    bits = (bits ^ (bits >> np.uint64(27))) * _MIXERS[1]
-    return bits ^ (bits >> np.uint64(31))
 
 
 @inlined

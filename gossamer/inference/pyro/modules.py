@@ -216,7 +216,7 @@ class Guide(LocalModule):
                 self.new_sites(*args, **kwargs)
 
     @abstractmethod
-    def draw_users(self, users: Tensor | None = None) -> object:
+    def draw_users(self) -> object:
         """Sample the users' sites alone."""
 
     @abstractmethod

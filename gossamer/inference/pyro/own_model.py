@@ -104,10 +104,8 @@ class OwnModel(Stored):
         return model
 
     def _state(self) -> dict[str, Tensor]:
-        state = self.model.state_dict()
-        return {
-            name: state[name] for name in state.keys() - {"edge_user", "edge_item", "edge_value"}
-        }
+        state, data = self.model.state_dict(), {"edge_user", "edge_item", "edge_value"}
+        return {name: state[name] for name in state.keys() - data}
 
     def around(self, model: EdgeModel, coding: Coding) -> "OwnModel":
         """Put the saved numbers into a model that the user's class has just made."""

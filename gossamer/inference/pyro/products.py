@@ -62,12 +62,8 @@ class _Products(torch.autograd.Function):
             kernels.add_gradients(*_arrays(slopes, places, other, ends, out))
             return out
 
-        return (
-            gradient(left, rows, right, columns),
-            None,
-            gradient(right, columns, left, rows),
-            None,
-        )
+        of_left = gradient(left, rows, right, columns)
+        return of_left, None, gradient(right, columns, left, rows), None
 
 
 class _ShearSums(torch.autograd.Function):
