@@ -13,7 +13,7 @@ from gossamer.printing import Printable
 _SURPRISE = 0.05
 
 
-class Side(Protocol):
+class CheckedSide(Protocol):
     """The histogram of the users, or of the items, beside those of replicates of the data."""
 
     @property
@@ -28,7 +28,7 @@ class Side(Protocol):
         """Describe the bin that fits worst. `name` is "user" or "item"."""
 
 
-def misfits(side: Side, tolerance: float) -> bool:
+def misfits(side: CheckedSide, tolerance: float) -> bool:
     """With enough data, chance explains no gap at all. So a gap must also be a wide one."""
     return side.distance > tolerance and side.tail < _SURPRISE
 
@@ -39,7 +39,7 @@ class PredictiveCheck(Printable):
     if TYPE_CHECKING:  # a field of one check, and a property of the other
 
         @property
-        def sides(self) -> Mapping[str, Side]: ...
+        def sides(self) -> Mapping[str, CheckedSide]: ...
 
     @property
     @abstractmethod
@@ -53,7 +53,7 @@ class PredictiveCheck(Printable):
     def _claim(self, failed: list[str]) -> tuple[str, str]:
         """Return the verb and the object of the verdict, given the sides that failed."""
 
-    def fails(self, side: Side) -> bool:
+    def fails(self, side: CheckedSide) -> bool:
         return misfits(side, self.tolerance)
 
     @property

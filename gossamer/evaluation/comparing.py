@@ -15,14 +15,14 @@ from gossamer.data.schema import VALUED_KINDS
 from gossamer.data.splits import PROTOCOLS, ByTime, LookupHeldout, PerUser, Split
 from gossamer.errors import GossamerError, TooLittleDataError, require_choice, require_count
 from gossamer.estimators import MODELS, VBPCA, Blend, Fit, ItemMean
-from gossamer.evaluation.comparison_result import Comparison, Result
+from gossamer.evaluation.comparison_result import Comparison, ModelResult
 from gossamer.evaluation.scoring import Model, Scores, pooled, score_lists, score_values
 from gossamer.io.reader import as_interactions
 from gossamer.progress import task
 from gossamer.serving.scorer import ItemCache
 
 Models = Mapping[str, Model] | Sequence[Model] | None
-Protocol = str | LookupHeldout | PerUser | ByTime | Split | None
+ProtocolLike = str | LookupHeldout | PerUser | ByTime | Split | None
 
 
 def default_models(kind: str, timed: bool = False) -> dict[str, Model]:
@@ -67,7 +67,9 @@ def _read(split: Split) -> Split:
     return replace(split, train=train, heldout=heldout, lookup=lookup, candidates=candidates)
 
 
-def _splits(data: DataLike | Split, protocol: Protocol, seed: int) -> tuple[str, Iterable[Split]]:
+def _splits(
+    data: DataLike | Split, protocol: ProtocolLike, seed: int
+) -> tuple[str, Iterable[Split]]:
     given = data if isinstance(data, Split) else protocol
     if isinstance(given, Split):
         return "given split", [_read(given)]
@@ -85,13 +87,19 @@ def _splits(data: DataLike | Split, protocol: Protocol, seed: int) -> tuple[str,
 def comparison(
     data: DataLike | Split,
     models: Models = None,
-    protocol: Protocol = None,
+    protocol: ProtocolLike = None,
     seed: int = 0,
     n: int = 20,
 ) -> Comparison:
     """Do as `compare`, and keep the fits, their predictions and the scores by degree too."""
     require_count("n", n)
-    name, splits = _splits(data, protocol, seed)
+    return compare_splits(*_splits(data, protocol, seed), models, seed, n)
+
+
+def compare_splits(
+    name: str, splits: Iterable[Split], models: Models, seed: int, n: int
+) -> Comparison:
+    """Compare models on each split of the protocol with this `name`, and pool the scores."""
     folds: list[Comparison] = []
     for split in splits:
         try:
@@ -106,9 +114,8 @@ def comparison(
 
 
 def _without_fits(fold: Comparison) -> Comparison:
-    return replace(
-        fold, results={name: replace(one, fit=None) for name, one in fold.results.items()}
-    )
+    results = {name: replace(one, fit=None) for name, one in fold.results.items()}
+    return replace(fold, results=results)
 
 
 def _pooled(folds: list[Comparison]) -> Comparison:
@@ -119,7 +126,7 @@ def _pooled(folds: list[Comparison]) -> Comparison:
         fitting = sum(one.fit_seconds for one in all_folds)
         scoring = sum(one.score_seconds for one in all_folds)
         scores = pooled([one.scores for one in all_folds], users) if len(folds) > 1 else last.scores
-        results[name] = Result(last.fit, scores, fitting, scoring)
+        results[name] = ModelResult(last.fit, scores, fitting, scoring)
     unscored = {key: sum(fold.unscored[key] for fold in folds) for key in folds[-1].unscored}
     return replace(folds[-1], results=results, unscored=unscored, folds=tuple(folds))
 
@@ -142,7 +149,8 @@ def _compared(name: str, split: Split, models: Models, seed: int, n: int) -> Com
             fit = model.fit(train, seed=seed)
             fitted = time.perf_counter()
             scores = _scored(fit, split, heldout, n)
-            results[label] = Result(fit, scores, fitted - started, time.perf_counter() - fitted)
+            seconds = fitted - started, time.perf_counter() - fitted
+            results[label] = ModelResult(fit, scores, *seconds)
     return Comparison(name, split, heldout, unscored, n, results)
 
 
@@ -168,7 +176,7 @@ def _column_sds(train: Interactions, heldout: Interactions) -> Array:
 def compare(
     data: DataLike | Split,
     models: Models = None,
-    protocol: Protocol = None,
+    protocol: ProtocolLike = None,
     seed: int = 0,
     n: int = 20,
 ) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from gossamer.printing import Printable
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class ModelResult:
     """One model's `fit` to the training part, its `scores`, and the seconds that each took."""
 
     fit: Any
@@ -40,7 +40,7 @@ class Comparison(Printable):
         What could not be scored, counted by cause.
     n : int
         The length of the ranked lists.
-    results : dict of Result
+    results : dict of ModelResult
     folds : tuple of Comparison
         By time, one for each period. The scores are their means, and the split, the fits and
         `by_degree` are the last one's.
@@ -51,7 +51,7 @@ class Comparison(Printable):
     heldout: Interactions
     unscored: dict[str, int]
     n: int
-    results: dict[str, Result]
+    results: dict[str, ModelResult]
     folds: tuple["Comparison", ...] = ()
 
     @property
@@ -85,9 +85,8 @@ class Comparison(Printable):
         """
         metric, rows = self.metric, {}
         sign = -1 if METRICS[metric].higher_is_better else 1
-        names = sorted(
-            self.results, key=lambda name: sign * self.results[name].scores.values[metric]
-        )
+        main = {name: result.scores.values[metric] for name, result in self.results.items()}
+        names = sorted(main, key=lambda name: sign * main[name])
         best = self.results[names[0]].scores
         for name in names:
             result = self.results[name]
@@ -96,11 +95,10 @@ class Comparison(Printable):
                 row[key] = value
                 if key in scores.influences:
                     row[f"{key}_se"] = standard_error(scores.influences[key])
+            paired = scores.influences[metric] - best.influences[metric]
             rows[name] = row | {
                 "difference": scores.values[metric] - best.values[metric],
-                "difference_se": standard_error(
-                    scores.influences[metric] - best.influences[metric]
-                ),
+                "difference_se": standard_error(paired),
                 "fit_seconds": result.fit_seconds,
                 "score_seconds": result.score_seconds,
             }
@@ -133,6 +131,31 @@ class Comparison(Printable):
                     rows.append((name, side, 4**at // 4, 4**at - 1, counts[at], score))
         columns = ["model", "side", "least_degree", "most_degree", "edges", "score"]
         return pd.DataFrame(rows, columns=columns)
+
+    def score_table(self) -> pd.DataFrame:
+        """Return the scores as text, with the columns that people read."""
+        table, metric = self.table, self.metric
+        text = table.map(lambda value: "-" if np.isnan(value) else f"{value:.4f}")
+        shown = text[[name for name in METRICS if name in table]]
+        shown.insert(1, "s.e.", text[f"{metric}_se"])
+        seconds = (table["fit_seconds"] + table["score_seconds"]).map("{:.1f}".format)
+        headings = {name: one.heading.format(n=self.n) for name, one in METRICS.items()}
+        return shown.assign(seconds=seconds).rename(columns=headings)
+
+    def winner(self) -> list[str]:
+        """Say which model is best, and then whether its lead is more than noise."""
+        table, label = self.table, self.metric_label
+        if len(table) < 2:
+            return []
+        (first, best), (second, next_best) = table[self.metric].iloc[:2].items()
+        gap, error = abs(next_best - best), table["difference_se"].iloc[1]
+        if gap > 2 * error:
+            both = f"{best:.4f}, against {next_best:.4f}"
+            lead = f"{first} is best: its {label} is {both} for {second}."
+        else:
+            both = f"{best:.4f} against {next_best:.4f}"
+            lead = f"{first} and {second} cannot be told apart: {both} in {label}."
+        return [lead, f"The gap has a standard error of {error:.4f}."] if error > 0 else [lead]
 
     def describe(self) -> str:
         """Say how the data was split, and what could not be scored."""

@@ -17,8 +17,7 @@ from gossamer.data import DataLike, Interactions
 from gossamer.data.splits import ByTime, LookupHeldout, PerUser, Split
 from gossamer.errors import GossamerError, TooLittleDataError
 from gossamer.estimators import NMFFit, SparseNMF
-from gossamer.evaluation import verdicts
-from gossamer.evaluation.comparing import Models, Protocol, comparison
+from gossamer.evaluation.comparing import Models, ProtocolLike, compare_splits, comparison
 from gossamer.evaluation.comparison_result import Comparison
 from gossamer.evaluation.degrees import degree_check
 from gossamer.evaluation.degrees_result import DegreeCheck
@@ -30,6 +29,11 @@ from gossamer.progress import task
 
 # The advice follows the comparison by time, so it must not rest on a log's last few stragglers.
 _LEAST_BY_TIME = 200
+_QUESTIONS = {
+    "lookup-heldout": "How well would a new user be served, if time did not matter?",
+    "per-user": "How well are gaps filled among known users' edges, if time does not matter?",
+    "time": "How well is what happens next foreseen?",
+}
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
@@ -86,11 +90,11 @@ class Evaluation(Printable):
 
     def scores(self) -> pd.DataFrame:
         """Return the scores as text, with the columns that people read."""
-        return verdicts.score_table(self.comparison)
+        return self.comparison.score_table()
 
     def winner(self) -> str:
         """Say which model is best, and whether its lead is more than noise."""
-        sentences = [*verdicts.winner(self.by_time or self.comparison), self.untimed]
+        sentences = [*(self.by_time or self.comparison).winner(), self.untimed]
         if self.by_time:
             sentences.insert(0, "The data has times, so choose by what happens next.")
         return " ".join(sentences).strip()
@@ -118,13 +122,8 @@ class Evaluation(Printable):
     def _blocks(self) -> Iterator[str | pd.DataFrame]:
         for compared in filter(None, (self.comparison, self.by_time)):
             if self.by_time:
-                yield verdicts.QUESTIONS[compared.protocol]
-            yield from (
-                compared.describe(),
-                "",
-                verdicts.score_table(compared).rename_axis(None),
-                "",
-            )
+                yield _QUESTIONS[compared.protocol]
+            yield from (compared.describe(), "", compared.score_table().rename_axis(None), "")
         yield from filter(None, (self.winner(), self.verdict))
 
 
@@ -147,12 +146,14 @@ def graph_model(data: Interactions) -> SparseNMF:
     return SparseNMF(rank=min(rank, 16), starts=1)
 
 
-def _enough_by_time(data: Interactions) -> bool:
-    try:
-        scored = sum(len(split.scorable()[0]) for split in ByTime().splits(data))
-    except TooLittleDataError:
-        return False
-    return scored >= _LEAST_BY_TIME
+def _by_time(data: Interactions, models: Models, seed: int, n: int) -> Comparison | None:
+    """Compare the models on the log's last periods, unless those hold too little."""
+    with suppress(TooLittleDataError):
+        splits = list(ByTime().splits(data))
+        if sum(len(split.scorable()[0]) for split in splits) >= _LEAST_BY_TIME:
+            with task("by time"):
+                return compare_splits(ByTime.name, splits, models, seed, n)
+    return None
 
 
 def _checked(graph: NMFFit, data: Interactions, seed: int) -> tuple[DegreeCheck | None, str]:
@@ -169,7 +170,7 @@ def _checked(graph: NMFFit, data: Interactions, seed: int) -> tuple[DegreeCheck 
 def evaluate(
     data: DataLike | Split,
     models: Models = None,
-    protocol: Protocol = None,
+    protocol: ProtocolLike = None,
     seed: int = 0,
     n: int = 20,
 ) -> Evaluation:
@@ -182,9 +183,7 @@ def evaluate(
     data = compared.split.train if isinstance(given, Split) else given
     by_time, untimed = None, ""
     if data.events is not None and compared.protocol in (LookupHeldout.name, PerUser.name):
-        if _enough_by_time(data):
-            with suppress(TooLittleDataError), task("by time"):
-                by_time = comparison(data, models, ByTime(), seed, n)
+        by_time = _by_time(data, models, seed, n)
         if by_time is None:
             untimed = "The log's last periods hold too little to judge the models by time."
     fits = [result.fit for result in compared.results.values() if isinstance(result.fit, NMFFit)]

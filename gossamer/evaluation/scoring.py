@@ -135,7 +135,6 @@ def score_lists(
     }
     values = {name: float(terms.mean()) for name, terms in by_user.items()}
     values["catalogue_coverage"] = output["item"].nunique() / catalogue
-    influences = {
-        name: influence_of(terms, np.arange(len(terms))) for name, terms in by_user.items()
-    }
+    users = np.arange(heldout.n_users)
+    influences = {name: influence_of(terms, users) for name, terms in by_user.items()}
     return Scores(values, influences, listed, output)

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from gossamer.arrays import Array
 from gossamer.data import DataLike
-from gossamer.errors import GossamerError
+from gossamer.errors import require_fraction
 from gossamer.inference.inputs import training_data
 from gossamer.inference.shards import Local
 from gossamer.models.ggp.bursts import bursty
@@ -115,8 +114,7 @@ def sparsity(data: DataLike, *, level: float = 0.9) -> Sparsity:
     level : float
         Of the intervals. A side is sparse if its interval lies above 0, and dense if below.
     """
-    if not 0 < level < 1:
-        raise GossamerError(f"level must lie between 0 and 1, not {level!r}.")
+    require_fraction("level", level)
     data = training_data(data, 0, "events")
     degrees = Histogram.of(data.user_degrees), Histogram.of(data.item_degrees)
     counted = data.kind == "counts" and data.values.max() > 1 and not bursty(Local(data))
@@ -144,16 +142,11 @@ def sparsity(data: DataLike, *, level: float = 0.9) -> Sparsity:
     density = {
         "p": _SHARES,
         # A ratio of expectations passes 1 where a sample is expected to have under one vertex.
-        "users_sampled": np.minimum(len(data) / data.n_users / _left(degrees[1]), 1),
-        "items_sampled": np.minimum(len(data) / data.n_items / _left(degrees[0]), 1),
+        "users_sampled": np.minimum(len(data) / data.n_users / degrees[1].surviving(_SHARES), 1),
+        "items_sampled": np.minimum(len(data) / data.n_items / degrees[0].surviving(_SHARES), 1),
     }
     likelihood: Literal["counts", "binary"] = "counts" if counted else "binary"
     return Sparsity(sides[0], sides[1], pd.DataFrame(density), level, likelihood)
-
-
-def _left(degrees: Histogram) -> Array:
-    """Return how many vertices keep an edge, for each share that is kept of the other side."""
-    return np.asarray((1 - (1 - _SHARES[:, None]) ** degrees.events) @ degrees.vertices)
 
 
 def _judged(law: DegreeLaw, level: float, own: str, other: str) -> SideSparsity:

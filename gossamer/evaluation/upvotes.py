@@ -11,12 +11,12 @@ from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.estimators import VBPCAFit
 from gossamer.evaluation.checks import PredictiveCheck, misfits
+from gossamer.models.ggp.degree_filters import FEW_VERTICES
 from gossamer.serving.bayesian.replicates import Subset
 from gossamer.threads import serial_blas
 
 BINS, LEAST_VOTES = 10, 5
 TOLERANCE = 0.1
-_FEW_VERTICES = 30
 _MOST_VOTES, _MOST_VOTES_EACH = 60_000, 300
 
 
@@ -90,7 +90,7 @@ class UpvoteCheck(PredictiveCheck):
 
     @property
     def _too_little_data(self) -> bool:
-        return max(len(side.ids) for side in self.sides.values()) < _FEW_VERTICES
+        return max(len(side.ids) for side in self.sides.values()) < FEW_VERTICES
 
     def _claim(self, failed: list[str]) -> tuple[str, str]:
         return "reproduce", "the shares of upvotes"

@@ -19,7 +19,7 @@ from gossamer.data.tables.recognition import MOSTLY_FILLED
 from gossamer.errors import GossamerError, TooLittleDataError
 from gossamer.estimators import VBPCAFit
 from gossamer.evaluation import Evaluation, evaluate, forecast, sparsity, upvote_check
-from gossamer.evaluation.comparing import Models, Protocol
+from gossamer.evaluation.comparing import Models, ProtocolLike
 from gossamer.evaluation.evaluating import write_json, write_tree
 from gossamer.inference.chains import ROUGH_DRAWS
 from gossamer.io.atomic import make_folder, write_bytes
@@ -32,8 +32,7 @@ from gossamer.serving.growth import calendar_forecast
 from gossamer.serving.labels import item_labels
 
 _USER_GROWTH = 2
-_AHEAD = 0.25  # how far a log is forecast, as a share of its length
-# Where so many of the pairs are edges, nobody chose what to meet, and the graph says nothing.
+_HORIZON_SHARE = 0.25  # how far a log is forecast, as a share of its length
 _TREE_VERTICES, _TREE_DRAWS, _TREE_OBSERVATIONS = 100, 200, 5000
 
 
@@ -134,7 +133,7 @@ def report(
     labels: TableLike | None = None,
     title: str = "Gossamer report",
     models: Models = None,
-    protocol: Protocol = None,
+    protocol: ProtocolLike = None,
     seed: int = 0,
     n: int = 20,
 ) -> Report:
@@ -192,6 +191,7 @@ def _answer(
             yield section
 
     table = data.is_table
+    # Where so many of the pairs are edges, nobody chose what to meet, and the graph says nothing.
     is_graph = not table and len(data) < MOSTLY_FILLED * data.n_users * data.n_items
     by_time = result.evaluation and result.evaluation.by_time
     with asking("What is in this data?", "The summary") as section:
@@ -223,7 +223,7 @@ def _answer(
             graph.growth(section, found["forecast"])
             if by_time:
                 first, last = periods.span(data)
-                found["forecast_by_date"] = calendar_forecast(data, _AHEAD * (last - first))
+                found["forecast_by_date"] = calendar_forecast(data, _HORIZON_SHARE * (last - first))
                 graph.growth_by_date(section, found["forecast_by_date"])
     if dense_votes(data):
         with asking("Where do the users stand?", "The ideal points") as section:

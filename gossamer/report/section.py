@@ -63,16 +63,13 @@ class Section:
     def show(self, figure: Figure, caption: str) -> None:
         self.plots.append(Plot(_panels(figure), caption))
 
-    def lacks(self, what: str, why: object) -> None:
-        self.missing.append(f"{what} could not be computed. {why}")
-
     @contextmanager
     def attempt(self, what: str) -> Iterator[None]:
         """Run a block. If the data does not allow it, say so and go on."""
         try:
             yield
         except GossamerError as error:
-            self.lacks(what, error)
+            self.missing.append(f"{what} could not be computed. {error}")
 
 
 def _panels(figure: Figure) -> list[str]:

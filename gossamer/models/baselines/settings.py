@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gossamer.data import DataLike, Interactions
-from gossamer.errors import GossamerError
+from gossamer.errors import GossamerError, require_nonnegative
 from gossamer.inference.inputs import refuse_options, require_values, training_data
 from gossamer.models.baselines.scorer import ItemScorer, RandomScorer
 from gossamer.serving.fit import Fit
@@ -57,8 +57,7 @@ class ItemMean(Baseline):
     name: ClassVar = "item-mean"
 
     def __post_init__(self) -> None:
-        if not 0 <= self.smoothing < np.inf:
-            raise GossamerError(f"smoothing must be 0 or more, not {self.smoothing!r}.")
+        require_nonnegative("smoothing", self.smoothing)
 
     def _fitted(self, data: Interactions, seed: int) -> ItemScorer:
         valued = require_values(data, "ItemMean")

@@ -31,6 +31,11 @@ class Histogram(NamedTuple):
         bins = np.searchsorted(starts[1:], self.events, "right")
         return np.bincount(bins, self.vertices, len(starts))
 
+    def surviving(self, share: Array | float) -> Array:
+        """Return how many vertices are expected to keep an event, for each `share` that is kept."""
+        lost = np.asarray(1 - share)[..., None] ** self.events
+        return np.asarray((1 - lost) @ self.vertices)
+
     def thinned(self, share: float, starts: Array) -> Array:
         """Return what `binned` is expected to give, if only a `share` of the events is kept."""
         spare = self.events[:, None] - starts + 1

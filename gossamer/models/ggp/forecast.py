@@ -20,23 +20,69 @@ from gossamer.errors import GossamerError, require_count
 from gossamer.inference.inputs import training_data
 from gossamer.models.ggp.degree_filters import filters
 from gossamer.models.ggp.degree_law import DegreeLaw, SigmaDrift, likelihood_of
-from gossamer.models.ggp.degrees import (
-    Histogram,
-    gamma_poisson_bins,
-    log2_starts,
-    poisson_bins,
-)
-from gossamer.models.ggp.forecast_result import Forecast
+from gossamer.models.ggp.degrees import Histogram, gamma_poisson_bins, log2_starts, poisson_bins
 from gossamer.models.ggp.process import require_sigma
 from gossamer.progress import task
 from gossamer.serving.fit import Fit
-from gossamer.serving.growth import Estimate, calendar_forecast
+from gossamer.serving.growth import Counts, Estimate, calendar_forecast
 
 _BACKTESTS, _LEAST_SAMPLE, _LEAST_SHARE = 16, 30, 0.1
 _LEAST_GROWTH, _MOST_GROWTH = 0.01, 1000.0
 _Z = float(stdtrit(_BACKTESTS - 1, 0.95))
 _CURVE_POINTS, _RESOLVED_DEGREE = 25, 64
 _STEADY = SigmaDrift(size=0.0, share=1.0, sigma=0.0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Forecast(Counts):
+    """The graph after growth. Only vertices with an edge are counted.
+
+    Attributes
+    ----------
+    user_growth, item_growth : float
+    users, items, edges : Estimate
+    user_degrees, item_degrees : pandas.DataFrame
+        The vertices `now`, and their forecast `mean`, in bins that begin at `degree_from`.
+    curve : pandas.DataFrame
+        The way there: `user_growth`, `item_growth`, `count` ("users", "items" or "edges"), `mean`,
+        `low` and `high`.
+    caution : str or None
+        What to know if the data was filtered by degree, or if sigma moves under p-sampling.
+    """
+
+    user_growth: float
+    item_growth: float
+    user_degrees: pd.DataFrame
+    item_degrees: pd.DataFrame
+    caution: str | None
+
+    @property
+    def scenario(self) -> str:
+        """The growth in words, such as "5 times the users"."""
+        growths = ("users", self.user_growth), ("items", self.item_growth)
+        parts = [f"{growth:g} times the {name}" for name, growth in growths if growth != 1]
+        return " and ".join(parts) or "no growth"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the counts and the degree histograms, ready for JSON."""
+        return {
+            "user_growth": self.user_growth,
+            "item_growth": self.item_growth,
+            **super().to_dict(),
+            "caution": self.caution,
+            "user_degrees": self.user_degrees.to_dict("list"),
+            "item_degrees": self.item_degrees.to_dict("list"),
+        }
+
+    def _rows(self) -> dict[str, tuple[str, str, str]]:
+        rows = super()._rows()
+        for name, degrees in (("users", self.user_degrees), ("items", self.item_degrees)):
+            now, then = (degrees[when].iloc[0] / degrees[when].sum() for when in ("now", "mean"))
+            rows[f"{name} of degree 1"] = f"{now:.1%}", f"{then:.1%}", ""
+        return rows
+
+    def _captions(self) -> tuple[str, str]:
+        return f"With {self.scenario}:", self.caution or ""
 
 
 def forecast(
@@ -80,10 +126,8 @@ def forecast(
         sigma_users = fixed.get("sigma_users") if sigma_users is None else sigma_users
         sigma_items = fixed.get("sigma_items") if sigma_items is None else sigma_items
     require_count("seed", seed, least=0)
-    for name, growth, sigma in (
-        ("user", user_growth, sigma_users),
-        ("item", item_growth, sigma_items),
-    ):
+    growths = {"user": user_growth, "item": item_growth}
+    for (name, growth), sigma in zip(growths.items(), (sigma_users, sigma_items), strict=True):
         if not _LEAST_GROWTH <= growth <= _MOST_GROWTH:
             raise GossamerError(f"{name}_growth must be from 0.01 to 1,000, not {growth!r}.")
         require_sigma(f"sigma_{name}s", sigma or 0)
@@ -92,19 +136,16 @@ def forecast(
         if (user_growth, item_growth) != (1, 1):
             raise GossamerError("Give a horizon or a growth, and not both.")
         return calendar_forecast(data, as_seconds(horizon))
-    for name, growth, count in (
-        ("users", user_growth, data.n_users),
-        ("items", item_growth, data.n_items),
-    ):
+    for (name, growth), count in zip(growths.items(), (data.n_users, data.n_items), strict=True):
         if backtest and growth > 1 and count < 2 * _LEAST_SAMPLE:
             raise GossamerError(
-                f"A forecast of more {name} is back-tested on samples, and needs at least "
-                f"{2 * _LEAST_SAMPLE} {name}. The data has {count}."
+                f"A forecast of more {name}s is back-tested on samples, and needs at least "
+                f"{2 * _LEAST_SAMPLE} {name}s. The data has {count}."
             )
     graph = data.binary().matrix
     rngs = [np.random.default_rng([seed, side]) if backtest else None for side in (0, 1)]
-    users = _Side.of(graph.T.tocsr(), item_growth, sigma_users, rngs[0])
-    items = _Side.of(graph, user_growth, sigma_items, rngs[1])
+    users = _SideForecast.of(graph.T.tocsr(), item_growth, sigma_users, rngs[0])
+    items = _SideForecast.of(graph, user_growth, sigma_items, rngs[1])
 
     def at(share: float) -> dict[str, Estimate]:
         """The forecast when a `share` of the growth, in logs, has happened."""
@@ -135,7 +176,7 @@ def forecast(
     )
 
 
-def _caution(data: Interactions, users: "_Side", items: "_Side") -> str | None:
+def _caution(data: Interactions, users: "_SideForecast", items: "_SideForecast") -> str | None:
     if found := list(filter(None, filters(data).values())):
         return (
             f"The data was filtered: {'; '.join(found)}. "
@@ -158,15 +199,16 @@ def _law(rows: sparse.csr_array, sigma: float | None, start: Array | None = None
 
 def _expected(law: DegreeLaw, growth: float) -> float:
     """Return how many vertices have an edge, when the other side grows by `growth`."""
-    degrees, vertices = law.likelihood.histogram
+    histogram = law.likelihood.histogram
     if growth <= 1:
-        return float((1 - (1 - growth) ** degrees) @ vertices)
+        return float(histogram.surviving(growth))
     means, intensity = law.vertices()
-    return float(vertices.sum() + intensity @ (np.exp(-means) * -np.expm1((1 - growth) * means)))
+    found = intensity @ (np.exp(-means) * -np.expm1((1 - growth) * means))
+    return float(histogram.vertices.sum() + found)
 
 
 @dataclass(frozen=True, eq=False)
-class _Side:
+class _SideForecast:
     """One side's forecast.
 
     Attributes
@@ -190,7 +232,7 @@ class _Side:
         growth: float,
         sigma: float | None,
         rng: np.random.Generator | None,
-    ) -> "_Side":
+    ) -> "_SideForecast":
         """Model the columns of a graph whose rows grow by `growth`."""
         law, count = _law(rows, sigma), rows.shape[0]
         if growth == 1 or rng is None:

@@ -21,12 +21,6 @@ def require_sigma(name: str, value: float) -> None:
         raise GossamerError(f"{name} must be below 1, and at least -20, not {value!r}.")
 
 
-def require_positive(name: str, value: float) -> None:
-    """Refuse a setting that is not a finite number above 0."""
-    if not 0 < value < np.inf:
-        raise GossamerError(f"{name} must be a positive number, not {value!r}.")
-
-
 def quadrature(sigma: float) -> Array:
     """Return weights for the integral of f(x) x rho(dx) at tau = 1, given f on `GRID`.
 
@@ -54,6 +48,11 @@ class GGP(Stored):
     size: float
     shape: float
     rate: float
+
+    @property
+    def mean_mass(self) -> float:
+        """The expected mass in each component."""
+        return float(self.size * np.float64(self.tau) ** (self.sigma - 1) * self.shape / self.rate)
 
     def unseen(self, mass: Array) -> tuple[float, Array]:
         """Integrate over the vertices, given the other side's mass in each component, shape (K,).

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, Graph
 from gossamer.inference.kernels.compiling import inlined, kernel
 from gossamer.inference.kernels.simd import LANES, load, prefetch, splat, store, total
-
-Graph = tuple[Array, Array, Array]
 
 
 @inlined

@@ -17,7 +17,7 @@ from gossamer.threads import serial_blas
 # More vectors than this changed no validation score. A huge graph gets as many as fit in _STORED.
 _MOST_RANK, _LEAST_RANK, _STORED = 256, 16, 10**8
 _UNVALIDATED = {"ridge": 2.0, "popularity": 0.15}
-_LADDERS = {
+_GRIDS = {
     "ridge": (0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0, 256.0),
     "popularity": (-0.15, 0.0, 0.15, 0.3, 0.5, 0.75),
 }
@@ -80,11 +80,11 @@ class GraphFilter(Settings):
 
     def validated(self, data: Interactions, seed: int) -> dict[str, Any]:
         """Return the ridge and the popularity, with the open ones chosen by NDCG."""
-        given = {name: getattr(self, name) for name in _LADDERS}
-        ladders = {name: _LADDERS[name] for name in given if given[name] is None}
-        start = given | {name: _UNVALIDATED[name] for name in ladders}
-        if not ladders or (check := Validation.within(data, seed)) is None:
+        given = {name: getattr(self, name) for name in _GRIDS}
+        grids = {name: _GRIDS[name] for name in given if given[name] is None}
+        start = given | {name: _UNVALIDATED[name] for name in grids}
+        if not grids or (check := Validation.within(data, seed)) is None:
             return start
         scorer = replace(self.scorer(check.train, start, seed), seen=check.lookup)
         with serial_blas():
-            return check.tuned("validating the filter", scorer, ladders, start)
+            return check.tuned("validating the filter", scorer, grids, start)

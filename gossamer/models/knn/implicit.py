@@ -47,12 +47,10 @@ class ImplicitScorer(NeighbourScorer):
 
     @property
     def _item_table(self) -> tuple[Edges, Array]:
-        key = self.damping, self.k, self.alpha
-        kept = self.cache.get("table")
-        if kept is None or kept[0] != key:
-            table = self._table_of(self._item_cosine, True, f"nearest {self.damping}")
-            kept = self.cache["table"] = key, *table
-        return kept[1], kept[2]
+        def table() -> tuple[Edges, Array]:
+            return self._table_of(self._item_cosine, True, f"nearest {self.damping}")
+
+        return self.cache.latest("table", (self.damping, self.k, self.alpha), table)
 
     @cached_property
     def _product(self) -> Product:

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, Graph
 from gossamer.inference.kernels.compiling import inlined, kernel
 from gossamer.inference.kernels.simd import prefetch
 from gossamer.models.knn.selection import BUCKETS, select
@@ -19,7 +19,6 @@ _AHEAD, _FOUR = np.uintp(24), np.uintp(4)
 _ROUNDING = 1e-5  # far more than a product and a quotient can disagree by in float32
 _STRETCH = 8  # how much longer each stretch of a voter's edges is, and the first than the list
 
-Graph = tuple[Array, Array, Array]
 Scratch = tuple[Array, Array, Array, Array, tuple[Array, Array, Array]]
 
 

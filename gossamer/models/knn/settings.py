@@ -22,7 +22,7 @@ from gossamer.serving.settings import Settings
 Setting = float | Literal["auto"] | None
 PAPER = {"k": 51, "alpha": 1.0, "damping": 0.0}
 _UNVALIDATED = {"k": 100, "alpha": 1.0, "damping": 0.5, "popularity": 0.0}
-_LADDERS: dict[str, Sequence[float]] = {
+_GRIDS: dict[str, Sequence[float]] = {
     "alpha": (0.5, 1.0, 1.5, 2.0, 3.0, 4.0),
     "popularity": (-0.2, -0.1, 0.0, 0.1, 0.25, 0.5),
     "k": (25, 50, 100, 200, 400),
@@ -90,36 +90,33 @@ class ItemKNN(Settings):
         """Fit the model. The `seed` only draws the split that validates settings."""
         refuse_options(self, others)
         data = training_data(data, seed)
-        if not data.implicit:
-            return NeighbourFit(self, data, self.scorer(data, data, self._for_values(data, seed)))
-        return NeighbourFit(self, data, self.scorer(data, data, self.validated(data, seed)))
+        chosen = self.validated(data, seed) if data.implicit else self._for_values(data, seed)
+        return NeighbourFit(self, data, self.scorer(data, data, chosen))
 
     def scorer(
         self, train: Interactions, seen: Interactions, chosen: dict[str, Any]
     ) -> NeighbourScorer:
         """Return the scorer for the users of `seen`, given a number for each open setting."""
         given = {"train": train, "seen": seen, "by_item": self.by == "item", **chosen}
-        return (
-            ImplicitScorer(**given)
-            if train.implicit
-            else ValueScorer(**given, fallback=self.fallback)
-        )
+        if train.implicit:
+            return ImplicitScorer(**given)
+        return ValueScorer(**given, fallback=self.fallback)
 
     def validated(self, data: Interactions, seed: int) -> dict[str, Any]:
         """Return the settings for counts or binary data, with the open ones chosen by NDCG."""
         if isinstance(self.k, tuple):
             raise GossamerError(f"Several k need votes or ratings, but the data holds {data.kind}.")
-        given = {name: getattr(self, name) for name in _LADDERS}
-        ladders = {name: _LADDERS[name] for name in given if given[name] in (None, "auto")}
-        start: dict[str, Any] = given | {name: _UNVALIDATED[name] for name in ladders}
-        if "k" in ladders:
+        given = {name: getattr(self, name) for name in _GRIDS}
+        grids = {name: _GRIDS[name] for name in given if given[name] in (None, "auto")}
+        start: dict[str, Any] = given | {name: _UNVALIDATED[name] for name in grids}
+        if "k" in grids:
             vertices = data.n_items if self.by == "item" else data.n_users
-            ladders["k"] = [k for k in ladders["k"] if k * vertices <= _MOST_NEIGHBOURS] or [25]
-            start["k"] = min(start["k"], ladders["k"][-1])
-        if not ladders or (check := Validation.within(data, seed)) is None:
+            grids["k"] = [k for k in grids["k"] if k * vertices <= _MOST_NEIGHBOURS] or [25]
+            start["k"] = min(start["k"], grids["k"][-1])
+        if not grids or (check := Validation.within(data, seed)) is None:
             return start
         scorer = self.scorer(check.train, check.lookup, start)
-        return check.tuned("validating k-NN", scorer, ladders, start)
+        return check.tuned("validating k-NN", scorer, grids, start)
 
     def _for_values(self, data: Interactions, seed: int) -> dict[str, Any]:
         if self.popularity is not None:
@@ -129,13 +126,13 @@ class ItemKNN(Settings):
         start: dict[str, Any] = {
             name: PAPER[name] if given[name] in (None, "auto") else given[name] for name in given
         }
-        ladders = {name: _LADDERS[name] for name in given if given[name] == "auto"}
-        if "k" in ladders:
-            ladders["k"] = (11, 25, 51, 101, 201)
-        return self._cross_validated(data, seed, ladders, start) if ladders else start
+        grids = {name: _GRIDS[name] for name in given if given[name] == "auto"}
+        if "k" in grids:
+            grids["k"] = (11, 25, 51, 101, 201)
+        return self._cross_validated(data, seed, grids, start) if grids else start
 
     def _cross_validated(
-        self, data: Interactions, seed: int, ladders: dict[str, Any], start: dict[str, Any]
+        self, data: Interactions, seed: int, grids: dict[str, Any], start: dict[str, Any]
     ) -> dict[str, Any]:
         """Minimise the squared error over as many of ten folds as give enough predictions."""
         valued = data.without_passes(keep_ids=True)
@@ -155,4 +152,4 @@ class ItemKNN(Settings):
             return -metrics.rmse(truth, np.concatenate(means))
 
         with task("validating k-NN") as advance:
-            return coordinate_search(score, ladders, start)
+            return coordinate_search(score, grids, start)

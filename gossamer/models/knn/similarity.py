@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, Graph, joined_ranges
 from gossamer.inference.graph import Edges, cut
 from gossamer.inference.ranking import Ranking
 from gossamer.models.knn import kernels
@@ -41,11 +41,7 @@ class Product:
         fresh = np.diff(rows, prepend=-1) != 0
         work = np.append(0, np.cumsum(self._work(rows) * fresh + extra))
         parts = cut(work, _BLOCK_WORK + size) if len(rows) else []
-
-        def with_scratch(part: slice) -> None:
-            block(part, kernels.scratch_for(size))
-
-        each_shown("neighbours", with_scratch, parts)
+        each_shown("neighbours", lambda part: block(part, kernels.scratch_for(size)), parts)
 
     def top(self, rows: Array, squares: Array, excluded: Edges, n: int) -> Ranking:
         """Rank the positive entries of `rows`, each over the root of its column's `squares`.
@@ -129,9 +125,8 @@ class Cosine:
         degrees = np.diff(flipped.indptr)
         order = np.argsort(-degrees, kind="stable")
         rows, count = flipped[order], np.count_nonzero(degrees > _RARE_DEGREE)
-        rare = sparse.vstack(
-            [sparse.csr_array((count, rows.shape[1]), dtype=rows.dtype), rows[count:]], "csr"
-        )
+        blank = sparse.csr_array((count, rows.shape[1]), dtype=rows.dtype)
+        rare = sparse.vstack([blank, rows[count:]], "csr")
         places = np.argsort(order).astype(np.int32)
         return places, Edges.of(rows[:count].T.tocsr()), rare, self._squares[order]
 
@@ -188,35 +183,27 @@ class Cosine:
                 given = *graphs, lengths, rows[part], voter[part], selves[part]
                 kernels.voted_neighbours(*given, keys, edges, *dense, scratch)
                 keys[edges < 0] = 0
-                use(
-                    order[part],
-                    edges,
-                    np.copysign(np.abs(keys) ** 0.5, keys) / norms[rows[part], None],
-                )
+                cosines = np.copysign(np.abs(keys) ** 0.5, keys) / norms[rows[part], None]
+                use(order[part], edges, cosines)
 
         self._product.run(rows, 3 * voted.degrees[voters] + 40 * k, block)
 
 
-def _renumbered(voted: Edges, rows: Array, places: Array) -> kernels.Graph:
+def _renumbered(voted: Edges, rows: Array, places: Array) -> Graph:
     """Return some rows, each sorted by its ends' `places`, with the edges' positions as values."""
     degrees = voted.degrees[rows]
     starts = np.append(0, np.cumsum(degrees))
-    edges = np.repeat((voted.starts[rows] - starts[:-1]).astype(np.int32), degrees)
-    edges += np.arange(starts[-1], dtype=np.int32)
+    edges = joined_ranges(voted.starts[rows].astype(np.int32), degrees)
     parts = edges, places[voted.ends[edges]], starts.astype(np.int32)
     matrix = sparse.csr_array(parts, (len(rows), len(places)))
     matrix.sort_indices()
     return starts, matrix.indices, matrix.data
 
 
-def _joined(voted: kernels.Graph, rare: sparse.csr_array) -> tuple[kernels.Graph, Array]:
+def _joined(voted: Graph, rare: sparse.csr_array) -> tuple[Graph, Array]:
     """Join the `rare` rows of each voter's ends into one, and give each entry its end's place."""
     starts, ends, _ = voted
-    rows, places = rare[ends], np.arange(len(ends), dtype=np.int32)
-    places -= np.repeat(starts[:-1].astype(np.int32), np.diff(starts))
-    graph = (
-        rows.indptr[starts].astype(np.int64),
-        rows.indices.astype(np.int32, copy=False),
-        rows.data,
-    )
+    rows, places = rare[ends], joined_ranges(np.zeros(len(starts) - 1, np.int32), np.diff(starts))
+    indices = rows.indices.astype(np.int32, copy=False)
+    graph = rows.indptr[starts].astype(np.int64), indices, rows.data
     return graph, np.repeat(places, np.diff(rows.indptr))

@@ -102,7 +102,7 @@ class Censored(Gaussian):
         return np.where(ranges < 0, density, tail + np.log(share))
 
 
-class Expected(NamedTuple):
+class LatentMoments(NamedTuple):
     """`edges` with the latent values' means, and their `variances`, 0 where a value is known.
 
     `entropy` is theirs in all, and `range_sums` are those of `kernels.truncated_moments`.
@@ -136,7 +136,7 @@ class Latents:
         vars(edges)["flipped"] = self._edges.flipped.with_values(values[self._flip])  # no new sort
         return edges
 
-    def expected(self, likelihood: Likelihood, f: Array, precisions: Array) -> Expected:
+    def expected(self, likelihood: Likelihood, f: Array, precisions: Array) -> LatentMoments:
         assert isinstance(likelihood, Censored)
         values, variances = self._edges.values.copy(), np.zeros_like(self._edges.values)
         ends = likelihood.ends.astype(np.float32)
@@ -147,7 +147,7 @@ class Latents:
             return kernels.truncated_moments(*given, values, variances, sums, scratch), sums
 
         entropy, sums = summed(each(block, self._blocks))
-        return Expected(self._with(values), variances, entropy, sums)
+        return LatentMoments(self._with(values), variances, entropy, sums)
 
     def drawn(
         self, likelihood: Likelihood, f: Array, precisions: Array, rng: np.random.Generator

@@ -44,10 +44,8 @@ class CensoredNormal(TorchDistribution):
         low, high = ((mean.new_tensor(self.ends[at]) - mean) / sd for at in (first, first + 1))
         # On the lower side of the mean, small tails keep their digits.
         upper = low + high > 0
-        near, far = (
-            log_ndtr(torch.where(upper, -low, high)),
-            log_ndtr(torch.where(upper, -high, low)),
-        )
+        near = log_ndtr(torch.where(upper, -low, high))
+        far = log_ndtr(torch.where(upper, -high, low))
         within = near + torch.log(-torch.expm1(far - near))
         density = self.latent.log_prob(mean.new_tensor(latent)) + mean.new_tensor(log_slopes)
         return torch.where(mean.new_tensor(ranges) < 0, density, within)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import erfcx
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, Graph
 from gossamer.inference.kernels.compiling import inlined, kernel
 from gossamer.inference.kernels.edges import (
     TILE,
@@ -77,7 +77,7 @@ def logistic_precisions(f: Array, stream: Stream, out: Array) -> None:
 
 @kernel
 def logistic_statistics(
-    graph: tuple[Array, Array, Array],
+    graph: Graph,
     first: int,
     stop: int,
     offset: float,
@@ -112,7 +112,7 @@ def logistic_statistics(
 
 @kernel
 def gaussian_statistics(
-    graph: tuple[Array, Array, Array],
+    graph: Graph,
     first: int,
     stop: int,
     offset: float,

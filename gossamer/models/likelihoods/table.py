@@ -173,10 +173,8 @@ class Table(Censored):
 
     def predict(self, mean: Array, variance: Array, weights: Array) -> dict[str, Array]:
         noise, critical = student_noise(self.column_noise.noise, self.column_weights)
-        sd, ordered = (
-            np.sqrt(variance + noise[self.item] / mean_weights(weights)),
-            self.columns.ordered[self.item],
-        )
+        sd = np.sqrt(variance + noise[self.item] / mean_weights(weights))
+        ordered = self.columns.ordered[self.item]
         some = self.item[ordered]
         chances = level_chances(self.columns.cuts[some], mean[ordered], sd[ordered])
         levelled = level_summary(self.columns.levels[some], chances)

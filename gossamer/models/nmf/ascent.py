@@ -47,13 +47,11 @@ class Vertices(Stored):
 
 def statistics(edges: Edges, binary: bool, own: Array, other: Array, sums: Array) -> float:
     """Fill `sums` with each row's weighted neighbours. Return the edges' terms of the bound."""
-    graph = edges.starts, edges.ends, edges.values
 
     def block(rows: slice) -> float:
         scratch = np.zeros((2, TILE), np.float32)
-        return float(
-            kernels.statistics(*graph, rows.start, rows.stop, binary, own, other, sums, scratch)
-        )
+        given = edges.arrays, rows.start, rows.stop, binary
+        return float(kernels.statistics(*given, own, other, sums, scratch))
 
     return sum(each(block, edges.blocks(own.shape[1])))
 
@@ -201,12 +199,8 @@ class NMFSolver:
 
     def solve(self, max_sweeps: int, tol: float, checkpoints: Checkpoints | None = None) -> Trace:
         """Sweep until the bound gains less than `tol` for each event."""
-        return ascend(
-            self,
-            max_sweeps,
-            lambda bounds: has_levelled_off(bounds, tol * self.events),
-            checkpoints,
-        )
+        least = tol * self.events
+        return ascend(self, max_sweeps, lambda bounds: has_levelled_off(bounds, least), checkpoints)
 
     def item_side(self) -> NMFSide:
         prior = self.items.prior
@@ -217,8 +211,7 @@ def random_start(prior: GGP, events: Array, rank: int, rng: np.random.Generator)
     """Return a start for the items: their `events` spread over the components, with some noise."""
     # Mild noise reaches better optima than strong noise: the data then breaks the symmetry.
     start = rng.random((len(events), rank), np.float32) * np.float32(1.6) + np.float32(0.2)
-    mass = prior.size * prior.tau ** (prior.sigma - 1) * prior.shape / prior.rate
-    start *= (events * (mass / events.sum()))[:, None]
+    start *= (events * (prior.mean_mass / events.sum()))[:, None]
     return start
 
 
@@ -245,11 +238,10 @@ def fold_in(
 
 def unknown_vertex(side: NMFSide) -> NMFSide:
     """Return the one vertex that stands for an unknown id: the update's result without edges."""
-    vertex = Vertices.starting_from(np.zeros((1, len(side.other_mass))))
-    update(vertex, side.prior, side.other_mass, exact=False)
-    return NMFSide(
-        side.prior, *vertex.parameters(side.prior, len(side.other_mass)), side.other_mass
-    )
+    prior, mass = side.prior, side.other_mass
+    vertex = Vertices.starting_from(np.zeros((1, len(mass))))
+    update(vertex, prior, mass, exact=False)
+    return NMFSide(prior, *vertex.parameters(prior, len(mass)), mass)
 
 
 def rate_moments(

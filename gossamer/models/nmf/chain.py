@@ -22,10 +22,10 @@ _FIRST_CONCENTRATION = 4.0
 _RANKS = 4, 8, 16, 32, 64  # data that still gains at the last has use for all of the guide's
 _HELD_OUT, _PILOT_WARMUP, _PILOT_SWEEPS = 0.2, 50, 100
 
-Learned = tuple[set[str], set[str]]
+SampledFields = tuple[set[str], set[str]]
 
 
-def _learned(fixed: frozenset[str]) -> Learned:
+def _learned(fixed: frozenset[str]) -> SampledFields:
     """Return the fields of each side's prior that are sampled, given the settings that are not."""
     users, items = (
         {name for name in ("sigma", "tau", "size", "shape") if f"{name}_{side}" not in fixed}
@@ -35,7 +35,7 @@ def _learned(fixed: frozenset[str]) -> Learned:
     return users, items - {"tau"} if "tau" in users else items
 
 
-def _beginning(posterior: NMFPosterior, rank: int, learned: Learned) -> NMFPosterior:
+def _beginning(posterior: NMFPosterior, rank: int, learned: SampledFields) -> NMFPosterior:
     """Return a guide with its components merged into `rank`, and the same total of each rate."""
     before = len(posterior.items.other_mass)
     merge, growth = np.eye(rank, dtype=np.float32)[np.arange(before) % rank], (before / rank) ** 0.5
@@ -50,7 +50,9 @@ def _beginning(posterior: NMFPosterior, rank: int, learned: Learned) -> NMFPoste
     return NMFPosterior(side(posterior.users, learned[0]), side(posterior.items, learned[1]))
 
 
-def _useful_rank(posterior: NMFPosterior, edges: Edges, binary: bool, learned: Learned) -> int:
+def _useful_rank(
+    posterior: NMFPosterior, edges: Edges, binary: bool, learned: SampledFields
+) -> int:
     """Return the first rank at which a short chain predicts held-out events no better than before.
 
     The default rank is generous, which suits lists. But spare components give each pair a noise of

@@ -30,7 +30,7 @@ def _coordinates(prior: GGP) -> Array:
     return np.array([prior.sigma, np.log(prior.tau), np.log(prior.shape)])
 
 
-class Vertices:
+class SampledSide:
     """One side's draw, with a last row that has no edge and stands for an unknown id.
 
     Attributes
@@ -153,7 +153,7 @@ class NMFSampler:
     ) -> None:
         self.sides = []
         for side, graph in ((posterior.users, edges), (posterior.items, edges.flipped)):
-            self.sides.append(Vertices(side.means, side.popularity, side.prior, graph))
+            self.sides.append(SampledSide(side.means, side.popularity, side.prior, graph))
             self.sides[-1].mass = side.mass
         self.binary, self.learned, self.rng, self.sweeps = binary, learned, rng, 0
 
@@ -178,7 +178,7 @@ class NMFSampler:
         return Draw(users.values(), items.values(), weights, hyper, (users.prior, items.mass))
 
 
-class NewUsers:
+class NMFFoldInSampler:
     """Users who follow a chain's items, and have no effect on them.
 
     The items of the mask `hidden` were not on offer, so their mass stays out, and so does their
@@ -194,7 +194,7 @@ class NewUsers:
         rng: np.random.Generator,
     ) -> None:
         (edges, self.used), values = edges.compact(), start.users[:-1]
-        self.users = Vertices(masses(values), values[:, -1], start.given[0], edges)
+        self.users = SampledSide(masses(values), values[:, -1], start.given[0], edges)
         self.binary, self.hidden, self.rng = binary, hidden, rng
 
     def follow(self, draw: Draw, sweeps: int) -> Draw:

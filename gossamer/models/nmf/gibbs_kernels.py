@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, Graph
 from gossamer.inference.kernels.compiling import inlined, kernel
 from gossamer.inference.kernels.edges import clear
 from gossamer.inference.kernels.elementary import maximum
@@ -38,7 +38,7 @@ def _component(own: Array, other: Array, lanes: Array, place: float, rank: int) 
 
 @kernel
 def allocate(
-    graph: tuple[Array, Array, Array],
+    graph: Graph,
     first: int,
     stop: int,
     binary: bool,

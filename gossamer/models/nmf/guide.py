@@ -116,8 +116,8 @@ class NMFGuide(Guide):
                 )
                 pyro.factor("allocation", divergence, has_rsample=True)
 
-    def draw_users(self, users: Tensor | None = None) -> None:
-        self.users(users)
+    def draw_users(self) -> None:
+        self.users()
 
     def settled(self) -> list[Tensor]:
         return [side.other_mass_unconstrained for side in (self.users, self.items)]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, Graph
 from gossamer.inference.kernels.compiling import inlined, kernel
 from gossamer.inference.kernels.edges import TILE, clear, copy_tile, edge_dots, edge_sums, sum_tile
 from gossamer.inference.kernels.elementary import (
@@ -23,9 +23,7 @@ FLOOR = 1e-17
 
 @kernel
 def statistics(
-    starts: Array,
-    ends: Array,
-    values: Array,
+    graph: Graph,
     first: int,
     stop: int,
     binary: bool,
@@ -39,6 +37,7 @@ def statistics(
     With rate = own[i] . other[j], w is y / rate for counts and 1 / (1 - e^-rate) for binary data.
     Returns these edges' terms of the bound, without the constant -log y!.
     """
+    starts, ends, values = graph
     weights, terms = scratch[0], scratch[1]
     clear(sums, first, stop)
     bound, row = 0.0, first

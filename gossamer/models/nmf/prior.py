@@ -50,10 +50,7 @@ def events_per_edge(sigmas: list[float], shapes: list[float], rank: int, taus: f
 
 
 def learn_priors(
-    histograms: tuple[Histogram, Histogram],
-    fixed: tuple[Fixed, Fixed],
-    rank: int,
-    binary: bool,
+    histograms: tuple[Histogram, Histogram], fixed: tuple[Fixed, Fixed], rank: int, binary: bool
 ) -> tuple[GGP, GGP]:
     """Return the users' and the items' priors. Both shapes must be given.
 

@@ -1,5 +1,6 @@
 """The sparse NMF's answers for coded pairs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
@@ -17,7 +18,7 @@ from gossamer.models.likelihoods.poisson import Poisson
 from gossamer.models.nmf import ascent
 from gossamer.models.nmf.alignment import aligned_draws, masses
 from gossamer.models.nmf.chain import NMFChain
-from gossamer.models.nmf.gibbs import NewUsers
+from gossamer.models.nmf.gibbs import NMFFoldInSampler
 from gossamer.models.nmf.posterior import NMFPosterior, NMFSide
 from gossamer.serving.bayesian.scorer import PosteriorScorer
 from gossamer.serving.scorer import ItemCache
@@ -76,9 +77,6 @@ class NMFScorer(PosteriorScorer):
         starts = tuple(replace(start, users=start.users.take(rows)) for start in self.posteriors)
         return replace(self, posteriors=starts, seen=None)
 
-    def _sides(self, users: bool) -> list[NMFSide]:
-        return [posterior.users if users else posterior.items for posterior in self.posteriors]
-
     def _edges(self, seen: Interactions | None) -> Edges:
         assert seen is not None
         return Edges.of(seen.matrix, self.likelihood.events(seen.values))
@@ -86,25 +84,29 @@ class NMFScorer(PosteriorScorer):
     def new_chain(self) -> NMFChain:
         best_first = sorted(self.starts, key=lambda start: -start[1].bounds[-1])
         starts = [posterior for posterior, _ in best_first]
-        return NMFChain(
-            starts, self._edges(self.seen), self.likelihood.binary, frozenset(self.fixed)
+        edges, binary = self._edges(self.seen), self.likelihood.binary
+        return NMFChain(starts, edges, binary, frozenset(self.fixed))
+
+    def fold_in_sampler(self, start: Draw, rng: np.random.Generator) -> NMFFoldInSampler:
+        return NMFFoldInSampler(
+            self._edges(self.seen), self.likelihood.binary, self.hidden, start, rng
         )
 
-    def fold_in_sampler(self, start: Draw, rng: np.random.Generator) -> NewUsers:
-        return NewUsers(self._edges(self.seen), self.likelihood.binary, self.hidden, start, rng)
+    def _side_by_side(self, users: bool, write: Callable[[NMFSide, Array], None]) -> Array:
+        """Return a side's rows, and last an unknown id's. `write` fills one start's columns."""
+        sides = [posterior.users if users else posterior.items for posterior in self.posteriors]
+        rows, rank = padded_zeros(len(sides[0].popularity) + 1, self.rank * len(sides)), self.rank
+        each(lambda at: write(sides[at], rows[:, at * rank : (at + 1) * rank]), range(len(sides)))
+        return rows
 
     def side_vectors(self, users: bool) -> Array:
-        sides, rank = self._sides(users), self.rank
-        vectors = padded_zeros(len(sides[0].popularity) + 1, rank * len(sides))
-        weight = 1 / len(sides) if users else 1.0
+        weight = 1 / len(self.posteriors) if users else 1.0
 
-        def fill(number: int) -> None:
-            columns = vectors[:, number * rank : (number + 1) * rank]
-            sides[number].write_means(columns[:-1], weight)
-            columns[-1] = ascent.unknown_vertex(sides[number]).means * weight
+        def write(side: NMFSide, columns: Array) -> None:
+            side.write_means(columns[:-1], weight)
+            columns[-1] = ascent.unknown_vertex(side).means * weight
 
-        each(fill, range(len(sides)))
-        return vectors
+        return self._side_by_side(users, write)
 
     def draw_vectors(self, draw: Draw) -> Vectors:
         return Vectors(padded(masses(draw.users)), padded(masses(draw.items)))
@@ -115,27 +117,18 @@ class NMFScorer(PosteriorScorer):
 
     def _relative_variances(self, users: bool) -> Array:
         """Return each entry's variance over its squared mean, with popularity held at its mean."""
-        sides, rank = self._sides(users), self.rank
-        relative_variances = padded_zeros(len(sides[0].popularity) + 1, rank * len(sides))
 
-        def fill(number: int) -> None:
-            columns, side = (
-                relative_variances[:, number * rank : (number + 1) * rank],
-                sides[number],
-            )
+        def write(side: NMFSide, columns: Array) -> None:
             np.divide(1, side.affinity_shape, out=columns[:-1])
             columns[-1] = 1 / ascent.unknown_vertex(side).affinity_shape
 
-        each(fill, range(len(sides)))
-        return relative_variances
+        return self._side_by_side(users, write)
 
     def guide_moments(self, user: Array, item: Array) -> tuple[Array, Array]:
         """Return the mean and variance of each pair's rate, within and between the starts."""
         users = self.vectors.users, self._user_relative_variances
-        items = (
-            self.item_vectors,
-            self.cache.once("variances", lambda: self._relative_variances(False)),
-        )
+        variances = self.cache.once("variances", lambda: self._relative_variances(False))
+        items = self.item_vectors, variances
         return ascent.rate_moments(users, user, items, item, self.rank, len(self.posteriors))
 
     def predict(self, user: Array, item: Array) -> dict[str, Array]:

@@ -9,14 +9,14 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.data import DataLike, Options
-from gossamer.errors import GossamerError, require_choice, require_count
+from gossamer.errors import GossamerError, require_choice, require_count, require_positive
 from gossamer.inference.checkpoint import Checkpoint
 from gossamer.inference.cluster.workers import Client
 from gossamer.inference.inputs import check_stopping, training_data, warn_unless_converged
 from gossamer.inference.source import Placement, Source
 from gossamer.inference.validation import Validation, coordinate_search
 from gossamer.models.ggp.bursts import bursty
-from gossamer.models.ggp.process import require_positive, require_sigma
+from gossamer.models.ggp.process import require_sigma
 from gossamer.models.likelihoods.poisson import Poisson
 from gossamer.models.nmf import training
 from gossamer.models.nmf.fit import NMFFit
@@ -200,8 +200,8 @@ class SparseNMF(Settings):
             return _choice_score(scorer.fold(check.lookup, check.hidden), check)
 
         with task("choosing the shape"):
-            ladder, first = {"concentration": _CONCENTRATIONS}, {"concentration": _CONCENTRATION}
-            best = coordinate_search(score, ladder, first)["concentration"]
+            grid, first = {"concentration": _CONCENTRATIONS}, {"concentration": _CONCENTRATION}
+            best = coordinate_search(score, grid, first)["concentration"]
         # The top of the parabola through the best step and its two neighbours.
         below, peak, above = (score(concentration=best * step) for step in (0.25, 1.0, 4.0))
         bend = 2 * peak - below - above

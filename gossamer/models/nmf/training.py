@@ -119,10 +119,8 @@ def run_starts(
                 _inherit(items, earlier[0].posteriors[number], earlier[1])
             solver = NMFSolver(*given, items, float(item_events.sum()), warm)
             trace = solver.solve(plan.max_sweeps, plan.tol, source.checkpoints)
-            users, found = (
-                solver.users,
-                shards.derive(UserShard.parameters, solver.users.prior, plan.rank),
-            )
+            users = solver.users
+            found = shards.derive(UserShard.parameters, users.prior, plan.rank)
             starts.append(Start(users.prior, found, users.other_mass, solver.item_side(), trace))
     return starts
 

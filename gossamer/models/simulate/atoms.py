@@ -57,17 +57,12 @@ class Atoms:
         return Atoms(np.append(self.popularity, popularity), np.hstack([self.affinity, affinity]))
 
 
-def mean_mass(prior: GGP) -> float:
-    """Return a side's expected mass in each component."""
-    return float(prior.size * np.float64(prior.tau) ** (prior.sigma - 1) * prior.shape / prior.rate)
-
-
 class Envelope:
     """A step function above a process's intensity in log(tau x), for exact draws by thinning."""
 
     def __init__(self, prior: GGP, other: GGP, rank: int) -> None:
         self.prior, self.rank = prior, rank
-        degree = rank * mean_mass(other) * prior.shape / prior.rate / prior.tau
+        degree = rank * other.mean_mass * prior.shape / prior.rate / prior.tau
         self.floor = _FAINT / max(degree * (1 + 1 / (rank * prior.shape)), 1)
         self.cells = np.arange(np.log(self.floor), np.log(60 - 3 * prior.sigma), _CELL)
         mode = np.log(-prior.sigma) if prior.sigma < 0 else -np.inf
@@ -86,5 +81,5 @@ class Envelope:
         kept = rng.standard_exponential(len(at)) > self.heights[cell] - self._log_intensity(at)
         popularity = np.exp(at[kept]) / prior.tau
         affinity = rng.gamma(prior.shape, 1 / prior.rate, (self.rank, len(popularity)))
-        dust = mean_mass(prior) * float(gammainc(1 - prior.sigma, self.floor))
+        dust = prior.mean_mass * float(gammainc(1 - prior.sigma, self.floor))
         return Atoms(popularity, affinity, dust, prior, self.floor / prior.tau)

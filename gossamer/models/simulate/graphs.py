@@ -8,10 +8,10 @@ import numpy as np
 from gossamer.arrays import Array
 from gossamer.data.ids import Ids
 from gossamer.data.interactions import Interactions
-from gossamer.errors import GossamerError, require_choice, require_count
+from gossamer.errors import GossamerError, require_choice, require_count, require_positive
 from gossamer.memory import require_memory
-from gossamer.models.ggp.process import GGP, require_positive, require_sigma
-from gossamer.models.simulate.atoms import Atoms, Envelope, mean_mass
+from gossamer.models.ggp.process import GGP, require_sigma
+from gossamer.models.simulate.atoms import Atoms, Envelope
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +87,7 @@ def graphex(
     rng = _generator(rank, kind, seed)
     users = _prior("users", sigma_users, tau_users, size_users, shape_users, rate_users)
     items = _prior("items", sigma_items, tau_items, size_items, shape_items, rate_items)
-    _require_room(rank * mean_mass(users) * mean_mass(items), 0)
+    _require_room(rank * users.mean_mass * items.mean_mass, 0)
     envelopes = Envelope(users, items, rank), Envelope(items, users, rank)
     _require_room(0, rank * sum(envelope.expected.sum() for envelope in envelopes))
     return _connect(envelopes[0].draw(rng), envelopes[1].draw(rng), kind, rng, return_truth)
@@ -177,9 +177,8 @@ def _connect(
         codes.append(code[ends])
         ids.append(Ids(np.arange(len(seen))))
         drawn.append((atoms, components[dust], seen))
-    data = Interactions.from_codes(
-        ids[0], ids[1], codes[0], codes[1], np.ones(len(components)), "counts"
-    )
+    values = np.ones(len(components))
+    data = Interactions.from_codes(ids[0], ids[1], codes[0], codes[1], values, "counts")
     data = data.binary() if kind == "binary" else data
     return (data, GraphTruth(*(_truth(*side, rng) for side in drawn))) if return_truth else data
 

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions, Kind
-from gossamer.errors import GossamerError, require_count
+from gossamer.errors import GossamerError, require_count, require_fraction, require_nonnegative
 from gossamer.models.simulate.graphs import GraphTruth, SideTruth, graphex
 
 
@@ -73,13 +73,12 @@ def votes(
     -------
     Interactions, or (Interactions, ValueTruth)
     """
-    if not 0 < share_up < 1:
-        raise GossamerError(f"share_up must lie between 0 and 1, not {share_up!r}.")
+    require_fraction("share_up", share_up)
     data, truth, rng = _planted(factors, signal, bias, exposure, seed, graph)
     scores = truth.scores(data.user_codes, data.item_codes)
-    reach = np.abs(scores).max() + 750
+    bound = np.abs(scores).max() + 750
     offset = scipy.optimize.brentq(
-        lambda at: expit(scores + at).mean() - share_up, -reach, reach, xtol=1e-6
+        lambda at: expit(scores + at).mean() - share_up, -bound, bound, xtol=1e-6
     )
     data = _valued(data, np.sign(scores + offset + rng.logistic(size=len(data))), "votes")
     return (data, replace(truth, offset=offset)) if return_truth else data
@@ -113,7 +112,7 @@ def ratings(
     -------
     Interactions, or (Interactions, ValueTruth)
     """
-    _require_spread("noise", noise)
+    require_nonnegative("noise", noise)
     low, high = scale or (-np.inf, np.inf)
     if not low < mean < high:
         raise GossamerError(f"mean must lie between {low} and {high}, not {mean!r}.")
@@ -124,17 +123,12 @@ def ratings(
     return (data, truth) if return_truth else data
 
 
-def _require_spread(name: str, value: float) -> None:
-    if not 0 <= value < np.inf:
-        raise GossamerError(f"{name} must be 0 or more, not {value!r}.")
-
-
 def _planted(
     factors: int, signal: float, bias: float, exposure: float, seed: int, graph: dict[str, Any]
 ) -> tuple[Interactions, ValueTruth, np.random.Generator]:
     require_count("factors", factors)
-    _require_spread("signal", signal)
-    _require_spread("bias", bias)
+    require_nonnegative("signal", signal)
+    require_nonnegative("bias", bias)
     if not 0 <= exposure <= 1:
         raise GossamerError(f"exposure must be from 0 to 1, not {exposure!r}.")
     data, truth = graphex(kind="binary", seed=seed, return_truth=True, **graph)

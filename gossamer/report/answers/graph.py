@@ -8,7 +8,7 @@ from gossamer.errors import GossamerError
 from gossamer.evaluation import Evaluation
 from gossamer.evaluation.sparsity_verdict import Sparsity
 from gossamer.models.ggp.degree_filters import FEW_VERTICES
-from gossamer.models.ggp.forecast_result import Forecast
+from gossamer.models.ggp.forecast import Forecast
 from gossamer.report.plots.checks import plot_degrees
 from gossamer.report.plots.data import plot_activity, plot_values
 from gossamer.report.plots.graph import plot_density, plot_forecast

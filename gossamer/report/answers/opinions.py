@@ -31,11 +31,11 @@ def standing(section: Section, data: Interactions, labels: TableLike | None) -> 
     fit = VBPCA(1, exposure=False, time=False).fit(data)
     points = fit.ideal_points(draws=_DRAWS)
     dividing = (points.items["discrimination_low"] * points.items["discrimination_high"] > 0).mean()
-    reach = (points["rank_high"] - points["rank_low"]).median()
+    width = (points["rank_high"] - points["rank_low"]).median()
     section.sentences.append(
         f"Each user has a place on one line of opinion, called their ideal point. It clearly bears "
         f"on {dividing:.0%} of the items. Lined up by it, a typical user could stand anywhere "
-        f"within {reach:,.0f} places of the {len(points):,} (a 90% interval)."
+        f"within {width:,.0f} places of the {len(points):,} (a 90% interval)."
     )
     figure = plot_ideal_points(points)
     figure.axes[0].set_yticks([])  # the page holds no user's id

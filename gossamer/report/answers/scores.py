@@ -4,7 +4,7 @@ import numpy as np
 
 from gossamer.errors import GossamerError
 from gossamer.estimators import BlendFit, NMFFit, VBPCAFit
-from gossamer.evaluation import Comparison, Evaluation, verdicts
+from gossamer.evaluation import Comparison, Evaluation
 from gossamer.report.plots.scores import (
     FEW_EDGES,
     plot_scores,
@@ -100,7 +100,7 @@ def best(section: Section, evaluation: Evaluation) -> None:
     ]
     require_variety(evaluation, heldout=True)
     if len(compared.heldout) >= FEW_EDGES:
-        gist, *details = *verdicts.winner(compared), _level(compared)
+        gist, *details = *compared.winner(), _level(compared)
         if evaluation.by_time:
             gist += " This ignores time: the next answer is the one to act on."
         section.sentences += filter(None, [gist, " ".join(details)])
@@ -128,9 +128,9 @@ def best(section: Section, evaluation: Evaluation) -> None:
 
 
 def over_time(section: Section, by_time: Comparison) -> None:
-    section.table = verdicts.score_table(by_time)
+    section.table = by_time.score_table()
     section.sentences += [
-        *(verdicts.winner(by_time) or [_level(by_time)]),
+        *(by_time.winner() or [_level(by_time)]),
         "Each model was fitted to the log up to a cutoff, and scored on what users did next. That "
         "is how it would be used, so choose by these scores.",
     ]

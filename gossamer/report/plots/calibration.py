@@ -9,12 +9,7 @@ from numpy.typing import ArrayLike
 
 from gossamer import metrics
 from gossamer.arrays import Array
-from gossamer.report.figures import (
-    COLOURS,
-    OBSERVED,
-    new_figure,
-    plain_log,
-)
+from gossamer.report.figures import COLOURS, OBSERVED, new_figure, plain_log
 
 
 def _against_diagonal(
@@ -33,10 +28,10 @@ def plot_reliability(votes: ArrayLike, probability: ArrayLike, bins: int = 10) -
     # Wilson's interval, which stays within 0 and 1 for a small bin.
     pull = 1.645**2 / counts
     middle = (observed + pull / 2) / (1 + pull)
-    reach = np.sqrt(pull * (observed * (1 - observed) + pull / 4)) / (1 + pull)
+    margin = np.sqrt(pull * (observed * (1 - observed) + pull / 4)) / (1 + pull)
     label = f"model (error {metrics.calibration_error(votes, probability, bins):.3f})"
     figure, panel = _against_diagonal(predicted, observed, [0, 1], label)
-    panel.vlines(predicted, middle - reach, middle + reach, color=COLOURS[0])
+    panel.vlines(predicted, middle - margin, middle + margin, color=COLOURS[0])
     panel.set(xlabel="predicted probability of an upvote", ylabel="share of upvotes")
     return figure
 
@@ -63,8 +58,8 @@ def plot_edge_reliability(present: ArrayLike, probability: ArrayLike) -> Figure:
     means, edges = bins.mean(), bins["present"].sum()
     chance, share, edges = (x[edges > 0] for x in (means["chance"], means["present"], edges))
     figure, panel = _against_diagonal(chance, share, [min([*chance, 0.1]) / 2, 1])
-    reach = np.exp(1.645 * np.sqrt((1 - share) / edges))
-    panel.vlines(chance, share / reach, (share * reach).clip(upper=1), color=COLOURS[0])
+    margin = np.exp(1.645 * np.sqrt((1 - share) / edges))
+    panel.vlines(chance, share / margin, (share * margin).clip(upper=1), color=COLOURS[0])
     panel.set(xscale="log", xlabel="predicted probability of an edge")
     panel.set(yscale="log", ylabel="share of pairs with an edge")
     plain_log(panel.xaxis, percent=True)

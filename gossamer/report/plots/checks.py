@@ -9,13 +9,7 @@ from matplotlib.figure import Figure
 from gossamer.evaluation.checks import PredictiveCheck
 from gossamer.evaluation.degrees_result import DegreeCheck, SideCheck
 from gossamer.evaluation.upvotes import BINS, LEAST_VOTES, UpvoteCheck
-from gossamer.report.figures import (
-    BAND,
-    COLOURS,
-    DOTS,
-    new_figure,
-    plain_log,
-)
+from gossamer.report.figures import BAND, COLOURS, DOTS, new_figure, plain_log
 
 
 def _panels(check: PredictiveCheck) -> tuple[Figure, list[Any]]:

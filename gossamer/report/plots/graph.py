@@ -5,7 +5,7 @@ from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from gossamer.evaluation.sparsity_verdict import Sparsity
-from gossamer.models.ggp.forecast_result import Forecast
+from gossamer.models.ggp.forecast import Forecast
 from gossamer.report.figures import BAND, COLOURS, DOTS, OBSERVED, new_figure, plain_log
 from gossamer.report.plots.checks import degree_axes
 from gossamer.serving.growth import CalendarForecast

@@ -15,16 +15,16 @@ FEW_EDGES = 30
 def plot_scores(comparison: Comparison) -> Figure:
     """Plot each model's main score, the best first, with two standard errors on either side."""
     table, metric = comparison.table, comparison.metric
-    scores, reach = table[metric].to_numpy(), 2 * table[f"{metric}_se"].fillna(0).to_numpy()
+    scores, margin = table[metric].to_numpy(), 2 * table[f"{metric}_se"].fillna(0).to_numpy()
     figure, (panel,) = new_figure(height=max(3.2, 0.3 * len(table)))
     places = np.arange(len(table))
     colours = [COLOURS[place % len(COLOURS)] for place in places]
-    bars = panel.barh(places, scores, 0.6, xerr=reach, color=colours, ecolor=OBSERVED)
+    bars = panel.barh(places, scores, 0.6, xerr=margin, color=colours, ecolor=OBSERVED)
     panel.bar_label(bars, fmt="{:.4f}", padding=3, fontsize="small")
     panel.set_yticks(places, [literal(name, 20) for name in table.index])
     better = "higher" if METRICS[metric].higher_is_better else "lower"
     panel.set_xlabel(f"{comparison.metric_label} ({better} is better)")
-    panel.set_xlim(0, 1.22 * (scores + reach).max() or 1)
+    panel.set_xlim(0, 1.22 * (scores + margin).max() or 1)
     panel.invert_yaxis()
     panel.grid(False, axis="y")
     return figure
