@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import gossamer as gs
 from gossamer.errors import GossamerError, require_choice
 from gossamer.progress import show_progress
 
@@ -31,9 +32,9 @@ TableFile = Annotated[
     Path | None,
     typer.Option("-o", "--output", metavar="FILE", help="A .csv, .tsv, .jsonl or .parquet file."),
 ]
-Protocol = Annotated[str | None, typer.Option(help="lookup-heldout, per-user or time.")]
+ProtocolName = Annotated[str | None, typer.Option(help="lookup-heldout, per-user or time.")]
 Horizon = Annotated[str | None, typer.Option(help="How far ahead to score by time, such as 14d.")]
-Reading = dict[str, Any]
+ReadOptions = dict[str, Any]
 
 _READING = {
     "user": "The column of users: its name, or its position from 0.",
@@ -59,7 +60,7 @@ _SWITCHES = {
 }
 
 
-def _options(flags: dict[str, Any]) -> Reading:
+def _options(flags: dict[str, Any]) -> ReadOptions:
     """Turn the flags that were given into options of `gossamer.read`."""
     options = {name: flags[name] for name in (*_READING, "header") if flags[name] is not None}
     options |= {name: False for name in _SWITCHES if flags[f"no_{name}"]}
@@ -117,10 +118,8 @@ def say(text: object) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def read(path: Path, reading: Reading, known: "Ids | None" = None) -> "Interactions":
+def read(path: Path, reading: ReadOptions, known: "Ids | None" = None) -> "Interactions":
     """Read a file, and say what was found."""
-    import gossamer as gs
-
     data = gs.read(path, known, **reading)
     say(data.describe())
     return data
@@ -138,18 +137,14 @@ def announcing() -> Iterator[None]:
 
 def check_output(output: Path | None, *inputs: Path | None) -> None:
     """Refuse, before any long work, a file that cannot be written or that is also an input."""
-    from gossamer.io.atomic import check_destination
-
     if output is not None:
-        check_destination(output, *inputs)
+        gs.io.atomic.check_destination(output, *inputs)
 
 
 def check_table(output: Path | None, json_wanted: bool, *inputs: Path | None) -> None:
-    from gossamer.io.writer import table_format
-
     check_output(output, *inputs)
     if output is not None and not json_wanted:
-        table_format(output)
+        gs.io.writer.table_format(output)
 
 
 def check_plot(plot: Path | None, *others: Path | None) -> None:
@@ -164,21 +159,17 @@ def as_json(result: object) -> str:
 
 def show(text: str, output: Path | None = None) -> None:
     """Print a result, or write it to a file."""
-    from gossamer.io.atomic import write_bytes
-
     if output is None:
         print(text)
     else:
-        write_bytes(text.encode() + b"\n", output)
+        gs.io.atomic.write_bytes(text.encode() + b"\n", output)
 
 
 def show_table(table: "pd.DataFrame", output: Path | None, json_wanted: bool) -> None:
-    from gossamer.io import write_table
-
     if json_wanted:
         show(table.to_json(orient="records", double_precision=15), output)
     else:
-        write_table(table, output)
+        gs.io.write_table(table, output)
 
 
 def titled(
@@ -194,7 +185,5 @@ def titled(
 
 
 def save_figure(figure: "Figure", path: Path) -> None:
-    from gossamer.io.atomic import writing
-
-    with writing(path) as file:
+    with gs.io.atomic.writing(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)

@@ -8,7 +8,7 @@ import typer
 
 import gossamer as gs
 from gossamer.cli import common
-from gossamer.cli.common import DataFile, Horizon, Json, Protocol, Reading, Seed, reads
+from gossamer.cli.common import DataFile, Horizon, Json, ProtocolName, ReadOptions, Seed, reads
 from gossamer.errors import GossamerError, require_choice
 
 _PARTS = "train", "lookup", "heldout", "candidates", "test"
@@ -16,7 +16,7 @@ _FORMATS = "csv", "csv.gz", "tsv", "parquet"
 
 
 @reads
-def info(file: DataFile, *, json: Json = False, reading: Reading) -> None:
+def info(file: DataFile, *, json: Json = False, reading: ReadOptions) -> None:
     """Show how a file is read, and what is in it."""
     data = gs.read(file, **reading)
     common.show(common.as_json(data.summary()) if json else _as_text(data))
@@ -57,7 +57,7 @@ def split(
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="FOLDER", help="For the parts.")
     ],
-    protocol: Protocol = "lookup-heldout",
+    protocol: ProtocolName = "lookup-heldout",
     p: Annotated[
         float | None, typer.Option("--p", help="The share for training: 0.8, or 0.9 per user.")
     ] = None,
@@ -68,7 +68,7 @@ def split(
     suffix: Annotated[str, typer.Option("--format", help="csv, csv.gz, tsv or parquet.")] = "csv",
     seed: Seed = 0,
     json: Json = False,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Write the parts of a protocol as files."""
     import pandas as pd

@@ -1,16 +1,13 @@
 """The commands that compare models."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import gossamer as gs
 from gossamer.cli import common
-from gossamer.cli.common import DataFile, Horizon, Json, Protocol, Reading, Seed, reads
-
-if TYPE_CHECKING:
-    from gossamer.report import Report
+from gossamer.cli.common import DataFile, Horizon, Json, ProtocolName, ReadOptions, Seed, reads
 
 Folder = Annotated[
     Path | None, typer.Option("-o", "--output", metavar="FOLDER", help="Keep the results here.")
@@ -30,14 +27,12 @@ _RESULTS = (
 
 def _prepare(folder: Path | None, *inputs: Path | None) -> None:
     """Make the folder for the results, unless one of them would replace an input."""
-    from gossamer.io.atomic import make_folder
-
     if folder:
         for name in _RESULTS:
-            common.check_output(make_folder(folder) / name, *inputs)
+            common.check_output(gs.io.atomic.make_folder(folder) / name, *inputs)
 
 
-def _write(result: "Report", page: Path, folder: Path | None) -> None:
+def _write(result: "gs.report.Report", page: Path, folder: Path | None) -> None:
     result.save(page)
     if folder:
         result.save_results(folder)
@@ -49,13 +44,13 @@ def _write(result: "Report", page: Path, folder: Path | None) -> None:
 def evaluate(
     file: DataFile,
     *,
-    protocol: Protocol = None,
+    protocol: ProtocolName = None,
     horizon: Horizon = None,
     n: Length = 20,
     seed: Seed = 0,
     output: Folder = None,
     json: Json = False,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Compare the models that suit a file, and check the fit."""
     _prepare(output, file)
@@ -87,12 +82,12 @@ def report(
         typer.Option(metavar="FOLDER", help="Keep the scores, the fits and the ArviZ data here."),
     ] = None,
     title: Annotated[str | None, typer.Option(help="By default, the file's name.")] = None,
-    protocol: Protocol = None,
+    protocol: ProtocolName = None,
     horizon: Horizon = None,
     n: Length = 20,
     seed: Seed = 0,
     json: Json = False,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Write one page on a file: what is in it, which model predicts best, and how it will grow."""
     _prepare(save, file, labels)

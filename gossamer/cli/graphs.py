@@ -7,10 +7,10 @@ import typer
 
 import gossamer as gs
 from gossamer.cli import common
-from gossamer.cli.common import DataFile, Json, Reading, Seed, TableFile, reads
+from gossamer.cli.common import DataFile, Json, ReadOptions, Seed, TableFile, reads
 from gossamer.errors import require_choice
 
-Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it: .png, .svg or .pdf.")]
+PlotFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it: .png, .svg or .pdf.")]
 TextFile = Annotated[
     Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the result here.")
 ]
@@ -20,10 +20,10 @@ TextFile = Annotated[
 def sparsity(
     file: DataFile,
     *,
-    plot: Plot = None,
+    plot: PlotFile = None,
     output: TextFile = None,
     json: Json = False,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Test whether the users and the items are sparse or dense."""
     common.check_output(output, file)
@@ -45,11 +45,11 @@ def forecast(
     horizon: Annotated[
         str | None, typer.Option(help="For a log with times, such as 90d, in place of a growth.")
     ] = None,
-    plot: Plot = None,
+    plot: PlotFile = None,
     seed: Seed = 0,
     output: TextFile = None,
     json: Json = False,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Forecast the users, items and edges of a larger sample, or at a later date."""
     common.check_output(output, file)

@@ -7,14 +7,14 @@ import typer
 
 import gossamer as gs
 from gossamer.cli import common
-from gossamer.cli.common import DataFile, Json, Reading, TableFile, reads
-from gossamer.cli.graphs import Plot
+from gossamer.cli.common import DataFile, Json, ReadOptions, TableFile, reads
+from gossamer.cli.graphs import PlotFile
 from gossamer.cli.serving import Labels
 
 Items = Annotated[bool, typer.Option("--items", help="List the items instead of the users.")]
 
 
-def _fitted(file: Path, reading: Reading) -> Any:
+def _fitted(file: Path, reading: ReadOptions) -> Any:
     """Return the quickest fit: ideal points and groups come from a model of their own."""
     from gossamer.models.vbpca.opinions.ideal_points import require_votes
 
@@ -35,10 +35,10 @@ def ideal_points(
         Path | None, typer.Option(metavar="FILE", help="Users, with a name for each in the plot.")
     ] = None,
     labels: Labels = None,
-    plot: Plot = None,
+    plot: PlotFile = None,
     output: TableFile = None,
     json: Json = False,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Place legislators or participants by their votes, with intervals."""
     common.check_table(output, json, file, names, labels)
@@ -60,10 +60,10 @@ def groups(
     count: Annotated[int | None, typer.Option(help="By default, the best of 2 to 5.")] = None,
     items: Items = False,
     labels: Labels = None,
-    plot: Plot = None,
+    plot: PlotFile = None,
     output: TableFile = None,
     json: Json = False,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Find opinion groups, and the items on which they agree and differ."""
     common.check_table(output, json, file, labels)

@@ -10,7 +10,7 @@ import typer
 
 import gossamer as gs
 from gossamer.cli import common
-from gossamer.cli.common import DataFile, Json, Reading, Seed, TableFile, reads
+from gossamer.cli.common import DataFile, Json, ReadOptions, Seed, TableFile, reads
 from gossamer.errors import GossamerError, NoRowsError, require_choice
 
 if TYPE_CHECKING:
@@ -55,8 +55,7 @@ def fit(
     *,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="A .nc file.")],
     model: Annotated[
-        str | None,
-        typer.Option(help="blend (the default), vbpca, nmf, knn, ..."),
+        str | None, typer.Option(help="blend (the default), vbpca, nmf, knn, ...")
     ] = None,
     rank: Annotated[int | None, typer.Option(help="The number of components.")] = None,
     starts: Annotated[int | None, typer.Option(help="The sparse NMF's random starts.")] = None,
@@ -83,7 +82,7 @@ def fit(
     workers: Annotated[int | None, typer.Option(help="Or on a local cluster of this size.")] = None,
     seed: Seed = 0,
     json: Json = False,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Fit a model to a file, and save it."""
     from gossamer.estimators import by_name
@@ -92,13 +91,11 @@ def fit(
     if model is not None:
         require_choice("--model", model, list(by_name()))
     data: Any
-    options: dict[str, Any] = {
-        "user_covariates": user_covariates,
-        "item_covariates": item_covariates,
-    }
     earlier: Any = start and gs.load(start)
     if add and (earlier is None or scheduler or workers):
         raise GossamerError("--add needs a --start model, and no cluster.")
+    options: dict[str, Any]
+    options = {"user_covariates": user_covariates, "item_covariates": item_covariates}
     options |= {"start": earlier, "engine": engine, "checkpoint": checkpoint}
     options = {key: value for key, value in options.items() if value is not None}
     settings: dict[str, Any] = {"rank": rank, "starts": starts, "k": k, "covariance": covariance}
@@ -118,10 +115,8 @@ def fit(
                     f"A fit on a cluster needs --model {' or --model '.join(able)}."
                 )
             data, valued = file, False
-            options |= {
-                "client": stack.enter_context(gs.connect(scheduler, workers)),
-                "reading": reading,
-            }
+            client = stack.enter_context(gs.connect(scheduler, workers))
+            options |= {"client": client, "reading": reading}
         same = earlier and model == earlier.settings.name
         estimator = _with_settings(earlier.settings if same else by_name()[model], settings, valued)
         _refuse_others(estimator, options, inspect.signature(estimator.fit).parameters)
@@ -134,7 +129,7 @@ def fit(
 
 
 def _with_history(
-    fitted: "Fit[Any]", history: Path | None, replace: bool, reading: Reading
+    fitted: "Fit[Any]", history: Path | None, replace: bool, reading: ReadOptions
 ) -> "Fit[Any]":
     if history is None:
         if replace:
@@ -160,7 +155,7 @@ def predict(
     ] = None,
     output: TableFile = None,
     json: Json = False,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Predict the values of pairs."""
     from gossamer.data.events import as_dates
@@ -172,12 +167,9 @@ def predict(
     users, items, time = read_timed_pairs(pairs, fitted.items, fitted.scorer.timed, **options)
     asked = {"user": users, "item": items} | ({} if time is None else {"time": as_dates(time)})
     table = _with_history(fitted, history, replace, reading).predict(asked, horizon=horizon)
-    unknown = (~table["known_user"]).sum(), (~table["known_item"]).sum()
-    common.say(
-        "{:,} pairs: {:,} with an unknown user, {:,} with an unknown item.".format(
-            len(table), *unknown
-        )
-    )
+    no_user, no_item = (~table[["known_user", "known_item"]]).sum()
+    unknown = f"{no_user:,} with an unknown user, {no_item:,} with an unknown item"
+    common.say(f"{len(table):,} pairs: {unknown}.")
     common.show_table(table, output, json)
 
 
@@ -204,7 +196,7 @@ def recommend(
     labels: Labels = None,
     output: TableFile = None,
     json: Json = False,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """List the best unseen items for known users, or for new ones."""
     common.check_table(output, json, model, history, candidates, exclude, labels)
