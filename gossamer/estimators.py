@@ -110,7 +110,7 @@ def by_name() -> dict[str, Settings]:
     return named
 
 
-def load(path: FilePath, model: Any = None) -> Any:
+def load(path: FilePath, model: type | None = None) -> Any:
     """Open a fit that `Fit.save` wrote. It predicts exactly as it did.
 
     Parameters

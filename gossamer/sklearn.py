@@ -1,9 +1,10 @@
 """VBPCA as a scikit-learn transformer. It needs the extra `sklearn`."""
 
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gossamer import estimators
 from gossamer.arrays import Array
@@ -45,15 +46,15 @@ class VBPCA(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ign
         self,
         n_components: int | None = None,
         *,
-        rank: Any = "auto",
+        rank: int | Literal["auto"] = "auto",
         max_sweeps: int = estimators.VBPCA.max_sweeps,
         tol: float = estimators.VBPCA.tol,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.n_components, self.rank = n_components, rank
         self.max_sweeps, self.tol, self.random_state = max_sweeps, tol, random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn from a table of the shape (rows, columns). `y` is ignored."""
         if self.n_components is not None:
             require_count("n_components", self.n_components)
@@ -66,14 +67,14 @@ class VBPCA(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ign
         self.n_iter_ = self.fit_.trace.sweeps
         return self
 
-    def impute(self, X: Any) -> Array:
+    def impute(self, X: ArrayLike) -> Array:
         """Return some rows with their gaps filled. A column that was empty in `fit` gets 0."""
         check_is_fitted(self)
         numbers = self._numbers(X, reset=False)
         numbers[np.isnan(numbers) & (self.fit_.seen.item_degrees == 0)] = 0
         return np.asarray(self.fit_.impute(numbers)) if np.isnan(numbers).any() else numbers
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ArrayLike) -> Array:
         """Return what `impute` does, or else the rows' scores on `n_components`."""
         if self.n_components is None:
             return self.impute(X)
@@ -84,14 +85,14 @@ class VBPCA(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ign
         scores = folded.positions("users")[np.argsort(order), :-1][:, : self.n_components]
         return np.pad(scores, ((0, 0), (0, self.n_components - scores.shape[1])))
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return the names of the columns of `transform`."""
         names: Array = super().get_feature_names_out(input_features)
         if self.n_components is None:
             return names
         return np.array([f"vbpca{number}" for number in range(self.n_components)], object)
 
-    def _numbers(self, table: Any, *, reset: bool) -> Array:
+    def _numbers(self, table: ArrayLike, *, reset: bool) -> Array:
         checks = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "copy": True}
         return np.asarray(validate_data(self, table, reset=reset, **checks))
 

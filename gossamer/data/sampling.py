@@ -51,9 +51,15 @@ def sample_items(data: Interactions, p: float, seed: int = 0) -> Interactions:
 
 
 def edge_uniforms(data: Interactions, seed: int, stream: int) -> Array:
-    """Return a number in [0, 1) for each edge, which depends on its two ids alone."""
-    keys = splitmix(id_keys(data.users) + np.uint64(1))[data.user_codes]
-    return uniforms(keys + id_keys(data.items)[data.item_codes], seed, stream)
+    """Return a number in [0, 1) for each edge, which depends on its two ids alone.
+
+    The labels of one cell of a table share theirs: held out apart, each would give the rest away.
+    """
+    users, items = splitmix(id_keys(data.users) + np.uint64(1)), id_keys(data.items)
+    for coding in (coding for coding in data.schema.codings if coding.split):
+        labels = data.items.codes(coding.items)
+        items[labels[labels >= 0]] = id_keys(Ids.encode([coding.name])[0])[0]
+    return uniforms(users[data.user_codes] + items[data.item_codes], seed, stream)
 
 
 def thin(data: Interactions, p: float, seed: int = 0) -> Interactions:

@@ -138,10 +138,11 @@ class PerUser:
         user = data.user_codes
         draws = np.where(eligible, edge_uniforms(data, seed, SPLIT_EDGES), 1.0)
         order = np.argsort(2.0 * user + draws, kind="stable")
-        quota = np.maximum(np.floor((1 - self.p) * np.bincount(user, eligible) + 0.500001), 1)
-        held = np.empty(len(data), bool)
-        held[order] = np.arange(len(data)) - data.matrix.indptr[user] < quota[user]
-        held &= eligible
+        quota = np.maximum(
+            np.floor((1 - self.p) * np.bincount(user, eligible, data.n_users) + 0.500001), 1
+        )
+        last = order[np.minimum(data.matrix.indptr[:-1] + quota.astype(int), len(data)) - 1]
+        held = eligible & (draws <= draws[last][user])
         return Split(data.select(~held), data.select(held))
 
 

@@ -9,12 +9,13 @@ import numpy as np
 
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_count
+from gossamer.inference.cluster.workers import Client
 from gossamer.io import write_table
 from gossamer.io.atomic import make_folder
 from gossamer.serving.bayesian.fit import BayesianFit
 
 
-def _write(fit: Any, part: Interactions, n: int, path: Path) -> int:
+def _write(fit: BayesianFit[Any], part: Interactions, n: int, path: Path) -> int:
     table = replace(fit, seen=part).recommend(n=n)
     write_table(table, path)
     return len(table)
@@ -27,7 +28,7 @@ def _users(part: Interactions) -> Any:
 
 
 def write_recommendations(
-    fit: BayesianFit[Any], folder: str | os.PathLike[str], client: Any, n: int = 10
+    fit: BayesianFit[Any], folder: str | os.PathLike[str], client: Client, n: int = 10
 ) -> int:
     """Write what `fit.recommend(n=n)` would return as Parquet, one file for each shard.
 

@@ -2,14 +2,13 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from gossamer.arrays import Array, rows_among
-from gossamer.data import Ids, Interactions
+from gossamer.data import DataLike, Ids, IdsLike, Interactions
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, top_among
 from gossamer.io.selections import Selection, read_selection
@@ -71,7 +70,11 @@ class Choices:
 
 
 def choose(
-    seen: Interactions, users: Any, candidates: Any, exclude: Any, repeats: bool
+    seen: Interactions,
+    users: IdsLike | None,
+    candidates: IdsLike | DataLike | None,
+    exclude: IdsLike | DataLike | None,
+    repeats: bool,
 ) -> tuple[Asked, Choices]:
     """Return who gets a list and what it may hold, given the arguments of `Fit.recommend`."""
     offer = None if candidates is None else read_selection(candidates, seen)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
+from gossamer.data import DataLike
 from gossamer.errors import GossamerError, require_count
 from gossamer.serving import filling
 from gossamer.serving.fit import Fit, Held_co
@@ -61,7 +62,9 @@ class CompletingFit(Fit[Held_co]):
         )
         return whole.isel(user=rows, item=items)
 
-    def impute(self, table: Any = None, *, draws: int | None = None, seed: int = 0) -> Any:
+    def impute(
+        self, table: DataLike | None = None, *, draws: int | None = None, seed: int = 0
+    ) -> Any:
         """Return the table with its gaps filled, and all else as it was.
 
         A column of floats gets each cell's expected value. One of integers, booleans, categories or
@@ -118,7 +121,7 @@ class CompletingFit(Fit[Held_co]):
         filling.warn_of_gaps(tables[0])
         return tables[0] if draws is None else tables
 
-    def probabilities(self, pairs: Any) -> pd.DataFrame:
+    def probabilities(self, pairs: DataLike) -> pd.DataFrame:
         """Give the chance of each rating on a short scale.
 
         They are sharpest under ``likelihood="ordinal"``. A Gaussian fit rounds to the scale.

@@ -1,13 +1,12 @@
 """Turning a table about users or items into columns of numbers."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions
+from gossamer.data import Ids, Interactions, TableLike
 from gossamer.errors import GossamerError
 from gossamer.io import read_attributes
 from gossamer.io.attributes import Side
@@ -19,7 +18,9 @@ _LEAST_MEMBERS = 3  # a rarer level only names its own vertices
 _MOST_DEVIATIONS = 6.0  # so that a mistyped number cannot make a wild prior
 
 
-def read_covariates(source: Any, side: Side, data: Interactions) -> pd.DataFrame | None:
+def read_covariates(
+    source: TableLike | None, side: Side, data: Interactions
+) -> pd.DataFrame | None:
     """Read a table about one side of some data, by the data's schema."""
     if source is None:
         return None

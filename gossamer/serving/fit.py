@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions, Options, Schema
+from gossamer.data import DataLike, Ids, IdsLike, Interactions, Options, Schema, TableLike
 from gossamer.data.events import as_seconds
 from gossamer.data.tables.matrices import is_matrix
 from gossamer.errors import GossamerError, require_choice, require_count
@@ -81,7 +81,7 @@ class Fit(Stored, Generic[Held_co]):
         """What a vote of 0 meant in the training data, and so means in a history."""
         return self.schema.zero
 
-    def predict(self, pairs: Any, *, horizon: str | timedelta | None = None) -> pd.DataFrame:
+    def predict(self, pairs: DataLike, *, horizon: str | timedelta | None = None) -> pd.DataFrame:
         """Predict the values of (user, item) pairs.
 
         Parameters
@@ -104,7 +104,7 @@ class Fit(Stored, Generic[Held_co]):
         seconds = as_seconds(horizon)
         return self._by_pair(pairs, lambda prediction: prediction.within(seconds))
 
-    def intervals(self, pairs: Any) -> pd.DataFrame:
+    def intervals(self, pairs: DataLike) -> pd.DataFrame:
         """Say how sure the scores of some pairs are: their log odds, expected values or rates.
 
         The first call runs short Gibbs chains, which takes a few times as long as the fit did.
@@ -123,7 +123,7 @@ class Fit(Stored, Generic[Held_co]):
         """
         return self._by_pair(pairs, score_intervals)
 
-    def _by_pair(self, pairs: Any, answer: Answer) -> pd.DataFrame:
+    def _by_pair(self, pairs: DataLike, answer: Answer) -> pd.DataFrame:
         timed = self.scorer.timed
         users, items, time = read_timed_pairs(pairs, self.items, timed, schema=self.schema)
         user, item = self.users.codes(users), self.items.codes(items)
@@ -140,11 +140,11 @@ class Fit(Stored, Generic[Held_co]):
 
     def recommend(
         self,
-        users: Any = None,
+        users: IdsLike | None = None,
         n: int = 10,
-        candidates: Any = None,
+        candidates: IdsLike | DataLike | None = None,
         *,
-        exclude: Any = None,
+        exclude: IdsLike | DataLike | None = None,
         repeats: bool | None = None,
         by: Order = "interest",
         explore: bool = False,
@@ -197,7 +197,12 @@ class Fit(Stored, Generic[Held_co]):
         return found.table("user", asked, "item", self.items)
 
     def audience(
-        self, items: Any, n: int = 10, *, repeats: bool | None = None, by: Order = "interest"
+        self,
+        items: IdsLike | None,
+        n: int = 10,
+        *,
+        repeats: bool | None = None,
+        by: Order = "interest",
     ) -> pd.DataFrame:
         """List the `n` users who score each of some items highest, of those who have not seen it.
 
@@ -231,7 +236,7 @@ class Fit(Stored, Generic[Held_co]):
         return self.fold_in(None)
 
     def similar_items(
-        self, items: Any = None, n: int = 10, *, shrinkage: float = SHRINKAGE
+        self, items: IdsLike | None = None, n: int = 10, *, shrinkage: float = SHRINKAGE
     ) -> pd.DataFrame:
         """List the `n` nearest other items, for some items or for all.
 
@@ -272,12 +277,12 @@ class Fit(Stored, Generic[Held_co]):
 
     def fold_in(
         self,
-        history: Any,
-        hidden_items: Any = None,
+        history: DataLike | None,
+        hidden_items: IdsLike | None = None,
         *,
-        users: Any = None,
+        users: IdsLike | None = None,
         replace: bool = False,
-        user_covariates: Any = None,
+        user_covariates: TableLike | None = None,
     ) -> Self:
         """Return a fit for some new or returning users. The items stay as they are.
 

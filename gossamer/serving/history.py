@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions
+from gossamer.data import DataLike, Ids, IdsLike, Interactions
 from gossamer.data.events import LATEST, Events
 from gossamer.data.schema import Expected
 from gossamer.data.tables.assembly import Original
@@ -39,7 +39,7 @@ class _Rows(NamedTuple):
     original: Original | None = None
 
 
-def hidden_mask(model: Interactions, hidden_items: Any) -> Array:
+def hidden_mask(model: Interactions, hidden_items: IdsLike | None) -> Array:
     hidden = np.zeros(model.n_items, bool)
     if hidden_items is not None:
         items = read_ids(hidden_items, "item", model.items, schema=model.schema)
@@ -51,14 +51,14 @@ def hidden_mask(model: Interactions, hidden_items: Any) -> Array:
 
 
 def read_history(
-    model: Interactions, source: Any, hidden: Array, extra: Any, forget: bool
+    model: Interactions, source: DataLike | None, hidden: Array, extra: IdsLike | None, forget: bool
 ) -> Interactions:
     """Return some users' edges over a `model`'s items. The `extra` users have no new ones.
 
     Users whom the model knows keep the edges that they have in it, unless it is to `forget` them.
     """
-    sized = isinstance(source, Sized) and not is_path(source) and not sparse.issparse(source)
-    if source is None or (sized and not len(source)):
+    has_rows = not is_path(source) and not sparse.issparse(source)
+    if source is None or (has_rows and isinstance(source, Sized) and not len(source)):
         none = np.zeros(0, np.int32)
         rows = _Rows(Ids.encode(["new"] if extra is None else extra)[0], none, none, np.zeros(0))
         forget |= extra is None  # this "new" is nobody that the model may know by that name
@@ -110,7 +110,7 @@ def _after_earlier(model: Interactions, rows: _Rows) -> _Rows:
     return _Rows(rows.users, user, item, value)
 
 
-def _unnamed_edges(model: Interactions, source: Any) -> bool:
+def _unnamed_edges(model: Interactions, source: DataLike | None) -> bool:
     """Whether rows are (user, item) or (user, item, value), whose positions are no items' ids."""
     if isinstance(source, pd.DataFrame):
         return source.columns.tolist() in ([0, 1], [0, 1, 2]) and source.shape[1] != model.n_items
@@ -123,7 +123,7 @@ def _has_no_ids(model: Interactions, source: object) -> bool:
     return frame is not None and model.schema.columns.get("user") not in set(map(str, frame))
 
 
-def _read_rows(model: Interactions, source: Any) -> _Rows:
+def _read_rows(model: Interactions, source: DataLike | None) -> _Rows:
     options: dict[str, Any] = {"schema": model.schema}
     if model.schema.layout == "wide" and _unnamed_edges(model, source):
         options["layout"] = "edges"
@@ -149,7 +149,7 @@ def _read_rows(model: Interactions, source: Any) -> _Rows:
     return _Rows(history.users, *edges, history.events, history.original)
 
 
-def _plain_rows(model: Interactions, source: Any) -> _Rows | None:
+def _plain_rows(model: Interactions, source: DataLike | None) -> _Rows | None:
     """Take one user's rows as they are, if no rule of reading could give them another meaning.
 
     A server folds in one user at a time, and reading a table would take most of that time.
@@ -178,7 +178,7 @@ def _plain_rows(model: Interactions, source: Any) -> _Rows | None:
     return _Rows(ids, np.zeros(len(item), np.int32), item, value)
 
 
-def _plain_columns(model: Interactions, source: Any) -> list[list[Any]] | None:
+def _plain_columns(model: Interactions, source: DataLike | None) -> list[list[Any]] | None:
     """Return the users, the items and any values of a few rows, if their order is beyond doubt."""
     if not isinstance(source, list | pd.DataFrame) or len(source) > _MOST_PLAIN_ROWS:
         return None

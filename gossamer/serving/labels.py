@@ -1,18 +1,20 @@
 """Titles for ids."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, Schema
+from gossamer.data import Ids, Schema, TableLike
 from gossamer.data.ids import id_text
 from gossamer.data.tables import names
 from gossamer.errors import GossamerError
 from gossamer.io import read_attributes
 from gossamer.serving.lookup import some_of
+
+Labels: TypeAlias = TableLike | pd.Series | Mapping[object, object]
 
 _USUAL = "title", "name", "label", "text", "body", "statement"
 # A date in digits or a time of day, with no more around it than a weekday, a month and a zone.
@@ -21,7 +23,7 @@ _LEAST_TIMESTAMP = 1e8  # seconds since 1970
 _AGREEING = 0.9  # the share of a log's rows with their item's first title: some get renamed
 
 
-def read_labels(source: Any, ids: Ids | None = None, schema: Schema | None = None) -> pd.Series:
+def read_labels(source: Labels, ids: Ids | None = None, schema: Schema | None = None) -> pd.Series:
     """Return a title for each id, from a path, a frame, a Series or a dict.
 
     A table's titles are in a column with a usual name, such as `title`, `name` or `comment-body`,
@@ -41,7 +43,7 @@ def read_labels(source: Any, ids: Ids | None = None, schema: Schema | None = Non
     return chosen[~chosen.index.duplicated()]
 
 
-def item_labels(source: Any, items: Ids, schema: Schema) -> pd.Series:
+def item_labels(source: Labels, items: Ids, schema: Schema) -> pd.Series:
     """Do as `read_labels`, and refuse labels of which none is for one of the `items`."""
     labels = read_labels(source, items, schema)
     if not (items.codes(labels.index) >= 0).any():
@@ -69,7 +71,7 @@ def _unlike_titles(column: pd.Series) -> tuple[int, bool, bool]:
     return [*_USUAL, name].index(name), column.dtype == np.float64, last not in _USUAL[3:]
 
 
-def titles(ids: Ids, labels: Any, codes: Array) -> list[str]:
+def titles(ids: Ids, labels: Labels | None, codes: Array) -> list[str]:
     """Return the title of each of `codes`, or its id where `labels` has none."""
     found = {}
     if labels is not None:
@@ -81,7 +83,7 @@ def titles(ids: Ids, labels: Any, codes: Array) -> list[str]:
 
 
 def with_titles(
-    table: pd.DataFrame, labels: Any, items: Ids, schema: Schema, columns: dict[str, str]
+    table: pd.DataFrame, labels: Labels | None, items: Ids, schema: Schema, columns: dict[str, str]
 ) -> pd.DataFrame:
     """Return a table with titles after its `columns` of items, under the names that they map to.
 

@@ -2,38 +2,38 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Ids
+from gossamer.data import Ids, IdsLike
 from gossamer.data.ids import as_column
 from gossamer.errors import GossamerError
 
 _MANY = 10  # when so many ids are all unknown, they are likelier to be the wrong ids than new ones
 
 
-def some_of(ids: Any) -> str:
+def some_of(ids: IdsLike) -> str:
     """Quote a few ids, for a message."""
     first = as_column(ids).head(1000).drop_duplicates().head(4).tolist()
     return ", ".join([repr(label) for label in first[:3]] + ["..."] * (len(first) > 3))
 
 
-def known_codes(ids: Ids, wanted: Any, side: str, advice: str) -> Array:
+def known_codes(ids: Ids, wanted: IdsLike | None, side: str, advice: str) -> Array:
     """Return the distinct codes of `wanted`, or of all ids, and refuse an unknown one."""
     if wanted is None:
         return np.arange(len(ids), dtype=np.int32)
-    wanted = as_column(wanted)
-    codes = ids.codes(wanted)
+    column = as_column(wanted)
+    codes = ids.codes(column)
     if (codes < 0).any():
-        unknown = some_of(wanted[codes < 0])
+        unknown = some_of(column[codes < 0])
         raise GossamerError(f"The model does not know the {side} {unknown}. {advice}".strip())
     return np.asarray(pd.unique(codes))
 
 
-def mismatch(ids: Ids, given: Any, role: str) -> str:
+def mismatch(ids: Ids, given: IdsLike, role: str) -> str:
     """Say that none of some ids is known."""
     return (
         f"The ids do not match: the model knows none of the {role} ({some_of(given)}). "
@@ -41,7 +41,7 @@ def mismatch(ids: Ids, given: Any, role: str) -> str:
     )
 
 
-def matching_codes(ids: Ids, given: Any, role: str) -> Array:
+def matching_codes(ids: Ids, given: IdsLike, role: str) -> Array:
     """Return the codes of some ids, of which at least one must be known."""
     codes = ids.codes(given)
     if len(codes) and codes.max() < 0:
@@ -56,7 +56,7 @@ class Asked(NamedTuple):
     codes: Array
 
     @classmethod
-    def among(cls, ids: Ids, wanted: Any, side: str) -> "Asked":
+    def among(cls, ids: Ids, wanted: IdsLike | None, side: str) -> "Asked":
         """Find `wanted`, or take all `ids` if that is None."""
         if wanted is None:
             return cls(ids.values, np.arange(len(ids), dtype=np.int32))

@@ -1,7 +1,7 @@
 """The small object through which a model answers. It knows codes, and no ids."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple, Protocol, Self, TypeVar
 
@@ -26,13 +26,13 @@ _NEEDS_LIKELIHOOD = (
 class ItemCache(dict[Any, Any]):
     """What follows from the items alone. Fold-ins share it, so that one new user costs little."""
 
-    def once(self, key: Any, compute: Callable[[], Cached]) -> Cached:
+    def once(self, key: Hashable, compute: Callable[[], Cached]) -> Cached:
         if key not in self:
             self[key] = compute()
         result: Cached = self[key]
         return result
 
-    def latest(self, key: Any, setting: Any, compute: Callable[[], Cached]) -> Cached:
+    def latest(self, key: Hashable, setting: object, compute: Callable[[], Cached]) -> Cached:
         """Do as `once`, for a large thing of which only the latest `setting` is worth keeping."""
         kept = self.get(key)
         if kept is None or kept[0] != setting:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import MISSING, dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
+from gossamer.data import DataLike
 from gossamer.errors import require_choice
 from gossamer.stored import Stored
 
@@ -16,7 +17,7 @@ class Settings(Stored, ABC):
     """What saved files and the command line call the model."""
 
     @abstractmethod
-    def fit(self, data: Any, seed: int = 0) -> Any:
+    def fit(self, data: DataLike, seed: int = 0) -> Any:
         """Return the `Fit` to some data."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -66,3 +66,9 @@ def test_a_split_may_be_made_of_frames():
     rows = gs.simulate.ratings(size_users=30, size_items=30).to_frame()
     split = gs.evaluation.Split(rows[rows.index % 5 > 0], rows[::5])
     assert len(gs.evaluation.evaluate(split, [gs.ItemMean()]).comparison.heldout) == len(rows[::5])
+
+
+def test_the_labels_of_a_cell_are_held_out_together(table):
+    heldout = gs.evaluation.PerUser().split(gs.Interactions.from_frame(table)).heldout.to_frame()
+    labels = heldout[heldout["item"].str.startswith("garage")].groupby("user").size()
+    assert set(labels) == {3}

@@ -139,5 +139,5 @@ def test_opening_a_blend_of_clicks_loads_neither_vbpca_nor_the_training(tmp_path
         [sys.executable, "-c", script, tmp_path / "model.nc"], text=True
     )
     assert "blend.scorer" in loaded
-    for unused in ("vbpca.scorer", "likelihoods.gaussian", "blend.learning", "blend.values"):
+    for unused in ("vbpca.scorer", "likelihoods.gaussian", "events.training", "blend.values"):
         assert unused not in loaded

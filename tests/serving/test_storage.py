@@ -1,4 +1,4 @@
-"""Saved models. The files in `format_1` are never remade: every later version must open them."""
+"""Saved models. The files in `format_N` are never remade: every later version must open them."""
 
 import hashlib
 import json
@@ -10,6 +10,7 @@ import h5netcdf
 import h5py
 import numpy as np
 import pandas as pd
+import pyro.distributions as dist
 import pytest
 import xarray as xr
 
@@ -18,6 +19,8 @@ from gossamer.io.archive import opened_archive, write_archive
 from tests.builders import interactions, shorten_blend, shorten_chains
 
 FORMAT_1 = Path(__file__).parent / "format_1"
+FORMAT_2 = Path(__file__).parent / "format_2"
+ANSWERS_2 = json.loads((FORMAT_2 / "answers.json").read_text())
 
 
 @pytest.fixture
@@ -51,6 +54,31 @@ def test_format_1_opens_and_answers_as_it_did_when_saved(name, tmp_path):
             before = before.drop(columns="sd", errors="ignore")
             table = table[before.columns]
         pd.testing.assert_frame_equal(table, before, check_dtype=False, rtol=1e-3)
+
+
+class Heavy(gs.models.VBPCAModel):
+    def distribution(self, f, weight):
+        return dist.StudentT(4.0, 3 + f, 0.7)
+
+
+@pytest.mark.parametrize("name", ANSWERS_2)
+def test_format_2_opens_whole_and_answers_as_it_did(name, tmp_path):
+    """A correction of values is learned again, so those answers need only be close."""
+    model, expected = Heavy if "own" in name else None, ANSWERS_2[name]
+    gs.load(FORMAT_2 / f"{name}.nc", model).save(tmp_path / "again.nc")
+    fit, column = gs.load(tmp_path / "again.nc", model), list(expected)[-1]
+    found = fit.predict(list(zip(expected["user"], expected["item"], strict=True)))[column]
+    assert len(fit.seen) == expected["edges"]
+    if name.startswith("exact"):
+        np.testing.assert_allclose(found, expected[column], rtol=1e-3)
+    else:
+        assert np.corrcoef(found, expected[column])[0, 1] > 0.95
+    if "table" in name:
+        filled = fit.impute()
+        assert (list(filled), filled.index[0]) == (["a", "b", "c", "kind"], "r70")
+        assert set(filled["kind"]) == set("xyz")
+    elif "rating-blend" in name:
+        assert "items" in fit.sides
 
 
 def test_a_model_is_plain_netcdf_with_its_ids_and_no_source_path(tmp_path):

@@ -98,7 +98,7 @@ class BlendFit(CompletingFit[BlendScorer]):
         self._member("vbpca")
         return super()._cells()
 
-    def explain(self, user: Any, item: Any) -> pd.DataFrame:
+    def explain(self, user: str | int, item: str | int) -> pd.DataFrame:
         """Say which neighbours speak for a pair's score, the strongest first.
 
         Returns
@@ -110,10 +110,10 @@ class BlendFit(CompletingFit[BlendScorer]):
             votes and ratings, the `side` is "items" for an item that the user met, and "users" for
             a user who met the item.
         """
-        user = known_codes(self.users, [user], "user", "Use fold_in for a new user.")
+        users = known_codes(self.users, [user], "user", "Use fold_in for a new user.")
         with serial_blas():
-            return self.scorer.reasons(user, known_codes(self.items, [item], "item", ""))
+            return self.scorer.reasons(users, known_codes(self.items, [item], "item", ""))
 
 
 ValueBlendFit = BlendFit
-"""The name under which the manual of 0.1.0 lists a blend of votes or ratings."""
+"""The name under which the manual of 0.2.0 lists a blend of votes or ratings."""

@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, ClassVar
 
-from gossamer.data import Interactions
+from gossamer.data import DataLike, Interactions, TableLike
 from gossamer.data.events import as_seconds, as_text
 from gossamer.errors import GossamerError, require_choice
 from gossamer.inference.checkpoint import Checkpoint
@@ -72,11 +72,11 @@ class Blend(Settings):
 
     def fit(
         self,
-        data: Any,
+        data: DataLike,
         seed: int = 0,
         *,
-        user_covariates: Any = None,
-        item_covariates: Any = None,
+        user_covariates: TableLike | None = None,
+        item_covariates: TableLike | None = None,
         start: Fit[Any] | None = None,
         checkpoint: Checkpoint | FilePath | None = None,
         **others: Any,

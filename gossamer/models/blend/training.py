@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gossamer.data import Interactions
+from gossamer.data import Interactions, TableLike
 from gossamer.errors import GossamerError
 from gossamer.inference.checkpoint import Checkpoint
 from gossamer.io.atomic import FilePath
@@ -30,7 +30,7 @@ class BlendTraining:
 
     data: Interactions
     seed: int
-    covariates: tuple[object, object] = None, None
+    covariates: tuple[TableLike | None, TableLike | None] = None, None
     start: Fit[Any] | None = None
     checkpoint: Checkpoint | FilePath | None = None
 

@@ -29,6 +29,11 @@ class CensoredNormal(TorchDistribution):
         self.latent, self.ends, self.placed, self.decoded = Normal(mean, sd), ends, placed, decoded
         super().__init__(self.latent.batch_shape, validate_args=False)
 
+    def expand(self, batch_shape: torch.Size, _instance: object = None) -> "CensoredNormal":
+        """Pyro's own would hide `icdf`, and leave a plate's means to be estimated by sampling."""
+        latent = self.latent.expand(batch_shape)
+        return CensoredNormal(latent.loc, latent.scale, self.ends, self.placed, self.decoded)
+
     def _values(self, latent: Tensor) -> Tensor:
         return latent.new_tensor(self.decoded(latent.numpy(force=True)))
 

@@ -1,6 +1,7 @@
 """The Gaussians of VBPCA's Pyro model and guide, and the exact KL between them."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, cast
 
 import pyro.distributions as dist
@@ -44,7 +45,7 @@ class ShearedNormal(dist.MultivariateNormal):
         torch.distributions.Distribution.__init__(self, loc.shape[:-1], loc.shape[-1:], False)
         self._last: _Drawn | None = None
 
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "ShearedNormal":
+    def expand(self, batch_shape: Sequence[int], _instance: object = None) -> "ShearedNormal":
         return ShearedNormal(self.loc.expand(*batch_shape, -1), self.scale, self.shear)
 
     @lazy_property
@@ -55,7 +56,7 @@ class ShearedNormal(dist.MultivariateNormal):
         unit = unit.index_copy(-1, a * size + b, self.shear).unflatten(-1, (size, size))
         return torch.mul(self.scale[..., None], unit)
 
-    def rsample(self, sample_shape: Any = ()) -> Tensor:
+    def rsample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
         noise = self.loc.new_empty(self._extended_shape(sample_shape)).normal_()
         if (sums := shear_sums(self.shear, noise)) is None:
             return self.loc + (self._unbroadcasted_scale_tril @ noise[..., None])[..., 0]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
@@ -98,12 +98,14 @@ def _user_tally(part: Interactions) -> Array:
     return _tally(part.user_degrees)
 
 
-def _user_sums(part: Interactions, shares: list[Array], most: int, *starts: Any) -> Array:
+def _user_sums(
+    part: Interactions, shares: list[Array], most: int, *starts: tuple[Array, Array]
+) -> Array:
     return _low_sums([counts for counts, _ in starts], part.user_degrees, shares, most)
 
 
 def _user_columns(
-    part: Interactions, known: FeatureRange, shares: list[Array], *starts: Any
+    part: Interactions, known: FeatureRange, shares: list[Array], *starts: tuple[Array, Array]
 ) -> list[Array]:
     degrees = part.user_degrees
     return known.columns(

@@ -36,7 +36,7 @@ class VBPCAFit(OpinionsFit, CompletingFit[VBPCAScorer]):
         """The ends of the rating scale, which predictions keep to; infinite for measurements."""
         return self.scorer.stock.observation.limits
 
-    def _model(self, kind: Any) -> Any:
+    def _model(self, kind: type | None) -> Any:
         from gossamer.models.vbpca.model import VBPCAModel
 
         return (kind or VBPCAModel)(self.posterior, self.seen)

@@ -130,9 +130,9 @@ class VBPCAGuide(Guide):
         self.items()
         self._draw_weights(users)
 
-    def draw_users(self, users: Tensor | None = None) -> None:
-        self.users(users)
-        self._draw_weights(users)
+    def draw_users(self) -> None:
+        self.users(None)
+        self._draw_weights(None)
 
     def _draw_weights(self, users: Tensor | None) -> None:
         if self.weighted:

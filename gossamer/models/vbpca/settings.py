@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import pandas as pd
 
-from gossamer.data import Interactions, Options
+from gossamer.data import DataLike, Interactions, Options, TableLike
 from gossamer.data.schema import Expected
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.inference.checkpoint import Checkpoint
+from gossamer.inference.cluster.workers import Client
 from gossamer.inference.inputs import (
     check_stopping,
     training_data,
@@ -96,19 +97,20 @@ class VBPCA(Settings):
     def expected(self) -> Expected:
         return "table" if self.likelihood == "table" else "values"
 
-    def takes_table(self, data: Interactions) -> bool:
-        return self.likelihood == "table" or (self.likelihood is None and data.is_table)
+    def takes_table(self, data: DataLike) -> bool:
+        table = isinstance(data, Interactions) and data.is_table
+        return self.likelihood == "table" or (self.likelihood is None and table)
 
     def fit(
         self,
-        data: Any,
+        data: DataLike,
         seed: int = 0,
         *,
-        user_covariates: Any = None,
-        item_covariates: Any = None,
+        user_covariates: TableLike | None = None,
+        item_covariates: TableLike | None = None,
         start: "VBPCAFit | None" = None,
         engine: str | None = None,
-        client: Any = None,
+        client: "Client | None" = None,
         shards: int | None = None,
         reading: Options | None = None,
         checkpoint: Checkpoint | str | os.PathLike[str] | None = None,
@@ -138,12 +140,12 @@ class VBPCA(Settings):
         from gossamer.models.vbpca.fit import VBPCAFit
         from gossamer.models.vbpca.training import Training
 
-        if at_hand := client is None or isinstance(data, Interactions):
+        if client is None or isinstance(data, Interactions):
             data = training_data(data, seed, self.expected)
         engine = engines.chosen(engine, start, data, options)
         placement = Placement(client, shards, reading, checkpoint).checked(engine)
         covariates = user_covariates, item_covariates
-        table = self.takes_table(data) if at_hand else self.likelihood == "table"
+        table = self.takes_table(data)
         if table and client is not None:
             raise GossamerError("A table cannot be fitted on a cluster. Leave out client=.")
         if engine != "cavi" and start is not None and engines.continues(start, data):
@@ -156,8 +158,10 @@ class VBPCA(Settings):
             raise GossamerError(
                 'Covariates and covariance="diagonal" cannot be fitted on a cluster.'
             )
-        users = read_covariates(user_covariates, "user", data)
-        items = read_covariates(item_covariates, "item", data)
+        users = items = None
+        if isinstance(data, Interactions):
+            users = read_covariates(user_covariates, "user", data)
+            items = read_covariates(item_covariates, "item", data)
         chosen = replace(self, likelihood="table").get_params() if table else self.get_params()
         del chosen["time"]
         solved = engine != "svi" or start is not None

@@ -59,7 +59,10 @@ def _column_sums(columns: list[Array]) -> Array:
 
 
 def _with_covariates(
-    part: Interactions, exposure: list[Array], covariates: Covariates | None, table: Any
+    part: Interactions,
+    exposure: list[Array],
+    covariates: Covariates | None,
+    table: pd.DataFrame | None,
 ) -> list[Array]:
     return exposure + (covariates.features(table, part.users) if covariates else [])
 
@@ -166,7 +169,7 @@ class Training:
 
 
 def _with_edgeless(
-    seen: Interactions, scorer: VBPCAScorer, tables: tuple[Any, Any]
+    seen: Interactions, scorer: VBPCAScorer, tables: tuple[pd.DataFrame | None, pd.DataFrame | None]
 ) -> tuple[Interactions, VBPCAScorer]:
     """Add the users and items that only the covariates name, each at its prior."""
     wide, fitted, exposure = with_described(seen, *tables), scorer.posterior, scorer.exposure

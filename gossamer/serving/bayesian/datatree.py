@@ -7,7 +7,7 @@ import xarray as xr
 
 from gossamer import __version__
 from gossamer.arrays import Array
-from gossamer.data import Interactions
+from gossamer.data import IdsLike, Interactions
 from gossamer.errors import GossamerError
 from gossamer.inference.loop import Trace
 from gossamer.serving.bayesian.replicates import Replicates, Subset
@@ -26,7 +26,9 @@ _ONE_CHAIN = (
 )
 
 
-def _selection(seen: Interactions, users: Any, items: Any) -> tuple[Array, Array]:
+def _selection(
+    seen: Interactions, users: IdsLike | None, items: IdsLike | None
+) -> tuple[Array, Array]:
     rows = known_codes(seen.users, users, "user", "Use fold_in for new users.")
     columns = known_codes(seen.items, items, "item", "")
     if users is not None and items is None:
@@ -130,8 +132,8 @@ def brief(tree: xr.DataTree) -> xr.DataTree:
 def datatree(
     scorer: PosteriorScorer,
     seen: Interactions,
-    users: Any,
-    items: Any,
+    users: IdsLike | None,
+    items: IdsLike | None,
     count: int,
     most: int,
     seed: int,

@@ -1,10 +1,12 @@
 """What a fit with a posterior adds: Pyro objects, other engines, and a tree for ArviZ."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
+from gossamer.data import IdsLike
 from gossamer.errors import require_count
 from gossamer.serving.bayesian import sampling
 from gossamer.serving.bayesian.programs import Posterior_co, PyroFit
@@ -12,6 +14,8 @@ from gossamer.serving.fit import from_scorer
 
 if TYPE_CHECKING:
     import xarray as xr
+
+    from gossamer.inference.pyro.modules import EdgeModel
 
 
 class BayesianFit(PyroFit[Posterior_co]):
@@ -74,8 +78,8 @@ class BayesianFit(PyroFit[Posterior_co]):
 
     def refine(
         self,
-        model: Any = None,
-        guide: Any = None,
+        model: "EdgeModel | None" = None,
+        guide: Callable[..., object] | None = None,
         *,
         seed: int = 0,
         learning_rate: float = 0.03,
@@ -116,7 +120,7 @@ class BayesianFit(PyroFit[Posterior_co]):
 
     def sample(
         self,
-        model: Any = None,
+        model: "EdgeModel | None" = None,
         *,
         seed: int = 0,
         draws: int = 300,
@@ -141,8 +145,8 @@ class BayesianFit(PyroFit[Posterior_co]):
 
     def to_datatree(
         self,
-        users: Any = None,
-        items: Any = None,
+        users: IdsLike | None = None,
+        items: IdsLike | None = None,
         *,
         draws: int = 200,
         max_observations: int = 20_000,
@@ -176,7 +180,9 @@ class BayesianFit(PyroFit[Posterior_co]):
         accept_trees()
         return datatree(self.scorer, self.seen, users, items, draws, max_observations, seed)
 
-    def to_arviz(self, users: Any = None, items: Any = None, **options: Any) -> "xr.DataTree":
+    def to_arviz(
+        self, users: IdsLike | None = None, items: IdsLike | None = None, **options: Any
+    ) -> "xr.DataTree":
         """Return `to_datatree` with a `posterior` so short that ArviZ can show all of it.
 
         It keeps up to 20 numbers: the hyperparameters, a changed model's new sites, and three each

@@ -22,7 +22,7 @@ class PyroFit(Fit[Posterior_co]):
         """The bound of `posterior` after each sweep that has one."""
         return (stock := self.scorer.stock).starts[stock.best_start][1].bounds
 
-    def model(self, kind: Any = None) -> Any:
+    def model(self, kind: type | None = None) -> Any:
         """Return a new Pyro model of this fit's data, with its hyperparameters.
 
         It is a `gossamer.models.VBPCAModel` or `NMFModel`, or an instance of your subclass `kind`.
@@ -31,7 +31,7 @@ class PyroFit(Fit[Posterior_co]):
         own = getattr(self.scorer, "own", None)
         return own.model.copy() if own and kind is None else self._model(kind)
 
-    def _model(self, kind: Any) -> Any:
+    def _model(self, kind: type | None) -> Any:
         raise NotImplementedError
 
     def guide(self) -> Any:

@@ -1,6 +1,7 @@
 """Handing a fit to Pyro's SVI or NUTS, and turning what they give into a scorer."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -33,7 +34,7 @@ def _reference(scorer: PosteriorScorer | OwnScorer) -> PosteriorScorer:
     return scorer.with_starts([scorer.starts[scorer.best_start]])
 
 
-def _prepared(fit: PyroFit[Any], model: Any) -> OwnModel | None:
+def _prepared(fit: PyroFit[Any], model: EdgeModel) -> OwnModel | None:
     """Check a model before any training, and describe it if it is not the stock one."""
     if not isinstance(model, EdgeModel):
         raise GossamerError("model must come from fit.model(), which also takes your subclass.")
@@ -105,7 +106,12 @@ def _matched(
 
 
 def refine(
-    fit: PyroFit[Any], model: Any, guide: Any, steps: svi.Steps, seed: int, device: str
+    fit: PyroFit[Any],
+    model: EdgeModel,
+    guide: Callable[..., object],
+    steps: svi.Steps,
+    seed: int,
+    device: str,
 ) -> Any:
     """Do the work of `BayesianFit.refine`, and return the scorer."""
     own, drawn = _prepared(fit, model), {}
@@ -128,14 +134,14 @@ def refine(
     return _scorer(fit, replace(stock, engine="svi", samples=None), own, drawn)
 
 
-def has_untrained(fit: PyroFit[Any], model: Any) -> bool:
+def has_untrained(fit: PyroFit[Any], model: EdgeModel) -> bool:
     """Whether a model has new parameters that SVI has not yet trained."""
     _prepared(fit, model)
     added = dict(model.named_parameters()).keys() - dict(fit._model(None).named_parameters())
     return bool(added) and not model.trained
 
 
-def sample(fit: PyroFit[Any], model: Any, plan: nuts.Chains, seed: int, device: str) -> Any:
+def sample(fit: PyroFit[Any], model: EdgeModel, plan: nuts.Chains, seed: int, device: str) -> Any:
     """Do the work of `BayesianFit.sample`, and return the scorer."""
     own = _prepared(fit, model)
     guide = fit.guide()
@@ -158,7 +164,7 @@ def sample(fit: PyroFit[Any], model: Any, plan: nuts.Chains, seed: int, device: 
     return _scorer(fit, replace(scorer, engine="nuts", samples=samples), own, drawn)
 
 
-def with_code(fit: PyroFit[Any], kind: Any) -> OwnScorer:
+def with_code(fit: PyroFit[Any], kind: type[EdgeModel]) -> OwnScorer:
     """Return the scorer of an own model that a file held, given the user's class."""
     saved: OwnScorer = fit.scorer
     training = type(fit)(fit.settings, *saved.training)

@@ -92,6 +92,7 @@ def test_it_is_no_worse_than_its_members_beyond_noise(fit, split):
         assert ours.values["ndcg"] > member.values["ndcg"] - 2 * noise
 
 
+@pytest.mark.usefixtures("short_training")
 def test_listed_items_are_taken_as_often_as_their_probability_says(split):
     """With so few users, one fit can be off by a third."""
 

@@ -113,7 +113,9 @@ class ValueExamples(Examples[Ridge]):
             list(self._blocks),
         )
         most = _MOST_COLUMN_PENALTY if len(self._blocks) > 1 else _MOST_PENALTY
-        self._penalties = each(lambda parts: sum(parts[1:], parts[0]).penalty(most, least_noise), self._moments)
+        self._penalties = each(
+            lambda parts: sum(parts[1:], parts[0]).penalty(most, least_noise), self._moments
+        )
 
     def _weights(self, signals: Sequence[str], folds: Iterable[int]) -> list[Array]:
         """Return each group's weights, as learned from some folds."""

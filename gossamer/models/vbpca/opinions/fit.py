@@ -1,10 +1,10 @@
 """What a VBPCA fit says about the people who vote."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from gossamer.data import Interactions
+from gossamer.data import DataLike, IdsLike, Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving.bayesian.fit import BayesianFit
@@ -38,7 +38,7 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
         return position_draws(*given, dimensions, draws)
 
     def ideal_points(
-        self, dimensions: int = 1, anchor: Any = None, *, draws: int = DRAWS
+        self, dimensions: int = 1, anchor: IdsLike | None = None, *, draws: int = DRAWS
     ) -> "IdealPoints":
         """Place the users by the item response model, and say where each item divides them.
 
@@ -78,7 +78,12 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
             return groups(found, self.seen, count)
 
     def ask_next(
-        self, users: Any = None, n: int = 1, candidates: Any = None, *, exclude: Any = None
+        self,
+        users: IdsLike | None = None,
+        n: int = 1,
+        candidates: IdsLike | DataLike | None = None,
+        *,
+        exclude: IdsLike | DataLike | None = None,
     ) -> pd.DataFrame:
         """List the unanswered items that would tell most about how each user answers the rest.
 

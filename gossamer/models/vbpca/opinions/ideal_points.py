@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Interactions
+from gossamer.data import IdsLike, Interactions
 from gossamer.data.ids import as_column
 from gossamer.data.schema import formatted_option
 from gossamer.errors import GossamerError, require_count
@@ -137,7 +137,7 @@ class IdealPoints:
         return str(self.users.sort_values("position").round(2)._repr_html_())
 
 
-def _signs(found: PositionDraws, anchor: Any) -> Array:
+def _signs(found: PositionDraws, anchor: IdsLike | None) -> Array:
     """Return the sign for each dimension that puts its anchor on the positive side."""
     signs = np.ones(found.trained.shape[2])
     if anchor is None:
@@ -187,7 +187,7 @@ def _item_columns(slopes: Array, intercept: Array) -> dict[str, Array]:
 
 
 def ideal_points(
-    found: PositionDraws, seen: Interactions, dimensions: int, anchor: Any
+    found: PositionDraws, seen: Interactions, dimensions: int, anchor: IdsLike | None
 ) -> IdealPoints:
     """Sum up the draws for the users of `seen`."""
     if (supported := found.users.shape[2]) < dimensions:
