@@ -33,6 +33,7 @@ from gossamer.models.graph_filter.settings import FilterFit
 from gossamer.models.graph_filter.spectrum import Spectrum
 from gossamer.models.knn.fit import NeighbourFit
 from gossamer.models.likelihoods import LIKELIHOODS, Gaussian, Table
+from gossamer.models.likelihoods.censored import Censored
 from gossamer.models.likelihoods.columns import Columns
 from gossamer.models.likelihoods.poisson import Poisson, Presence, Weighted
 from gossamer.models.nmf.fit import NMFFit
@@ -242,6 +243,9 @@ def _own(old: Tree, stock: Fit[Any], training: Fit[Any], reference: Fit[Any]) ->
         {part["name"]: np.asarray(part["values"], float) for part in old[name]}
         for name in ("state", "kept")
     )
+    signed = old["signature"].astype(float)
+    if isinstance(stock.scorer.observation, Censored):
+        signed[:32] = np.nan  # the moments of 16 censored values, which were estimated by sampling
     return OwnScorer(
         stock=stock.scorer,
         own=OwnModel(
@@ -251,7 +255,7 @@ def _own(old: Tree, stock: Fit[Any], training: Fit[Any], reference: Fit[Any]) ->
         training=(training.seen, training.scorer),
         reference=reference.scorer,
         folded=training is not stock,
-        signed=old["signature"],
+        signed=signed,
     )
 
 

@@ -61,10 +61,14 @@ class Heavy(gs.models.VBPCAModel):
         return dist.StudentT(4.0, 3 + f, 0.7)
 
 
+class Same(gs.models.VBPCAModel):
+    pass
+
+
 @pytest.mark.parametrize("name", ANSWERS_2)
 def test_format_2_opens_whole_and_answers_as_it_did(name, tmp_path):
     """A correction of values is learned again, so those answers need only be close."""
-    model, expected = Heavy if "own" in name else None, ANSWERS_2[name]
+    model, expected = {"exact-own": Heavy, "close-own-ordinal": Same}.get(name), ANSWERS_2[name]
     gs.load(FORMAT_2 / f"{name}.nc", model).save(tmp_path / "again.nc")
     fit, column = gs.load(tmp_path / "again.nc", model), list(expected)[-1]
     found = fit.predict(list(zip(expected["user"], expected["item"], strict=True)))[column]

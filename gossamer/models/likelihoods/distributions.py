@@ -1,6 +1,6 @@
 """The Pyro distribution of censored values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -29,7 +29,7 @@ class CensoredNormal(TorchDistribution):
         self.latent, self.ends, self.placed, self.decoded = Normal(mean, sd), ends, placed, decoded
         super().__init__(self.latent.batch_shape, validate_args=False)
 
-    def expand(self, batch_shape: torch.Size, _instance: object = None) -> "CensoredNormal":
+    def expand(self, batch_shape: Sequence[int], _instance: object = None) -> "CensoredNormal":
         """Pyro's own would hide `icdf`, and leave a plate's means to be estimated by sampling."""
         latent = self.latent.expand(batch_shape)
         return CensoredNormal(latent.loc, latent.scale, self.ends, self.placed, self.decoded)

@@ -56,8 +56,8 @@ class ShearedNormal(dist.MultivariateNormal):
         unit = unit.index_copy(-1, a * size + b, self.shear).unflatten(-1, (size, size))
         return torch.mul(self.scale[..., None], unit)
 
-    def rsample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
-        noise = self.loc.new_empty(self._extended_shape(sample_shape)).normal_()
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        noise = self.loc.new_empty(self._extended_shape(tuple(sample_shape))).normal_()
         if (sums := shear_sums(self.shear, noise)) is None:
             return self.loc + (self._unbroadcasted_scale_tril @ noise[..., None])[..., 0]
         value = self.loc + self.scale * (noise + sums[0])

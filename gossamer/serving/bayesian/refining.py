@@ -181,6 +181,9 @@ def with_code(fit: PyroFit[Any], kind: type[EdgeModel]) -> OwnScorer:
     model = own.for_users(fit.posterior, fit.seen) if saved.folded else own.model
     scorer = replace(saved, own=saved.own.around(model, own.coding), guide=type(fit.guide()))
     found = scorer.signature()
-    if found.shape != saved.signed.shape or not np.allclose(found, saved.signed, 1e-3, 1e-6):
+    if (
+        found.shape != saved.signed.shape
+        or (abs(found - saved.signed) > 1e-6 + 1e-3 * abs(found)).any()
+    ):
         raise wrong
     return scorer
