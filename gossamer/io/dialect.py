@@ -275,6 +275,11 @@ def _header_evidence(first: list[str], body: list[list[str]]) -> bool | None:
         return None if words or votes else False
     if any(cells.is_number(cell) or cells.is_time(cell) for cell in first):
         return None if keys[0] and first[0] not in columns[0] else False
+    numeric = [column for cell, column in pairs if cell and column]
+    if (
+        sum(all(map(cells.is_number, column)) for column in numeric) > 2
+    ):  # more words above numbers than two odd ids could explain
+        return True
     if any(cell in column or _same_family(cell, column) for cell, column in pairs):
         return False
     if any(keys):

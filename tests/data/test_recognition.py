@@ -72,3 +72,24 @@ def test_the_labels_of_a_cell_are_held_out_together(table):
     heldout = gs.evaluation.PerUser().split(gs.Interactions.from_frame(table)).heldout.to_frame()
     labels = heldout[heldout["item"].str.startswith("garage")].groupby("user").size()
     assert set(labels) == {3}
+
+
+def test_headings_that_could_be_votes_are_still_headings(tmp_path):
+    frame = pd.DataFrame(
+        np.random.default_rng(0).normal(size=(40, 4)), columns=["x", "t", "y", "n"]
+    )
+    frame[::-1].to_csv(tmp_path / "table.csv", index=False)
+    frame.sample(30, random_state=0).to_parquet(tmp_path / "table.parquet")
+    for name in ("table.csv", "table.parquet"):
+        assert set(gs.read(tmp_path / name).items) == set(frame)
+
+
+@pytest.mark.parametrize("more", [[], ["note"], ["note", "datum", "geraet"]])
+def test_a_log_of_numbered_ids_is_not_taken_for_a_table(more, tmp_path):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame(rng.integers(50, size=(2000, 2)), columns=["kunde", "artikel"])
+    log = log.assign(note=rng.integers(1, 6, 2000), datum="2025-01-31", geraet="web")
+    log[["kunde", "artikel", *more]].to_csv(tmp_path / "log.csv", index=False)
+    for source in (tmp_path / "log.csv", pd.read_csv(tmp_path / "log.csv")):
+        with pytest.raises(gs.GossamerError, match="which column"):
+            gs.Blend().fit(source)

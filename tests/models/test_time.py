@@ -219,3 +219,31 @@ def test_lists_of_ratings_follow_what_is_watched_now():
         gs.Blend(vbpca=gs.VBPCA(2), time=on).fit(log).recommend().item for on in (True, False)
     )
     assert timed.median() > log.item[-300:].quantile(0.25) > static.median()
+
+
+@cache
+def slump():
+    """Ratings that are far lower from 55% to 72% of the way through a log."""
+    rng, n = np.random.default_rng(0), 8000
+    log = pd.DataFrame({"user": rng.integers(300, size=n), "item": rng.integers(150, size=n)})
+    log["share"] = np.sort(rng.random(n))
+    level = 3.5 + rng.normal(0, 0.5, 150)[log.item] - 1.7 * log.share.between(0.55, 0.72)
+    log["rating"] = rng.normal(level, 0.7).round().clip(1, 5)
+    return log.assign(time=(START + 730 * DAY * log.share).round()).set_index("share")
+
+
+def later_error(fit, first, last):
+    later = slump().loc[first:last]
+    return np.sqrt(np.mean((fit.predict(later)["mean"] - later.rating.to_numpy()) ** 2))
+
+
+def test_a_level_is_followed_while_it_lasts_also_from_night_to_night():
+    model, rows = gs.Blend(vbpca=gs.VBPCA(2, exposure=False)), slump().reset_index(drop=True)
+
+    def fitted(share, model=model, **options):
+        return model.fit(rows[slump().index < share], **options)
+
+    during, timeless = fitted(0.68, start=fitted(0.55)), model.set_params(time=False)
+    assert later_error(during, 0.68, 0.72) < 0.7 * later_error(fitted(0.68, timeless), 0.68, 0.72)
+    after = fitted(0.74, start=during)
+    assert later_error(after, 0.74, 0.9) < 1.03 * later_error(fitted(0.74, timeless), 0.74, 0.9)

@@ -34,10 +34,12 @@ def typed_frame(source: TableSource, options: Options) -> pd.DataFrame:
     ]
     frame = pd.concat(columns, axis=1).set_axis(source.names, axis=1)
     user, first = options.get("user"), source.names[0]
-    ids = names.is_row_number(first) or (names.names_rows(first) and frame.iloc[:, 0].is_unique)
+    # Parquet has the index of a pandas frame last.
+    ids = [at for at in (0, len(columns) - 1) if names.is_row_number(source.names[at])]
+    ids += [0] * (names.names_rows(first) and frame.iloc[:, 0].is_unique)
     if user is False or (user is None and not ids):
         return frame
-    at = position(source, user or 0)
+    at = ids[0] if user is None else position(source, user)
     users, codes = cells.encode_ids(rows.columns[at], rows.place, source)
     return frame.drop(columns=source.names[at]).set_axis(pd.Series(users[codes]).where(codes >= 0))
 

@@ -16,6 +16,7 @@ MOSTLY_FILLED = 0.5
 """The share of its cells from which a matrix is no sparse graph."""
 
 _EDGE_COLUMNS = 4  # user, item, value and time
+_LOG_COLUMNS = 12  # more columns of whole numbers are a matrix
 _DISTINCT_PAIRS = 0.9  # of an edge list's rows, at least
 _FEW = 20  # rows, cells or distinct numbers show nothing: they may be a sample, or a scale
 _OPTIONS_OF_EDGES = "user", "item", "value", "time", "kind", "zero", "codes", "weights"
@@ -53,6 +54,8 @@ def _lists_edges(source: TableSource) -> bool:
         user = next(at for at in columns if "user" in names.roles_of(header[at]))
         small = len(columns) <= _EDGE_COLUMNS + 1 or len(source.sample[user]) < _FEW
         return small or _repeats(source, user)
+    if len(columns) <= _LOG_COLUMNS and _begins_as_a_log(source, columns[:2]):
+        return True
     named = [at for at in columns if names.roles_of(header[at]) & {"user", "item"}]
     others = [at for at in columns if not names.roles_of(header[at])]
     if len(columns) > _EDGE_COLUMNS and source.named:
@@ -67,6 +70,19 @@ def _lists_edges(source: TableSource) -> bool:
         return whole or (source.from_file and not source.named)
     return (bool(named) and len(others) == 1) or _pairs_ids(
         source, pair, 0 if named else _DISTINCT_PAIRS
+    )
+
+
+def _begins_as_a_log(source: TableSource, pair: list[int]) -> bool:
+    """Whether two columns could well be ids, in rows that have a time or else no gap to fill."""
+    if not all(all(source.sample[at]) and not _has_fractions(source, at) for at in pair):
+        return False
+    dated = any(all(map(cells.is_time, column)) for column in source.sample[pair[1] + 1 :])
+    if not (dated or all(map(all, source.sample))):
+        return False
+    return all(
+        MOST_LABELS < len(pc.unique(ids)) < _DISTINCT_PAIRS * len(ids)
+        for ids in source.load(pair).columns
     )
 
 

@@ -50,20 +50,21 @@ class Examples(ABC, Generic[Learner]):
     signals : list of str
     user, fold : ndarray, shape (cases,)
         Each case's user and fold, from 0. A fold is some of the users or, if `dated`, a period.
-    weights : ndarray, shape (cases,)
-        How much each case counts.
+    weights, latest : ndarray, shape (cases,)
+        How much each case counts, and whether it is among the very last of a log.
     """
 
     signals: list[str]
     user: Array
     fold: Array
     weights: Array
+    latest: Array
     dated: bool
     shares: tuple[float, ...] = 0.25, 0.5, 0.75, 1.0
 
     def __init__(self, user_keys: Array, period: Array | None, folds: int) -> None:
         self.user = np.unique(user_keys, return_inverse=True)[1]
-        self.weights = np.ones(len(user_keys))
+        self.weights, self.latest = np.ones(len(user_keys)), np.zeros(len(user_keys), bool)
         self.dated = period is not None and bool(np.ptp(period))
         parts = period if period is not None and self.dated else self.user % folds
         self.fold = np.unique(parts, return_inverse=True)[1]
@@ -125,10 +126,17 @@ class Examples(ABC, Generic[Learner]):
 
     def share(self, shifts: Array, without: Array, errors: float = 1.0) -> float:
         """Return the best share of some shifts, or 0 if none surely beats `without`."""
-        trials = [self.losses(share * shifts) for share in self.shares]
-        if all(self.sure_gain(losses, without, errors) <= 0 for losses in trials):
+        trials = {share: self.losses(share * shifts) for share in self.shares}
+        trials = {share: one for share, one in trials.items() if not self.outdated(one, without)}
+        if all(self.sure_gain(losses, without, errors) <= 0 for losses in trials.values()):
             return 0.0
-        return self.shares[np.argmin([losses @ self.weights[self.judged] for losses in trials])]
+        return min(trials, key=lambda share: trials[share] @ self.weights[self.judged])
+
+    def outdated(self, losses: Array, others: Array) -> bool:
+        """Whether `losses` are clearly above `others` at the end of a log, whatever came before."""
+        gains = ((others - losses) * self.weights[self.judged])[self.latest[self.judged]]
+        totals = np.bincount(self.user[self.judged][self.latest[self.judged]], gains)
+        return bool(gains.sum() < -CLEARLY * np.linalg.norm(totals))
 
     def correction(
         self, signals: Sequence[str], shifts: Array, without: Array, errors: float = 1.0

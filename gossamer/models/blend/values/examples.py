@@ -24,6 +24,7 @@ _MOST_STEPS, _LONGEST_STEP, _SHORTEST_STEP = 4, 1.0, 0.05  # as root mean square
 _MOST_PENALTY, _MOST_COLUMN_PENALTY = 1e7, 500.0
 # The correlation of one vertex's errors in a period. Without it, one new film could set a trend.
 _INTRACLASS = 0.05
+_LATEST_SHARE = 0.125  # of the last period
 _PRIOR_CASES = 20  # which say that a correction explains nothing of a column
 
 
@@ -53,6 +54,8 @@ class ValueExamples(Examples[Ridge]):
         super().__init__(keys, period if dated else None, _FOLDS)
         if dated:
             self.weights /= 1 + _INTRACLASS * np.concatenate([part.peers for part in parts])
+            age = parts[-1].pairs.age
+            self.latest[-len(age) :] = age <= np.quantile(age, _LATEST_SHARE)
         self._parts, self._ends = parts, np.cumsum(np.bincount(period))
         self._values = np.concatenate([part.values for part in parts])
         self._earlier = np.concatenate([part.pairs.prediction.shift for part in parts])

@@ -31,6 +31,7 @@ from gossamer.stored import OTHER_USERS
 from gossamer.threads import each, spans
 
 _PAIRS_AT_ONCE, _CELLS_AT_ONCE = 2**20, 2**11
+_MOST_TIMED_GROWTH = 1.03  # of the edges: a quarter of a period, in which the drift may have turned
 
 Reduce = Callable[..., Array]
 """Takes some pairs' features, and for a table their columns. Learning keeps the features whole."""
@@ -128,6 +129,9 @@ class ValueBlendScorer(BlendScorer):
     @property
     def timed(self) -> bool:
         return self.train.seen.events is not None and self.vbpca.observation.shared_scale
+
+    def holds_for(self, data: Interactions) -> bool:
+        return not self.timed or len(data) <= _MOST_TIMED_GROWTH * self.learned_on
 
     @property
     def sides(self) -> tuple[str, ...]:
