@@ -37,8 +37,8 @@ def hidden_cells(table, seed):
 
 
 def filled_by(name, table):
-    if name == "VBPCA":
-        return gs.VBPCA().fit(table).impute()
+    if name not in PEERS:
+        return getattr(gs, name)().fit(table).impute()
     mean, sd = np.nanmean(table, axis=0), np.nanstd(table, axis=0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return mean + sd * PEERS[name]().fit_transform((table - mean) / sd)
@@ -56,7 +56,7 @@ def coverage(table, seeds):
     for seed in seeds:
         hidden = hidden_cells(table, seed)
         cells = (
-            gs.VBPCA().fit(np.where(hidden, np.nan, table)).predict(np.argwhere(hidden).tolist())
+            gs.Blend().fit(np.where(hidden, np.nan, table)).predict(np.argwhere(hidden).tolist())
         )
         held = (cells["low"] <= table[hidden]) & (table[hidden] <= cells["high"])
         inside.append(held.set_axis(cells["item"]))
@@ -78,7 +78,7 @@ def main():
         for label in ["wine"] if run.quick else TABLES:
             bunch = TABLES[label]()
             seeds = range(run.seed, run.seed + (1 if run.quick else COVERAGE_MASKS))
-            for name in [*PEERS, "VBPCA"]:
+            for name in [*PEERS, "VBPCA", "Blend"]:
                 jobs = {
                     s: partial(error_and_seconds, name, bunch.data, s) for s in seeds[:ERROR_MASKS]
                 }
@@ -91,9 +91,9 @@ def main():
     if run.args.only != "accuracy":
         small = simulated(100, 12, run.seed)
         table = small if run.quick else simulated(10_000, 100, run.seed)
-        error_and_seconds("VBPCA", small, run.seed)  # loads the kernels
+        error_and_seconds("Blend", small, run.seed)  # loads the kernels
         jobs = {
-            n: partial(error_and_seconds, n, table, run.seed) for n in ("VBPCA", "IterativeImputer")
+            n: partial(error_and_seconds, n, table, run.seed) for n in ("Blend", "IterativeImputer")
         }
         rows = [(name, *run.step(["speed", name], job)) for name, job in jobs.items()]
         run.table("speed", pd.DataFrame(rows, columns=["imputer", "error", "seconds"]))

@@ -67,7 +67,7 @@ def ratings(name, quick):
     train, test = frames(name, quick)
     train = gs.Interactions.from_frame(train)
     gs.VBPCA().fit(train)
-    for model in (gs.VBPCA(), gs.VBPCA(time=False), gs.Blend()):
+    for model in (gs.Blend(), gs.Blend(time=False), gs.VBPCA()):
         fit, seconds = timed(lambda model=model: model.fit(train))
         table = fit.predict(test).assign(value=test.value.to_numpy())
         errors = table["mean"] - table.value

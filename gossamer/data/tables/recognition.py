@@ -16,7 +16,10 @@ MOSTLY_FILLED = 0.5
 """The share of its cells from which a matrix is no sparse graph."""
 
 _EDGE_COLUMNS = 4  # user, item, value and time
-_LOG_COLUMNS = 12  # more columns of whole numbers are a matrix
+_LOG_COLUMNS, _LOG_ROWS = (
+    12,
+    500,
+)  # in more columns or fewer rows, whole numbers are likelier values
 _DISTINCT_PAIRS = 0.9  # of an edge list's rows, at least
 _FEW = 20  # rows, cells or distinct numbers show nothing: they may be a sample, or a scale
 _OPTIONS_OF_EDGES = "user", "item", "value", "time", "kind", "zero", "codes", "weights"
@@ -80,10 +83,11 @@ def _begins_as_a_log(source: TableSource, pair: list[int]) -> bool:
     dated = any(all(map(cells.is_time, column)) for column in source.sample[pair[1] + 1 :])
     if not (dated or all(map(all, source.sample))):
         return False
-    return all(
-        MOST_LABELS < len(pc.unique(ids)) < _DISTINCT_PAIRS * len(ids)
-        for ids in source.load(pair).columns
+    users, items = source.load(pair).columns
+    many = (
+        MOST_LABELS < len(pc.unique(ids)) < _DISTINCT_PAIRS * len(ids) for ids in (users, items)
     )
+    return (dated or len(users) >= _LOG_ROWS) and all(many)
 
 
 def _repeats(source: TableSource, at: int) -> bool:

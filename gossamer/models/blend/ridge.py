@@ -93,5 +93,7 @@ class Moments(NamedTuple):
         """Return the weight of each feature, and 0 for one that is not `used`."""
         at, weights = np.flatnonzero(used), np.zeros(len(used), np.float32)
         precision = self.products[np.ix_(at, at)] + penalty * np.eye(len(at))
-        weights[at] = np.linalg.solve(precision, self.products[-1, at])
+        weights[at] = scipy.linalg.cho_solve(
+            scipy.linalg.cho_factor(precision), self.products[-1, at]
+        )
         return weights

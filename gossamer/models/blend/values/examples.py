@@ -19,7 +19,7 @@ _LEAST_SD = 1e-3  # a feature that varies less is not blown up to an sd of 1
 _LEAST_NOISE = 1e-9
 _RARE_SHARE = 0.02  # of the cases: too few to learn about lower degrees from
 # Fisher scoring. On few and correlated cases a whole step overshoots, and the next one diverges.
-_MOST_STEPS, _LONGEST_STEP, _SHORTEST_STEP = 4, 1.0, 0.05  # as root mean squares of the shifts
+_MOST_STEPS, _LONGEST_STEP, _SHORTEST_STEP = 3, 1.0, 0.05  # as root mean squares of the shifts
 # One column's few cases leave the evidence level, so there the prior must expect some gain.
 _MOST_PENALTY, _MOST_COLUMN_PENALTY = 1e7, 500.0
 # The correlation of one vertex's errors in a period. Without it, one new film could set a trend.
@@ -171,12 +171,13 @@ class ValueExamples(Examples[Ridge]):
     def learned(self, optional: Sequence[str] = ()) -> Correction[Ridge] | None:
         """Return the correction that the cases support, without any source that adds nothing."""
         shifts, folds = np.zeros(len(self._values)), range(self._blocks.shape[1])
-        for _ in range(1 if self._quadratic else _MOST_STEPS):
-            self._regress(shifts)
+        self._regress(shifts)
+        for _ in range(0 if self._quadratic else _MOST_STEPS):
             step = self._linear(self._weights(self.signals, folds), folds) - shifts
             if (size := np.mean(step**2) ** 0.5) < _SHORTEST_STEP:
                 break
             shifts += step / max(size / _LONGEST_STEP, 1)
+            self._regress(shifts)
 
         signals, shifts = self.selected(dict.fromkeys(optional, 1.0))
         found = self.correction(signals, shifts, before := self.losses(0 * shifts))
