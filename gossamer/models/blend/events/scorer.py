@@ -17,6 +17,7 @@ from gossamer.models.blend.events.horizon import HorizonModel
 from gossamer.models.blend.events.members import Members, distinct
 from gossamer.models.blend.network import Network
 from gossamer.models.blend.scorer import SHORT_LIST, BlendScorer
+from gossamer.models.blend.signals.covariates import CovariateFeatures
 from gossamer.serving.scorer import Prediction, Scorer
 from gossamer.serving.vectors import Vectors
 from gossamer.threads import each, spans
@@ -206,7 +207,7 @@ class EventBlendScorer(BlendScorer):
         return replace(self, listed=None, draw=self.members.nmf.scorer.drawn(seed))
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:
-        return self.fold_described(seen, hidden, None, self.members.seen.users.codes(seen.users))
+        return self._folded(seen, hidden, self.members.users_of(seen))
 
     @property
     def covariates(self) -> tuple[bool, bool]:
@@ -219,5 +220,8 @@ class EventBlendScorer(BlendScorer):
             users := self.members.users and self.members.users.taken(earlier)
         ) and table is not None:
             users = replace(users, features=users.features + users.encoded(table, seen.users))
+        return self._folded(seen, hidden, users)
+
+    def _folded(self, seen: Interactions, hidden: Array, users: CovariateFeatures | None) -> Self:
         members = self.members.fold(seen, hidden, users)
         return replace(self, members=members, hidden=hidden, listed=None, listed_scores=None)
