@@ -167,7 +167,7 @@ JOBS = {
     "values": (values, VALUES + DATED_VALUES, [0, 1, 2]),
     "later values": (later_values, DATED_VALUES, [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]),
     "lists": (lists, LISTS, [0, 1]),
-    "later lists": (later_lists, DATED_LISTS, [0.55, 0.7, 0.85, 1.0]),
+    "later lists": (later_lists, DATED_LISTS, [0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]),
     "tables": (table, TABLES, [0, 1, 2, 3, 4]),
 }
 

@@ -96,15 +96,17 @@ class Examples(ABC, Generic[Learner]):
 
         return np.concatenate(each(of_fold, range(self.dated, len(folds))))
 
-    def sure_gain(self, losses: Array, others: Array, errors: float = 1.0) -> float:
+    def sure_gain(
+        self, losses: Array, others: Array, errors: float, *, lasting: bool = False
+    ) -> float:
         """Return by how much `losses` are below `others`, less so many standard `errors`.
 
-        One user's cases are alike, so the users are the units. So are a log's periods, if they
-        differ by more.
+        One user's cases are alike, so the users are the units. For a `lasting` gain so are a
+        log's periods, if they differ by more. They are too few to choose between two models.
         """
         gains, variance = (others - losses) * self.weights[self.judged], 0.0
-        for units in (self.user[self.judged], self.fold[self.judged])[: 1 + self.dated]:
-            totals = np.bincount(units, gains)[np.bincount(units) > 0]
+        for units in (self.user, self.fold) if lasting and self.dated else (self.user,):
+            totals = np.bincount(units[self.judged], gains)[np.bincount(units[self.judged]) > 0]
             variance = max(variance, totals.var() * len(totals) ** 2 / max(len(totals) - 1, 1))
         return float(gains.sum() - errors * np.sqrt(variance))
 
@@ -128,7 +130,7 @@ class Examples(ABC, Generic[Learner]):
         """Return the best share of some shifts, or 0 if none surely beats `without`."""
         trials = {share: self.losses(share * shifts) for share in self.shares}
         trials = {share: one for share, one in trials.items() if not self.outdated(one, without)}
-        if all(self.sure_gain(losses, without, errors) <= 0 for losses in trials.values()):
+        if all(self.sure_gain(one, without, errors, lasting=True) <= 0 for one in trials.values()):
             return 0.0
         return min(trials, key=lambda share: trials[share] @ self.weights[self.judged])
 

@@ -53,6 +53,14 @@ def test_a_log_is_judged_on_what_came_later(levels, kept):
     assert (Means(values, np.arange(2000), periods).kept() is not None) == kept
 
 
+def test_a_model_that_wins_every_period_is_chosen_though_its_lead_varies():
+    periods = np.arange(3000) // 1000
+    examples = Means(noise(0, 3000), np.arange(3000), periods)
+    losses, others = np.zeros(2000), np.repeat([0.2, 2.0], 1000) + noise(1)
+    assert examples.sure_gain(losses, others, 2) > 0
+    assert examples.sure_gain(losses, others, 2, lasting=True) < 0
+
+
 @given(st.integers(0, 10**6), st.floats(0, 1), st.booleans())
 def test_what_is_kept_never_loses_on_the_cases_that_judged_it(seed, level, dated):
     examples = Means(level + noise(seed, 60), np.arange(60) % 17, np.arange(60) // 20 * dated)
