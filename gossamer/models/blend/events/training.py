@@ -29,6 +29,8 @@ Refit = Callable[[Interactions], Members]
 # The standard errors that each source must gain to stay, the costliest to serve first. The NMF
 # makes a fold-in several times as slow. The lead's signals stay: its shortlist is needed anyway.
 _OPTIONAL = {"nmf": CLEARLY, "filter": 1.0, "knn": 1.0, "covariates": 1.0}
+# Two judged periods seldom show a small gain, so in a log the cheap ones stay unless they lose.
+_TIMED_OPTIONAL = _OPTIONAL | {"filter": -1.0, "knn": -1.0}
 _LEAST_HITS = 30  # with fewer, nothing can be learned
 _PERIODS = 3
 _LENGTHS = np.array([1 / 14, 1 / 4, 1, _PERIODS])  # in periods, at which hazards are measured
@@ -176,7 +178,7 @@ def _by_time(
         bias = float(np.log(_LEAST_RATE * time.visits_per_user))
         scorer = _scorer(members, Network.geometric({"time.score": _LEAST_RATE}, bias), "time", {})
     else:
-        signals, shifts = examples.selected(_OPTIONAL)
+        signals, shifts = examples.selected(_TIMED_OPTIONAL)
         if not (wanted or _times_help(examples, signals, shifts)):
             return None
         scorer = _scorer(members, *chosen(examples, signals, shifts, ["time"]))
