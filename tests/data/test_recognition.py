@@ -93,3 +93,14 @@ def test_a_log_of_numbered_ids_is_not_taken_for_a_table(more, tmp_path):
     for source in (tmp_path / "log.csv", pd.read_csv(tmp_path / "log.csv")):
         with pytest.raises(gs.GossamerError, match="which column"):
             gs.Blend().fit(source)
+
+
+def test_a_table_as_a_european_spreadsheet_saves_it(table, tmp_path, edges):
+    table = table.assign(weight=table["weight"] + 5000)
+    typed = table.assign(
+        weight=table["weight"].map("{:,.3f}".format, "ignore").str.translate({44: " ", 46: ","}),
+        seen=pd.date_range("2024-01-01", periods=len(table)).strftime("%d.%m.%Y"),
+    )
+    typed.to_csv(tmp_path / "t.csv", index=False, sep=";", decimal=",", lineterminator=";\n")
+    expected = gs.Interactions.from_frame(table.round(3))
+    assert edges(gs.read(tmp_path / "t.csv")) == edges(expected)

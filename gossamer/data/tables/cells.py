@@ -30,6 +30,7 @@ _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
 _NUMBER_LIKE = re.compile(r"[+\-\u2212]?[.,]?\d[\d.,]*(e[+-]?\d+)?", re.IGNORECASE)
 _DATE_LIKE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}(\D.*)?|.*\d:\d\d.*|.*[a-z],? .*\d{4}")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.\s'\u2019]\d{3})+")
+_GROUPED_NUMBER = re.compile(rf"[+\-\u2212]?{_GROUPED.pattern}([.,]\d+)?")
 _EPOCH_LIKE = re.compile(r"[1-9]\d{8,18}(\.\d*)?|[1-9](\.\d+)?[eE]\+?(0?[89]|1\d)")
 
 # An apostrophe guards text that a spreadsheet would run, or that reading would trim or skip.
@@ -39,7 +40,7 @@ _RISKY_START = rf"'*(?:[=+@#%\x{{feff}}]|-$|-.*[^0-9]|{_SPACE}|(?:{_AS_FLOAT})$)
 
 
 def is_number(cell: str) -> bool:
-    return bool(_NUMBER_LIKE.fullmatch(cell) or _GROUPED.fullmatch(cell))
+    return bool(_NUMBER_LIKE.fullmatch(cell) or _GROUPED_NUMBER.fullmatch(cell))
 
 
 def is_value(cell: str) -> bool:

@@ -23,6 +23,7 @@ from gossamer.data.tables.source import Place, TableSource, located, shown
 from gossamer.errors import GossamerError
 
 _NO_VALUE_CODES = (-9999, -999, -99, -9, 99, 999, 9999)
+_DOTTED_DATE = r"\d{1,4}\.\d\d?\.\d{1,4}"
 
 
 def typed_frame(source: TableSource, options: Options) -> pd.DataFrame:
@@ -36,6 +37,7 @@ def typed_frame(source: TableSource, options: Options) -> pd.DataFrame:
     user, first = options.get("user"), source.names[0]
     # Parquet has the index of a pandas frame last.
     ids = [at for at in (0, len(columns) - 1) if names.is_row_number(source.names[at])]
+    ids = [at for at in ids if frame.iloc[:, at].notna().any()]  # a last separator leaves none
     ids += [0] * (names.names_rows(first) and frame.iloc[:, 0].is_unique)
     if user is False or (user is None and not ids):
         return frame
@@ -50,7 +52,7 @@ def _typed(column: pa.ChunkedArray, place: Place, options: Options) -> pd.Series
     labels, codes = cells.distinct(column)
     text = pd.Series(cells.tidy(labels).to_pylist(), dtype=object).fillna("")
     # Among labels, "None" is as likely to be one of them as to be a gap.
-    numeric = text.map(cells.is_number).to_numpy(bool)
+    numeric = (text.map(cells.is_number) & ~text.str.fullmatch(_DOTTED_DATE)).to_numpy(bool)
     blank = text.str.lower().isin([*cells.BLANKS, "nan"]).to_numpy(bool)
     if numeric[codes].sum() < MOSTLY_NUMBERS * (~blank)[codes].sum():
         return text.mask(blank & (text.str.lower() != "none"))[codes].reset_index(drop=True)
