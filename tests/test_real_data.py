@@ -29,7 +29,7 @@ def dated_votes(folder, name):
 
 
 @pytest.mark.parametrize("name", ["trust", "conversation"])
-@pytest.mark.parametrize("share", [0.5, 0.7])
+@pytest.mark.parametrize("share", [0.21, 0.5, 0.7])
 def test_dates_do_no_harm_to_later_votes(real_data, name, share):
     votes = dated_votes(real_data, name).sort_values("time", kind="stable")
     cut = int(share * len(votes))

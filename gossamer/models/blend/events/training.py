@@ -188,11 +188,11 @@ def _by_time(
 
 
 def _times_help(examples: ListExamples, signals: list[str], shifts: Array) -> bool:
-    """Whether the mixture by time, or its correction, clearly beats each other member."""
+    """Whether the mixture by time, or its correction, surely beats each other member."""
     own, losses = dict(examples.members), examples.losses(shifts)
     mixture = own.pop("time")
     return any(
-        all(examples.sure_gain(timed, other, CLEARLY) > 0 for other in own.values())
+        all(examples.sure_gain(timed, other, 1.0) > 0 for other in own.values())
         for timed in (mixture, losses)
     )
 

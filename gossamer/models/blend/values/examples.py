@@ -22,6 +22,8 @@ _RARE_SHARE = 0.02  # of the cases: too few to learn about lower degrees from
 _MOST_STEPS, _LONGEST_STEP, _SHORTEST_STEP = 3, 1.0, 0.05  # as root mean squares of the shifts
 # One column's few cases leave the evidence level, so there the prior must expect some gain.
 _MOST_PENALTY, _MOST_COLUMN_PENALTY = 1e7, 500.0
+# The evidence takes cases for independent, so one burst of downvotes would unbind the weights.
+_LEAST_DATED_PENALTY = 50.0
 # The correlation of one vertex's errors in a period. Without it, one new film could set a trend.
 _INTRACLASS = 0.05
 _LATEST_SHARE = 0.125  # of the last period
@@ -116,9 +118,10 @@ class ValueExamples(Examples[Ridge]):
             list(self._blocks),
         )
         most = _MOST_COLUMN_PENALTY if len(self._blocks) > 1 else _MOST_PENALTY
-        self._penalties = each(
+        found = each(
             lambda parts: sum(parts[1:], parts[0]).penalty(most, least_noise), self._moments
         )
+        self._penalties = np.maximum(found, _LEAST_DATED_PENALTY * self.dated)
 
     def _weights(self, signals: Sequence[str], folds: Iterable[int]) -> list[Array]:
         """Return each group's weights, as learned from some folds."""
