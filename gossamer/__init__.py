@@ -21,6 +21,7 @@ _HOMES = {
     "Trending": "estimators",
     "Repeat": "estimators",
     "load": "estimators",
+    "locked": "io.atomic",
     "compile_kernels": "evaluation.precompiling",
     "concat": "data.concat",
     "Checkpoint": "inference.checkpoint",
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
     from gossamer.estimators import SparseNMF as SparseNMF
     from gossamer.estimators import load as load
     from gossamer.io import read as read
+    from gossamer.io.atomic import locked as locked
 
 
 def __getattr__(name: str) -> Any:

@@ -3,8 +3,8 @@
 import os
 import re
 import shutil
-import tempfile
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -30,6 +30,13 @@ def _reporting(path: FilePath) -> Iterator[None]:
         raise GossamerError(f"Cannot write {path}: {error.strerror or error}.") from None
 
 
+def require_writable(folder: FilePath) -> None:
+    """Raise OSError if a folder takes no new file. On Windows, `tempfile` would retry for hours."""
+    probe = Path(folder, f".{uuid.uuid4().hex}")
+    probe.touch(exist_ok=False)
+    probe.unlink()
+
+
 def check_destination(path: FilePath, *inputs: FilePath | None) -> Path:
     """Return a file's full path. Refuse one that cannot be written, or that is among `inputs`."""
     target = local_path(path)
@@ -44,7 +51,7 @@ def check_destination(path: FilePath, *inputs: FilePath | None) -> Path:
                 raise OSError("it is also an input, and would be lost. Name another output")
             if source.resolve() in target.parents:
                 raise OSError(f"it would become part of the input {given}. Name another output")
-        tempfile.TemporaryFile(dir=target.parent).close()
+        require_writable(target.parent)
     return target
 
 
@@ -55,17 +62,52 @@ def make_folder(path: FilePath) -> Path:
         if folder.exists() and not folder.is_dir():
             raise OSError("it is a file. Name a folder")
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        require_writable(folder)
     return folder
+
+
+def _beside(target: Path, suffix: str) -> Path:
+    """Return a hidden file's path, which is always the same for a target and never too long."""
+    checksum = zlib.crc32(os.fsencode(target.name.lower()))
+    return target.with_name(f".{target.name[:50]}-{checksum:08x}.{suffix}")
+
+
+@contextmanager
+def locked(path: FilePath) -> Iterator[None]:
+    """Make other jobs wait to write or lock a file until the block ends.
+
+    Within the block, the same thread may save to the file. Reading it never waits. The lock ends
+    with its process, even one that is killed.
+
+    Parameters
+    ----------
+    path : str or path
+        A file to be written, such as a model that is loaded, refitted and saved. It need not exist.
+    """
+    from filelock import FileLock
+
+    lock = FileLock(_beside(check_destination(path), "lock"), is_singleton=True)
+    with _reporting(path):
+        lock.acquire()
+    try:
+        yield
+    finally:
+        # On Unix filelock leaves its file, and a waiter starts again if that was removed under the
+        # lock. Windows refuses the removal, and there filelock does it on release.
+        if lock.lock_counter == 1:
+            with suppress(OSError):
+                os.unlink(lock.lock_file)
+        lock.release()
 
 
 @contextmanager
 def writing(path: FilePath) -> Iterator[BinaryIO]:
     """Yield a scratch file that replaces `path`, and takes its mode, if the block succeeds."""
-    target = check_destination(path)
-    scratch = target.with_name(f".{target.name[:50]}-{uuid.uuid4().hex[:12]}")
-    try:
-        with _reporting(path):
+    target = local_path(path)
+    with locked(path), _reporting(path):
+        scratch = _beside(target, "part")
+        try:
+            scratch.unlink(missing_ok=True)  # left by a job that was killed
             scratch.touch(0o600 if target.exists() else 0o666, exist_ok=False)
             with scratch.open("wb") as file:
                 yield file
@@ -76,8 +118,8 @@ def writing(path: FilePath) -> Iterator[BinaryIO]:
                     os.chown(scratch, -1, target.stat().st_gid)
                 shutil.copymode(target, scratch)
             scratch.replace(target)
-    finally:
-        scratch.unlink(missing_ok=True)
+        finally:
+            scratch.unlink(missing_ok=True)
 
 
 def write_bytes(content: bytes | memoryview, path: FilePath) -> None:

@@ -3,12 +3,13 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import gossamer as gs
 from gossamer import GossamerError
-from gossamer.io.atomic import check_destination
+from gossamer.io.atomic import check_destination, write_bytes, writing
 from tests.builders import interactions
 
 SETUP = """
@@ -76,3 +77,58 @@ def test_destinations_that_are_refused(tmp_path, monkeypatch, output, message):
     os.link("r.csv", "same.csv")
     with pytest.raises(GossamerError, match=message):
         check_destination(output, "~/r.csv", "events", None)
+
+
+COUNTING = """
+from pathlib import Path
+import gossamer as gs
+
+def count(path):
+    for _ in range(40):
+        with gs.locked(path):
+            for _ in range(2):  # a save within the block does not end the lock
+                gs.io.atomic.write_bytes(b"%d" % (int(Path(path).read_text()) + 1), path)
+"""
+
+
+def test_processes_and_threads_take_turns_and_leave_nothing(tmp_path):
+    (path := tmp_path / "count").write_text("0")
+    line = [sys.executable, "-c", COUNTING + "gs.io; print(flush=True); count('count')"]
+    exec(COUNTING, names := {})
+    with subprocess.Popen(line, cwd=tmp_path, stdout=subprocess.PIPE) as job:
+        job.stdout.readline()
+        with ThreadPoolExecutor(2) as threads:
+            list(threads.map(names["count"], [path, path]))
+    assert path.read_text() == "240"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_the_next_save_clears_up_after_a_killed_one(tmp_path):
+    code = "import os, gossamer as gs\nwith gs.io.atomic.writing('m.nc'): os._exit(9)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=False).returncode == 9
+    assert os.listdir(tmp_path)
+    write_bytes(b"whole", tmp_path / "m.nc")
+    assert os.listdir(tmp_path) == ["m.nc"]
+
+
+def test_long_names_that_begin_alike_are_written_at_once(tmp_path):
+    first, second = (tmp_path / ("x" * 250 + end) for end in "ab")
+    with writing(first) as one, writing(second) as other:
+        one.write(b"a")
+        other.write(b"b")
+    assert (first.read_text(), second.read_text()) == ("a", "b")
+
+
+def test_a_denied_folder_is_tried_once(tmp_path, monkeypatch):
+    """Windows calls a denied folder writable, so that `tempfile` keeps trying other names."""
+    tried = []
+
+    def denied(path, *_):
+        tried.append(path)
+        assert len(tried) == 1
+        raise PermissionError(13, "Permission denied")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "open", denied)
+        with pytest.raises(GossamerError, match="Permission denied"):
+            check_destination(tmp_path / "m.nc")
