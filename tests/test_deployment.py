@@ -253,11 +253,30 @@ def test_kernels_compiled_in_advance_load_from_a_folder_that_cannot_be_written(i
     assert python(script.replace("run(0.5);", ""), **chosen) == "0"
     # Root ignores permissions, so the refusal is imitated.
     read_only = """
-import os, tempfile
+import os, pathlib
 def refuse(*_, **__): raise PermissionError
-tempfile.TemporaryFile = os.replace = refuse
+pathlib.Path.touch = os.replace = refuse
 """
     assert python(read_only + script, **chosen) == "1"
+
+
+@pytest.mark.parametrize(
+    ("change", "hits"),
+    [
+        ("import tempfile; del tempfile.TemporaryFile", "1"),  # it can hang on Windows
+        ("del caching.CompileResultCacheImpl", "1"),
+        ("del caching.CacheImpl._locator_classes", "0"),
+        ("del caching.Cache._load_overload", "0"),
+    ],
+)
+def test_kernels_run_when_numba_changes_its_cache(install, tmp_path, change, hits):
+    kernel = (
+        "from gossamer.inference.kernels.compiling import kernel\n@kernel\ndef run(x): return x"
+    )
+    write(install, {"new.py": kernel})
+    script = f"from numba.core import caching; {change}; from gossamer.new import run; "
+    script += "print(run(7), len(run.stats.cache_hits))"
+    assert [python(script, cwd=tmp_path) for _ in range(2)] == ["7 0", f"7 {hits}"]
 
 
 def test_every_blas_is_found_before_scipy_linalg_loads():

@@ -14,8 +14,6 @@ from typing import Any
 
 import numpy as np
 from numba import config, njit
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
-from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 Function = Callable[..., Any]
@@ -30,11 +28,49 @@ _IMPORT = re.compile(rb"^(?:import gossamer.*|from [\w.]+ import (?:\([^)]*\)|.*
 inlined: Decorator = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 
 
-_NUMBA_CHOSEN: Any
-_NUMBA_CHOSEN, *_NUMBA_OTHERS = CompileResultCacheImpl._locator_classes
+@cache
+def _cache_class() -> Any:
+    """Build on Numba's private cache. Any release may change that, so callers expect any error."""
+    from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
+    from numba.core.runtime import rtsys
+
+    class Files(CompileResultCacheImpl):  # type: ignore[misc]
+        _locator_classes = tuple(
+            type("Locator", (_Chosen if usual is UserProvidedCacheLocator else _Folder, usual), {})
+            for usual in CompileResultCacheImpl._locator_classes
+        )
+
+    class Cache(FunctionCache):  # type: ignore[misc]
+        """A cached kernel loads without importing the rest of the compiler."""
+
+        _impl_class = Files
+
+        def load_overload(self, signature: Any, context: Any) -> Any:
+            with suppress(Exception):  # what cannot be loaded is compiled again
+                rtsys.initialize(context)
+                return self._load_overload(signature, context)
+            return None
+
+        def save_overload(self, *arguments: Any) -> None:
+            with suppress(Exception):  # a read-only or full disk only costs the next process time
+                super().save_overload(*arguments)
+
+    return Cache
 
 
-class _ChosenFolder(_NUMBA_CHOSEN):  # type: ignore[misc]
+class _Folder:
+    """A place for the cache, tried without `tempfile`."""
+
+    get_cache_path: Callable[[], str]
+
+    def ensure_cache_path(self) -> None:
+        from gossamer.io.atomic import require_writable  # here, to stay out of the fingerprints
+
+        os.makedirs(self.get_cache_path(), exist_ok=True)
+        require_writable(self.get_cache_path())
+
+
+class _Chosen(_Folder):
     """`NUMBA_CACHE_DIR`, which may have been filled in an image and be read-only since."""
 
     def ensure_cache_path(self) -> None:
@@ -45,24 +81,17 @@ class _ChosenFolder(_NUMBA_CHOSEN):  # type: ignore[misc]
         return 0  # an image's layers change files' times, and the kernel's name has a fingerprint
 
 
-class _Files(CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = (_ChosenFolder, *_NUMBA_OTHERS)
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache, but a cached kernel loads without importing the rest of the compiler."""
-
-    _impl_class = _Files
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with suppress(OSError):  # a file that cannot be read is compiled again
-            return self._load_overload(signature, context)
-        return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # a read-only or full disk only costs the next process time
-            super().save_overload(signature, compiled)
+def _cached(function: Function) -> Any:
+    """Compile with a cache if a folder is writable. A temporary one would let others plant code."""
+    compiled = njit(**_OPTIONS)(function)
+    try:
+        compiled._cache = _cache_class()(function)
+    except RuntimeError:  # no folder is writable
+        return compiled
+    except Exception:  # Numba has changed, and its public cache is only slower to load
+        with suppress(Exception):
+            return njit(cache=True, **_OPTIONS)(function)
+    return compiled
 
 
 def kernel(function: Function) -> Any:
@@ -72,11 +101,7 @@ def kernel(function: Function) -> Any:
         return np.errstate(all="ignore")(function)
     # Numba notices a change to the kernel's own file only, but names its cache after the function.
     function.__qualname__ += f"_{_fingerprint(function.__module__)}"
-    compiled = njit(**_OPTIONS)(function)
-    # The error says that no folder is writable. A shared temporary one would let others plant code.
-    with suppress(RuntimeError):
-        compiled._cache = _Cache(function)
-    return compiled
+    return _cached(function)
 
 
 def primitive(plain: Function) -> Decorator:
@@ -86,11 +111,8 @@ def primitive(plain: Function) -> Decorator:
 
 def cache_folder() -> str | None:
     """Return the folder to which the shared kernels are saved, or None if they cannot be."""
-    try:
-        folder: str = _Cache(cache_folder).cache_path
-    except RuntimeError:
-        return None
-    return folder if os.access(folder, os.W_OK) else None
+    folder = None if config.DISABLE_JIT else _cached(cache_folder).stats.cache_path
+    return folder if folder and os.access(folder, os.W_OK) else None
 
 
 @cache
