@@ -5,6 +5,7 @@ Commands import the library when they run, so that `--help` is quick.
 
 import atexit
 import gc
+import io
 import os
 import sys
 import warnings
@@ -62,6 +63,8 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is the command's own
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)  # the system frees memory sooner than a last collection would
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, redirected output is cp1252
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(
             f"Warning: {message}", file=sys.stderr

@@ -1,5 +1,6 @@
 """How the columns of a user's own table become items, and how numbers go back into them."""
 
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,12 +23,13 @@ class ColumnCoding(Stored):
     """A column that is modelled. One of text has `labels`.
 
     Ordered labels, and any two, are one item whose values count from 0. Otherwise the column is
-    `split` into a yes/no item for each label.
+    `split` into a yes/no item for each label. The labels of `votes` are the words for -1 and 1.
     """
 
     name: str
     labels: tuple[Any, ...] = ()
     split: bool = False
+    votes: bool = False
 
     @property
     def items(self) -> list[str]:
@@ -49,7 +51,10 @@ class ColumnCoding(Stored):
         ):
             return cls(name)
         texts = column.dropna().astype(object).map(id_text)
-        counts = texts.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+        spelled = texts.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+        usual = spelled.index.to_series().groupby(_folded).transform("first")
+        counts = spelled.groupby(usual.where(spelled < _REPEATS, usual.index)).sum()
+        counts = counts.sort_values(ascending=False, kind="stable")
         common = counts if len(counts) <= 2 else counts[counts >= _REPEATS][:MOST_LABELS]
         if 2 * common.sum() <= len(texts):
             return None
@@ -61,7 +66,10 @@ class ColumnCoding(Stored):
         filled = column.notna().to_numpy()
         if self.labels:
             known = pd.Index(list(map(id_text, self.labels)), dtype=object)
-            codes = known.get_indexer(column.astype(object).map(id_text))[:, None]
+            alike = {_folded(label): label for label in known}
+            rows, texts = pd.factorize(column.astype(object).map(id_text))
+            labels = [text if text in known else alike.get(_folded(text)) for text in texts]
+            codes = known.get_indexer(labels)[rows, None]
             if self.split:
                 return np.where(filled[:, None], codes == np.arange(len(known)), np.nan)
             return np.where(filled[:, None] & (codes >= 0), codes, np.nan)
@@ -83,6 +91,7 @@ class ColumnCoding(Stored):
             had = column.cat.categories if column.dtype == "category" else column.dropna().unique()
             own = {id_text(label): label for label in had}
             labels = [own.get(id_text(label), label) for label in self.labels]
+            values = (values + 1) / 2 if self.votes else values
             values = [labels[code] for code in np.rint(values).astype(int)]
             if isinstance(column.dtype, pd.CategoricalDtype):
                 column = column.cat.add_categories(
@@ -100,6 +109,11 @@ class ColumnCoding(Stored):
         column = column.copy()
         column.iloc[np.flatnonzero(gaps)] = values
         return column
+
+
+def _folded(label: str) -> str:
+    """Return what a label shares with its spellings in other cases, spacings and Unicode forms."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".\0")
 
 
 def _plain(label: object) -> object:

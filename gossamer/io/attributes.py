@@ -29,6 +29,7 @@ def read_attributes(
     known: Ids | None = None,
     *,
     unique: bool = True,
+    search: bool = False,
     **options: Unpack[Options],
 ) -> pd.DataFrame:
     """Read a table about users or about items, such as titles or covariates.
@@ -43,6 +44,8 @@ def read_attributes(
         The ids of that side, by which their column is told from a column of row numbers.
     unique : bool
         Whether to refuse an id that has two different rows. If not, both are returned.
+    search : bool
+        Whether, if that column has few of the `known` ids, one that has many takes its place.
     **options
         As for `read`; `user` or `item` names the id column.
 
@@ -54,6 +57,8 @@ def read_attributes(
     check_options(options)
     with opened_table(source, options, known, with_index=has_own_index(source)) as table:
         key = _id_column(table, side, known, options)
+        if search and known is not None:
+            key = _column_holding(table, known, key)
         others = [
             at for at, name in enumerate(table.names) if at != key and not is_index(table, name)
         ]
@@ -116,6 +121,24 @@ def _id_column(table: TableSource, side: Side | None, known: Ids | None, options
             f"first only numbers the rows. Head the right one {side!r}."
         )
     return 0
+
+
+def _column_holding(table: TableSource, known: Ids, usual: int) -> int:
+    """Return the column with the most `known` ids, if the `usual` one has too few and it has not.
+
+    Enough is half of the ids, or of the rows: small numbers of any sort match a few.
+    """
+    others = [at for at, one in enumerate(table.sample) if at != usual and not counts_rows(one)]
+    rows, counts = table.load([usual, *others]), {usual: 0}
+    enough = min(len(known), len(rows.columns[0])) / 2
+    for at, column in zip([usual, *others], rows.columns, strict=True):
+        with suppress(GossamerError):  # lists or long texts are no ids
+            ids, _ = cells.encode_ids(column, rows.place, table)
+            counts[at] = int(np.count_nonzero(known.codes(ids) >= 0))
+        if counts[usual] >= enough:
+            return usual
+    best = max(counts, key=lambda at: counts[at])
+    return best if counts[best] >= enough else usual
 
 
 def _attribute(

@@ -21,6 +21,13 @@ _BYTES_PER_ROW = 30  # the least that reading takes at its peak
 _TABLE_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi"}
 
 
+def parquet() -> "dataset.FileFormat":
+    """Return Arrow's reader of Parquet. As nanoseconds, Spark's 9999-12-31 would become 1816."""
+    from pyarrow import dataset
+
+    return dataset.ParquetFileFormat(coerce_int96_timestamp_unit="us")
+
+
 def parquet_folder(root: PurePath, filesystem: "fs.FileSystem | None" = None) -> "dataset.Dataset":
     """Return a folder's Parquet files as a dataset. Arrow leaves out hidden ones."""
     from pyarrow import dataset, fs
@@ -36,7 +43,7 @@ def parquet_folder(root: PurePath, filesystem: "fs.FileSystem | None" = None) ->
                 f"this is {form} table, whose log says which of its files still count. Read it "
                 f"with its own library, and pass the frame or save it as plain Parquet."
             )
-    place = {"filesystem": filesystem, "format": "parquet", "partition_base_dir": root.as_posix()}
+    place = {"filesystem": filesystem, "format": parquet(), "partition_base_dir": root.as_posix()}
     listed = dataset.dataset(root.as_posix(), pa.schema([]), **place).files
     files = [name for name in sorted(listed) if _is_parquet(name, filesystem)]
     if not files:
@@ -64,7 +71,7 @@ def columnar_table(form: str, source: "dataset.Dataset | Content") -> TableSourc
     from pyarrow import dataset
 
     if not isinstance(source, dataset.Dataset):
-        reader = dataset.ParquetFileFormat() if form == "Parquet" else dataset.IpcFileFormat()
+        reader = parquet() if form == "Parquet" else dataset.IpcFileFormat()
         source = reader.make_fragment(pa.py_buffer(source))
     require_memory(source.count_rows() * _BYTES_PER_ROW, "its declared size")
     head = source.head(SAMPLE_ROWS)
@@ -76,4 +83,11 @@ def columnar_table(form: str, source: "dataset.Dataset | Content") -> TableSourc
         return Rows(source.to_table(columns=fields).columns, row_place)
 
     named = names != [str(at) for at in range(len(names))]
-    return replace(typed_table(form, names, named, head.columns), load=load)
+    return replace(typed_table(form, names, named, list(map(_shown, head.columns))), load=load)
+
+
+def _shown(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return dates as text, since Python's own end at the years 1 and 9999."""
+    if pa.types.is_timestamp(column.type):
+        return column.cast(pa.timestamp(column.type.unit)).cast(pa.string())
+    return column.cast(pa.string()) if pa.types.is_date(column.type) else column

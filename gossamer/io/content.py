@@ -28,6 +28,7 @@ _OPENERS: dict[bytes, Any] = {
     rb"\x1f\x8b": igzip.open,  # twice as fast as Arrow's zlib
     rb"BZh.1AY": partial(pa.input_stream, compression="bz2"),
     rb"\x28\xb5\x2f\xfd": partial(pa.input_stream, compression="zstd"),
+    rb"\x04\x22\x4d\x18": partial(pa.input_stream, compression="lz4"),
     rb"\xfd7zXZ": lzma.open,
 }
 _NUL_IN_FIRST_LINE = re.compile(rb"[^\n]*\0")

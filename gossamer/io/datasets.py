@@ -8,6 +8,7 @@ import pooch
 
 from gossamer.data import Interactions
 from gossamer.errors import GossamerError, require_choice
+from gossamer.io.atomic import make_folder
 from gossamer.io.reader import read
 
 _GITHUB = "https://raw.githubusercontent.com"
@@ -70,6 +71,8 @@ def fetch(name: str, *, cache: str | os.PathLike[str] | None = None) -> Path:
     dataset = DATASETS[name]
     folder = cache or os.environ.get("GOSSAMER_CACHE") or pooch.os_cache("gossamer")
     path = Path(folder).expanduser() / dataset.file_name
+    if not path.is_file():
+        make_folder(path.parent)  # pooch tries a folder with `tempfile`, which can hang on Windows
     try:
         pooch.retrieve(dataset.url, f"sha256:{dataset.sha256}", path.name, path.parent)
     except ValueError:

@@ -80,6 +80,8 @@ def sniff(all_lines: Iterator[str], options: Options, known: Ids | None) -> Dial
     below = lines[len(list(takewhile(COMMENT.match, lines))) :]
     usual = remembered(options, "sep")
     sep = _SPELLINGS.get(given, given) if given else _separator(below, heads, usual)
+    if not given and known is not None and _lists_ids(below, sep, known):
+        sep = "\t"
     rows = _rows(lines, sep)
     if not rows:
         list(records(lines, sep))  # raises if there are rows, but they cannot be split
@@ -163,6 +165,15 @@ def _separator(lines: list[str], heads: Test, usual: str | None) -> str:
         elif named or len(rows[0][1]) > 1 or not names.is_heading(rows[0][1][0]):
             return sep
     return max(scores, key=lambda sep: scores[sep], default=",")
+
+
+def _lists_ids(lines: list[str], sep: str, known: Ids) -> bool:
+    """Whether each line is one id, such as a title, in which `sep` separates nothing."""
+    whole, split = (
+        sum((known.codes(row[:50]) >= 0).any() for _, row in _rows(lines, mark, 100))
+        for mark in ("\t", sep)
+    )
+    return bool(2 * whole > split)
 
 
 def _is_marked(row: list[str]) -> bool:
@@ -250,7 +261,7 @@ def _shape(cell: str) -> str:
 def _is_header(first: list[str], body: list[list[str]], line: int, known: Ids | None) -> bool:
     """Decide whether a first row without both usual id names is a header, or ask."""
     verdict = _header_evidence(first[:50], body)
-    if not verdict and known is not None and first[0]:
+    if (not verdict or len(first) == 1) and known is not None and first[0]:
         seen = [(known.codes(row[:50]) >= 0).any() for row in (first, *body[:20])]
         verdict = False if seen[0] else True if verdict is None and any(seen) else verdict
     if verdict is None:

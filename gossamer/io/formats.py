@@ -5,16 +5,15 @@ import lzma
 import os
 import re
 import sys
+import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple, TypeGuard
 
-import pandas as pd
 import pyarrow as pa
 from isal import isal_zlib
 from scipy import sparse
@@ -35,7 +34,8 @@ from gossamer.memory import require_memory
 
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"|\s*\[\s*\]\s*$')
 _NOT_DATA = re.compile(r"(^|/)(\.|__MACOSX/|readme|licen[cs]e)", re.IGNORECASE)
-_UNPACKING_ERRORS: tuple[Any, ...] = zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile
+_UNPACKING_ERRORS: tuple[Any, ...] = zlib.error, isal_zlib.error, lzma.LZMAError
+_ARCHIVE_ERRORS = zipfile.BadZipFile, tarfile.TarError
 
 
 class MatrixFile(NamedTuple):
@@ -97,7 +97,7 @@ def file_faults() -> Iterator[None]:
             f"it is not {getattr(error, 'encoding', 'valid')} text throughout. Name its encoding, "
             f"such as {formatted_option('encoding', 'cp1252')}."
         ) from None
-    except (OSError, EOFError, pa.ArrowInvalid, *_UNPACKING_ERRORS) as error:
+    except (OSError, EOFError, pa.ArrowInvalid, *_UNPACKING_ERRORS, *_ARCHIVE_ERRORS) as error:
         detail = str(error).partition("\n")[0].rstrip(".")
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({detail})"
         raise GossamerError(f"{cause}.") from None
@@ -105,16 +105,20 @@ def file_faults() -> Iterator[None]:
 
 def _open(content: Content, options: Options, known: Ids | None) -> TableSource | MatrixFile:
     content = decompressed(content)
+    if content[257:265] in (b"ustar\x0000", b"ustar  \0"):
+        content = decompressed(_tar_member(content))
     if content[:4] == b"PK\x03\x04":
         with zipfile.ZipFile(pa.BufferReader(content)) as archive:
             require_memory(sum(one.file_size for one in archive.infolist()), "its declared size")
             if "xl/workbook.xml" in archive.namelist():
-                form, cells = _sheet(content, options.get("sheet"))
+                from gossamer.io.workbooks import sheet_text  # openpyxl is slow to import
+
+                sheet, cells = sheet_text(content, options.get("sheet"))
                 table = delimited_table(cells, "utf-8", options | {"sep": ","}, known)
-                return replace(table, form=form)
+                return replace(table, form=f"workbook, sheet {shown(sheet)}")
             if all(name.endswith(".npy") for name in archive.namelist()):
                 return _npz(content)
-            content = decompressed(_only_member(archive))
+            content = decompressed(_zip_member(archive))
     if not len(content):
         raise NoRowsError("the file is empty, with no rows.")
     if content[:5] == b"PAR1\x15" or content[:6] == b"ARROW1":
@@ -132,38 +136,39 @@ def _open(content: Content, options: Options, known: Ids | None) -> TableSource 
     )
 
 
-def _only_member(archive: zipfile.ZipFile) -> Content:
-    files = [
-        one for one in archive.infolist() if not (one.is_dir() or _NOT_DATA.search(one.filename))
-    ]
-    if "mimetype" in archive.namelist():
-        raise GossamerError("this is an OpenDocument file. Save it as .xlsx or as CSV.")
-    if len(files) != 1 or files[0].flag_bits & 1:
-        listed = ", ".join(shown(PurePosixPath(one.filename).name) for one in files[:8])
+def _only_table(form: str, names: list[str]) -> str:
+    """Return the name of the one file of data in an archive."""
+    paths = {name: PurePosixPath(name) for name in names}
+    tables = [name for name, path in paths.items() if not _NOT_DATA.search(str(path))]
+    if len(tables) != 1:
+        listed = ", ".join(shown(paths[name].name) for name in tables[:8])
         raise GossamerError(
-            f"a zip archive must hold one table, with no password, and this has {listed or 'none'}."
-            " Unpack it, and name the file."
+            f"a {form} archive must hold one table, and this has {listed or 'none'}. Unpack it, "
+            "and name the file."
         )
-    with archive.open(files[0]) as member:
+    return tables[0]
+
+
+def _tar_member(content: Content) -> Content:
+    with tarfile.TarFile(fileobj=pa.BufferReader(content)) as archive:
+        name = _only_table("tar", [one.name for one in archive if one.isfile()])
+        member = archive.extractfile(name)
+        assert member is not None
         return whole(member)
 
 
-def _sheet(content: Content, wanted: str | None) -> tuple[str, bytes]:
-    """Return a workbook's one filled sheet, or the one that is `wanted`, as CSV."""
+def _zip_member(archive: zipfile.ZipFile) -> Content:
+    if "mimetype" in archive.namelist():
+        raise GossamerError("this is an OpenDocument file. Save it as .xlsx or as CSV.")
+    name = _only_table("zip", [one.filename for one in archive.infolist() if not one.is_dir()])
     try:
-        with pd.ExcelFile(io.BytesIO(content), engine="openpyxl") as book:
-            listed = [name for name in book.sheet_names if wanted in (None, name)]
-            parse = partial(pd.read_excel, book, header=None)
-            filled = [name for name in listed if not parse(name, nrows=50).empty]
-            if len(filled) != 1:
-                raise GossamerError(
-                    f"the sheets are {', '.join(map(shown, book.sheet_names))}. Choose one that "
-                    f"holds a table with {formatted_option('sheet')}."
-                )
-            cells = parse(filled[0], dtype=object, na_filter=False)
-    except (KeyError, SyntaxError, TypeError) as error:
-        raise GossamerError(f"the workbook is damaged ({error}).") from None
-    return f"workbook, sheet {shown(filled[0])}", cells.to_csv(header=False, index=False).encode()
+        with archive.open(name) as member:
+            return whole(member)
+    except RuntimeError:  # NotImplementedError is one
+        raise GossamerError(
+            "this zip archive has a password, or a compression that Python lacks, such as the "
+            "Deflate64 that Windows uses for large files. Unpack it, and name the file."
+        ) from None
 
 
 def _matrix_market(text: Content) -> MatrixFile:

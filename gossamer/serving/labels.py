@@ -12,6 +12,7 @@ from gossamer.data.ids import id_text
 from gossamer.data.tables import names
 from gossamer.errors import GossamerError
 from gossamer.io import read_attributes
+from gossamer.io.attributes import Side
 from gossamer.serving.lookup import some_of
 
 Labels: TypeAlias = TableLike | pd.Series | Mapping[object, object]
@@ -26,13 +27,15 @@ _AGREEING = 0.9  # the share of a log's rows with their item's first title: some
 def read_labels(source: Labels, ids: Ids | None = None, schema: Schema | None = None) -> pd.Series:
     """Return a title for each id, from a path, a frame, a Series or a dict.
 
-    A table's titles are in a column with a usual name, such as `title`, `name` or `comment-body`,
-    or else in its first of text. A column of dates or times is never taken. If ids repeat, as
-    in a log of sales, the column must be one that follows the id, and the first title counts.
+    A table is matched by the column that holds the `ids`. Its titles are in a column with a usual
+    name, such as `title`, `bioname` or `comment-body`, or else in its first of text that tells the
+    ids apart. A column of dates or times is never taken. If ids repeat, as in a log of sales, the
+    column must be one that follows the id, and the first title counts.
     """
     if isinstance(source, Mapping | pd.Series):
         return pd.Series(source).dropna()
-    table = read_attributes(source, "item" if schema else None, ids, unique=False, schema=schema)
+    side: Side | None = "item" if schema else None
+    table = read_attributes(source, side, ids, unique=False, search=True, schema=schema)
     columns = [column.dropna() for _, column in table.items()]
     columns = [column for column in columns if len(column) and not _holds_times(column)]
     if not columns:
@@ -66,9 +69,16 @@ def _holds_times(column: pd.Series) -> bool:
     return bool(column[:100].astype(str).str.fullmatch(_TIME).all())
 
 
-def _unlike_titles(column: pd.Series) -> tuple[int, bool, bool]:
+def _unlike_titles(column: pd.Series) -> tuple[int, ...]:
     name, last = names.plain(str(column.name)), names.last_word(str(column.name))
-    return [*_USUAL, name].index(name), column.dtype == np.float64, last not in _USUAL[3:]
+    return (
+        [*_USUAL, name].index(name),
+        column.dtype == np.float64,
+        last not in _USUAL[3:],
+        2 * column.nunique() <= column.index.nunique(),  # a category, such as a chamber or a party
+        not name.endswith(_USUAL),
+        last == "id",
+    )
 
 
 def titles(ids: Ids, labels: Labels | None, codes: Array) -> list[str]:

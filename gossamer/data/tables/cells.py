@@ -21,7 +21,8 @@ VOTE_WORDS = {
     **dict.fromkeys(["up", "yes", "true", "y", "t", "yea", "aye", "agree", "like", "upvote"], 1),
     **dict.fromkeys(["down", "no", "false", "n", "f", "nay", "disagree", "dislike"], -1),
     **{"downvote": -1, "for": 1, "against": -1, "support": 1, "oppose": -1},
-    **dict.fromkeys(["pass", "abstain", "skip", "neutral"], 0),
+    **dict.fromkeys(["pass", "abstain", "abstained", "abstention", "skip", "neutral"], 0),
+    **dict.fromkeys(["present", "absent", "excused", "not voting", "did not vote", "nv"], 0),
 }
 # How R, SQL and spreadsheets write "no value". NaN is a failed calculation, and so an error.
 BLANKS = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "?")
@@ -135,14 +136,20 @@ def _id_labels(cells: pa.Array, *, delimited: bool) -> pa.Array:
 
 def _as_integers(cells: pa.Array) -> pa.Array:
     """Undo the writing of integer ids as floats: 17850.0 by pandas, 1.785000e+04 by NumPy."""
-    pattern = rf"\s*({_AS_FLOAT})?\s*"
-    if not (matches(cells[:20], pattern).all() and matches(cells, pattern).all()):
+    if not pc.any(pc.match_substring(cells, ".")).as_py():
         return cells
-    floats = [Decimal(cell) if cell.strip() else None for cell in cells.to_pylist()]
+    text = pc.utf8_trim_whitespace(cells)
+    floating = matches(text, _AS_FLOAT)
+    floats, others = list(map(Decimal, text.filter(floating).to_pylist())), text.filter(~floating)
     # A float with as many digits as its integer has lost none of them.
     if any(x != int(x) or len(x.as_tuple().digits) < len(str(int(x))) for x in floats if x):
         return cells
-    return pa.array(["" if number is None else str(int(number)) for number in floats], cells.type)
+    integers = pa.array([str(int(number)) for number in floats], cells.type)
+    # Among words, 2.0 may be a name, unless 2 is there too. Beside 2.5 it is one.
+    twice = pc.any(pc.is_in(integers, others)).as_py() and not matches(others, r"\d+\.\d+").any()
+    if twice or matches(others, r"-?\d*").all():
+        return pc.replace_with_mask(cells, floating, integers)
+    return cells
 
 
 def oddity(ids: list[str]) -> str | None:
@@ -153,7 +160,7 @@ def oddity(ids: list[str]) -> str | None:
     last = [label for label in ids if not label.lstrip("-").isdecimal()]
     if rounded := [label for label in last if re.fullmatch(r"\d[.,]\d+E\+\d+", label)]:
         return f"such as {shown(rounded[0])} look rounded by a spreadsheet, and may have merged"
-    if last and all(map(_GROUPED.fullmatch, last)):
+    if last and all(re.fullmatch(f"{_GROUPED.pattern}|{_AS_FLOAT}", label) for label in last):
         return f"such as {shown(last[0])} look like formatted numbers, and are kept as text"
     if 0 < len(last) <= 2 and len(ids) >= 10:
         return f"are integers except for {' and '.join(map(shown, last))}"
@@ -181,6 +188,8 @@ def numbers(
         text = _with_decimal_point(text, decimal or _decimal_mark(text, whole, usual))
         numeric = matches(text, _NUMBER)
         worded = word.null_count < len(word) and not numeric.any()
+        # With no other word, these two are the opposites of a register, and not two kinds of pass.
+        worded = worded and set(text.filter(~blank).to_pylist()) != {"present", "absent"}
         if worded:
             parsed = pa.array(list(VOTE_WORDS.values()), pa.float64()).take(word)
         else:

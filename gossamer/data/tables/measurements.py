@@ -18,12 +18,13 @@ from gossamer.data.tables.columns import position
 from gossamer.data.tables.frames import FrameLike, as_frame
 from gossamer.data.tables.matrices import matrix_edges
 from gossamer.data.tables.meaning import code_key
-from gossamer.data.tables.recognition import has_own_scales, may_count_events
+from gossamer.data.tables.recognition import has_own_scales, is_roll_call, may_count_events
 from gossamer.data.tables.source import Place, TableSource, located, shown
 from gossamer.errors import GossamerError
 
 _NO_VALUE_CODES = (-9999, -999, -99, -9, 99, 999, 9999)
 _DOTTED_DATE = r"\d{1,4}\.\d\d?\.\d{1,4}"
+_SIGNS = dict.fromkeys(cells.BLANKS, np.nan) | cells.VOTE_WORDS
 
 
 def typed_frame(source: TableSource, options: Options) -> pd.DataFrame:
@@ -38,7 +39,9 @@ def typed_frame(source: TableSource, options: Options) -> pd.DataFrame:
     # Parquet has the index of a pandas frame last.
     ids = [at for at in (0, len(columns) - 1) if names.is_row_number(source.names[at])]
     ids = [at for at in ids if frame.iloc[:, at].notna().any()]  # a last separator leaves none
-    ids += [0] * (names.names_rows(first) and frame.iloc[:, 0].is_unique)
+    voters = is_roll_call(source) and not set(map(str.lower, source.sample[0])) & {*_SIGNS}
+    ids += [0] * ((voters or names.names_rows(first)) and frame.iloc[:, 0].is_unique)
+    frame = frame.loc[:, (frame.columns != "") | frame.notna().any().to_numpy()]
     if user is False or (user is None and not ids):
         return frame
     at = ids[0] if user is None else position(source, user)
@@ -80,10 +83,12 @@ def table_cells(
             return assemble(matrix_edges(table), options, form, path)
         frame = frame.set_axis([coding.name for coding in earlier.codings], axis=1)
     codings = earlier.codings if earlier else _codings(frame)
-    header = tuple(item for coding in codings for item in coding.items)
-    users, rows, items, matrix = _cells(frame, codings, header)
-
     asked = "table" in (expected, options.get("layout"))
+    ballots = () if earlier or asked else _vote_codings(frame, codings)
+    codings, voted = ballots or codings, bool(ballots or (earlier and earlier.kind == "votes"))
+    header = tuple(item for coding in codings for item in coding.items)
+    users, rows, items, matrix = _cells(frame, codings, header, voted)
+
     words = any(coding.labels for coding in codings)
     flags = all(dtype.kind == "b" for dtype in frame.dtypes)
     numbers_only = len(codings) == frame.shape[1] and not words
@@ -96,7 +101,9 @@ def table_cells(
     schema = earlier or Schema("ratings", "wide", header, True, missing=missing, codings=codings)
     if signs and not (earlier or asked or words):
         schema = replace(schema, kind="votes", zero="pass" if matrix.data.min() < 0 else "down")
-    if not earlier:
+    if ballots:
+        schema = replace(schema, kind="votes", zero="pass")
+    elif not earlier:
         schema = replace(schema, own_scales=asked or words or has_own_scales(schema.kind, matrix))
     if schema.kind == "votes" and matrix.nnz and not signs:
         raise GossamerError("The model was fitted to votes, and the table holds other values.")
@@ -117,15 +124,45 @@ def _codings(frame: pd.DataFrame) -> tuple[ColumnCoding, ...]:
     return tuple(coding for coding in found if coding)
 
 
+def _vote_codings(
+    frame: pd.DataFrame, codings: tuple[ColumnCoding, ...]
+) -> tuple[ColumnCoding, ...]:
+    """Return columns whose labels are a no and a yes, if all that is modelled is vote words."""
+    modelled, found = {coding.name for coding in codings}, []
+    spelling: dict[object, str] = {}
+    for name, at in positions_by_name(frame).items():
+        column = frame.iloc[:, at].dropna()
+        if all(isinstance(cell, str) and cell.strip().lower() in _SIGNS for cell in column):
+            found.append(name)
+            spelling |= {_sign(word): word for word in column.unique()}
+        elif name in modelled:
+            return ()
+    if not {-1, 1} <= spelling.keys():
+        return ()
+    return tuple(ColumnCoding(name, (spelling[-1], spelling[1]), votes=True) for name in found)
+
+
+def _sign(cell: object) -> object:
+    """Return the vote that a word stands for, and any other cell as it is."""
+    return _SIGNS.get(cell.strip().lower(), cell) if isinstance(cell, str) else cell
+
+
+def _signs(coding: ColumnCoding, column: pd.Series) -> Array:
+    if column.dtype.kind == "O":
+        column = column.astype(object).map(_sign)
+    return ColumnCoding(coding.name).numbers(column)
+
+
 def _cells(
-    frame: pd.DataFrame, codings: tuple[ColumnCoding, ...], header: tuple[str, ...]
+    frame: pd.DataFrame, codings: tuple[ColumnCoding, ...], header: tuple[str, ...], voted: bool
 ) -> tuple[Ids, Array, Ids, sparse.csr_array]:
     """Return the users, each row's code, the items and the cells. An absent column is all gaps."""
     if frame.empty or not codings:
         raise GossamerError("The table has no row, or no column of numbers or of categories.")
     places, absent = positions_by_name(frame), pd.Series(np.nan, frame.index)
+    read = _signs if voted else ColumnCoding.numbers
     numbers = [
-        coding.numbers(frame.iloc[:, places[coding.name]] if coding.name in places else absent)
+        read(coding, frame.iloc[:, places[coding.name]] if coding.name in places else absent)
         for coding in codings
     ]
     for coding, values in zip(codings, numbers, strict=True):

@@ -41,10 +41,19 @@ def holds_table(source: TableSource, options: Options, expected: Expected | None
         return True
     if expected == "table":
         return not {"user", "item"} <= set(source.names)
+    if is_roll_call(source):
+        return True
     few = len(source.sample[0]) < _FEW and len(source.names) < _FEW
     if source.from_file and (few or "user" in names.roles_of(source.names[0])):
         return False  # the reader of edges then asks what it is
     return source.layout in (None, "edges") and not _lists_edges(source)
+
+
+def is_roll_call(source: TableSource) -> bool:
+    """Whether several columns, and all but the first, hold words such as y and n."""
+    columns = [cells.filled(column) for column in source.sample[1:] if any(column)]
+    signs = {cells.VOTE_WORDS.get(cell.lower()) for column in columns for cell in column}
+    return len(columns) > 1 and signs - {0} == {-1, 1}
 
 
 def _lists_edges(source: TableSource) -> bool:
