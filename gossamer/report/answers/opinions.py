@@ -6,6 +6,7 @@ import pandas as pd
 from gossamer.data import Ids, Interactions, TableLike
 from gossamer.errors import GossamerError
 from gossamer.estimators import VBPCA
+from gossamer.models.vbpca.opinions.item_response import DetachedError
 from gossamer.report.plots.opinions import plot_groups, plot_ideal_points
 from gossamer.report.section import Section
 from gossamer.serving.labels import titles
@@ -29,7 +30,10 @@ def standing(section: Section, data: Interactions, labels: TableLike | None) -> 
         raise GossamerError(f"Every vote is {same}, so the users do not differ.")
     # The evaluation's fits lack the held-out users. This one only has to carry all the votes.
     fit = VBPCA(1, exposure=False, time=False).fit(data)
-    points = fit.ideal_points(draws=_DRAWS)
+    try:
+        points = fit.ideal_points(draws=_DRAWS)
+    except DetachedError as error:  # the page holds no user's id
+        raise GossamerError("The users form groups that share no contested vote.") from error
     dividing = (points.items["discrimination_low"] * points.items["discrimination_high"] > 0).mean()
     width = (points["rank_high"] - points["rank_low"]).median()
     section.sentences.append(

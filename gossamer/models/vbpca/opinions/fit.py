@@ -34,8 +34,7 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
     def _position_draws(self, dimensions: int, draws: int) -> "PositionDraws":
         from gossamer.models.vbpca.opinions.ideal_points import position_draws
 
-        given = self._train, self.seen, type(self.settings), self.scorer.cache
-        return position_draws(*given, dimensions, draws)
+        return position_draws(self._train, self.seen, self.scorer.cache, dimensions, draws)
 
     def ideal_points(
         self, dimensions: int = 1, anchor: IdsLike | None = None, *, draws: int = DRAWS
@@ -43,7 +42,8 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
         """Place the users by the item response model, and say where each item divides them.
 
         That model is fitted to this fit's votes and sampled by a Gibbs chain, so the fit's own
-        settings do not matter. Positions have a mean of 0 and an sd of 1.
+        settings do not matter. Positions have a mean of 0 and an sd of 1. Items on which all agree
+        move nobody, and groups of users that share no contested vote are refused.
 
         Parameters
         ----------

@@ -18,7 +18,7 @@ from gossamer.models.vbpca.opinions.ideal_points import PositionDraws
 
 MOST_DIMENSIONS = 4  # room for five groups that all differ from each other
 _COUNTS = range(2, 6)
-_MOST_CLUSTERED = 2000  # users
+_FEWEST_CLUSTERED, _MOST_CLUSTERED = 6, 2000  # users
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +42,7 @@ class Groups:
         share and the lowest. The last two have a `_low` and a `_high`.
     separation : float
         The mean silhouette of the users who are best known. One cloud that is merely cut in two
-        has up to 0.55, and camps with little between them have 0.7 or more.
+        has up to 0.55, and camps with little between them have about 0.7 or more.
     """
 
     users: pd.DataFrame
@@ -72,23 +72,29 @@ class Groups:
         )
 
 
-def silhouette(points: Array, group: Array) -> float:
-    """Return how much nearer points are to their own group than to the next, from -1 to 1."""
-    members = group[:, None] == np.unique(group)
-    sizes, sums = members.sum(axis=0), scipy.spatial.distance.cdist(points, points) @ members
+def silhouette(points: Array, group: Array, doubt: float = 0.0) -> float:
+    """Return how much nearer points are to their own group than to the next, from -1 to 1.
+
+    Distances are root mean squares, if each point has the variance `doubt`.
+    """
+    members, distance = group[:, None] == np.unique(group), scipy.spatial.distance
+    distances = distance.squareform(np.sqrt(distance.pdist(points) ** 2 + 2 * doubt))
+    sizes, sums = members.sum(axis=0), distances @ members
     own = sums[members] / np.maximum(members @ sizes - 1, 1)
     other = np.where(members, np.inf, sums / sizes).min(axis=1)
     return float(np.mean((other - own) / np.maximum(own, other) * (members @ sizes > 1)))
 
 
-def _centres(points: Array, count: int | None) -> tuple[Array, float]:
+def _centres(points: Array, doubt: Array, count: int | None) -> tuple[Array, float]:
     """Return the centres of k-means and their silhouette, at `count` or else at the best."""
     if len(np.unique(points, axis=0)) <= (count or _COUNTS[0]):
         raise GossamerError(f"Too few users have voted to form {count or 'any'} groups.")
     counts = [count] if count else [k for k in _COUNTS if k < len(points)]
     found = [scipy.cluster.vq.kmeans(points, k, rng=np.random.default_rng(0))[0] for k in counts]
-    scores = [silhouette(points, scipy.cluster.vq.vq(points, centres)[0]) for centres in found]
-    return found[int(np.argmax(scores))], max(scores)
+    splits = [scipy.cluster.vq.vq(points, centres)[0] for centres in found]
+    # Without the doubt, a few users whose votes happen to match would make a perfect group.
+    best = int(np.argmax([silhouette(points, split, doubt.mean()) for split in splits]))
+    return found[best], silhouette(points, splits[best])
 
 
 def _nearest(draws: Array, centres: Array) -> Array:
@@ -109,13 +115,15 @@ def _with_interval(name: str, draws: Array, prefix: str) -> dict[str, Array]:
 
 def groups(found: PositionDraws, seen: Interactions, count: int | None) -> Groups:
     """Group the training users, and say where those of `seen` belong."""
-    # In these units, a distance is how far two users' log odds differ on a typical item.
-    units = np.sqrt((found.discrimination.mean(axis=0) ** 2).mean(axis=0))
+    # In these units, a distance is how far two users' log odds differ on a typical contested item.
+    units = np.sqrt((found.discrimination.mean(axis=0)[found.contested] ** 2).mean(axis=0))
     train, trained = found.train.without_passes(keep_ids=True), found.trained * units
     # Those who voted little lie near the middle for want of evidence, and would look like a group.
     means, doubt = trained.mean(axis=0), trained.var(axis=0).sum(axis=1)
-    known = np.flatnonzero((doubt < (units**2).sum() / 2) & (train.user_degrees > 0))
-    centres, separation = _centres(means[known[:: 1 + len(known) // _MOST_CLUSTERED]], count)
+    most_doubt = max((units**2).sum() / 2, np.sort(doubt)[:_FEWEST_CLUSTERED].max())
+    known = np.flatnonzero((doubt <= most_doubt) & (train.user_degrees > 0))
+    known = known[:: 1 + len(known) // _MOST_CLUSTERED]
+    centres, separation = _centres(means[known], doubt[known], count)
     centres = centres[
         np.argsort(-np.bincount(scipy.cluster.vq.vq(means, centres)[0]), kind="stable")
     ]

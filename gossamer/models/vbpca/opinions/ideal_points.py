@@ -5,7 +5,6 @@ the log odds ``discrimination . x + intercept``.
 """
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from gossamer.data.schema import formatted_option
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.chains import Plan
 from gossamer.inference.draws import Draws, interval
+from gossamer.models.vbpca.opinions.item_response import fold_in_items, item_response, on_items
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving.bayesian.uncertainty import stream
 from gossamer.serving.lookup import known_codes, some_of
@@ -37,6 +37,8 @@ class PositionDraws(NamedTuple):
         The positions of a fit's users, and of the training users. They differ in a fold-in.
     discrimination : ndarray, shape (draws, items, dimensions)
     intercept : ndarray, shape (draws, items)
+    contested : ndarray of bool, shape (items,)
+        Which items placed the users. The others were folded in.
     train : Interactions
     """
 
@@ -44,6 +46,7 @@ class PositionDraws(NamedTuple):
     trained: Array
     discrimination: Array
     intercept: Array
+    contested: Array
     train: Interactions
 
 
@@ -55,43 +58,39 @@ def require_votes(data: Interactions) -> None:
         )
 
 
-def _draws(model: VBPCAScorer, count: int) -> Draws:
+def _draws(model: VBPCAScorer, items: Array, count: int) -> Draws:
     draws, *sizes = stream(model, count, Plan(1, _WARMUP, count, 1))
-    return Draws.of(draws, np.arange(model.sizes[0]), np.arange(model.sizes[1]), *sizes)
+    return Draws.of(draws, np.arange(model.sizes[0]), items, *sizes)
 
 
 def position_draws(
-    train: Interactions,
-    seen: Interactions,
-    kind: Callable[..., Any],
-    cache: ItemCache,
-    dimensions: int,
-    count: int,
+    train: Interactions, seen: Interactions, cache: ItemCache, dimensions: int, count: int
 ) -> PositionDraws:
-    """Sample the model of `train` at up to so many `dimensions`, and place the users of `seen`.
-
-    `kind` is the class of VBPCA's settings.
-    """
+    """Sample the model of `train` at up to so many `dimensions`, and place the users of `seen`."""
     require_count("dimensions", dimensions)
     require_count("draws", count, least=_FEWEST_DRAWS)
     require_votes(seen)
 
-    def sampled() -> tuple[VBPCAScorer, Draws]:
-        settings = kind(dimensions, "logistic", exposure=False, user_bias=False)
-        if not (model := settings.fit(train).scorer).rank:
-            raise GossamerError("The votes show no line along which the users differ.")
-        return model, _draws(model, count)
+    def sampled() -> tuple[VBPCAScorer, Array, Draws]:
+        model = item_response(train, dimensions)
+        assert model.seen is not None
+        codes = model.seen.items.codes(train.items)
+        draws = _draws(model, codes, count)
+        if len(rest := np.flatnonzero(codes < 0)):
+            draws.items[:, rest] = fold_in_items(model, on_items(train, rest), draws.users, _WARMUP)
+        return model, codes, draws
 
-    model, draws = cache.once(("item response", dimensions, count), sampled)
+    model, codes, draws = cache.once(("item response", dimensions, count), sampled)
     trained, factors = draws.users[..., : model.rank], draws.items[..., : model.rank]
     center, sd = trained.mean(axis=(0, 1), dtype=float), trained.std(axis=(0, 1), dtype=float)
     sd *= np.where(np.median(trained.mean(axis=0), axis=0) < center, -1, 1)
     users = trained = (trained - center) / sd
     if train is not seen:
-        folded = _draws(model.fold(seen, np.zeros(seen.n_items, bool)), count)
+        votes = on_items(seen, np.flatnonzero(codes >= 0))
+        folded = _draws(model.fold(votes, np.zeros(votes.n_items, bool)), codes, count)
         users = (folded.users[..., : model.rank] - center) / sd
-    intercept = model.posterior.likelihood.offset + draws.items[..., -1] + factors @ center
-    return PositionDraws(users, trained, factors * sd, intercept, train)
+    intercept = draws.items[..., -1] + factors @ center
+    return PositionDraws(users, trained, factors * sd, intercept, codes >= 0, train)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
