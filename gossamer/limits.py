@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 _PROCESS = Path("/proc/self")
-_CACHED_FILES = "active_file", "inactive_file"
+_CACHED_FILES = "active_file", "inactive_file", "slab_reclaimable"
 
 
 def cores() -> int:
@@ -27,6 +27,7 @@ def memory_left() -> float:
     for group in _groups("memory"):
         for limit_file, usage_file, prefix in (
             ("memory.max", "memory.current", ""),
+            ("memory.high", "memory.current", ""),  # above it, the process is slowed to a crawl
             ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
         ):
             if (limit := _read(group / limit_file)).isdigit():

@@ -146,6 +146,13 @@ CONTAINERS = {
         2,
         610,
     ),
+    "v2, throttled by systemd": (
+        V2,
+        "0::/",
+        {"memory.high": 1000, "memory.current": 900, "memory.stat": "slab_reclaimable 300"},
+        64,
+        400,
+    ),
     "v2, tighter above": (
         V2,
         "0::/pod/job/step",

@@ -2,9 +2,11 @@
 
 Each case is a set with a cutoff, a mask or a seed. `harm` is by how much the default is worse than
 the other model, as a share of that one's figure, and `se` is its standard error over users. The
-run fails if the default is over 3% worse than a baseline, or than itself without times.
+run fails if the default is over 3% worse than a baseline, than itself without times, or on a
+dirty copy of a log than on the clean one.
 """
 
+import re
 import sys
 import warnings
 from functools import partial
@@ -107,20 +109,19 @@ def list_figure(fit, split, n):
     return -scores.values["ndcg"], -scores.influences["ndcg"]
 
 
+def difference(beside, default, other, binding):
+    """Return a row of the results. Each of the two figures comes with the users' parts in it."""
+    (ours, parts), (theirs, others) = default, other
+    size = max(abs(theirs), 1e-9)
+    se = np.linalg.norm(parts - others) / size
+    row = {"beside": beside, "default": abs(ours), "other": abs(theirs)}
+    return row | {"harm": (ours - theirs) / size, "se": se, "binding": binding}
+
+
 def compared(train, seed, baselines, figure):
-    fit = gs.Blend().fit(train, seed)
-    ours, parts = figure(fit)
+    ours = figure(fit := gs.Blend().fit(train, seed))
     for name, binding, other in rivals(fit, train, seed, baselines):
-        theirs, others = figure(other)
-        size = max(abs(theirs), 1e-9)
-        harm = {"harm": (ours - theirs) / size, "se": np.linalg.norm(parts - others) / size}
-        yield {
-            "beside": name,
-            "default": abs(ours),
-            "other": abs(theirs),
-            **harm,
-            "binding": binding,
-        }
+        yield difference(name, ours, figure(other), binding)
 
 
 def values(data, seed):
@@ -153,6 +154,47 @@ def later_lists(data, share):
     return compared(split.train, 0, [gs.Trending(), gs.Repeat()], figure)
 
 
+def spoiled(data, column, seed):
+    """Return a log's rows, with a thousandth of their times or of their values wrong."""
+    rows, rng = data.events.to_frame(), np.random.default_rng(seed)
+    wrong = rng.choice(len(rows), -(-len(rows) // 1000), replace=False)
+    if column == "time":
+        days = rng.choice([-20_000, -3650, -365, 30, 365, 3650, np.nan], len(wrong))
+        rows.loc[wrong, "time"] += pd.to_timedelta(days, "D")
+    else:
+        rows.loc[wrong, "value"] = rng.choice([99, 999, 4006381333931], len(wrong))
+    kind = "counts" if data.implicit else data.kind
+    return gs.Interactions.from_frame(rows, kind=kind if column == "value" else data.kind)
+
+
+def dirty_log(data, share):
+    """The scores and the stated chances after a cutoff, beside those of the clean copy."""
+    cutoff, end = np.quantile(data.events.time, [share, share + 0.1])
+    split = ByTime("90d" if data.kind == "votes" else None).split(
+        periods.between(data.binary(), -np.inf, end)
+    )
+    jobs = {"lists": (split.train, partial(list_figure, split=split, n=10))}
+    if not data.implicit:
+        later = periods.between(data, cutoff, end).without_passes()
+        past = periods.between(data, -np.inf, cutoff)
+        jobs["values"] = past, partial(value_figure, heldout=later)
+    for name, (train, figure) in jobs.items():
+        try:
+            spoiled(train, "value", 0)
+        except gs.GossamerError as error:
+            named = re.search(r"row \d+", str(error)) is not None
+        else:
+            named = False
+        yield {"beside": f"{name}: wild values named", "harm": float(not named), "binding": True}
+        fits = [gs.Blend().fit(one) for one in (spoiled(train, "time", 0), train)]
+        yield difference(f"clean {name}", *map(figure, fits), True)
+        if all("horizon" in fit.summary() for fit in fits):
+            pairs = fits[1].recommend(n=10)[["user", "item"]]
+            chances = [fit.predict(pairs, horizon="14d")["probability"].mean() for fit in fits]
+            row = difference("clean chances", *((chance, np.nan) for chance in chances), True)
+            yield row | {"harm": abs(row["harm"])}
+
+
 def table(truth, seed):
     """A fifth of the cells, in each column's standard deviations."""
     hidden = np.random.default_rng(seed).random(truth.shape) < 0.2
@@ -168,6 +210,7 @@ JOBS = {
     "later values": (later_values, DATED_VALUES, [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]),
     "lists": (lists, LISTS, [0, 1]),
     "later lists": (later_lists, DATED_LISTS, [0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]),
+    "dirty logs": (dirty_log, list(dict.fromkeys(DATED_VALUES + DATED_LISTS)), [0.5, 0.7, 0.9]),
     "tables": (table, TABLES, [0, 1, 2, 3, 4]),
 }
 

@@ -11,7 +11,7 @@ import typer
 import gossamer as gs
 from gossamer.cli import common
 from gossamer.cli.common import DataFile, Json, ReadOptions, Seed, TableFile, reads
-from gossamer.errors import GossamerError, NoRowsError, require_choice
+from gossamer.errors import GossamerError, require_choice
 
 if TYPE_CHECKING:
     from gossamer.serving.fit import Fit
@@ -90,17 +90,17 @@ def fit(
     common.check_output(output, file, user_covariates, item_covariates)
     if model is not None:
         require_choice("--model", model, list(by_name()))
-    data: Any
-    earlier: Any = start and gs.load(start)
-    if add and (earlier is None or scheduler or workers):
+    if add and (start is None or scheduler or workers):
         raise GossamerError("--add needs a --start model, and no cluster.")
+    data: Any
     options: dict[str, Any]
     options = {"user_covariates": user_covariates, "item_covariates": item_covariates}
-    options |= {"start": earlier, "engine": engine, "checkpoint": checkpoint}
+    options |= {"engine": engine, "checkpoint": checkpoint}
     options = {key: value for key, value in options.items() if value is not None}
     settings: dict[str, Any] = {"rank": rank, "starts": starts, "k": k, "covariance": covariance}
     settings |= {"max_sweeps": max_sweeps, "tol": tol, "horizon": horizon}
-    with ExitStack() as stack:
+    with gs.locked(output), ExitStack() as stack:
+        earlier: Any = start and gs.load(start)
         if scheduler is None and workers is None:
             data = common.read(file, (earlier.reading_options if add else {}) | reading)
             data = gs.concat(earlier.seen, data) if add else data
@@ -119,7 +119,10 @@ def fit(
             options |= {"client": client, "reading": reading}
         same = earlier and model == earlier.settings.name
         estimator = _with_settings(earlier.settings if same else by_name()[model], settings, valued)
-        _refuse_others(estimator, options, inspect.signature(estimator.fit).parameters)
+        accepted = inspect.signature(estimator.fit).parameters
+        if earlier and ("start" in accepted or not add):
+            options["start"] = earlier
+        _refuse_others(estimator, options, accepted)
         fitted = estimator.fit(data, seed=seed, **options)
         fitted.save(output)
     summary = {**fitted.summary(), "path": str(output)}
@@ -135,11 +138,9 @@ def _with_history(
         if replace:
             raise GossamerError("--replace needs a --history file.")
         return fitted
-    try:
-        edges = common.read(history, {**fitted.reading_options, **reading}, fitted.items)
-    except NoRowsError as error:
-        common.say(f'{error} The empty history stands for one user, "new".')
-        edges = None
+    edges = common.read(history, {**fitted.reading_options, **reading}, fitted.items)
+    if not len(edges):
+        common.say('There are no rows. The empty history stands for one user, "new".')
     return fitted.fold_in(edges, replace=replace)
 
 

@@ -1,21 +1,32 @@
 """Adding new rows to data that has been read."""
 
+import hashlib
+import warnings
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from gossamer.arrays import Array
 from gossamer.data import periods
-from gossamer.data.events import Events
+from gossamer.data.events import DAY, Events
+from gossamer.data.ids import Ids
 from gossamer.data.interactions import Interactions
+from gossamer.data.ledger import Ledger
+from gossamer.data.tables import kinds
+from gossamer.data.tables.assembly import Original
+from gossamer.data.tables.source import RowError, shown
 from gossamer.errors import GossamerError
+
+_CHANCE_ROWS = 2  # so few rows without times may well happen twice
 
 
 def concat(earlier: Interactions, later: Interactions) -> Interactions:
     """Return the data that the rows of both would have given in one file.
 
     Amounts add up, a return cancels an earlier purchase, and a pair's latest vote or rating wins.
-    A row with a time that `earlier` has already is left out, so adding a day twice does no harm.
+    The rows of a table without ids are numbered on. Rows that `earlier` has already are left out,
+    so adding a file twice does no harm.
     """
     later = later.binary() if earlier.kind == "binary" else later
     if later.kind != earlier.kind:
@@ -23,19 +34,77 @@ def concat(earlier: Interactions, later: Interactions) -> Interactions:
             f"The earlier data holds {earlier.kind}, and the later {later.kind}. Read the later "
             "with the schema of the earlier."
         )
-    timed = earlier.events is not None
-    old = earlier.events or _rows(earlier, 0)
-    new = periods.require_events(later) if timed else _rows(later, 1)
+    old, new, batches = _rows(earlier), _rows(later), earlier.ledger.batches
+    if not len(new.time):
+        return earlier
+    if np.isfinite(new.time).any():
+        new = new.take(~_repeated(old, new))
+    else:
+        batches = batches or (_digest(old),)
+        if _digest(new) in batches and len(new.time) > _CHANCE_ROWS:
+            warnings.warn("These very rows were added before, and are left out.", stacklevel=2)
+            return earlier
+        batches += (_digest(new),)
+    if later.events is None and not later.schema.columns.get("time"):
+        if earlier.events is not None:
+            periods.require_events(later)
+        new = replace(new, time=np.full(len(new.time), old.time.max(initial=-np.inf)))
+    rows = later.original.rows if later.original else later.users.values
+    if _numbered(later) and earlier.users.values.dtype == np.int64:
+        first = earlier.users.values.max(initial=-1) + 1
+        new, rows = replace(new, users=Ids(new.users.values + first)), rows + first
     log = old.joined(new)
-    overlap = np.flatnonzero(log.time >= new.time.min(initial=np.inf))
-    some = log.take(overlap)
-    rows = pd.MultiIndex.from_arrays([some.user, some.item, some.time, some.value])
-    is_new = overlap >= len(old.time)
-    log = log.take(np.delete(np.arange(len(log.time)), overlap[is_new & rows.isin(rows[~is_new])]))
-    both = periods.between(replace(earlier, events=log), -np.inf, np.inf)
-    return both if timed else both.without_times()
+    schema = replace(earlier.schema, missing=later.schema.missing or earlier.schema.missing)
+    schema = replace(schema, vouched=earlier.schema.vouched or later.schema.vouched)
+    both = periods.merged(replace(earlier, schema=schema), log, keep_ids=schema.layout == "wide")
+    _refuse_outliers(both, new)
+    original = earlier.original and Original(pd.unique(np.append(earlier.original.rows, rows)))
+    if earlier.events is not None or earlier.ledger.dated:
+        return replace(both, ledger=Ledger(batches=batches))
+    telling = np.isfinite(log.time).any() or (both.implicit and (log.value < 0).any())
+    ledger = Ledger(log if telling else None, False, batches)
+    return replace(both, events=None, original=original, ledger=ledger)
 
 
-def _rows(data: Interactions, time: float) -> Events:
-    times = np.full(len(data), time, float)
-    return Events(data.users, data.items, data.user_codes, data.item_codes, times, data.values)
+def _rows(data: Interactions) -> Events:
+    blank = np.full(len(data), -np.inf)
+    edges = data.users, data.items, data.user_codes, data.item_codes
+    return data.events or data.ledger.rows or Events(*edges, blank, data.values)
+
+
+def _numbered(data: Interactions) -> bool:
+    """Whether the users are only the numbers of a table's rows."""
+    return data.original.numbered if data.original else data.schema.columns.get("user") is False
+
+
+def _digest(rows: Events) -> str:
+    table = rows.to_frame().astype({"user": str, "item": str}).drop(columns="time")
+    hashes = np.sort(pd.util.hash_pandas_object(table, index=False).to_numpy())
+    return hashlib.sha256(hashes.tobytes()).hexdigest()[:16]
+
+
+def _repeated(old: Events, new: Events) -> Array:
+    """Mark the `new` rows that are `old` ones again. Each old row accounts for one."""
+    both = (some := old.take(np.isin(old.time, new.time))).joined(new)
+    keys = {"user": both.user, "item": both.item, "time": both.time, "value": both.value}
+    rows = pd.DataFrame(keys).assign(new=np.arange(len(both.time)) >= len(some.time))
+    rows["occurrence"] = rows.groupby([*keys, "new"]).cumcount()
+    again = rows.duplicated([*keys, "occurrence"]).to_numpy()[len(some.time) :]
+    # With no time of day, a like row is a second event, unless the files plainly overlap.
+    exact = np.isfinite(new.time) & (np.nan_to_num(new.time) % DAY != 0)
+    overlap = np.count_nonzero(new.time <= old.time.max(initial=-np.inf))
+    return np.asarray(again & (exact | (2 * again.sum() > overlap)))
+
+
+def _refuse_outliers(both: Interactions, new: Events) -> None:
+    """Stop at a new value at which the reading of all the rows would have stopped."""
+    assert both.events is not None
+    levels, rows = np.unique(both.events.value, return_counts=True)
+    try:
+        if both.schema.layout != "wide" or not both.is_table:
+            kinds.refuse_outliers(levels.astype(float), rows, both.schema)
+    except RowError as error:
+        if (odd := new.value == levels[error.row]).any():
+            user, item = new.users[new.user[odd.argmax()]], new.items[new.item[odd.argmax()]]
+            place = f"user {shown(user)}, item {shown(item)}"
+            raise GossamerError(f"Cannot add the row of {place}: {error}") from None

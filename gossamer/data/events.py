@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cached_property
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ from gossamer.errors import GossamerError
 from gossamer.stored import Stored
 
 DAY = 86_400.0
+YEAR = 365.25 * DAY
 LATEST = 7e9  # a time in 2191, which stands for "now" wherever a log has ended before it
-_UNITS = {"h": DAY / 24, "d": DAY, "w": 7 * DAY, "y": 365.25 * DAY}
+_UNITS = {"h": DAY / 24, "d": DAY, "w": 7 * DAY, "y": YEAR}
 # Rows of one pair this close are one visit, such as a view, a cart and a purchase.
 _VISIT = DAY / 2
 _REPEATING_SHARE = 0.05  # of visits; films are seen again less often, and goods bought again more
@@ -31,8 +33,10 @@ class Events(Stored):
     user, item : ndarray, shape (n_events,)
         Codes into `users` and `items`.
     time : ndarray, shape (n_events,)
-        Seconds since 1970, in UTC.
+        Seconds since 1970 in UTC, as they were read, and -inf for a blank.
     value : ndarray, shape (n_events,)
+    ends : (float, float) or None
+        When the log's activity begins and ends, once a fit or a split has found that.
     """
 
     users: Ids
@@ -41,6 +45,13 @@ class Events(Stored):
     item: Annotated[Array, int, "events"]
     time: Annotated[Array, "events"]
     value: Array
+    ends: tuple[float, float] | None = None
+
+    @cached_property
+    def clock(self) -> Array:
+        """The times that models go by. A row beyond the `ends` is at one; a blank is first."""
+        first = self.time.min(where=self.time > -np.inf, initial=LATEST)
+        return np.asarray(self.time.clip(*self.ends or (first, None)))
 
     def state(self) -> dict[str, object]:
         """Keep only the ids in use: the others belong to rows that a split or a filter left out."""
@@ -52,7 +63,7 @@ class Events(Stored):
 
     def take(self, rows: Array) -> "Events":
         columns = self.user[rows], self.item[rows], self.time[rows], self.value[rows]
-        return Events(self.users, self.items, *columns)
+        return Events(self.users, self.items, *columns, self.ends)
 
     def joined(self, later: "Events") -> "Events":
         """Return these rows and then the `later` ones."""
@@ -102,7 +113,8 @@ def _joined(first: Ids, codes: Array, second: Ids, more: Array) -> tuple[Ids, Ar
 
 
 def as_dates(seconds: ArrayLike) -> pd.Timestamp | pd.DatetimeIndex:
-    return pd.to_datetime(np.round(np.multiply(seconds, 1e6)), unit="us")
+    micro = np.round(np.multiply(seconds, 1e6))
+    return pd.to_datetime(np.where(np.isfinite(micro), micro, np.nan)[()], unit="us")
 
 
 def as_date(seconds: float) -> str:

@@ -1,6 +1,7 @@
 """The data that every model takes: ids and a sparse matrix."""
 
 import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from html import escape
@@ -14,6 +15,7 @@ from gossamer.arrays import Array, joined_ranges
 from gossamer.data import summary
 from gossamer.data.events import Events, Visits, as_dates
 from gossamer.data.ids import Ids
+from gossamer.data.ledger import NO_LEDGER, Ledger
 from gossamer.data.schema import (
     IMPLICIT_KINDS,
     Expected,
@@ -31,6 +33,7 @@ from gossamer.data.tables.matrices import MatrixLike, matrix_edges
 from gossamer.data.tables.measurements import table_cells
 from gossamer.data.tables.recognition import holds_table
 from gossamer.data.tables.source import error_context
+from gossamer.errors import NoRowsError
 from gossamer.stored import UNSAVED, Stored
 
 _NO_SCHEMA: Any = None
@@ -59,6 +62,8 @@ class Interactions(Stored):
         Every row with its time, if the source had a column of dates.
     original : Original or None
         For a table, its rows' order and the table itself. Derived data has none.
+    ledger : Ledger
+        What `concat` and a refit need besides.
     """
 
     users: Ids
@@ -69,6 +74,7 @@ class Interactions(Stored):
     schema: Schema = _NO_SCHEMA
     events: Events | None = None
     original: Original | None = None
+    ledger: Ledger = NO_LEDGER
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "schema", self.schema or Schema(self.kind))
@@ -91,7 +97,7 @@ class Interactions(Stored):
 
         A dict of columns, or a list of (user, item) or (user, item, value) rows, serves as well.
         """
-        return frame_data(frame, options, None)
+        return or_no_rows(lambda: frame_data(frame, options, None), options)
 
     @classmethod
     def from_matrix(cls, matrix: MatrixLike, **options: Unpack[Options]) -> "Interactions":
@@ -168,10 +174,12 @@ class Interactions(Stored):
         starts = np.append(0, np.cumsum(degrees)).astype(self.matrix.indptr.dtype)
         shape = (len(users), len(items))
         matrix = sparse.csr_array((self.values[edges], item, starts), shape=shape)
-        events = self.events
-        if events is not None and not edges.all():
-            events = events.take(np.append(edges, False)[self.event_edges])
-        return Interactions(users, items, matrix, self.kind, None, self.schema, events)
+        events, ledger = self.events, self.ledger
+        if not edges.all():
+            events = events and events.take(np.append(edges, False)[self.event_edges])
+            ledger = NO_LEDGER
+        rest: Any = {"reading": None, "events": events, "original": None, "ledger": ledger}
+        return replace(self, users=users, items=items, matrix=matrix, **rest)
 
     def edge_positions(self, user: Array, item: Array) -> Array:
         """Return where each coded pair is among the edges, or -1. A code of -1 has no edge."""
@@ -197,7 +205,7 @@ class Interactions(Stored):
         """The occasions on which each edge was met. A return is none."""
         assert self.events is not None
         met = (self.event_edges >= 0) & ((self.events.value > 0) | (not self.implicit))
-        return Visits.of(self.event_edges[met], self.events.time[met])
+        return Visits.of(self.event_edges[met], self.events.clock[met])
 
     def events_of(self, users: Ids) -> Events:
         """Return the events of some users' edges, in the codes of `users` and of `items`."""
@@ -207,8 +215,9 @@ class Interactions(Stored):
         known = np.flatnonzero(codes >= 0)
         firsts, counts = starts[codes[known]], np.diff(starts)[codes[known]]
         rows = order[joined_ranges(firsts, counts)]
-        log, item = self.events.take(rows), self.item_codes[self.event_edges[rows]]
-        return Events(users, self.items, np.repeat(known, counts), item, log.time, log.value)
+        log, item = self.events, self.item_codes[self.event_edges[rows]]
+        user = np.repeat(known, counts)
+        return Events(users, self.items, user, item, log.clock[rows], log.value[rows])
 
     @cached_property
     def _events_by_user(self) -> tuple[Array, Array]:
@@ -220,7 +229,7 @@ class Interactions(Stored):
         """The time of each edge's last event."""
         assert self.events is not None
         times = np.full(len(self) + 1, -np.inf)
-        np.maximum.at(times, self.event_edges, self.events.time)
+        np.maximum.at(times, self.event_edges, self.events.clock)
         return times[:-1]
 
     def pairs(self) -> pd.DataFrame:
@@ -230,6 +239,11 @@ class Interactions(Stored):
 
     def without_times(self) -> "Interactions":
         return self if self.events is None else replace(self, events=None)
+
+    def with_times_aside(self) -> "Interactions":
+        """Hide the times from models, and keep them for `concat`."""
+        ledger = replace(self.ledger, rows=self.events, dated=True)
+        return self if self.events is None else replace(self, events=None, ledger=ledger)
 
     def with_edges(
         self, users: Ids, items: Ids, user: Array, item: Array, value: Array
@@ -253,7 +267,9 @@ class Interactions(Stored):
         events = self.events
         if events is not None and not self.implicit:  # an amount stays, as it may be returned
             events = replace(events, value=np.ones(len(events.time), np.int8))
-        return Interactions(self.users, self.items, matrix, "binary", None, self.schema, events)
+        ledger = self.ledger if self.implicit else NO_LEDGER
+        rest = None, self.schema, events, None, ledger
+        return Interactions(self.users, self.items, matrix, "binary", *rest)
 
     def transpose(self) -> "Interactions":
         """Swap the roles of users and items."""
@@ -308,6 +324,17 @@ TableLike: TypeAlias = str | os.PathLike[str] | FrameLike
 """A table, or the path of one."""
 DataLike: TypeAlias = Interactions | TableLike | MatrixLike
 """Interactions, or anything that they can be read from."""
+
+
+def or_no_rows(read: Callable[[], Interactions], options: Options) -> Interactions:
+    """Read some data. With a schema it is more of other data, and so may have no rows."""
+    try:
+        return read()
+    except NoRowsError:
+        if (schema := options.get("schema")) is None:
+            raise
+        none = Ids(np.zeros(0, np.int64))
+        return Interactions(none, none, sparse.csr_array((0, 0)), schema.kind, None, schema)
 
 
 def frame_data(frame: FrameLike, options: Options, expected: Expected | None) -> Interactions:

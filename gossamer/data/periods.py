@@ -13,8 +13,11 @@ from gossamer.data.tables.repeats import merge
 from gossamer.errors import GossamerError
 
 _USUAL_HORIZON, _MOST_SHARE = 14 * DAY, 0.1
-# At most this many events at one end of a log, or this share of them, can be wrongly dated.
-_FEW_OUTLIERS, _OUTLIER_SHARE, _LEAST_EVENTS = 3, 0.001, 300
+# At most this many rows at one end of a log, or this share of them, can be wrongly dated.
+_FEW_OUTLIERS, _OUTLIER_SHARE, _LEAST_EVENTS = 3, 0.01, 50
+# Activity goes on while rows come at this share of the log's slowest pace. Logs begin slowly.
+_FIRST_PACE, _LAST_PACE = 0.01, 0.05
+_SAMPLE, _ROWS_PER_DATE = 20_000, 10
 
 
 def require_events(data: Interactions) -> Events:
@@ -27,7 +30,7 @@ def require_events(data: Interactions) -> Events:
 
 def span(data: Interactions) -> tuple[float, float]:
     """Return the first and the last time of a log."""
-    times = require_events(data).time
+    times = require_events(data).clock
     return float(times.min()), float(times.max())
 
 
@@ -36,54 +39,73 @@ def usual_horizon(length: float) -> float:
     return min(_USUAL_HORIZON, _MOST_SHARE * length)
 
 
-def without_outlying_times(data: Interactions) -> Interactions:
-    """Move to the log's ends the rows that have no date, and the few that are dated far beyond.
+def last_cutoffs(data: Interactions, asked: float | None, count: int) -> tuple[float, Array]:
+    """Return the length of a log's periods, and the bounds of the last `count`, in rising order.
+
+    The length is as `asked`, or else the usual one, but holds a whole number of coarse dates.
+    """
+    (first, last), clock = span(data), require_events(data).clock
+    length = asked or usual_horizon(last - first)
+    dates = np.unique(some := clock[:: 1 + len(clock) // _SAMPLE])
+    coarse = len(dates) > 2 and len(some) >= _ROWS_PER_DATE * max(len(dates), 10)
+    if not coarse or (step := float(np.median(np.diff(dates)))) < DAY:
+        return length, last - length * np.arange(count, -1, -1)
+    length = step * max(round(length / step), 1)
+    bounds = last - length * np.arange(count, -1, -1)
+    nearest = dates[np.abs(dates - bounds[:, None]).argmin(axis=1)]  # months differ in length
+    return length, np.where(np.abs(nearest - bounds) < step / 2, nearest, bounds)
+
+
+def with_ends(data: Interactions) -> Interactions:
+    """Mark where a log's activity begins and ends, which a few misdated rows cannot move.
 
     One mistyped year would otherwise leave empty the last periods, from which models learn.
     """
-    if data.events is None:
+    if (log := data.events) is None:
         return data
-    time = data.events.time
-    if not len(dated := time[time < LATEST]):
+    if not len(dated := log.time[(log.time > -np.inf) & (log.time < LATEST)]):
         return data.without_times()
-    first, last = _ends(dated)
-    if first <= time.min() and time.max() <= last:
+    if (ends := _ends(dated)) == (log.ends or span(data)):
         return data
-    if len(outliers := dated[(dated < first) | (dated > last)]):
+    margin = max(usual_horizon(ends[1] - ends[0]), DAY)
+    if len(far := dated[np.abs(dated - dated.clip(*ends)) > margin]):
         warnings.warn(
-            f"The log runs from {as_date(first)} to {as_date(last)}, but for {len(outliers):,} of "
-            f"its rows, such as one of {as_date(outliers[0])}. They are moved to its nearer end.",
+            f"The log is active from {as_date(ends[0])} to {as_date(ends[1])}. Models take "
+            f"{len(far):,} of its rows, such as one of {as_date(far[0])}, to be at its nearer end.",
             stacklevel=2,
         )
-    return replace(data, events=replace(data.events, time=time.clip(first, last)))
+    return replace(data, events=replace(log, ends=ends))
 
 
 def _ends(time: Array) -> tuple[float, float]:
-    """Return a log's first and last times, without a few that a long gap parts from the rest."""
+    """Find each end as a change point in the rate of rows, by their cumulative sum."""
     if len(time) < _LEAST_EVENTS:
-        return time.min(), time.max()
-    count = max(_FEW_OUTLIERS, int(_OUTLIER_SHARE * len(time))) + 1
-    parted = np.partition(time, [count - 1, -count])
-    early, late = np.sort(parted[:count])[::-1], np.sort(parted[-count:])  # each from the inside
-    length = max(late[0] - early[0], _USUAL_HORIZON)
+        return float(time.min()), float(time.max())
+    time, count = np.sort(time), max(_FEW_OUTLIERS, int(_OUTLIER_SHARE * len(time))) + 1
+    tenths = time[np.linspace(count - 1, len(time) - count, 11).astype(int)]
+    rate = len(time) / 10 / max(np.diff(tenths).max(), DAY)
 
-    def before_gap(outwards: Array, gap: float) -> float:
-        return float(outwards[np.append(np.abs(np.diff(outwards)) > gap, True).argmax()])
+    def end(outwards: Array, pace: float) -> float:
+        surplus = np.arange(count) - pace * rate * np.abs(outwards - outwards[0])
+        return float(outwards[surplus.argmax()])
 
-    # Logs often begin slowly, so only a far longer gap counts there.
-    return before_gap(early, length), before_gap(late, 2 * usual_horizon(length))
+    return end(time[:count][::-1], _FIRST_PACE), end(time[-count:], _LAST_PACE)
 
 
 def between(data: Interactions, start: float, stop: float) -> Interactions:
     """Return the data that the events after `start`, and up to `stop`, would have given alone."""
     log = require_events(data)
-    log = log.take((log.time > start) & (log.time <= stop))
-    shape = len(log.users), len(log.items)
-    matrix, _ = merge(
-        log.user, log.item, log.value, shape, data.implicit, lambda at: [log.time[at]]
-    )
-    if data.kind == "binary":
+    return merged(data, log.take((log.clock > start) & (log.clock <= stop)))
+
+
+def merged(like: Interactions, log: Events, *, keep_ids: bool = False) -> Interactions:
+    """Return the data that some events make, of the same kind and schema as other data."""
+    users, items = log.users, log.items
+    shape = len(users), len(items)
+    matrix, _ = merge(log.user, log.item, log.value, shape, like.implicit, log.time)
+    if like.kind == "binary":
         matrix.data[:] = 1
-    integers = all(ids.values.dtype == np.int64 for ids in (data.users, data.items))
-    users, items, matrix = ids_in_use(log.users, log.items, matrix, integers)
-    return Interactions(users, items, matrix, data.kind, None, data.schema, log)
+    if not keep_ids:
+        integers = all(ids.values.dtype == np.int64 for ids in (like.users, like.items))
+        users, items, matrix = ids_in_use(users, items, matrix, integers)
+    return Interactions(users, items, matrix, like.kind, None, like.schema, log)

@@ -36,6 +36,8 @@ class Schema(Stored):
         How a table's columns became items.
     own_scales : bool
         Whether each item is a measurement with a scale of its own, as in a table.
+    vouched : bool
+        Whether `missing` was given, which vouches for the other values.
     """
 
     kind: Kind
@@ -53,6 +55,7 @@ class Schema(Stored):
     decimal: str | None = None
     codings: tuple[ColumnCoding, ...] = ()
     own_scales: bool = False
+    vouched: bool = False
 
 
 @dataclass(frozen=True)

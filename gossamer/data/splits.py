@@ -164,24 +164,25 @@ class ByTime:
 
     def splits(self, data: Interactions) -> Iterator[Split]:
         """Yield the folds, the earliest first."""
-        data = periods.without_outlying_times(data)
+        data = periods.with_ends(data)
         for back in range(self.folds, 0, -1):
             yield self._fold(data, back)
 
     def split(self, data: Interactions, seed: int = 0) -> Split:
         """Return the last fold. Nothing in it is random."""
-        return self._fold(periods.without_outlying_times(data), 1)
+        return self._fold(periods.with_ends(data), 1)
 
     def _fold(self, data: Interactions, back: int) -> Split:
         first, last = periods.span(data)
-        length = as_seconds(self.horizon) if self.horizon else periods.usual_horizon(last - first)
-        cutoff = last - back * length
+        asked = as_seconds(self.horizon) if self.horizon else None
+        length, bounds = periods.last_cutoffs(data, asked, back)
+        cutoff, end = map(float, bounds[:2])
         if cutoff < first or not length:
             raise TooLittleDataError(
                 f"The log covers {in_words(last - first)}, which leaves nothing before its last "
                 f"{back} period{'s' * (back > 1)} of {in_words(length)}. Shorten the horizon."
             )
-        heldout = periods.between(data, cutoff, np.inf if back == 1 else cutoff + length)
+        heldout = periods.between(data, cutoff, end)
         return Split(periods.between(data, -np.inf, cutoff), heldout, cutoff=cutoff)
 
 

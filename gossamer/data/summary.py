@@ -12,7 +12,7 @@ from gossamer.data.schema import Kind, Reading
 
 def period(events: Events) -> list[str]:
     """Return the first and the last time of a log."""
-    if not len(times := events.time):
+    if not len(times := events.clock):
         return ["", ""]
     return [date.isoformat() for date in as_dates([times.min(), times.max()])]
 

@@ -75,4 +75,4 @@ def by_time(data: Interactions, bounds: Sequence[float]) -> Iterator[Split]:
 
 def last_periods(data: Interactions, length: float, count: int) -> Iterator[Split]:
     """Do as `by_time` for the log's last periods of one length, the earliest first."""
-    return by_time(data, (periods.span(data)[1] - length * np.arange(count, -1, -1)).tolist())
+    return by_time(data, periods.last_cutoffs(data, length, count)[1].tolist())

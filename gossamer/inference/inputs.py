@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gossamer.data import DataLike, Interactions
-from gossamer.data.periods import without_outlying_times
+from gossamer.data.periods import with_ends
 from gossamer.data.schema import Expected
 from gossamer.errors import ConvergenceWarning, GossamerError, require_count
 from gossamer.inference.loop import Trace
@@ -26,7 +26,22 @@ def training_data(source: DataLike, seed: int, expected: Expected | None = None)
         raise GossamerError("There are no edges to fit.")
     if not (keep_empty or (data.user_degrees.all() and data.item_degrees.all())):
         data = data.select(np.ones(len(data), bool))
-    return without_outlying_times(data)
+    return with_ends(data)
+
+
+def refuse_lost_edges(start: object, data: object) -> None:
+    """Stop a refit that lacks most of what its `start` saw, as when a day is not added to a log."""
+    seen = getattr(start, "seen", None)
+    if not (isinstance(seen, Interactions) and isinstance(data, Interactions)) or seen is data:
+        return
+    user, item = data.users.codes(seen.users), data.items.codes(seen.items)
+    found = data.edge_positions(user[seen.user_codes], item[seen.item_codes])
+    if 2 * (lost := np.count_nonzero(found < 0)) > len(seen):
+        raise GossamerError(
+            f"The data lacks {lost:,} of the {len(seen):,} edges of the model to start from. If it "
+            "holds only new rows, give --add (gs.concat(start.seen, data) in Python). If the "
+            "others are to be forgotten, fit without a start."
+        )
 
 
 def refuse_options(settings: object, options: dict[str, Any]) -> None:

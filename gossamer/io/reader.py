@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gossamer.arrays import Array
 from gossamer.data import DataLike, Ids, Interactions
-from gossamer.data.interactions import frame_data
+from gossamer.data.interactions import frame_data, or_no_rows
 from gossamer.data.schema import Expected, Options, check_options, remembered
 from gossamer.data.tables import times
 from gossamer.data.tables.assembly import assemble
@@ -54,7 +54,7 @@ def read(
             f"read takes the path of a file, not a {type(path).__name__}. For data in memory, use "
             "Interactions.from_frame or Interactions.from_matrix."
         )
-    return as_interactions(path, known, **options)
+    return or_no_rows(lambda: as_interactions(path, known, **options), options)
 
 
 def as_interactions(
@@ -124,9 +124,11 @@ def _times_in(table: TableSource, options: Options) -> Array | None:
     with located(rows.place):
         forms = options.get("time_format"), remembered(options, "time_format")
         read = times.read_times(times.joined(rows.columns), *forms)
-    if isinstance(seconds := times.in_seconds(read, slice(None)), str):
-        raise GossamerError(f"the column of times cannot be used, as {seconds}.")
-    return None if np.isnan(seconds).all() else seconds
+    if not (known := np.isfinite(read.numbers)).any():
+        return None
+    if not read.dated:
+        raise GossamerError(f"the column of times cannot be used, as {times.UNDATED}.")
+    return np.where(known, read.numbers, np.nan)
 
 
 def pairs_in(table: TableSource, options: Options) -> tuple[pd.Series, pd.Series]:

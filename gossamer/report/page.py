@@ -155,7 +155,7 @@ def report(
     Report
         `save(path)` writes the page, and a notebook shows it.
     """
-    data = periods.without_outlying_times(as_interactions(data))
+    data = periods.with_ends(as_interactions(data))
     if not len(data):
         raise GossamerError("The data has no edges.")
     labels = None if labels is None else item_labels(labels, data.items, data.schema)

@@ -1,12 +1,14 @@
 """Turning a table about users or items into columns of numbers."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions, TableLike
+from gossamer.data.ledger import Attributes
 from gossamer.errors import GossamerError
 from gossamer.io import read_attributes
 from gossamer.io.attributes import Side
@@ -16,6 +18,9 @@ from gossamer.stored import Stored
 _MOST_LEVELS = 64  # each is a feature, and the regression costs the cube of those
 _LEAST_MEMBERS = 3  # a rarer level only names its own vertices
 _MOST_DEVIATIONS = 6.0  # so that a mistyped number cannot make a wild prior
+
+Tables = tuple[pd.DataFrame | None, pd.DataFrame | None]
+"""About users, and about items."""
 
 
 def read_covariates(
@@ -28,18 +33,52 @@ def read_covariates(
     return read_attributes(source, side, known, schema=data.schema)
 
 
+def covariates_of_refit(
+    sources: tuple[TableLike | None, TableLike | None], data: Interactions, start: Any
+) -> Tables:
+    """Read the covariates of both sides. Ids that they lack keep the rows that `start` had."""
+
+    def merged(at: int, side: Side) -> pd.DataFrame | None:
+        given = read_covariates(sources[at], side, data)
+        if not (hasattr(start, "scorer") and start.scorer.covariates[at]):
+            return given
+        kept = start.seen.ledger.covariates[at]
+        if given is None and kept is None:
+            raise GossamerError(
+                f"The earlier model has no copy of its {side} covariates. Give them."
+            )
+        if kept is None or (given is not None and not set(kept.columns) <= set(map(str, given))):
+            return given
+        table = kept.to_frame().rename_axis(side)
+        if given is None:
+            return table
+        others = table[Ids.encode(given.index)[0].codes(table.index) < 0]
+        return pd.concat([given.rename(columns=str), others]) if len(others) else given
+
+    return merged(0, "user"), merged(1, "item")
+
+
 def with_described(
     data: Interactions, users: pd.DataFrame | None, items: pd.DataFrame | None
 ) -> Interactions:
-    """Add the users and the items that only the covariates name."""
+    """Add the users and the items that only the covariates name, and keep the columns in use."""
     if users is None and items is None:
         return data
     user_ids, user = data.users.joined([] if users is None else users.index)
     item_ids, item = data.items.joined([] if items is None else items.index)
     edges = user[data.user_codes], item[data.item_codes], data.values
-    return replace(
-        data.with_edges(user_ids, item_ids, *edges), events=data.events, original=data.original
+    ledger = replace(
+        data.ledger, covariates=(_kept(users, data.users, "user"), _kept(items, data.items, "item"))
     )
+    described = data.with_edges(user_ids, item_ids, *edges)
+    return replace(described, events=data.events, original=data.original, ledger=ledger)
+
+
+def _kept(table: pd.DataFrame | None, ids: Ids, side: Side) -> Attributes | None:
+    if table is None:
+        return None
+    used = [column.name for column in Covariates.learn(table, ids, side).columns]
+    return Attributes.of(table.rename(columns=str)[used])
 
 
 def _labels(column: pd.Series) -> pd.Series:

@@ -139,7 +139,7 @@ def _read_rows(model: Interactions, source: DataLike | None) -> _Rows:
             f'It needs a column of values, read with kind="{model.kind}".'
         )
     codes = model.items.codes(history.items)
-    if codes.max() < 0:
+    if len(codes) and codes.max() < 0:
         warnings.warn(
             f"The model knows none of the history's items ({some_of(history.items)}), so it learns "
             f"nothing from them. Its items look like {some_of(model.items)}.",

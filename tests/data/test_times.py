@@ -109,7 +109,7 @@ def test_a_stray_date_moves_to_the_end_of_the_log(stray_day):
     log = pd.DataFrame(rng.integers(40, size=(1000, 2)), columns=["user", "item"])
     log["time"] = START + rng.integers(200 * DAY, size=1000)
     ends = periods.span(clean := gs.Interactions.from_frame(log))
-    assert periods.without_outlying_times(clean) is clean
+    assert periods.with_ends(clean) is clean
     log.loc[1000] = 0, 0, START + stray_day * DAY
     data = gs.Interactions.from_frame(log)
     with pytest.warns(UserWarning, match="1 of its rows"):
@@ -125,5 +125,99 @@ def test_times_in_mixed_units_and_marks_for_no_time(unit):
         true * np.where(true < true[2], 1000 // unit, unit), [0, 253402214400 * unit]
     )
     log = pd.DataFrame({"user": "a", "item": range(11), "time": written})
-    assert gs.Interactions.from_frame(log).events.time.tolist() == [*true, START, START]
+    assert gs.Interactions.from_frame(log).events.time.tolist() == [*true, -np.inf, -np.inf]
     np.testing.assert_equal(read_timed_pairs(log, None, True)[2], [*true, np.nan, np.nan])
+
+
+LOG = pd.Timestamp("2024-11-03") + pd.to_timedelta(np.arange(200) * 1237, "min")
+
+
+def read_column(read_text, cells, **options):
+    frame = pd.DataFrame({"user": "a", "item": range(len(cells)), "time": cells})
+    return read_text(frame.to_csv(index=False), **options).events.to_frame()["time"]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%Y%m%d%H%M%S", "%Y%m%d%H%M", "%y%m%d%H%M", "%Y%m%d%H%M%S000", "%Y%m%dT%H%M%SZ"),
+        *("%a %b %d %H:%M:%S +0000 %Y", "%a, %d %b %Y %H:%M:%S GMT", "%a %b %d %H:%M:%S %Y"),
+        *("%A, %B %d, %Y %I:%M %p", "%a %b %d %Y %H:%M:%S GMT+0000 (Coordinated Universal Time)"),
+        *("%Y-%m-%d %H:%M:%S UTC", "%d.%m.%y %H:%M", "%m/%d/%y %H:%M", "%d-%b-%y %H:%M:%S"),
+        *("%Y/%m/%d %H:%M", "%d/%b/%Y:%H:%M:%S +0000", "%Y-%m-%dT%H:%M+00:00[Europe/London]"),
+        *("%d%m%Y", "%Y%m%d", "%d %B %Y", "%b %d, %Y", "%m %d, %Y", "%Y.%m.%d", "%a %d/%m/%Y"),
+    ],
+)
+def test_a_column_is_read_whole(read_text, form):
+    true = LOG if "%M" in form else LOG.normalize()
+    assert read_column(read_text, LOG.strftime(form)).tolist() == true.tolist()
+
+
+def test_zone_names_serial_numbers_and_several_forms(read_text):
+    local = LOG.tz_localize("UTC").tz_convert("America/Los_Angeles")
+    serial = (LOG - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D")
+    mixed = np.where(np.arange(200) % 3, LOG.strftime("%d/%m/%Y %H:%M"), LOG.strftime("%F %T"))
+    for cells in (local.strftime("%a %b %d %H:%M:%S %Z %Y"), serial, mixed):
+        assert read_column(read_text, cells).tolist() == LOG.tolist()
+
+
+@pytest.mark.parametrize(
+    ("form", "unset"),
+    [
+        ("%F %T", "0000-00-00 00:00:00"),
+        ("%FT%TZ", "0001-01-01T00:00:00Z"),
+        ("%F %T", "9999-12-31 23:59:59"),
+        ("%F %T", "1970-01-01 00:00:00"),
+        ("%m/%d/%Y %H:%M", "12/31/9999 00:00"),
+        ("%Y%m%d%H%M", "0"),
+        ("%Y%m%d%H%M", "999912312359"),
+        ("%Y%m%d%H%M", ""),
+    ],
+)
+def test_a_date_that_stands_for_none_is_blank(read_text, form, unset):
+    found = read_column(read_text, [unset, *LOG.strftime(form)])
+    assert pd.isna(found[0])
+    assert found[1:].tolist() == LOG.tolist()
+
+
+@pytest.mark.parametrize("form", ["%F %T", "%d-%m-%Y %H:%M", "%s", "%Y%m%d"])
+@pytest.mark.parametrize("garbled", ["04:17.2", "########", "12/31/2024/1"])
+def test_a_garbled_date_is_named(read_text, form, garbled):
+    with pytest.raises(gs.GossamerError, match=r"line 202.*time-format"):
+        read_column(read_text, [*LOG.strftime(form), garbled])
+
+
+@pytest.mark.parametrize("form", ["%y/%m/%d", "%y%m%d"])
+def test_a_short_year_first_is_not_guessed(read_text, form):
+    with pytest.raises(gs.GossamerError, match="time-format"):
+        read_column(read_text, LOG.strftime(form))
+    found = read_column(read_text, LOG.strftime(form), time_format=form)
+    assert found.tolist() == LOG.normalize().tolist()
+
+
+@pytest.mark.parametrize("day", [LOG.date, LOG.normalize(), LOG.strftime("%d/%m/%Y")])
+@pytest.mark.parametrize("clock", [LOG.time, LOG - LOG.normalize(), LOG.strftime("%H:%M")])
+def test_dates_and_times_of_day_in_typed_columns(day, clock):
+    frame = pd.DataFrame({"user": "a", "item": range(200), "order_time": clock, "order_date": day})
+    assert gs.Interactions.from_frame(frame).events.to_frame()["time"].tolist() == LOG.tolist()
+
+
+@pytest.mark.parametrize(("count", "days"), [(1, 25), (40, 365), (5, -4000)])
+def test_misdated_rows_keep_their_dates_and_move_no_end(count, days):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame(rng.integers(40, size=(5000, 2)), columns=["user", "item"])
+    log["time"] = START + np.sort(rng.integers(200 * DAY, size=5000))
+    dirty = pd.concat([log, log.tail(count).assign(time=log["time"].max() + days * DAY)])
+    with pytest.warns(UserWarning, match=f"{count} of its rows"):
+        seen = gs.Trending().fit(dirty).seen
+    assert periods.span(seen) == (log["time"].min(), log["time"].max())
+    assert seen.events.time.tolist() == dirty["time"].tolist()
+
+
+def test_a_period_holds_whole_months_of_a_monthly_log():
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame(rng.integers(99, size=(3000, 2)), columns=["user", "item"])
+    log["time"] = rng.choice(pd.date_range("2022-01-01", "2023-04-01", freq="MS"), 3000)
+    splits = ByTime("7d", 4).splits(gs.Interactions.from_frame(log))
+    months = [set(split.heldout.events.to_frame()["time"].dt.month) for split in splits]
+    assert months == [{1}, {2}, {3}, {4}]

@@ -10,6 +10,7 @@ from scipy import sparse
 from gossamer.arrays import Array
 from gossamer.data.events import Events
 from gossamer.data.ids import Ids
+from gossamer.data.ledger import NO_LEDGER, Ledger
 from gossamer.data.schema import IMPLICIT_KINDS, Kind, Options, Reading, Schema, remembered
 from gossamer.data.tables import cells, names, repeats, times
 from gossamer.data.tables.exports import known_export
@@ -49,6 +50,7 @@ class Assembled(NamedTuple):
     schema: Schema
     events: Events | None
     original: Original | None = None
+    ledger: Ledger = NO_LEDGER
 
 
 def assemble(
@@ -66,19 +68,15 @@ def assemble(
     rows: Any = slice(None) if kept.all() else np.flatnonzero(kept)
     implicit, usual = schema.kind in IMPLICIT_KINDS, remembered(options, "time_format")
     timed, shape = edges.time is not None, (len(edges.users), len(edges.items))
-    with located(edges.place):
-        read = times.read_times(edges.time, options.get("time_format"), usual) if timed else None
-
-    def order(some: Array) -> list[Array]:
-        with located(edges.place):
-            return times.orders(read, edges.time, np.flatnonzero(kept)[some]) if read else []
-
+    used, read = (edges.user[rows], edges.item[rows], value[rows]), None
     with located(lambda row: edges.place(np.flatnonzero(kept)[row])):
-        used = edges.user[rows], edges.item[rows], value[rows]
-        matrix, cancelled = repeats.merge(*used, shape, implicit, order if timed else None)
+        if edges.time is not None:
+            column = edges.time if kept.all() else edges.time.filter(kept)
+            read = times.read_times(column, options.get("time_format"), usual)
+    matrix, cancelled = repeats.merge(*used, shape, implicit, read and read.numbers)
     edges.set_aside["cancelled by returns"] += cancelled
     set_aside = dict(+edges.set_aside)
-    if not matrix.nnz:
+    if not matrix.nnz and not (cancelled and options.get("schema")):
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in set_aside.items())
         raise NoRowsError(f"there are no rows{f' to use ({reasons})' if reasons else ''}.")
     users, items = edges.users, edges.items
@@ -90,16 +88,8 @@ def assemble(
     rule = "added up" if implicit else "the latest wins" if timed else "the last row wins"
     if schema.kind == "binary":
         matrix.data[:], rule = 1, "kept once"
-    events, seconds = None, times.in_seconds(read, rows) if read else None
-    if isinstance(seconds, np.ndarray) and np.isnan(seconds).all():
-        seconds = "it is empty"
-    if isinstance(seconds, str):
-        edges.notes.append(f"the time only orders repeats, as {seconds}")
-    elif seconds is not None:
-        seconds[np.isnan(seconds)] = np.nanmin(seconds)
-        events = Events(edges.users, edges.items, used[0], used[1], seconds, used[2])
-    form = read.form if read and len(read.readings) == 1 else None
-    schema = replace(schema, layout=edges.layout, time_format=form or usual)
+    events, ledger = _log(edges, used, read, implicit)
+    schema = replace(schema, layout=edges.layout, time_format=(read and read.form) or usual)
     if edges.layout == "wide" and options.get("schema") is None:
         schema = replace(schema, own_scales=has_own_scales(schema.kind, matrix))
     if edges.layout == "wide" and not table:
@@ -117,7 +107,26 @@ def assemble(
         set_aside=set_aside,
         notes=tuple(edges.notes),
     )
-    return Assembled(users, items, matrix, schema.kind, reading, schema, events)
+    return Assembled(users, items, matrix, schema.kind, reading, schema, events, None, ledger)
+
+
+def _log(
+    edges: RawEdges, rows: tuple[Array, Array, Array], read: times.Times | None, implicit: bool
+) -> tuple[Events | None, Ledger]:
+    """Return the rows as events if they have dates, and otherwise keep what the edges lose."""
+    user, item, value = rows
+    ordered = read is not None and read.numbers.max() > -np.inf
+    if read and not (ordered and read.dated):
+        edges.notes.append(
+            f"the time only orders repeats, as {times.UNDATED}" if ordered else "no row has a time"
+        )
+    elif read and read.form == times.SERIAL:
+        edges.notes.append("the times are taken for a spreadsheet's numbers of days")
+    if not (ordered or (implicit and value.min() < 0)):
+        return None, NO_LEDGER
+    time = read.numbers if read else np.full(len(user), -np.inf)
+    log = Events(edges.users, edges.items, user, item, time, value)
+    return (log, NO_LEDGER) if ordered and read and read.dated else (None, Ledger(log))
 
 
 def _joined(name: str | tuple[str, ...]) -> str:

@@ -1,5 +1,6 @@
 """Which column holds the users, the items, the values and the times."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ OTHER_LAYOUTS = (
 _FLAGS = {"0", "1", "true", "false", "t", "f", "yes", "no", "y", "n"}
 _SCALE = {f"{step / 2:g}" for step in range(21)}
 _ROWS_TO_JUDGE = 10
+_CLOCK = re.compile(r"\d\d?:\d\d|\d{6}$")
 
 Found = dict[str, list[int]]
 
@@ -50,10 +52,19 @@ def find_columns(table: TableSource, options: Options, roles: Sequence[str] = RO
         found |= _unnamed_value(table, options, found, [at for at in spare if at not in times])
     if not table.named and "value" in roles and len(spare) > 3 and options.get("item") is None:
         raise _unclear(table, ["user", "item"])
-    plain = [names.plain(name) for name in table.names]
-    if table.sep and [plain[at] for at in found.get("time", [])] == ["date"]:
-        found["time"] += [at for at in _spare(table, found) if plain[at] == "time"][:1]
+    if len(found.get("time", [])) == 1:
+        found["time"] = _date_and_clock(table, found["time"][0], _spare(table, found))
     return {role: found[role] for role in roles if found.get(role)}
+
+
+def _date_and_clock(table: TableSource, chosen: int, spare: list[int]) -> list[int]:
+    """Pair a column of dates and one of times of day, such as order_date and order_time."""
+    for day, clock in (pair for at in spare for pair in ((chosen, at), (at, chosen))):
+        first, second = (names.plain(table.names[at]) for at in (day, clock))
+        paired = "date" in first and second in ("time", first.replace("date", "time"))
+        if paired and _mostly(lambda cell: bool(_CLOCK.match(cell)), table.sample[clock], 0.5):
+            return [day, clock]
+    return [chosen]
 
 
 def _chosen(table: TableSource, options: Options, roles: Sequence[str]) -> Found:

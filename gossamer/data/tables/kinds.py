@@ -8,8 +8,10 @@ import re
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.data.schema import Kind, formatted_option
+from gossamer.data.ids import id_text
+from gossamer.data.schema import Kind, Schema, formatted_option
 from gossamer.data.tables import names
+from gossamer.data.tables.source import RowError
 from gossamer.errors import GossamerError
 
 # A few outliers among values that plainly are votes or counts are faults, not a rating scale.
@@ -20,6 +22,9 @@ _LEAST_CELLS = 50  # fewer may all be rated, and mostly with 0, by chance
 _NO_ANSWER = re.compile(r"9*[789]|7+|8+|255")
 # The values of a rating scale or a measurement seldom have a top hundredth this far out.
 _LONG_TAIL = 8
+ENOUGH_ROWS = 50
+"""A kind that was given, or a single value, is questioned only on the evidence of so many."""
+_WILD_SHARE, _WILD_RATIO, _LONGEST_SCALE = 0.01, 100, 21
 
 
 def infer_kind(levels: Array, rows: Array, name: str, *, worded: bool, tabular: bool) -> Kind:
@@ -95,17 +100,50 @@ def refuse_codes(levels: Array, rows: Array) -> None:
         )
 
 
-def refuse_outliers(levels: Array, rows: Array) -> None:
-    """Stop at repeated values that stand apart from the scale, such as 99 among 1 to 10."""
-    apart = (_above_the_scale(levels, rows) | _below_the_scale(levels)) & (levels % 1 == 0)
-    if (rows[apart] > 1).any():
-        odd, scale = [int(level) for level in levels[apart]], levels[~apart]
-        raise GossamerError(
-            f"{rows[apart].sum():,} rows hold {' or '.join(map(str, odd))}, and the rest run from "
-            f"{scale[0]:g} to {scale[-1]:g}. If that stands for no value, give "
-            f"{formatted_option('missing', odd)}. If it is a value, give "
-            f"{formatted_option('missing', [])}."
+def refuse_outliers(levels: Array, rows: Array, schema: Schema, *, scale: bool = False) -> None:
+    """Stop at values that stand far from the rest. The error's row is the level of one of them.
+
+    They are codes such as 99 among ratings, or on what may be a `scale`, and wild values such as
+    a barcode among counts.
+    """
+    apart = np.zeros(len(levels), bool)
+    if not schema.vouched and (scale or (schema.kind == "ratings" and rows.sum() >= ENOUGH_ROWS)):
+        apart = (_above_the_scale(levels, rows) | _below_the_scale(levels)) & (levels % 1 == 0)
+        apart &= (rows[apart] > 1).any()
+    if not apart.any() and (schema.missing or not schema.vouched) and rows.sum() >= ENOUGH_ROWS:
+        if schema.kind == "ratings":
+            apart = _wild(levels, rows, False) | _wild(-levels[::-1], rows[::-1], False)[::-1]
+        elif schema.kind in ("counts", "weights"):
+            apart = _wild(levels, rows, True)
+    if apart.any():
+        odd, rest = [id_text(level) for level in levels[apart].tolist()], levels[~apart]
+        count, listed = rows[apart].sum(), odd[:_MOST_CODES]
+        given = [*schema.missing, *listed]
+        raise RowError(
+            f"{count:,} row{'s hold' if count > 1 else ' holds'} {' or '.join(listed)}"
+            f"{' and the like' * (odd != listed)}, and the rest run from {rest[0]:g} to "
+            f"{rest[-1]:g}. If that is a mistake or stands for no value, correct it or give "
+            f"{formatted_option('missing', list(map(_as_number, given)))}. If it is a value, give "
+            f"{formatted_option('missing', [])}.",
+            np.flatnonzero(apart)[rows[apart].argmax()],
         )
+
+
+def _as_number(code: str) -> int | str:
+    return int(code) if code.lstrip("-").isdecimal() else code
+
+
+def _wild(levels: Array, rows: Array, amounts: bool) -> Array:
+    """Mark the few highest levels, if a gap that dwarfs the rest sets them apart."""
+    few = np.cumsum(rows[::-1])[::-1] <= max(1, _WILD_SHARE * rows.sum())
+    below, above = levels[:-1], levels[1:]
+    if amounts:
+        gap = above > _WILD_RATIO * np.maximum(below, 10)
+    else:
+        span = below - levels[np.searchsorted(np.cumsum(rows), _WILD_SHARE * rows.sum())]
+        spans = np.where(np.arange(len(below)) < _LONGEST_SCALE, 3, 20)
+        gap = (above - below > spans * span) & (span > 0)
+    return np.logical_or.accumulate(np.append(False, gap) & few)
 
 
 def refuse_filled_gaps(levels: Array, rows: Array, cells: int) -> None:

@@ -15,8 +15,6 @@ from gossamer.data.tables.recognition import MOSTLY_FILLED
 from gossamer.data.tables.source import RowError, shown
 from gossamer.errors import GossamerError
 
-# A kind that was given is questioned only on the evidence of this many rows.
-_ROWS_TO_OVERRULE = 50
 _MOST_LABELS = 10_000
 _MOST_ONES = 0.25  # of the cells of a table of who met what
 _TABLE_ROWS = 20  # a matrix of events with fewer users can well be mostly filled
@@ -66,7 +64,9 @@ def interpret(
     levels, level = np.unique(numbers[present], return_inverse=True)
     tally = np.bincount(level, rows[present]).astype(np.int64)
     if len(levels) and not settled:
-        _refuse_two_readings(levels, tally, name, options, source)
+        scale = options.get("kind") is None and _may_be_a_scale(levels, tally, name, source)
+        if scale and not names.is_among(name, names.RATING_NAMES):
+            kinds.refuse_codes(levels, tally)
         if options.get("kind") is None:
             kind = kinds.infer_kind(levels, tally, name, worded=worded, tabular=source == "wide")
             if source == "wide" and kind == "counts" and _measured(levels, tally, shape):
@@ -74,6 +74,10 @@ def interpret(
             if source == "wide" and not schema.zero and _marks_events(levels, tally, shape):
                 kind = "binary"
             schema = replace(schema, kind=kind)
+        try:
+            kinds.refuse_outliers(levels, tally, schema, scale=scale)
+        except RowError as error:
+            raise RowError(str(error), np.argmax(numbers == levels[error.row])) from None
         if schema.kind == "ratings" and options.get("missing") is None:
             kinds.refuse_filled_gaps(levels, tally, shape[0] * shape[1])
     if schema.kind != "votes" or worded:
@@ -108,7 +112,7 @@ def _stated(options: Options) -> tuple[Schema, bool]:
         schema = replace(schema, zero=schema.zero or "pass")
     if (missing := options.get("missing")) is not None:
         listed: Any = [missing] if np.isscalar(missing) else missing
-        schema = replace(schema, missing=tuple(map(code_key, listed)))
+        schema = replace(schema, missing=tuple(map(code_key, listed)), vouched=True)
     if weights := options.get("weights"):
         table = {code_key(event): _number("weights", weight) for event, weight in weights.items()}
         schema = replace(schema, kind=kind or "weights", weights=table, codes=None)
@@ -163,19 +167,9 @@ def _numbers(
     return np.where(np.isin(numbers, codes) & (not worded), np.nan, numbers), worded
 
 
-def _refuse_two_readings(
-    levels: Array, rows: Array, name: str, options: Options, source: str
-) -> None:
-    kind = options.get("kind")
-    if kind is None:
-        implicit = names.is_among(name, names.COUNT_NAMES | names.WEIGHT_NAMES)
-        if implicit or (source == "sparse" and kinds.look_like_counts(levels, rows)):
-            return
-        if not names.is_among(name, names.RATING_NAMES):
-            kinds.refuse_codes(levels, rows)
-    questioned = kind is None or (kind == "ratings" and rows.sum() >= _ROWS_TO_OVERRULE)
-    if questioned and options.get("missing") is None:
-        kinds.refuse_outliers(levels, rows)
+def _may_be_a_scale(levels: Array, rows: Array, name: str, source: str) -> bool:
+    implicit = names.is_among(name, names.COUNT_NAMES | names.WEIGHT_NAMES)
+    return not (implicit or (source == "sparse" and kinds.look_like_counts(levels, rows)))
 
 
 def _stored(values: Array, name: str, schema: Schema, options: Options, worded: bool) -> Array:

@@ -1,17 +1,11 @@
 """Pairs that occur in more than one row: amounts add up, and otherwise the latest row wins."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import sparse
 
 from gossamer.arrays import Array
-from gossamer.data.schema import formatted_option
 from gossamer.data.tables.factorize import gather
-from gossamer.data.tables.source import RowError
 from gossamer.threads import each, spans
-
-RowOrders = Callable[[Array], list[Array]]
 
 _KEY_BITS = 63
 _BLOCK = 1 << 17  # rows whose scratch arrays stay in the processor's cache
@@ -25,12 +19,11 @@ def merge(
     value: Array,
     shape: tuple[int, int],
     add: bool,
-    times: RowOrders | None,
+    times: Array | None,
 ) -> tuple[sparse.csr_array, int]:
     """Return the matrix with one edge for each pair, and the number of rows that returns cancelled.
 
-    With `add`, a pair's values add up, and a pair whose sum is not positive has no edge. `times`
-    gives the possible orders of some rows. It is asked only about those whose order matters.
+    With `add`, a pair's values add up, and a pair whose sum is not positive has no edge.
     """
     item_bits = shape[1].bit_length()
     pairs, rows = _sort_pairs(user, item, shape[0].bit_length(), item_bits)
@@ -81,7 +74,7 @@ def _sort_pairs(user: Array, item: Array, user_bits: int, item_bits: int) -> tup
     return keys, rows
 
 
-def _latest_values(rows: Array, starts: Array, value: Array, times: RowOrders | None) -> Array:
+def _latest_values(rows: Array, starts: Array, value: Array, times: Array | None) -> Array:
     """Return the winning value of each run of `rows`. A tie in time goes to the last row."""
     winners: Array = value[np.maximum.reduceat(rows, starts)]
     pair = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(rows)))
@@ -90,13 +83,5 @@ def _latest_values(rows: Array, starts: Array, value: Array, times: RowOrders | 
         return winners
     rows, pair = rows[disputed[pair]], pair[disputed[pair]]
     ends = np.flatnonzero(np.diff(pair, append=-1))
-    latest = [rows[np.lexsort((rows, time, pair))[ends]] for time in times(rows)]
-    if (differ := (value[latest] != value[latest[0]]).any(axis=0)).any():
-        raise RowError(
-            "this pair repeats, and which row is the latest depends on whether dates put the day "
-            f"or the month first. Give a format such as %d/%m/%Y with "
-            f"{formatted_option('time_format')}.",
-            latest[0][differ.argmax()],
-        )
-    winners[disputed] = value[latest[0]]
+    winners[disputed] = value[rows[np.lexsort((rows, times[rows], pair))[ends]]]
     return winners

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,7 @@ Place = Callable[[int], str]
 class RowError(GossamerError):
     """A fault in one row, counted from 0. Whoever knows the source adds the line."""
 
-    def __init__(self, message: str, row: int = 0) -> None:
+    def __init__(self, message: str, row: SupportsInt = 0) -> None:
         super().__init__(message)
         self.row = int(row)
 

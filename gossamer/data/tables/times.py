@@ -1,122 +1,129 @@
-"""Reading the cells of a time column."""
+"""Reading a column of times: whole, or with an error that names a row."""
 
-import warnings
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.tseries.api import guess_datetime_format
 
 from gossamer.arrays import Array
-from gossamer.data.events import DAY, LATEST
+from gossamer.data.events import DAY, LATEST, YEAR
 from gossamer.data.ids import is_text
 from gossamer.data.schema import formatted_option
-from gossamer.data.tables import cells
-from gossamer.data.tables.source import SAMPLE_ROWS, RowError, shown
+from gossamer.data.tables import cells, dates
+from gossamer.data.tables.source import SAMPLE_ROWS, RowError
+
+SERIAL = "excel"
+"""The format of a spreadsheet's numbers of days."""
+UNDATED = f"its numbers are no dates; see {formatted_option('time_format')}"
 
 _NUMBER = r"[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?"
-_COMPACT = "%Y%m%d"
+_GROUPED = r"[1-9]\d{0,2}(\D\d{3}){2,}"  # 1,435,654,192
 # In seconds since 1970, the years 1973 to 5138. Finer units are each a thousand times as large.
 _LEAST_EPOCH, _MOST_EPOCH = 1e8, 1e11
-_NEAR = 20 * 365 * DAY
+_NEAR = 20 * YEAR
+_SERIAL_1970, _USUAL_SERIALS = 25_569, (30_000, 55_000)  # 1982 to 2050
+# Where Unix, spreadsheets and SQL Server begin to count, which they write for no time.
+_ORIGINS = np.array(["1970", "1900", "1899-12-30", "1753"], "datetime64[s]").astype(float)
+_EARLIEST = -900 * YEAR
 
 
 class Times(NamedTuple):
-    """Each way to read a column, as numbers in the order of time, with NaN for a blank.
+    """A column as numbers in the order of time, with -inf for a blank.
 
-    There are two `readings` if all dates can have either the day or the month first. `form` is
-    that of the one reading of dates, and `unread` marks the rows that are not like the others.
+    They are seconds since 1970 if `dated`. `form` is the format of most dates.
     """
 
-    readings: list[Array]
+    numbers: Array
+    dated: bool
     form: str | None = None
-    unread: Array | None = None
 
 
 def joined(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     """Return one column of times, or a column of dates with one of the times of day."""
-    return columns[0] if len(columns) == 1 else pc.binary_join_element_wise(*columns, " ")
+    if len(columns) == 1:
+        return columns[0]
+    day, clock = columns
+    if pa.types.is_duration(clock.type):
+        clock = clock.cast(pa.duration("us"), safe=False).cast(pa.int64()).cast(pa.time64("us"))
+    day, clock = (dates.trimmed(one.cast(pa.string())) for one in (day, clock))
+    day = pc.replace_substring_regex(day, r"[ T]0?0:00(:00(\.0+)?)?(Z|[+-]\d{4})?$", "")
+    return pc.coalesce(pc.binary_join_element_wise(day, clock, " "), day)
 
 
 def read_times(column: pa.ChunkedArray, form: str | None, usual: str | None) -> Times:
     """Read times by the given `form`, else by the `usual` one if that serves, else as they look."""
     if is_text(column) and form is None:
-        for kind in (pa.int64(), pa.timestamp("us")):
+        for kind in (pa.int64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
             with suppress(pa.ArrowInvalid):  # the usual forms need none of the work below
                 column[:SAMPLE_ROWS].cast(kind)
                 column = column.cast(kind)
                 break
     if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
         micro = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-        return Times([micro.to_numpy() / 1e6], "ISO8601")
-    if form is None and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-        if not _are_compact_dates(column):
-            return Times([column.to_numpy()])
-        form = _COMPACT
+        return Times(_blanked(micro.to_numpy() / 1e6), True, dates.ISO)
+    if pa.types.is_duration(column.type):
+        column = column.cast(pa.int64())
+        return Times(np.nan_to_num(column.to_numpy().astype(float), nan=-np.inf), False)
+    numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    if numeric and form in (None, SERIAL) and not _digit_formats(column.to_numpy(), usual):
+        return _counted(column.to_numpy(), form)
     labels, codes = cells.distinct(column)
-    text = _time_text(labels.cast(pa.string()))
-    if form is None and text.dropna().str.fullmatch(_NUMBER).all():
-        return Times([pd.to_numeric(text.str.replace(",", ".")).to_numpy()[codes]])
-    if form is None and usual and _dates(text.dropna(), usual).notna().all():
-        form = usual
-    some = text.dropna().iloc[:: 1 + len(text) // SAMPLE_ROWS]
-    forms = [form] if form else _best({one: _dates(some, one) for one in _date_formats(some)})
-    dates = {one: _dates(text, one) for one in forms}
-    forms = _best(dates)  # a 13th day anywhere in the column settles it
-    seconds = [
-        (dates[one] - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy() for one in forms
-    ]
-    agreed = all(np.array_equal(seconds[0], other, equal_nan=True) for other in seconds)
-    readings = [one[codes] for one in (seconds[:1] if agreed else seconds)]
-    unread = (np.isnan(seconds[0]) & text.notna().to_numpy())[codes]
-    return Times(readings, forms[0], unread if unread.any() else None)
+    try:
+        times = _read_cells(labels, form, usual)
+    except RowError as error:
+        raise RowError(str(error), np.argmax(codes == error.row)) from None
+    return times._replace(numbers=times.numbers[codes])
 
 
-def _are_compact_dates(column: pa.ChunkedArray) -> bool:
-    """Whether all numbers are dates such as 20240131, which a count of rows or seconds is not."""
-    ends = pc.min_max(column).as_py().values()
-    if not all(end and 19000101 <= end <= 21001231 for end in ends):
-        return False
-    text = pc.unique(column).drop_null().cast(pa.string()).to_pandas()
-    return bool(_dates(text, _COMPACT).notna().all())
+def _read_cells(labels: pa.Array, form: str | None, usual: str | None) -> Times:
+    if pa.types.is_floating(labels.type):
+        labels = pa.array(labels.to_numpy(zero_copy_only=False), from_pandas=True)
+        with suppress(pa.ArrowInvalid):  # a gap makes floats of a frame's whole numbers
+            labels = labels.cast(pa.int64())
+    text = dates.trimmed(labels.cast(pa.string()))
+    grouped = cells.matches(text, _GROUPED)
+    text = pc.if_else(grouped, pc.replace_substring_regex(text, r"\D", ""), text)
+    numeric, filled = cells.matches(text, _NUMBER), np.asarray(text.is_valid())
+    if form is None and not cells.matches(text, r"(?s).*\d.*").any():
+        return Times(np.full(len(text), -np.inf), False)  # blanks, or words such as "lunch"
+    forms = [form] if form else []
+    if form == SERIAL or (form is None and 2 * numeric.sum() > filled.sum()):
+        dates.require_read(labels, filled & ~numeric)
+        numbers = pc.replace_substring(text, ",", ".").cast(pa.float64())
+        numbers = numbers.to_numpy(zero_copy_only=False)
+        if form or not (forms := _digit_formats(numbers, usual)):
+            return _counted(numbers, form)
+    if forms and numeric.any():
+        text = dates.padded(pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1"), forms[0])
+    seconds, form = dates.read_dates(text, forms, usual)
+    return Times(_blanked(seconds), True, form)
 
 
-def _best(dates: dict[str, pd.Series]) -> list[str]:
-    """Return the formats that read the most dates."""
-    most = max(one.count() for one in dates.values())
-    forms = [form for form, one in dates.items() if one.count() == most]
-    return ["ISO8601"] if "ISO8601" in forms else forms
+def _sample(numbers: Array) -> Array:
+    some = numbers[:: 1 + len(numbers) // SAMPLE_ROWS]
+    some = some if (some > 0).any() else numbers
+    return np.asarray(some[np.isfinite(some) & (some != 0)])
 
 
-def orders(times: Times, column: pa.ChunkedArray, rows: Array) -> list[Array]:
-    """Return the readings of some rows whose order matters. A blank is the earliest."""
-    if times.unread is not None and (wrong := rows[times.unread[rows]]).size:
-        raise RowError(
-            f"the time {shown(column[wrong.min()])} is needed to order a repeated pair, and is not "
-            f"a date like the others. Correct it, or give {formatted_option('time_format')}.",
-            wrong.min(),
-        )
-    return [np.nan_to_num(reading[rows], nan=-np.inf) for reading in times.readings]
+def _digit_formats(numbers: Array, usual: str | None) -> list[str]:
+    """Return the formats in which most of some numbers are dates, such as 20240131."""
+    some = np.unique(_sample(numbers))
+    whole = len(some) and some[-1] < 1e18 and not (some % 1).any()
+    return dates.digit_formats(some.astype(np.int64), usual) if whole else []
 
 
-def in_seconds(times: Times, rows: Array | slice) -> Array | str:
-    """Return some rows' seconds since 1970, with NaN for no time; or else why there are none."""
-    if len(times.readings) > 1 or (times.unread is not None and times.unread[rows].any()):
-        fault = "put the day or the month first" if times.unread is None else "differ in form"
-        return f"its dates may {fault}; see {formatted_option('time_format')}"
-    seconds = times.readings[0][rows].astype(float)
-    if times.form is None and not np.isnan(seconds).all():
-        seconds[seconds == 0] = np.nan  # what programs write for no time
-        known = seconds[~np.isnan(seconds)]
-        typical = np.median(known[:: 1 + len(known) // SAMPLE_ROWS]) if len(known) else 0
-        if not _LEAST_EPOCH <= typical < 1e9 * _MOST_EPOCH:
-            return f"its numbers are no times since 1970; see {formatted_option('time_format')}"
-        seconds = _from_any_unit(seconds, float(typical))
-    seconds[seconds > LATEST] = np.nan  # such as 9999-12-31, which stands for no date too
-    return np.asarray(seconds)
+def _counted(numbers: Array, form: str | None) -> Times:
+    """Read days as a spreadsheet counts them, a unit since 1970, or else only an order."""
+    numbers, some = numbers.astype(float), _sample(numbers)
+    low, typical = np.quantile(some, [0.1, 0.5]) if len(some) else (0, 0)
+    if form or _USUAL_SERIALS[0] <= low <= typical <= _USUAL_SERIALS[1]:
+        return Times(_blanked(((numbers - _SERIAL_1970) * DAY).round(3)), True, SERIAL)
+    if not _LEAST_EPOCH <= typical < 1e9 * _MOST_EPOCH:
+        return Times(np.where(np.isnan(numbers), -np.inf, numbers), False)
+    numbers[np.abs(numbers) <= 1] = np.nan  # programs write 0 or -1 for no time
+    return Times(_blanked(_from_any_unit(numbers, float(typical))), True)
 
 
 def _from_any_unit(numbers: Array, typical: float) -> Array:
@@ -136,37 +143,11 @@ def _from_any_unit(numbers: Array, typical: float) -> Array:
     return seconds
 
 
-def _time_text(labels: pa.Array) -> pd.Series:
-    text = pc.utf8_trim_whitespace(labels).to_pandas()
-    # A zone's name, as in "Tue Jun 30 15:49:52 WIB 2015", stands for no one offset.
-    text = text.str.replace(r"(:\d\d) [A-Z]{3,4}( \d{4})$", r"\1\2", regex=True)
-    grouped = text.str.fullmatch(r"[1-9]\d{0,2}(\D\d{3}){2,}", na=False)  # 1,435,654,192
-    text = text.mask(grouped, text.str.replace(r"\D", "", regex=True))
-    return text.mask(text.str.lower().isin([*cells.BLANKS, "nat"]))
-
-
-def _date_formats(text: pd.Series) -> list[str]:
-    """Return the formats that the first few dates suggest."""
-    with warnings.catch_warnings(action="ignore"):  # pandas remarks on each day-first guess
-        guesses = [
-            guess_datetime_format(date, dayfirst=dayfirst)
-            for date in text[:20]
-            for dayfirst in (False, True)
-        ]
-    # pandas guesses no format with a two-digit year, and nobody writes year, day, month.
-    short = [
-        date.replace("/", mark) + clock
-        for date in ("%m/%d/%y", "%d/%m/%y", "%d/%b/%y")
-        for mark in set("/.-") & set(text.iloc[0])
-        for clock in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-    ]
-    usual = [form for form in guesses if form and not (form[:2] == "%Y" and "%d" in form[2:5])]
-    twelve_hour = [form.replace("%H", "%I") + " %p" for form in usual if "%p" not in form]
-    return list(dict.fromkeys(["ISO8601", *usual, *twelve_hour, *short]))
-
-
-def _dates(text: pd.Series, form: str) -> pd.Series:
-    try:
-        return pd.to_datetime(text, format=form, errors="coerce", utc=True)
-    except ValueError as error:
-        raise RowError(f"the time format {shown(form)} cannot be used: {error}") from None
+def _blanked(seconds: Array) -> Array:
+    """Put -inf for the dates that stand for none: years such as 1 and 9999, and a lone origin."""
+    seconds = np.where((seconds > _EARLIEST) & (seconds <= LATEST), seconds, -np.inf)
+    early = seconds[seconds < YEAR]
+    for origin in _ORIGINS[np.isin(_ORIGINS, early)]:
+        if (early[np.abs(early - origin) < YEAR] == origin).all():
+            seconds[seconds == origin] = -np.inf
+    return seconds

@@ -26,7 +26,7 @@ from gossamer.data.tables.source import SAMPLE_ROWS, error_context
 from gossamer.errors import GossamerError, NoRowsError
 from gossamer.inference.cluster.workers import Client
 from gossamer.io.atomic import local_path
-from gossamer.io.columnar import parquet_folder
+from gossamer.io.columnar import parquet, parquet_folder
 from gossamer.io.formats import file_faults, is_path
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def _as_dask(source: TableLike, shards: int) -> "dd.DataFrame":
         with system.open_input_file(root) as file:
             if file.read(4) != b"PAR1":
                 raise GossamerError("a cluster reads a Parquet file, or a folder of them.")
-        files = dataset.dataset(root, format="parquet", filesystem=system)
+        files = dataset.dataset(root, format=parquet(), filesystem=system)
     else:
         files = parquet_folder(PurePosixPath(root), system)
     groups = [group for part in files.get_fragments() for group in part.split_by_row_group()]
@@ -140,10 +140,7 @@ def _levels(rows: pd.DataFrame, ids: list[str], value: str) -> pd.Series:
 
 def _assembled(rows: pd.DataFrame, options: Options) -> Interactions | None:
     rows = rows.iloc[np.argsort(rows[_ROW].to_numpy(), kind="stable")].drop(columns=[_ROW, _KEY])
-    try:
-        return Interactions.from_frame(rows.reset_index(drop=True), **options)
-    except NoRowsError:
-        return None
+    return Interactions.from_frame(rows.reset_index(drop=True), **options) or None
 
 
 def _described(part: Interactions | None) -> tuple[Ids, Ids, tuple[int, int]] | None:

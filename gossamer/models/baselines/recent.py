@@ -84,8 +84,8 @@ class Trending(Baseline):
         object.__setattr__(self, "half_life", as_text(self.half_life))
 
     def _fitted(self, data: Interactions, seed: int) -> RecentScorer:
-        first, now = periods.span(data)
-        horizon, repeating = periods.usual_horizon(now - first) or 1.0, data.visits.repeating
+        now, repeating = periods.span(data)[1], data.visits.repeating
+        horizon = periods.last_cutoffs(data, None, 0)[0] or 1.0
         half_life = as_seconds(self.half_life) if self.half_life else horizon
         for split in last_periods(data, horizon, int(not self.half_life)):
             if not len((period := Validation.of(split, repeats=repeating or self._own)).users):

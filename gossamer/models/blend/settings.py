@@ -9,7 +9,7 @@ from gossamer.data import DataLike, Interactions, TableLike
 from gossamer.data.events import as_seconds, as_text
 from gossamer.errors import GossamerError, require_choice
 from gossamer.inference.checkpoint import Checkpoint
-from gossamer.inference.inputs import refuse_options, training_data
+from gossamer.inference.inputs import refuse_lost_edges, refuse_options, training_data
 from gossamer.io.atomic import FilePath
 from gossamer.io.reader import as_interactions
 from gossamer.models.blend.fit import BlendFit
@@ -19,6 +19,7 @@ from gossamer.models.knn.settings import ItemKNN
 from gossamer.models.nmf.fit import NMFFit
 from gossamer.models.nmf.settings import SparseNMF
 from gossamer.models.vbpca.settings import VBPCA
+from gossamer.serving.covariates import covariates_of_refit
 from gossamer.serving.fit import Fit
 from gossamer.serving.settings import Settings
 
@@ -93,16 +94,19 @@ class Blend(Settings):
         start : fit, optional
             An earlier fit to part of the data, from which the sparse NMF or VBPCA goes on. What a
             blend learned is kept as well, until the edges have grown by half since then, or
-            a log has gone on for a whole `horizon`.
+            a log has gone on for a whole `horizon`. So are its covariates, for the ids that no
+            new table has.
         checkpoint : optional
             It serves the sparse NMF or VBPCA; see `SparseNMF.fit`.
         """
         refuse_options(self, others)
         data = as_interactions(data, None, "table" if self.vbpca.expected == "table" else None)
         data = training_data(data, seed, "events" if data.implicit else "values")
-        data = data if self.time else data.without_times()
+        data = data if self.time else data.with_times_aside()
         self._refuse_unusable(data)
-        given = BlendTraining(data, seed, (user_covariates, item_covariates), start, checkpoint)
+        refuse_lost_edges(start, data)
+        tables = covariates_of_refit((user_covariates, item_covariates), data, start)
+        given = BlendTraining(data, seed, tables, start, checkpoint)
         earlier = given.kept(self)
         if data.implicit:
             members = self.nmf, self.knn, self.filter
@@ -112,7 +116,7 @@ class Blend(Settings):
     def around(self, nmf: NMFFit, seed: int = 0) -> BlendFit:
         """Return the blend of a sparse NMF that is fitted already, on the same data."""
         data = nmf.seen if nmf.seen.implicit else nmf.seen.binary()
-        self._refuse_unusable(data := data if self.time else data.without_times())
+        self._refuse_unusable(data := data if self.time else data.with_times_aside())
         members = self.nmf, self.knn, self.filter
         return BlendFit(
             self, *BlendTraining(data, seed).of_events(members, self._seconds, None, nmf)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gossamer.data import Interactions, TableLike
+from gossamer.data import Interactions
 from gossamer.errors import GossamerError
 from gossamer.inference.checkpoint import Checkpoint
 from gossamer.io.atomic import FilePath
@@ -15,7 +15,7 @@ from gossamer.models.nmf.fit import NMFFit
 from gossamer.models.nmf.settings import SparseNMF
 from gossamer.models.vbpca.settings import VBPCA
 from gossamer.progress import task
-from gossamer.serving.covariates import read_covariates
+from gossamer.serving.covariates import Tables
 from gossamer.serving.fit import Fit
 from gossamer.serving.settings import Settings
 from gossamer.threads import serial_blas
@@ -30,7 +30,7 @@ class BlendTraining:
 
     data: Interactions
     seed: int
-    covariates: tuple[TableLike | None, TableLike | None] = None, None
+    covariates: Tables = None, None
     start: Fit[Any] | None = None
     checkpoint: Checkpoint | FilePath | None = None
 
@@ -62,8 +62,6 @@ class BlendTraining:
         from gossamer.models.blend.events.training import blended
 
         data, settings = self.data, members[0]
-        users = read_covariates(self.covariates[0], "user", data)
-        items = read_covariates(self.covariates[1], "item", data)
         if self.start is None:
             usual = settings.sized(len(data), data.n_users + data.n_items).rank or 1
             rank, starts = settings.rank or min(usual, _NMF_RANK), settings.starts or 1
@@ -73,7 +71,7 @@ class BlendTraining:
         )
         with serial_blas(), task("blending"):
             scorer = blended(
-                MemberSettings(*members), nmf, data, self.seed, horizon, (users, items), earlier
+                MemberSettings(*members), nmf, data, self.seed, horizon, self.covariates, earlier
             )
         return scorer.members.seen, scorer
 

@@ -16,6 +16,7 @@ from gossamer.threads import each_shown, spans
 _BLOCK_WORK = 2**20
 # The product with a candidate of so few edges is quicker to take when it is wanted than in advance.
 _RARE_DEGREE = 8
+_LEAST_HUB, _HUB_LEADS, _SPARE = 4096, 256, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +131,29 @@ class Cosine:
         places = np.argsort(order).astype(np.int32)
         return places, Edges.of(rows[:count].T.tocsr()), rare, self._squares[order]
 
+    @cached_property
+    def _without_hubs(self) -> tuple[Product, Array, Array]:
+        """Let a hub, such as a crawler, lead only to the few candidates that it counts most for.
+
+        Every candidate would otherwise be compared with every other. A hub costs twice as much as
+        all smaller vertices together. Returns the product that is left, and two dense factors,
+        shape (queries, hubs) and (candidates, hubs), of the rest over the candidates' lengths.
+        """
+        index, degrees = self.index, np.sort(self.index.degrees).astype(float)
+        large = degrees[(degrees > _LEAST_HUB) & (1.5 * degrees**2 > np.cumsum(degrees**2))]
+        if not len(large):
+            return self._product, np.zeros((0, 0)), np.zeros((0, 0))
+        hubs, matrix = np.flatnonzero(index.degrees >= large[0]), index.matrix().copy()
+        rest = np.zeros((index.columns, len(hubs)), np.float32)
+        for at, hub in enumerate(hubs):
+            edges = np.arange(*index.starts[hub : hub + 2])
+            shares = index.values[edges] / np.sqrt(self._squares[index.ends[edges]])
+            least = np.argsort(-np.abs(shares), kind="stable")[_HUB_LEADS:]
+            rest[index.ends[edges[least]], at], matrix.data[edges[least]] = shares[least], 0
+        matrix.eliminate_zeros()
+        queries = self._product.queries
+        return Product(queries, Edges.of(matrix)), queries.matrix()[:, hubs].toarray(), rest
+
     def _added(self, squares: Array) -> float:
         return self.shrinkage and self.shrinkage * float(squares.mean())
 
@@ -140,7 +164,12 @@ class Cosine:
         """
         starts, ones = np.arange(len(rows) + 1) * same, np.ones(len(rows), np.float32)
         itself = Edges(starts, rows.astype(np.int32), ones, self.queries.rows)
-        found = self._product.top(rows, self._squares, itself, n)
+        product, hubs, rest = self._without_hubs
+        found = product.top(rows, self._squares, itself, n + _SPARE * bool(hubs.shape[1]))
+        if hubs.shape[1]:
+            scores = found.scores + np.einsum("rh,rkh->rk", hubs[rows], rest[found.codes])
+            order = np.argsort(-scores, axis=1, kind="stable")[:, :n]
+            found = Ranking(*(np.take_along_axis(one, order, 1) for one in (found.codes, scores)))
         np.divide(found.scores, self._norms[rows, None], out=found.scores)
         return found
 

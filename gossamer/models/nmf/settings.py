@@ -12,7 +12,12 @@ from gossamer.data import DataLike, Options
 from gossamer.errors import GossamerError, require_choice, require_count, require_positive
 from gossamer.inference.checkpoint import Checkpoint
 from gossamer.inference.cluster.workers import Client
-from gossamer.inference.inputs import check_stopping, training_data, warn_unless_converged
+from gossamer.inference.inputs import (
+    check_stopping,
+    refuse_lost_edges,
+    training_data,
+    warn_unless_converged,
+)
 from gossamer.inference.source import Placement, Source
 from gossamer.inference.validation import Validation, coordinate_search
 from gossamer.models.ggp.bursts import bursty
@@ -132,6 +137,7 @@ class SparseNMF(Settings):
         if engine != "cavi" and start is not None and engines.continues(start, data):
             return engines.run(engines.continued(self, start), engine, seed, options, cold=False)
         given = self if start is None else self._continuing(start)
+        refuse_lost_edges(start, data)
 
         def train(source: Source) -> NMFFit:
             settings = given.resolved(source, seed)

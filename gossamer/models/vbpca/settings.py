@@ -13,13 +13,14 @@ from gossamer.inference.checkpoint import Checkpoint
 from gossamer.inference.cluster.workers import Client
 from gossamer.inference.inputs import (
     check_stopping,
+    refuse_lost_edges,
     training_data,
     warn_unless_converged,
 )
 from gossamer.inference.source import Placement, Source
 from gossamer.models import likelihoods
 from gossamer.serving.bayesian import engines
-from gossamer.serving.covariates import read_covariates
+from gossamer.serving.covariates import covariates_of_refit
 from gossamer.serving.settings import Settings
 
 if TYPE_CHECKING:
@@ -153,6 +154,7 @@ class VBPCA(Settings):
             return engines.run(start, engine, seed, options, cold=False)
         if not isinstance(start, VBPCAFit | None):
             raise GossamerError("start must be an earlier fit of VBPCA.")
+        refuse_lost_edges(start, data)
         described = any(table is not None for table in covariates)
         if client is not None and (described or self.covariance == "diagonal"):
             raise GossamerError(
@@ -160,8 +162,7 @@ class VBPCA(Settings):
             )
         users = items = None
         if isinstance(data, Interactions):
-            users = read_covariates(user_covariates, "user", data)
-            items = read_covariates(item_covariates, "item", data)
+            users, items = covariates_of_refit(covariates, data, start)
         chosen = replace(self, likelihood="table").get_params() if table else self.get_params()
         del chosen["time"]
         solved = engine != "svi" or start is not None

@@ -123,3 +123,16 @@ def test_validation_finds_that_a_high_power_helps():
     assert (
         gs.ItemKNN(alpha="auto").fit(gs.Interactions.from_matrix(table, kind="ratings")).alpha > 2
     )
+
+
+def test_a_crawler_counts_in_every_cosine(monkeypatch):
+    table = np.nan_to_num(table_of(0, [1.0], 0.05, (150, 400)))
+    table[:2] = 1
+    data = gs.Interactions.from_matrix(table, kind="binary")
+    exact = gs.ItemKNN(k=5).fit(data).similar_items(n=3, shrinkage=0)
+    monkeypatch.setattr("gossamer.models.knn.similarity._LEAST_HUB", 100)
+    monkeypatch.setattr("gossamer.models.knn.similarity._HUB_LEADS", 20)
+    fit = gs.ItemKNN(k=5).fit(data)
+    found = fit.similar_items(n=3, shrinkage=0)
+    assert fit.scorer._item_cosine._without_hubs[1].shape == (400, 2)
+    np.testing.assert_allclose(found["similarity"], exact["similarity"], rtol=1e-5)

@@ -37,7 +37,7 @@ def test_huge_counts_do_not_wreck_the_default_fit():
     frame = clustered("counts", users=400)
     loops = np.where(np.arange(len(frame)) % 500 == 0, 350_000, frame["value"])
     clean, wild = (
-        SMALL.fit(gs.Interactions.from_frame(each, kind="counts"))
+        SMALL.fit(gs.Interactions.from_frame(each, kind="counts", missing=[]))
         for each in (frame, frame.assign(value=loops))
     )
     assert (clean.binary, wild.binary) == (False, True)

@@ -58,12 +58,17 @@ class EventPrediction(Prediction):
         members, model = self.scorer.members, self.scorer.horizon_model
         if members.time is None or model is None:
             return super().within(horizon)
+        length = members.time.periods_in(horizon or model.asked or members.time.recency.horizon)
+        return {name: model.within(one, length) for name, one in self.in_one_period().items()}
+
+    def in_one_period(self) -> dict[str, Array]:
+        members, model = self.scorer.members, self.scorer.horizon_model
+        assert members.time is not None
+        assert model is not None
         # Nothing says when someone without a history will come, so they are taken to be here.
         active, known = np.ones(len(self.user)), members.user_degrees[self.user] > 0
         active[known] = model.active(members.time.recency, self.user[known])
-        chances = {"probability": active * self.odds / (1 + self.odds), "active": active}
-        length = horizon / members.time.recency.horizon if horizon else 1
-        return {name: model.within(chance, length) for name, chance in chances.items()}
+        return {"probability": active * self.odds / (1 + self.odds), "active": active}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -106,7 +111,8 @@ class EventBlendScorer(BlendScorer):
     def facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = {"signals": ", ".join(sources_of(self.signals))}
         if (time := self.members.time) is not None:
-            now, horizon = as_date(time.recency.now), in_words(time.recency.horizon)
+            asked = self.horizon_model and self.horizon_model.asked
+            now, horizon = as_date(time.recency.now), in_words(asked or time.recency.horizon)
             facts |= {"as_of": now, "horizon": horizon, "repeats": self.repeats}
         return facts | {"converged": self.members.nmf.fitted.converged}
 

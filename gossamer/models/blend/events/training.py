@@ -33,6 +33,7 @@ _OPTIONAL = {"nmf": CLEARLY, "filter": 1.0, "knn": 1.0, "covariates": 1.0}
 _TIMED_OPTIONAL = _OPTIONAL | {"filter": -1.0, "knn": -1.0}
 _LEAST_HITS = 30  # with fewer, nothing can be learned
 _PERIODS = 3
+_REFIT_SWEEPS = 80  # later ones shift scale between users and items, and hardly move a rate
 _LENGTHS = np.array([1 / 14, 1 / 4, 1, _PERIODS])  # in periods, at which hazards are measured
 _MOST_USERS, _LISTED = 3000, 10  # whose lists measure them
 _MOST_EDGES_WITH_LISTS = 2_000_000  # beyond it, listing for all users takes longer than the fit
@@ -91,6 +92,7 @@ def _refitted(
         settings.nmf,
         rank=nmf.rank,
         starts=1,
+        max_sweeps=min(settings.nmf.max_sweeps, _REFIT_SWEEPS),
         sigma_users=users.sigma,
         sigma_items=items.sigma,
         shape_users=users.shape,
@@ -159,8 +161,8 @@ def _by_time(
     members: Members, refitted: Refit, asked: float | None, seed: int
 ) -> EventBlendScorer | None:
     """Replay the last periods. Return None if times do not help, and none were `asked` for."""
-    data, (first, now) = members.seen, periods.span(members.seen)
-    horizon, repeats = asked or periods.usual_horizon(now - first) or 1.0, data.visits.repeating
+    data, now = members.seen, periods.span(members.seen)[1]
+    horizon, repeats = periods.last_cutoffs(data, asked, 0)[0] or 1.0, data.visits.repeating
     parts, returns, earliest = [], [], None
     for split in last_periods(data, horizon, _PERIODS):
         if not len((check := Validation.of(split, repeats=repeats)).users):
@@ -183,7 +185,7 @@ def _by_time(
             return None
         scorer = _scorer(members, *chosen(examples, signals, shifts, ["time"]))
     returns = returns or [(time.recency, time.recency.users["idle"] <= 1)]
-    scorer = replace(scorer, horizon_model=HorizonModel.of(now, returns, seed))
+    scorer = replace(scorer, horizon_model=HorizonModel.of(now, returns, asked, seed))
     return replace(scorer, horizon_model=_with_hazards(scorer, earliest)) if earliest else scorer
 
 
@@ -213,9 +215,13 @@ def _with_hazards(scorer: EventBlendScorer, then: Members) -> HorizonModel:
     user, item = np.repeat(users, (codes >= 0).sum(axis=1)), codes[codes >= 0]
     visits, first = data.visits, np.full(len(data) + 1, np.inf)
     later = visits.time > now
-    np.minimum.at(first, visits.edge[later], visits.time[later] - now)
+    np.minimum.at(first, visits.edge[later], visits.time[later])
     pairs = data.users.codes(train.users)[user], data.items.codes(train.items)[item]
-    waits = first[data.edge_positions(*pairs)] / horizon
-    covered = (periods.span(data)[1] - now) / horizon + 1e-9 >= _LENGTHS
-    chances = earlier.prediction(user, item).within(horizon)["probability"]
-    return scorer.horizon_model.measured(chances, waits, _LENGTHS[covered])
+    # Time is counted in visits, so that a closed day, or a coarse date, is as long as it is busy.
+    times = np.sort(visits.time[later])
+    per_period = len(times) * horizon / (times[-1] - now)
+    waits = np.searchsorted(times, met := first[data.edge_positions(*pairs)], "right") / per_period
+    ends = times[np.minimum(_LENGTHS * per_period, len(times) - 1).astype(int)]
+    lengths = np.unique(np.searchsorted(times, ends, "right")) / per_period
+    chances = earlier.prediction(user, item).in_one_period()["probability"]
+    return scorer.horizon_model.measured(chances, np.where(met < np.inf, waits, np.inf), lengths)

@@ -8,6 +8,7 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
+from gossamer.data.events import DAY
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, top_among, union
 from gossamer.inference.recency import HALF_LIVES, Recency
@@ -19,6 +20,7 @@ from gossamer.serving.scorer import ItemCache
 from gossamer.stored import OTHER_USERS, UNSAVED, Stored
 
 _NEIGHBOURS = 50
+_LEAST_WEEKS, _MOST_WEEKS = 3, 8
 # An item with few visits is given this many of the usual kind, when its share of repeats is taken.
 _PRIOR_VISITS = 10
 _ITEM_TRAITS = [*(f"share {at}" for at in range(len(HALF_LIVES))), "age", "idle", "repeats", "new"]
@@ -64,6 +66,14 @@ class TimeFeatures(Stored):
 
     def fold(self, seen: Interactions) -> Self:
         return replace(self, recency=replace(self.recency, seen=seen))
+
+    def periods_in(self, horizon: float) -> float:
+        """Return the activity to expect within a horizon, by its weekdays, in usual periods."""
+        log, now = self.peers.train, self.recency.now
+        shares = self.cache.once("week", lambda: _weekdays(now - log.visits.time))
+        weeks, days = divmod(horizon / DAY, 7)
+        weeks += np.interp(days, np.arange(8), np.append(0, np.cumsum(shares)))
+        return float(7 * DAY * weeks / self.recency.horizon)
 
     @property
     def _trend(self) -> Array:
@@ -119,6 +129,17 @@ class TimeFeatures(Stored):
         lists = [trending.top(user, items, seen, n), self._products[1].top(user, squares, seen, n)]
         offered = union(self.recency.seen.matrix[user], lists, items)
         return top_among(self.score, user, offered, seen, n)
+
+
+def _weekdays(ages: Array) -> Array:
+    """Return the usual share of a week's visits on each of the next seven days."""
+    weeks = min(int(ages.max() / (7 * DAY)), _MOST_WEEKS)
+    days = (ages[ages < 7 * DAY * weeks] // DAY).astype(int)
+    counts = np.bincount(days, minlength=7 * weeks).reshape(weeks, 7)[:, ::-1]
+    if weeks < _LEAST_WEEKS or 2 * np.count_nonzero(counts) < counts.size:  # or dates are coarse
+        return np.full(7, 1 / 7)
+    shares = np.median((counts + 1) / (counts + 1).sum(axis=1, keepdims=True), axis=0)
+    return np.asarray(shares / shares.sum())
 
 
 def _at(values: Array, edge: Array) -> Array:
