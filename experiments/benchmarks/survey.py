@@ -20,6 +20,7 @@ import gossamer as gs
 from experiments.harness import Experiment, data_path
 from gossamer import metrics
 from gossamer.data import periods
+from gossamer.data.events import YEAR
 from gossamer.evaluation import ByTime, LookupHeldout, PerUser
 from gossamer.evaluation.scoring import score_lists
 from gossamer.models.blend.correction import Examples
@@ -146,10 +147,16 @@ def lists(data, seed):
     return compared(split.train, seed, [gs.Popularity()], partial(list_figure, split=split, n=20))
 
 
-def later_lists(data, share):
-    """The period that follows a share of a log. A log of votes is too slow for a fortnight."""
+def last_period(data, share):
+    """Split a share of a log. One of votes that runs for years is too slow for a fortnight."""
     past = periods.between(data.binary(), -np.inf, np.quantile(data.events.time, share))
-    split = ByTime("90d" if data.kind == "votes" else None).split(past)
+    slow = np.ptp(np.quantile(past.events.time, [0.1, 0.9])) > YEAR / 3 and data.kind == "votes"
+    return ByTime("90d" if slow else None).split(past)
+
+
+def later_lists(data, share):
+    """The period that follows a share of a log."""
+    split = last_period(data, share)
     figure = partial(list_figure, split=split, n=10)
     return compared(split.train, 0, [gs.Trending(), gs.Repeat()], figure)
 
@@ -170,9 +177,7 @@ def spoiled(data, column, seed):
 def dirty_log(data, share):
     """The scores and the stated chances after a cutoff, beside those of the clean copy."""
     cutoff, end = np.quantile(data.events.time, [share, share + 0.1])
-    split = ByTime("90d" if data.kind == "votes" else None).split(
-        periods.between(data.binary(), -np.inf, end)
-    )
+    split = last_period(data, share + 0.1)
     jobs = {"lists": (split.train, partial(list_figure, split=split, n=10))}
     if not data.implicit:
         later = periods.between(data, cutoff, end).without_passes()
@@ -189,8 +194,7 @@ def dirty_log(data, share):
         fits = [gs.Blend().fit(one) for one in (spoiled(train, "time", 0), train)]
         yield difference(f"clean {name}", *map(figure, fits), True)
         if all("horizon" in fit.summary() for fit in fits):
-            pairs = fits[1].recommend(n=10)[["user", "item"]]
-            chances = [fit.predict(pairs, horizon="14d")["probability"].mean() for fit in fits]
+            chances = [f.predict(f.recommend(), horizon="14d").probability.mean() for f in fits]
             row = difference("clean chances", *((chance, np.nan) for chance in chances), True)
             yield row | {"harm": abs(row["harm"])}
 

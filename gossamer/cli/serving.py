@@ -49,6 +49,23 @@ def _refuse_others(model: object, given: dict[str, Any], accepted: Container[str
         raise GossamerError(f"{flag} does not apply to {type(model).__name__}.")
 
 
+def _refuse_replacing(output: Path, data: "gs.Interactions") -> None:
+    """Stop where a few later rows would take the place of the log that they continue."""
+    try:
+        saved = gs.load(output).seen
+    except GossamerError:
+        return
+    log = saved.events or (saved.ledger.rows if saved.ledger.dated else None)
+    if log is None or data.events is None or 2 * len(data.events.time) > len(log.time):
+        return
+    later = data.events.clock >= log.clock.max()
+    if later.mean() > 0.5 and (saved.items.codes(data.items) >= 0).mean() > 0.5:
+        raise GossamerError(
+            f"{output} holds a log of {len(log.time):,} rows, which these few would replace. "
+            f"To add them, give --start {output} --add. To forget the log, delete the file."
+        )
+
+
 @reads
 def fit(
     file: DataFile,
@@ -104,6 +121,8 @@ def fit(
         if scheduler is None and workers is None:
             data = common.read(file, (earlier.reading_options if add else {}) | reading)
             data = gs.concat(earlier.seen, data) if add else data
+            if start is None and data.events is not None:
+                _refuse_replacing(output, data)
             valued = not data.implicit
             model = model or (earlier.settings.name if earlier else _default_model(data, engine))
         else:

@@ -15,7 +15,7 @@ from gossamer.data.interactions import Interactions
 from gossamer.data.ledger import Ledger
 from gossamer.data.tables import kinds
 from gossamer.data.tables.assembly import Original
-from gossamer.data.tables.source import RowError, shown
+from gossamer.data.tables.source import RowError, error_context, shown
 from gossamer.errors import GossamerError
 
 _CHANCE_ROWS = 2  # so few rows without times may well happen twice
@@ -39,7 +39,7 @@ def concat(earlier: Interactions, later: Interactions) -> Interactions:
         return earlier
     if np.isfinite(new.time).any():
         new = new.take(~_repeated(old, new))
-    else:
+    elif later.implicit or _numbered(later):  # votes and ratings only replace themselves
         batches = batches or (_digest(old),)
         if _digest(new) in batches and len(new.time) > _CHANCE_ROWS:
             warnings.warn("These very rows were added before, and are left out.", stacklevel=2)
@@ -99,10 +99,12 @@ def _repeated(old: Events, new: Events) -> Array:
 def _refuse_outliers(both: Interactions, new: Events) -> None:
     """Stop at a new value at which the reading of all the rows would have stopped."""
     assert both.events is not None
+    if both.is_table:
+        with error_context("the rows together"):
+            return kinds.refuse_wild_cells(both.users, both.items, both.matrix, both.schema)
     levels, rows = np.unique(both.events.value, return_counts=True)
     try:
-        if both.schema.layout != "wide" or not both.is_table:
-            kinds.refuse_outliers(levels.astype(float), rows, both.schema)
+        kinds.refuse_outliers(levels.astype(float), rows, both.schema)
     except RowError as error:
         if (odd := new.value == levels[error.row]).any():
             user, item = new.users[new.user[odd.argmax()]], new.items[new.item[odd.argmax()]]

@@ -49,9 +49,17 @@ class Events(Stored):
 
     @cached_property
     def clock(self) -> Array:
-        """The times that models go by. A row beyond the `ends` is at one; a blank is first."""
-        first = self.time.min(where=self.time > -np.inf, initial=LATEST)
-        return np.asarray(self.time.clip(*self.ends or (first, None)))
+        """The times that models go by. A row after the `ends` is at the last.
+
+        One before them, or a blank, is at its item's median time, so that it ages no item.
+        """
+        first, last = self.ends or (np.finfo(float).min, LATEST)
+        clock, unknown = self.time.clip(None, last), self.time < first
+        if unknown.any():
+            medians = pd.Series(clock[~unknown]).groupby(self.item[~unknown]).quantile(0.5, "lower")
+            usual = medians.quantile(0.5, "lower") if len(medians) else last
+            clock[unknown] = medians.reindex(self.item[unknown], fill_value=usual)
+        return np.asarray(clock)
 
     def state(self) -> dict[str, object]:
         """Keep only the ids in use: the others belong to rows that a split or a filter left out."""

@@ -2,11 +2,12 @@
 
 import warnings
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.data.events import DAY, LATEST, Events, as_date
+from gossamer.data.events import DAY, LATEST, YEAR, Events, as_date
 from gossamer.data.interactions import Interactions
 from gossamer.data.tables.assembly import ids_in_use
 from gossamer.data.tables.repeats import merge
@@ -16,7 +17,9 @@ _USUAL_HORIZON, _MOST_SHARE = 14 * DAY, 0.1
 # At most this many rows at one end of a log, or this share of them, can be wrongly dated.
 _FEW_OUTLIERS, _OUTLIER_SHARE, _LEAST_EVENTS = 3, 0.01, 50
 # Activity goes on while rows come at this share of the log's slowest pace. Logs begin slowly.
-_FIRST_PACE, _LAST_PACE = 0.01, 0.05
+_FIRST_PACE, _LAST_PACE = 0.01, 0.3
+_FUTURE_SHARE = 0.1  # of the rows, which may be dated over a year from today
+_UNFINISHED = 0.6  # of the rows of the weeks or months before it
 _SAMPLE, _ROWS_PER_DATE = 20_000, 10
 
 
@@ -44,16 +47,23 @@ def last_cutoffs(data: Interactions, asked: float | None, count: int) -> tuple[f
 
     The length is as `asked`, or else the usual one, but holds a whole number of coarse dates.
     """
-    (first, last), clock = span(data), require_events(data).clock
+    first, last = span(data)
     length = asked or usual_horizon(last - first)
-    dates = np.unique(some := clock[:: 1 + len(clock) // _SAMPLE])
-    coarse = len(dates) > 2 and len(some) >= _ROWS_PER_DATE * max(len(dates), 10)
-    if not coarse or (step := float(np.median(np.diff(dates)))) < DAY:
+    dates, step = _coarse(require_events(data).clock)
+    if not step:
         return length, last - length * np.arange(count, -1, -1)
     length = step * max(round(length / step), 1)
     bounds = last - length * np.arange(count, -1, -1)
     nearest = dates[np.abs(dates - bounds[:, None]).argmin(axis=1)]  # months differ in length
     return length, np.where(np.abs(nearest - bounds) < step / 2, nearest, bounds)
+
+
+def _coarse(time: Array) -> tuple[Array, float]:
+    """Return the usual distinct times, and their step if they are days or coarser, or else 0."""
+    dates = np.unique(some := time[:: 1 + len(time) // _SAMPLE])
+    tied = len(dates) > 2 and len(some) >= _ROWS_PER_DATE * max(len(dates), 10)
+    step = float(np.median(np.diff(dates))) if tied else 0.0
+    return dates, step * (step >= DAY)
 
 
 def with_ends(data: Interactions) -> Interactions:
@@ -65,13 +75,13 @@ def with_ends(data: Interactions) -> Interactions:
         return data
     if not len(dated := log.time[(log.time > -np.inf) & (log.time < LATEST)]):
         return data.without_times()
-    if (ends := _ends(dated)) == (log.ends or span(data)):
+    if (ends := _ends(dated)) == (log.ends or (dated.min(), log.time.max())):
         return data
-    margin = max(usual_horizon(ends[1] - ends[0]), DAY)
+    margin = max(usual_horizon(ends[1] - ends[0]), 1.5 * _coarse(dated)[1], DAY)
     if len(far := dated[np.abs(dated - dated.clip(*ends)) > margin]):
         warnings.warn(
-            f"The log is active from {as_date(ends[0])} to {as_date(ends[1])}. Models take "
-            f"{len(far):,} of its rows, such as one of {as_date(far[0])}, to be at its nearer end.",
+            f"The log is active from {as_date(ends[0])} to {as_date(ends[1])}. Models doubt "
+            f"the dates of {len(far):,} of its rows, such as {as_date(far[0])}.",
             stacklevel=2,
         )
     return replace(data, events=replace(log, ends=ends))
@@ -81,6 +91,11 @@ def _ends(time: Array) -> tuple[float, float]:
     """Find each end as a change point in the rate of rows, by their cumulative sum."""
     if len(time) < _LEAST_EVENTS:
         return float(time.min()), float(time.max())
+    future = time > datetime.now(UTC).timestamp() + YEAR
+    time = time[~future] if future.mean() < _FUTURE_SHARE else time
+    if _coarse(time)[1] > DAY:
+        dates, rows = np.unique(time, return_counts=True)
+        time = time[time < dates[-1]] if rows[-1] < _UNFINISHED * rows[-3:-1].min() else time
     time, count = np.sort(time), max(_FEW_OUTLIERS, int(_OUTLIER_SHARE * len(time))) + 1
     tenths = time[np.linspace(count - 1, len(time) - count, 11).astype(int)]
     rate = len(time) / 10 / max(np.diff(tenths).max(), DAY)

@@ -36,7 +36,10 @@ def refuse_lost_edges(start: object, data: object) -> None:
         return
     user, item = data.users.codes(seen.users), data.items.codes(seen.items)
     found = data.edge_positions(user[seen.user_codes], item[seen.item_codes])
-    if 2 * (lost := np.count_nonzero(found < 0)) > len(seen):
+    kept = found >= 0
+    if seen.schema.layout == "wide":  # other rows may have the same numbers
+        kept &= np.isclose(data.values[found], seen.values)
+    if 2 * (lost := np.count_nonzero(~kept)) > len(seen):
         raise GossamerError(
             f"The data lacks {lost:,} of the {len(seen):,} edges of the model to start from. If it "
             "holds only new rows, give --add (gs.concat(start.seen, data) in Python). If the "

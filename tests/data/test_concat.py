@@ -114,3 +114,15 @@ def test_a_refit_keeps_the_covariates(tmp_path, model, name):
         assert len(kept.items) == count
         pairs = [(0, item) for item in range(count)]
         pd.testing.assert_frame_equal(kept.predict(pairs), whole.predict(pairs))
+
+
+def test_a_wild_cell_of_a_table_is_named():
+    table = pd.DataFrame(np.random.default_rng(0).normal(50, 3, (90, 3)), columns=list("xyz"))
+    table.loc[85, "y"] = 4006381333931
+    old = read(table[:80], layout="table")
+    with pytest.raises(gs.GossamerError, match="row '85', column 'y' holds 4006381333931"):
+        read(table, layout="table")
+    with pytest.raises(gs.GossamerError, match="row '85', column 'y'"):
+        gs.concat(old, read(table[80:], schema=old.schema))
+    with pytest.raises(gs.GossamerError, match="--add"):
+        gs.VBPCA(1).fit(table[:60].add(1), start=gs.VBPCA(1).fit(old))

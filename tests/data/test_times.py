@@ -130,6 +130,7 @@ def test_times_in_mixed_units_and_marks_for_no_time(unit):
 
 
 LOG = pd.Timestamp("2024-11-03") + pd.to_timedelta(np.arange(200) * 1237, "min")
+CLOCK, DAYS = LOG - LOG.normalize(), pd.Timedelta("1D")
 
 
 def read_column(read_text, cells, **options):
@@ -140,24 +141,26 @@ def read_column(read_text, cells, **options):
 @pytest.mark.parametrize(
     "form",
     [
-        *("%Y%m%d%H%M%S", "%Y%m%d%H%M", "%y%m%d%H%M", "%Y%m%d%H%M%S000", "%Y%m%dT%H%M%SZ"),
+        *("%Y%m%d%H%M%S", "%Y%m%d%H%M", "%Y%m%d%H%M%S000", "%Y%m%dT%H%M%SZ"),
         *("%a %b %d %H:%M:%S +0000 %Y", "%a, %d %b %Y %H:%M:%S GMT", "%a %b %d %H:%M:%S %Y"),
         *("%A, %B %d, %Y %I:%M %p", "%a %b %d %Y %H:%M:%S GMT+0000 (Coordinated Universal Time)"),
         *("%Y-%m-%d %H:%M:%S UTC", "%d.%m.%y %H:%M", "%m/%d/%y %H:%M", "%d-%b-%y %H:%M:%S"),
         *("%Y/%m/%d %H:%M", "%d/%b/%Y:%H:%M:%S +0000", "%Y-%m-%dT%H:%M+00:00[Europe/London]"),
+        *("%d%m%Y%H%M", "%m%d%Y%H%M%S", "%F %T,000", "%F %T Etc/UTC", "%F %I:%M %P"),
         *("%d%m%Y", "%Y%m%d", "%d %B %Y", "%b %d, %Y", "%m %d, %Y", "%Y.%m.%d", "%a %d/%m/%Y"),
     ],
 )
 def test_a_column_is_read_whole(read_text, form):
-    true = LOG if "%M" in form else LOG.normalize()
+    true = LOG if "%M" in form or "%T" in form else LOG.normalize()
     assert read_column(read_text, LOG.strftime(form)).tolist() == true.tolist()
 
 
 def test_zone_names_serial_numbers_and_several_forms(read_text):
     local = LOG.tz_localize("UTC").tz_convert("America/Los_Angeles")
     serial = (LOG - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D")
+    ticks = (LOG.as_unit("s").asi8 + 62_135_596_800) * 10**7
     mixed = np.where(np.arange(200) % 3, LOG.strftime("%d/%m/%Y %H:%M"), LOG.strftime("%F %T"))
-    for cells in (local.strftime("%a %b %d %H:%M:%S %Z %Y"), serial, mixed):
+    for cells in (local.strftime("%a %b %d %H:%M:%S %Z %Y"), serial, mixed, ticks):
         assert read_column(read_text, cells).tolist() == LOG.tolist()
 
 
@@ -187,7 +190,7 @@ def test_a_garbled_date_is_named(read_text, form, garbled):
         read_column(read_text, [*LOG.strftime(form), garbled])
 
 
-@pytest.mark.parametrize("form", ["%y/%m/%d", "%y%m%d"])
+@pytest.mark.parametrize("form", ["%y/%m/%d", "%y%m%d", "%y-%b-%d"])
 def test_a_short_year_first_is_not_guessed(read_text, form):
     with pytest.raises(gs.GossamerError, match="time-format"):
         read_column(read_text, LOG.strftime(form))
@@ -196,13 +199,16 @@ def test_a_short_year_first_is_not_guessed(read_text, form):
 
 
 @pytest.mark.parametrize("day", [LOG.date, LOG.normalize(), LOG.strftime("%d/%m/%Y")])
-@pytest.mark.parametrize("clock", [LOG.time, LOG - LOG.normalize(), LOG.strftime("%H:%M")])
+@pytest.mark.parametrize(
+    "clock",
+    [LOG.time, CLOCK, CLOCK / DAYS, LOG.strftime("%H:%M"), LOG.strftime("%H%M%S").astype(int)],
+)
 def test_dates_and_times_of_day_in_typed_columns(day, clock):
     frame = pd.DataFrame({"user": "a", "item": range(200), "order_time": clock, "order_date": day})
     assert gs.Interactions.from_frame(frame).events.to_frame()["time"].tolist() == LOG.tolist()
 
 
-@pytest.mark.parametrize(("count", "days"), [(1, 25), (40, 365), (5, -4000)])
+@pytest.mark.parametrize(("count", "days"), [(1, 25), (40, 365), (5, -4000), (200, 30_000)])
 def test_misdated_rows_keep_their_dates_and_move_no_end(count, days):
     rng = np.random.default_rng(0)
     log = pd.DataFrame(rng.integers(40, size=(5000, 2)), columns=["user", "item"])

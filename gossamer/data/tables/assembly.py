@@ -12,7 +12,7 @@ from gossamer.data.events import Events
 from gossamer.data.ids import Ids
 from gossamer.data.ledger import NO_LEDGER, Ledger
 from gossamer.data.schema import IMPLICIT_KINDS, Kind, Options, Reading, Schema, remembered
-from gossamer.data.tables import cells, names, repeats, times
+from gossamer.data.tables import cells, kinds, names, repeats, times
 from gossamer.data.tables.exports import known_export
 from gossamer.data.tables.factorize import gather
 from gossamer.data.tables.meaning import interpret
@@ -92,6 +92,7 @@ def assemble(
     schema = replace(schema, layout=edges.layout, time_format=(read and read.form) or usual)
     if edges.layout == "wide" and options.get("schema") is None:
         schema = replace(schema, own_scales=has_own_scales(schema.kind, matrix))
+        kinds.refuse_wild_cells(users, items, matrix, schema)
     if edges.layout == "wide" and not table:
         schema = replace(schema, header=edges.header or tuple(map(str, items)), named=True)
     reading = Reading(

@@ -2,6 +2,8 @@
 
 import re
 import warnings
+from contextlib import suppress
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -19,13 +21,14 @@ from gossamer.data.tables.source import SAMPLE_ROWS, RowError, shown
 ISO = "ISO8601"
 
 _ORDERS = "mdy", "dmy", "ymd"
+_UNGUESSED = "%m/%d/%y", "%d/%m/%y", "%y/%m/%d", "%d/%b/%y", "%y/%b/%d", "%m/%d/%Y", "%d/%m/%Y"
 _MOST_FORMATS = 8  # in one column
 _DIGITS = {
     6: ["%Y%m", "%y%m%d", "%d%m%y", "%m%d%y"],
     8: ["%Y%m%d", "%d%m%Y", "%m%d%Y"],
-    10: ["%Y%m%d%H", "%y%m%d%H%M"],
-    12: ["%Y%m%d%H%M", "%y%m%d%H%M%S"],
-    14: ["%Y%m%d%H%M%S"],
+    10: ["%Y%m%d%H", "%y%m%d%H%M", "%d%m%y%H%M", "%m%d%y%H%M"],
+    12: ["%Y%m%d%H%M", "%d%m%Y%H%M", "%m%d%Y%H%M", "%y%m%d%H%M%S", "%d%m%y%H%M%S"],
+    14: ["%Y%m%d%H%M%S", "%d%m%Y%H%M%S", "%m%d%Y%H%M%S"],
     17: ["%Y%m%d%H%M%S%f"],
 }
 _CHANCE_DATES = 10  # fewer times since 1970 can spell dates with a short year by chance
@@ -37,6 +40,10 @@ _REWRITES = {
     r" ?[(\[][\pL /_]+[)\]]$": "",
     r"^(\pL+) +(\d+) (\d+:.*) (\d{4})$": r"\1 \2 \4 \3",
     r"^(\d+)/(\pL+)/(\d{4}):": r"\1 \2 \3 ",  # a web server's log
+    r" \pL+/[\pL_/]+$": "",
+    r"(\d) ?am\b": r"\1 AM",
+    r"(\d) ?pm\b": r"\1 PM",
+    r"(:\d\d),(\d)": r"\1.\2",
     r"(?:GMT|UTC)([+-]\d\d:?\d\d)": r"\1",
 }
 _ZONE = r"(?P<clock>:\d\d(?:\.\d+)?(?: ?[AP]M)?) (?P<zone>[A-Z]{3,5})\b"
@@ -60,13 +67,21 @@ def trimmed(text: pa.Array) -> pa.Array:
 
 def digit_formats(numbers: Array, usual: str | None) -> list[str]:
     """Return the formats in which most of some distinct whole numbers are dates."""
-    width = len(str(numbers[len(numbers) // 2]))
-    found = []
-    for form in _DIGITS.get(width, _DIGITS.get(width + 1, []) if width < 8 else []):
-        if "%y" not in form or form == usual or width < 8 or len(numbers) >= _CHANCE_DATES:
-            seconds = _seconds(padded(pa.array(numbers.astype(str)), form).to_pandas(), form)
-            found += [form] * bool(np.mean(np.abs(seconds / YEAR - 30) < 100) > 0.5)
-    return found
+    some = list(map(str, numbers[:: 1 + len(numbers) // (2 * _CHANCE_DATES)]))
+    width = len(some[len(some) // 2])
+
+    def is_date(digits: str, form: str) -> bool:
+        with suppress(ValueError):
+            return 1900 <= datetime.strptime(digits, form).year <= 2100
+        return False
+
+    return [
+        form
+        for full in (width, width + 1)  # a leading zero may be lost
+        for form in _DIGITS.get(full, [])
+        if "%y" not in form or form == usual or full < 8 or len(some) >= _CHANCE_DATES
+        if 2 * sum(is_date(digits.zfill(full), form) for digits in some) > len(some)
+    ]
 
 
 def padded(text: pa.Array, form: str) -> pa.Array:
@@ -79,7 +94,7 @@ def read_dates(text: pa.Array, forms: list[str], usual: str | None) -> tuple[Arr
     """Return seconds since 1970 and their main format: one of `forms`, or any if there are none."""
     given, hours = text, np.zeros(len(text))
     text = cells.blanked(text, cells.matches(text, _UNSET))
-    if not forms and cells.matches(text, r".*\pL\pL.*").any():
+    if not forms and cells.matches(text, r".*(\pL\pL|,).*").any():
         for pattern, kept in _REWRITES.items():
             text = pc.replace_substring_regex(text, pattern, kept)
         zones = pc.struct_field(pc.extract_regex(text, _ZONE), "zone").to_pandas()
@@ -141,7 +156,8 @@ def _readings(text: pd.Series, usual: str | None) -> list[_Reading]:
 
 def _order(form: str | None) -> str | None:
     """Return the order of a format's fields, or None if its dates show that by themselves."""
-    fields = "".join(re.findall("%([dmyY])", form or ""))
+    numeric = form.replace("%b", "%m") if form and "%y" in form else form or ""
+    fields = "".join(re.findall("%([dmyY])", numeric))
     return None if len(fields) < 3 or fields == "Ymd" else fields.lower()
 
 
@@ -155,9 +171,9 @@ def _guesses(text: pd.Series) -> list[str]:
     # pandas guesses no format with a short year, and not every one with AM or PM.
     marks = {found[1] for date in few if (found := re.match(r"\d\d?([-/. ])\w+\1\d\d", date))}
     clocks = [" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
-    return [ISO, *forms] + [
+    return [ISO, *forms, "%B %Y", "%b %Y", "%m/%Y"] + [
         date.replace("/", mark) + clock
-        for date in ("%m/%d/%y", "%d/%m/%y", "%y/%m/%d", "%d/%b/%y", "%m/%d/%Y", "%d/%m/%Y")
+        for date in _UNGUESSED
         for mark in sorted(marks)
         for clock in ["", *clocks * any(":" in date for date in few)]
     ]

@@ -6,12 +6,13 @@ Each function takes the distinct values in rising order (`levels`), and how many
 import re
 
 import numpy as np
+from scipy import sparse
 
 from gossamer.arrays import Array
-from gossamer.data.ids import id_text
+from gossamer.data.ids import Ids, id_text
 from gossamer.data.schema import Kind, Schema, formatted_option
 from gossamer.data.tables import names
-from gossamer.data.tables.source import RowError
+from gossamer.data.tables.source import RowError, shown
 from gossamer.errors import GossamerError
 
 # A few outliers among values that plainly are votes or counts are faults, not a rating scale.
@@ -25,6 +26,7 @@ _LONG_TAIL = 8
 ENOUGH_ROWS = 50
 """A kind that was given, or a single value, is questioned only on the evidence of so many."""
 _WILD_SHARE, _WILD_RATIO, _LONGEST_SCALE = 0.01, 100, 21
+_WILD_SPANS, _LEAST_COLUMN = 200, 20  # a table's columns may well have long tails
 
 
 def infer_kind(levels: Array, rows: Array, name: str, *, worded: bool, tabular: bool) -> Kind:
@@ -112,9 +114,11 @@ def refuse_outliers(levels: Array, rows: Array, schema: Schema, *, scale: bool =
         apart &= (rows[apart] > 1).any()
     if not apart.any() and (schema.missing or not schema.vouched) and rows.sum() >= ENOUGH_ROWS:
         if schema.kind == "ratings":
-            apart = _wild(levels, rows, False) | _wild(-levels[::-1], rows[::-1], False)[::-1]
+            short = np.arange(len(levels) - 1) < _LONGEST_SCALE
+            apart = _wild_ends(levels, rows, np.where(short, 3, 20))
         elif schema.kind in ("counts", "weights"):
-            apart = _wild(levels, rows, True)
+            apart = _beyond(levels[1:] > _WILD_RATIO * np.maximum(levels[:-1], 10), rows)
+            apart |= -levels > _WILD_RATIO * max(levels[~apart][-1], 10)
     if apart.any():
         odd, rest = [id_text(level) for level in levels[apart].tolist()], levels[~apart]
         count, listed = rows[apart].sum(), odd[:_MOST_CODES]
@@ -133,17 +137,38 @@ def _as_number(code: str) -> int | str:
     return int(code) if code.lstrip("-").isdecimal() else code
 
 
-def _wild(levels: Array, rows: Array, amounts: bool) -> Array:
-    """Mark the few highest levels, if a gap that dwarfs the rest sets them apart."""
-    few = np.cumsum(rows[::-1])[::-1] <= max(1, _WILD_SHARE * rows.sum())
-    below, above = levels[:-1], levels[1:]
-    if amounts:
-        gap = above > _WILD_RATIO * np.maximum(below, 10)
-    else:
-        span = below - levels[np.searchsorted(np.cumsum(rows), _WILD_SHARE * rows.sum())]
-        spans = np.where(np.arange(len(below)) < _LONGEST_SCALE, 3, 20)
-        gap = (above - below > spans * span) & (span > 0)
-    return np.logical_or.accumulate(np.append(False, gap) & few)
+def _beyond(gaps: Array, rows: Array) -> Array:
+    """Mark the levels above the first of some gaps that only a few rows are above."""
+    few = np.cumsum(rows[::-1])[::-1] <= max(1, _OUTLIER_SHARE * rows.sum())
+    return np.logical_or.accumulate(np.append(False, gaps) & few)
+
+
+def _wild_ends(levels: Array, rows: Array, spans: Array | int) -> Array:
+    """Mark the few levels at either end that lie so many `spans` of the rest beyond it."""
+
+    def highest(levels: Array, rows: Array) -> Array:
+        span = levels[:-1] - _quantile(levels, rows, _WILD_SHARE)
+        return _beyond((np.diff(levels) > spans * span) & (span > 0), rows)
+
+    return np.asarray(highest(levels, rows) | highest(-levels[::-1], rows[::-1])[::-1])
+
+
+def refuse_wild_cells(users: Ids, items: Ids, matrix: sparse.csr_array, schema: Schema) -> None:
+    """Stop at a cell of a table that is far beyond the rest of its column."""
+    if not schema.own_scales or (schema.vouched and not schema.missing):
+        return
+    columns = matrix.tocsc()
+    for item in np.flatnonzero(np.diff(columns.indptr) >= _LEAST_COLUMN):
+        cells = slice(*columns.indptr[item : item + 2])
+        levels, first, rows = np.unique(columns.data[cells], return_index=True, return_counts=True)
+        if (apart := _wild_ends(levels, rows, _WILD_SPANS)).any():
+            user, rest = users[columns.indices[cells][first[apart.argmax()]]], levels[~apart]
+            raise GossamerError(
+                f"row {shown(user)}, column {shown(items[item])} holds "
+                f"{id_text(levels[apart.argmax()].item())}, and the rest run from {rest[0]:g} to "
+                f"{rest[-1]:g}. Correct it or leave it blank. If it is true, read the table with "
+                f"{formatted_option('missing', [])}."
+            )
 
 
 def refuse_filled_gaps(levels: Array, rows: Array, cells: int) -> None:

@@ -101,9 +101,12 @@ def _unused(table: TableSource, found: Found) -> list[str]:
     if not table.named:
         return [f"column {at} not used" for at in spare]
     events = [table.names[at] for at in spare if names.plain(table.names[at]) in names.ACTION_NAMES]
-    return [
-        f"every {shown(name)} counts alike; see {formatted_option('weights')}" for name in events
-    ]
+    option = formatted_option("weights")
+    notes = [f"every {shown(one)} counts alike; see {option}" for one in events]
+    if "time" not in found:
+        dated = [table.names[at] for at in spare if all(map(cells.is_time, table.sample[at][:20]))]
+        notes += [f"{shown(one)} may hold times; see {formatted_option('time')}" for one in dated]
+    return notes
 
 
 def _refuse_other_layouts(table: TableSource, found: Found) -> None:

@@ -12,7 +12,7 @@ from gossamer.arrays import Array
 from gossamer.data.codings import MOSTLY_NUMBERS, ColumnCoding, positions_by_name
 from gossamer.data.ids import Ids, is_text
 from gossamer.data.schema import IMPLICIT_KINDS, Expected, Options, Reading, Schema
-from gossamer.data.tables import cells, names
+from gossamer.data.tables import cells, kinds, names
 from gossamer.data.tables.assembly import Assembled, Original, assemble
 from gossamer.data.tables.columns import position
 from gossamer.data.tables.frames import FrameLike, as_frame
@@ -105,6 +105,9 @@ def table_cells(
         schema = replace(schema, kind="votes", zero="pass")
     elif not earlier:
         schema = replace(schema, own_scales=asked or words or has_own_scales(schema.kind, matrix))
+    schema = replace(schema, vouched=schema.vouched or options.get("missing") is not None)
+    if not earlier:
+        kinds.refuse_wild_cells(users, items, matrix, schema)
     if schema.kind == "votes" and matrix.nnz and not signs:
         raise GossamerError("The model was fitted to votes, and the table holds other values.")
     if schema.zero == "down":

@@ -12,6 +12,7 @@ from gossamer.data.events import DAY, LATEST, YEAR
 from gossamer.data.ids import is_text
 from gossamer.data.schema import formatted_option
 from gossamer.data.tables import cells, dates
+from gossamer.data.tables.frames import as_arrow
 from gossamer.data.tables.source import SAMPLE_ROWS, RowError
 
 SERIAL = "excel"
@@ -26,6 +27,8 @@ _NEAR = 20 * YEAR
 _SERIAL_1970, _USUAL_SERIALS = 25_569, (30_000, 55_000)  # 1982 to 2050
 # Where Unix, spreadsheets and SQL Server begin to count, which they write for no time.
 _ORIGINS = np.array(["1970", "1900", "1899-12-30", "1753"], "datetime64[s]").astype(float)
+# From these, .NET and Windows count ten million ticks a second.
+_TICK_ORIGINS = np.array(["0001", "1601"], "datetime64[s]").astype(float)
 _EARLIEST = -900 * YEAR
 
 
@@ -48,12 +51,28 @@ def joined(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     if pa.types.is_duration(clock.type):
         clock = clock.cast(pa.duration("us"), safe=False).cast(pa.int64()).cast(pa.time64("us"))
     day, clock = (dates.trimmed(one.cast(pa.string())) for one in (day, clock))
+    with suppress(pa.ArrowInvalid):
+        clock = _clock(clock.cast(pa.float64()).to_numpy())
     day = pc.replace_substring_regex(day, r"[ T]0?0:00(:00(\.0+)?)?(Z|[+-]\d{4})?$", "")
     return pc.coalesce(pc.binary_join_element_wise(day, clock, " "), day)
 
 
+def _clock(numbers: Array) -> pa.Array:
+    """Write out times of day that are shares of a day, or digits such as 1830 or 183000."""
+    known = np.nan_to_num(numbers)
+    if (known % 1).any():
+        hours, seconds = np.divmod((known * DAY).round(), 3600)
+        known = 10_000 * hours + 100 * (seconds // 60) + seconds % 60
+    elif known.max() < 2400:
+        known *= 100
+    digits = pa.array(known.astype(int), mask=np.isnan(numbers)).cast(pa.string())
+    return pc.replace_substring_regex(pc.utf8_lpad(digits, 6, "0"), r"(..)(..)$", r":\1:\2")
+
+
 def read_times(column: pa.ChunkedArray, form: str | None, usual: str | None) -> Times:
     """Read times by the given `form`, else by the `usual` one if that serves, else as they look."""
+    if isinstance(column.type, pa.BaseExtensionType):  # such as pandas' periods
+        column = as_arrow(column.to_pandas())
     if is_text(column) and form is None:
         for kind in (pa.int64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
             with suppress(pa.ArrowInvalid):  # the usual forms need none of the work below
@@ -117,7 +136,10 @@ def _digit_formats(numbers: Array, usual: str | None) -> list[str]:
 def _counted(numbers: Array, form: str | None) -> Times:
     """Read days as a spreadsheet counts them, a unit since 1970, or else only an order."""
     numbers, some = numbers.astype(float), _sample(numbers)
-    low, typical = np.quantile(some, [0.1, 0.5]) if len(some) else (0, 0)
+    low, typical, high = np.quantile(some, [0.1, 0.5, 0.9]) if len(some) else (0, 0, 0)
+    for origin in _TICK_ORIGINS:
+        if 20 * YEAR < origin + low / 1e7 <= origin + high / 1e7 < 80 * YEAR:
+            return Times(_blanked(origin + numbers / 1e7), True)
     if form or _USUAL_SERIALS[0] <= low <= typical <= _USUAL_SERIALS[1]:
         return Times(_blanked(((numbers - _SERIAL_1970) * DAY).round(3)), True, SERIAL)
     if not _LEAST_EPOCH <= typical < 1e9 * _MOST_EPOCH:

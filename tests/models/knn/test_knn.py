@@ -135,4 +135,4 @@ def test_a_crawler_counts_in_every_cosine(monkeypatch):
     fit = gs.ItemKNN(k=5).fit(data)
     found = fit.similar_items(n=3, shrinkage=0)
     assert fit.scorer._item_cosine._without_hubs[1].shape == (400, 2)
-    np.testing.assert_allclose(found["similarity"], exact["similarity"], rtol=1e-5)
+    np.testing.assert_allclose(found["score"], exact["score"], rtol=1e-5)

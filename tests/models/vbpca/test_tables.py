@@ -227,8 +227,8 @@ def test_what_cannot_be_read_or_filled_is_named():
     table = pd.DataFrame(factors(40, 5), columns=list("abcde"))
     with pytest.warns(UserWarning, match="keep their gaps .'f', 'g'"):
         gs.VBPCA().fit(table.assign(f=np.nan, g=[None, *map("note {}".format, range(39))])).impute()
-    with pytest.warns(UserWarning, match="'a' holds -999 far from"):
-        gs.VBPCA().fit(table.assign(a=[-999, -999, *table["a"][2:]]))
+    with pytest.warns(UserWarning, match="'a' holds -9 far from"):
+        gs.VBPCA().fit(table.assign(a=[-9, -999, *table["a"][2:]]))
     for wrong, cause in [
         (table.assign(b=["?", *table["b"][1:]]), r"'b' holds numbers, but its row 0 .* '\?'"),
         (table.assign(b=np.inf), "holds inf"),

@@ -9,6 +9,7 @@ import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions, periods
+from gossamer.data.events import DAY
 from gossamer.data.splits import Split
 from gossamer.inference.holdouts import by_users, last_periods
 from gossamer.inference.source import Source
@@ -217,8 +218,9 @@ def _with_hazards(scorer: EventBlendScorer, then: Members) -> HorizonModel:
     later = visits.time > now
     np.minimum.at(first, visits.edge[later], visits.time[later])
     pairs = data.users.codes(train.users)[user], data.items.codes(train.items)[item]
-    # Time is counted in visits, so that a closed day, or a coarse date, is as long as it is busy.
-    times = np.sort(visits.time[later])
+    # Time is counted in users' days, so a closed day or a coarse date is as long as it is busy.
+    came = pd.Series(visits.time[later])
+    times = np.sort(came.groupby([data.user_codes[visits.edge[later]], came // DAY]).min())
     per_period = len(times) * horizon / (times[-1] - now)
     waits = np.searchsorted(times, met := first[data.edge_positions(*pairs)], "right") / per_period
     ends = times[np.minimum(_LENGTHS * per_period, len(times) - 1).astype(int)]

@@ -29,7 +29,7 @@ class RecencyFeatures(Stored):
         return Recency.of(self.seen, self.now, self.horizon * HALF_LIVES)
 
     @cached_property
-    def _days(self) -> tuple[Array, Array]:
+    def days(self) -> tuple[Array, Array]:
         """Each day on which a user was active, in order: the user, and the days before `now`."""
         visits = self.seen.visits
         back = (np.maximum(self.now - visits.time, 0) // DAY).astype(np.int64)
@@ -37,7 +37,7 @@ class RecencyFeatures(Stored):
         return keys >> 32, keys & (2**32 - 1)
 
     def _active_days(self, half_life: int) -> Array:
-        user, back = self._days
+        user, back = self.days
         weights = np.exp2(-(back + 0.5) * DAY / self.visits.half_lives[half_life])
         return np.bincount(user, weights, self.seen.n_users)
 
@@ -47,7 +47,7 @@ class RecencyFeatures(Stored):
     @cached_property
     def users(self) -> dict[str, Array]:
         """How much each user has done, how lately, and how much of it again."""
-        seen, (user, back) = self.seen, self._days
+        seen, (user, back) = self.seen, self.days
         idle, tenure = np.full(seen.n_users, np.inf), np.zeros(seen.n_users)
         np.minimum.at(idle, seen.user_codes, self.visits.age)
         np.maximum.at(tenure, user, back * DAY)
@@ -66,7 +66,7 @@ class RecencyFeatures(Stored):
     @cached_property
     def own(self) -> dict[str, Array]:
         """For each edge: its faded visits, and how they stand to the user's days."""
-        owner, (user, back), recency = self.seen.user_codes, self._days, self.visits
+        owner, (user, back), recency = self.seen.user_codes, self.days, self.visits
         last = owner.astype(np.int64) << 32 | (recency.age // DAY).astype(np.int64)
         missed = np.searchsorted(user << 32 | back, last) - np.searchsorted(user, owner)
         traits = {f"visits {at}": recency.counts[at] for at in range(SHORT + 1, len(HALF_LIVES))}

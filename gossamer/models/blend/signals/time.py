@@ -21,6 +21,8 @@ from gossamer.stored import OTHER_USERS, UNSAVED, Stored
 
 _NEIGHBOURS = 50
 _LEAST_WEEKS, _MOST_WEEKS = 3, 8
+# Beyond this many times a busy user's items, a user counts ever less, so a crawler sets no trend.
+_BUSIEST = 10
 # An item with few visits is given this many of the usual kind, when its share of repeats is taken.
 _PRIOR_VISITS = 10
 _ITEM_TRAITS = [*(f"share {at}" for at in range(len(HALF_LIVES))), "age", "idle", "repeats", "new"]
@@ -57,9 +59,11 @@ class TimeFeatures(Stored):
     def of(cls, train: Interactions, now: float, horizon: float, repeats: bool) -> Self:
         recency = RecencyFeatures(train, now, horizon)
         faded = recency.visits
-        items, share = _item_traits(train, faded, horizon)
+        degrees = np.maximum(train.user_degrees, 1)
+        weights = np.minimum(_BUSIEST * np.quantile(degrees, 0.95) / degrees, 1) ** 2
+        items, share = _item_traits(train, faded, weights[train.user_codes], horizon)
         lately = train.user_codes[faded.age <= max(horizon, faded.age.min())]
-        per_user = len(lately) / len(np.unique(lately))
+        per_user = float(weights[lately].sum() / len(np.unique(lately)))
         neighbours = _nearest(Edges.of(train.matrix, np.sqrt(np.minimum(faded.counts[MEDIUM], 1))))
         peers = UserNeighbours(train, faded.counts[SHORT : MEDIUM + 1])
         return cls(recency, items, neighbours, peers, share * repeats, per_user)
@@ -69,8 +73,8 @@ class TimeFeatures(Stored):
 
     def periods_in(self, horizon: float) -> float:
         """Return the activity to expect within a horizon, by its weekdays, in usual periods."""
-        log, now = self.peers.train, self.recency.now
-        shares = self.cache.once("week", lambda: _weekdays(now - log.visits.time))
+        training = replace(self.recency, seen=self.peers.train)
+        shares = self.cache.once("week", lambda: _weekdays(training.days[1]))
         weeks, days = divmod(horizon / DAY, 7)
         weeks += np.interp(days, np.arange(8), np.append(0, np.cumsum(shares)))
         return float(7 * DAY * weeks / self.recency.horizon)
@@ -132,9 +136,12 @@ class TimeFeatures(Stored):
 
 
 def _weekdays(ages: Array) -> Array:
-    """Return the usual share of a week's visits on each of the next seven days."""
-    weeks = min(int(ages.max() / (7 * DAY)), _MOST_WEEKS)
-    days = (ages[ages < 7 * DAY * weeks] // DAY).astype(int)
+    """Return the share of a week's activity on each of the next seven days.
+
+    `ages` has how many days ago each user came, once for each such day.
+    """
+    weeks = min(int(ages.max()) // 7, _MOST_WEEKS)
+    days = ages[ages < 7 * weeks]
     counts = np.bincount(days, minlength=7 * weeks).reshape(weeks, 7)[:, ::-1]
     if weeks < _LEAST_WEEKS or 2 * np.count_nonzero(counts) < counts.size:  # or dates are coarse
         return np.full(7, 1 / 7)
@@ -148,16 +155,16 @@ def _at(values: Array, edge: Array) -> Array:
 
 
 def _item_traits(
-    train: Interactions, recency: Recency, horizon: float
+    train: Interactions, recency: Recency, edge_weights: Array, horizon: float
 ) -> tuple[dict[str, Array], float]:
     """Return `TimeFeatures.items`, and the share of all recent visits that were repeats."""
     item, count, visits = train.item_codes, train.n_items, train.visits
-    totals = np.array([np.bincount(item, row, count) for row in recency.counts])
+    totals = np.array([np.bincount(item, row * edge_weights, count) for row in recency.counts])
     since = recency.now - visits.time
     first, last = np.zeros(count), np.full(count, since.max())
     np.maximum.at(first, item[visits.edge], since)
     np.minimum.at(last, item, recency.age)
-    weights = np.exp2(-since / recency.half_lives[MEDIUM])
+    weights = np.exp2(-since / recency.half_lives[MEDIUM]) * edge_weights[visits.edge]
     again = np.bincount(item[visits.edge], weights * visits.repeats, count)
     share = float(again.sum() / max(totals[MEDIUM].sum(), 1e-30))
     repeated = (again + _PRIOR_VISITS * share) / (totals[MEDIUM] + _PRIOR_VISITS)
