@@ -32,6 +32,8 @@ class Draw:
         What a model needs besides, to draw new users to go with these items.
     trained : ndarray or None
         If the users are new ones, the users whom the items were drawn with.
+    sites : dict of ndarray
+        The values of further sites of the Pyro model, by name.
     """
 
     users: Array
@@ -40,6 +42,7 @@ class Draw:
     hyper: dict[str, float] = field(default_factory=dict)
     given: Any = None
     trained: Array | None = None
+    sites: dict[str, Array] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

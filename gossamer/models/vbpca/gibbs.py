@@ -190,28 +190,41 @@ class VBPCASampler:
         self.latents = Latents.of(edges, start.likelihood)
 
     def sweep(self) -> None:
-        rng, law, degrees = self.rng, self.law, self.users.edges.degrees
         if self.latents:
-            self.users.draw_latents(self.latents, self.items, self.likelihood, self.weights, rng)
+            given = self.items, self.likelihood, self.weights, self.rng
+            self.users.draw_latents(self.latents, *given)
             self.items.edges = self.users.edges.flipped
         for side, (own, other) in enumerate([(self.users, self.items), (self.items, self.users)]):
-            prior = self.priors[side]
-            squares, crosses, stretch = own.draw(other, prior, self.likelihood, self.weights, rng)
-            # Only the product of the two sides' scales is identified, so the users' stay at 1.
-            learned = self.learn & prior.learned(ard=not own.users)
-            factors = draw_stretch(stretch, prior.variances, learned, law, rng)
-            own.stretch(factors)
-            prior = replace(prior, variances=prior.variances * factors**2)
-            prior = draw_prior(prior, squares * factors**2, crosses * factors, learned, law, rng)
-            self.priors[side] = draw_relevance(prior, law, rng) if self.learn else prior
+            sums = self.draw_vertices(own, other, self.priors[side])
+            self.priors[side] = self.draw_prior(own, self.priors[side], *sums)
+        self.draw_likelihood()
+
+    def draw_vertices(
+        self, own: DrawnSide, other: DrawnSide, prior: VertexPrior
+    ) -> tuple[Array, Array, Array]:
+        return own.draw(other, prior, self.likelihood, self.weights, self.rng)
+
+    def draw_prior(
+        self, own: DrawnSide, prior: VertexPrior, squares: Array, crosses: Array, stretch: Array
+    ) -> VertexPrior:
+        rng, law = self.rng, self.law
+        # Only the product of the two sides' scales is identified, so the users' stay at 1.
+        learned = self.learn & prior.learned(ard=not own.users)
+        factors = draw_stretch(stretch, prior.variances, learned, law, rng)
+        own.stretch(factors)
+        prior = replace(prior, variances=prior.variances * factors**2)
+        prior = draw_prior(prior, squares * factors**2, crosses * factors, learned, law, rng)
+        return draw_relevance(prior, law, rng) if self.learn else prior
+
+    def draw_likelihood(self) -> None:
         if self.likelihood.quadratic:
-            edges = self.users.edges
+            edges, law, rng = self.users.edges, self.law, self.rng
             squares = self.users.squared_errors(self.items, self.likelihood)
             errors = edges.row_totals(squares)
             if self.learn:
                 self.likelihood = self.likelihood.draw_item_noise(edges, squares, law, rng)
-                self.likelihood = self.likelihood.draw_noise(errors, degrees, law, rng)
-            self.weights = self.likelihood.draw_weights(errors, degrees, rng)
+                self.likelihood = self.likelihood.draw_noise(errors, edges.degrees, law, rng)
+            self.weights = self.likelihood.draw_weights(errors, edges.degrees, rng)
 
     def draw(self) -> Draw:
         (users, items), likelihood = self.priors, self.likelihood
@@ -223,7 +236,10 @@ class VBPCASampler:
         hyper |= {name: getattr(likelihood, name) for name in likelihood.parameters()}
         ratio = self.first_likelihood.noise_level / likelihood.noise_level
         vertices = self.users.free_values(users), self.items.free_values(items)
-        return Draw(*vertices, ratio * self.weights, hyper, (users, likelihood, ratio))
+        sites = {"user_coefficients": users.coefficients.T}
+        sites["item_coefficients"] = items.coefficients.T
+        given = users, likelihood, ratio
+        return Draw(*vertices, ratio * self.weights, hyper, given, sites=sites)
 
 
 class NewUsers:

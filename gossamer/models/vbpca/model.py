@@ -118,6 +118,7 @@ class VBPCAModel(EdgeModel):
         valued, first = data.without_passes(keep_ids=True), posterior.likelihood
         super().__init__(valued, first.observed(valued.values, np.ones(len(valued), bool)))
         self.first = first
+        self.given_f: Tensor | None = None  # the compiled sweep has the vertices, and gives f
         self.users = GaussianVertices("user", posterior.users, ard=False)
         self.items = GaussianVertices("item", posterior.items, ard=True)
         for name, least in first.parameters().items():
@@ -135,13 +136,17 @@ class VBPCAModel(EdgeModel):
         return self.first.at(item.numpy(force=True))
 
     def forward(self, users: Tensor | None = None, pairs: Pairs | None = None) -> Tensor:
-        user_vectors, item_vectors, weights = self.users(users), self.items(), None
+        vectors = (self.users(users), self.items()) if self.given_f is None else None
+        weights = None
         if self.first.weighted:
             with pyro.plate("user_noise", self.n_users, subsample=users, dim=-1):
                 weights = pyro.sample("user_weight", dist.Gamma(self.noise_shape, self.noise_shape))
         with self.edges(users, pairs) as (user, item, value):
-            f = self.first.offset + _products(user_vectors, user, item_vectors, item)
-            f = pyro.deterministic("f", f, event_dim=0)
+            f = self.given_f
+            if vectors is not None:
+                f = self.first.offset + _products(vectors[0], user, vectors[1], item)
+                f = pyro.deterministic("f", f, event_dim=0)
+            assert f is not None
             weight = 1.0 if weights is None else weights.index_select(-1, user)
             drawn: Tensor = pyro.sample("value", self.distribution(f, weight), obs=value)
         return drawn
