@@ -19,6 +19,8 @@ from gossamer.inference.kernels.simd import LANES, any_less, load, splat, store,
 
 # The product of two factors stays a normal float32, however small the affinity shape is.
 FLOOR = 1e-17
+# With sigma near 1, exp(E log x) of a vertex with one event would sink its factors below the floor.
+_LEAST_DIGAMMA = -12.0
 
 
 @kernel
@@ -106,13 +108,18 @@ def _best_popularity(
 
 @inlined
 def _popularity_terms(events: Any, x: Any, prior: Array) -> tuple[Any, Any]:
-    """Return exp(E log x) and the popularity's terms of the bound, for a vertex in each lane."""
+    """Return exp(E log x) and the popularity's terms of the bound, for a vertex in each lane.
+
+    A tiny exp(E log x) is scaled up, which divides events no differently. The edges' terms gain
+    the logarithm of that scale for each event, and these lose it.
+    """
     sigma, tau = prior[0], prior[1]
     alpha = events - sigma
     (digamma, lgamma), log_beta = digamma_and_lgamma(alpha), log(alpha / x)
     log_x = digamma - log_beta
     entropy = alpha - log_beta + lgamma + (1.0 - alpha) * digamma
-    return exp(log_x), entropy - (1.0 + sigma) * log_x - tau * x
+    lift = maximum(_LEAST_DIGAMMA - digamma, 0.0)
+    return exp(log_x + lift), entropy - (1.0 + sigma) * log_x - tau * x - events * lift
 
 
 @kernel

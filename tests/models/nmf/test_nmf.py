@@ -3,7 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+import pyro
 import pytest
+from pyro.infer import TraceMeanField_ELBO
 
 import gossamer as gs
 from tests.builders import clustered, interactions
@@ -63,3 +66,15 @@ def test_the_shape_follows_how_mixed_the_users_are():
         return gs.SparseNMF(rank=8, starts=1).fit(data).posterior.users.prior.shape
 
     assert 3 * learned(0.1) < learned(3.0)
+
+
+@pytest.mark.parametrize("kind", ["counts", "binary"])
+def test_the_bound_is_pyros_where_most_items_have_one_event(kind):
+    pages = pd.DataFrame({"user": "crawler", "item": range(10**4, 10**4 + 2000), "value": 1})
+    frame = pd.concat([interactions(kind).to_frame(), pages])
+    data = gs.Interactions.from_frame(frame, kind="counts")
+    fit = gs.SparseNMF(2, 1, sigma_items=0.97, likelihood=kind).fit(data)
+    assert fit.converged
+    model, guide = fit.model(), fit.guide(allocate=True)
+    pyro.set_rng_seed(0)
+    assert -TraceMeanField_ELBO(20).loss(model, guide) == pytest.approx(fit.bounds[-1], abs=500)

@@ -34,7 +34,6 @@ _OPTIONAL = {"nmf": CLEARLY, "filter": 1.0, "knn": 1.0, "covariates": 1.0}
 _TIMED_OPTIONAL = _OPTIONAL | {"filter": -1.0, "knn": -1.0}
 _LEAST_HITS = 30  # with fewer, nothing can be learned
 _PERIODS = 3
-_REFIT_SWEEPS = 80  # later ones shift scale between users and items, and hardly move a rate
 _LENGTHS = np.array([1 / 14, 1 / 4, 1, _PERIODS])  # in periods, at which hazards are measured
 _MOST_USERS, _LISTED = 3000, 10  # whose lists measure them
 _MOST_EDGES_WITH_LISTS = 2_000_000  # beyond it, listing for all users takes longer than the fit
@@ -93,7 +92,6 @@ def _refitted(
         settings.nmf,
         rank=nmf.rank,
         starts=1,
-        max_sweeps=min(settings.nmf.max_sweeps, _REFIT_SWEEPS),
         sigma_users=users.sigma,
         sigma_items=items.sigma,
         shape_users=users.shape,
