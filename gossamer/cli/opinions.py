@@ -7,7 +7,7 @@ import typer
 
 import gossamer as gs
 from gossamer.cli import common
-from gossamer.cli.common import DataFile, Json, ReadOptions, TableFile, reads
+from gossamer.cli.common import DataFile, Json, ReadOptions, Seed, TableFile, reads
 from gossamer.cli.graphs import PlotFile
 from gossamer.cli.serving import Labels
 
@@ -30,6 +30,7 @@ def ideal_points(
     anchor: Annotated[
         list[str] | None, typer.Option(help="A user on the positive side; one for each dimension.")
     ] = None,
+    seed: Seed = 0,
     items: Items = False,
     names: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Users, with a name for each in the plot.")
@@ -44,7 +45,7 @@ def ideal_points(
     common.check_table(output, json, file, names, labels)
     common.check_plot(plot, file, names, labels)
     fitted = _fitted(file, reading)
-    points = fitted.ideal_points(dimensions, anchor or None)
+    points = fitted.ideal_points(dimensions, anchor or None, seed=seed)
     table = points.items if items else points.users.sort_values("position")
     common.show_table(
         common.titled(table.reset_index(), fitted, labels, item="title"), output, json
@@ -58,6 +59,7 @@ def groups(
     file: DataFile,
     *,
     count: Annotated[int | None, typer.Option(help="By default, the best of 2 to 5.")] = None,
+    seed: Seed = 0,
     items: Items = False,
     labels: Labels = None,
     plot: PlotFile = None,
@@ -69,7 +71,7 @@ def groups(
     common.check_table(output, json, file, labels)
     common.check_plot(plot, file, labels)
     fitted = _fitted(file, reading)
-    common.say(found := fitted.groups(count))
+    common.say(found := fitted.groups(count, seed=seed))
     table = found.items.sort_values("gap_low", ascending=False) if items else found.users
     common.show_table(
         common.titled(table.reset_index(), fitted, labels, item="title"), output, json

@@ -12,6 +12,8 @@ from gossamer.stored import Stored
 
 ENDS = 0.05, 0.95
 """The quantiles at which a 90% interval ends."""
+FEWEST_DRAWS = 20
+"""With fewer, none lies beyond those ends."""
 
 
 def interval(draws: Array) -> Array:

@@ -109,6 +109,18 @@ class Column(Stored):
         limited = np.clip(np.nan_to_num(scores), -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
         return np.column_stack([limited, np.isfinite(scores)]).astype(np.float32)
 
+    def regressors(self, column: pd.Series) -> tuple[Array, pd.DataFrame]:
+        """Return which rows lack the covariate, and a named regressor for each of its effects."""
+        if not self.levels:
+            numbers = column.to_numpy(float, na_value=np.nan) - self.center
+            lacking = ~np.isfinite(numbers)
+            return lacking, pd.DataFrame({self.name: np.where(lacking, 0, numbers)})
+        flags, lacking = self.encode(column), np.zeros(len(column), bool)
+        if len(self.levels) > 1 and flags.sum(axis=1).max() == 1:
+            # Levels that exclude each other are identified only as contrasts: with the commonest.
+            lacking, flags[:, 0] = ~flags.any(axis=1), 0
+        return lacking, pd.DataFrame(flags, columns=[f"{self.name}={one}" for one in self.levels])
+
 
 @dataclass(frozen=True)
 class Covariates(Stored):
@@ -150,11 +162,15 @@ class Covariates(Stored):
 
     def features(self, source: pd.DataFrame | None, ids: Ids) -> list[Array]:
         """Return the features of `ids`, from a table or from None."""
+        table = self.rows(source, ids)
+        return [column.encode(table[column.name]) for column in self.columns]
+
+    def rows(self, source: pd.DataFrame | None, ids: Ids) -> pd.DataFrame:
+        """Return a row for each of `ids`, which is empty if the table has none."""
         names = [column.name for column in self.columns]
         table = pd.DataFrame(columns=names) if source is None else source
         table = table.rename(columns=str)
         if missing := [name for name in names if name not in table]:
             raise GossamerError(f"The covariates lack the column {missing[0]!r}.")
         codes = ids.codes(table.index)
-        table = table[codes >= 0].set_axis(codes[codes >= 0]).reindex(np.arange(len(ids)))
-        return [column.encode(table[column.name]) for column in self.columns]
+        return table[codes >= 0].set_axis(codes[codes >= 0]).reindex(np.arange(len(ids)))

@@ -36,7 +36,8 @@ class BlendFit(CompletingFit[BlendScorer]):
     """A fitted blend. All that it says of a pair comes from one prediction.
 
     For votes, ratings and tables that is VBPCA's, with its corrections. What describes the
-    components, such as `scores` and `ideal_points`, is read from the member `vbpca`.
+    components, such as `scores` and `ideal_points`, is read from the member `vbpca`, and so are
+    the covariates' `effects`.
 
     For events the members are `nmf`, `knn` and `filter`. `predict` gives the `score` that lists are
     ordered by, and the `probability` that the user takes the item by the time that their history
@@ -59,6 +60,7 @@ class BlendFit(CompletingFit[BlendScorer]):
     )
     scores, loadings, positions = map(_of_vbpca, ("scores", "loadings", "positions"))
     explained_variance, effective_rank = map(_of_vbpca, ("explained_variance", "effective_rank"))
+    effects = _of_vbpca("effects")
     ideal_points, groups, ask_next = map(_of_vbpca, ("ideal_points", "groups", "ask_next"))
     limits, trace, exposure, designs = map(_of_vbpca, ("limits", "trace", "exposure", "designs"))
 

@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.errors import require_choice
+from gossamer.errors import GossamerError, require_choice, require_count
+from gossamer.inference.draws import FEWEST_DRAWS, interval
 from gossamer.models.vbpca import pca
 from gossamer.models.vbpca.opinions.fit import OpinionsFit
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving.completion import CompletingFit
 from gossamer.serving.fit import from_scorer
+from gossamer.threads import serial_blas
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -80,6 +82,41 @@ class VBPCAFit(OpinionsFit, CompletingFit[VBPCAScorer]):
         return pca.labelled(
             self.positions("items"), self.scorer.coordinate_sds[1].copy(), "item", self.items
         )
+
+    def effects(self, *, draws: int | None = None) -> pd.DataFrame:
+        """Return how each covariate goes with the values, when the others of its side are held.
+
+        An effect is in the values' units, or in log odds for votes, and is averaged over the other
+        side. A number's is for one unit of it. A level's is against the commonest level, whose row
+        is 0; where ids have several levels at once, it is against not having that level.
+
+        Parameters
+        ----------
+        draws : int, optional
+            More than the usual 200 make the intervals steadier. A fit by Gibbs or NUTS has its own.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The `side` ("user" or "item"), the `covariate` (such as "age" or "genre=Drama"), and
+            its effect's `mean`, `sd`, and 90% interval from `low` to `high`.
+        """
+        if draws is not None:
+            require_count("draws", draws, least=FEWEST_DRAWS)
+        if not any(self.scorer.covariates):
+            raise GossamerError("Effects need a fit with user_covariates or item_covariates.")
+        if not self.scorer.stock.observation.shared_scale:
+            raise GossamerError(
+                "A table's columns share no unit for an effect to be in. If yours do, fit "
+                'VBPCA(likelihood="gaussian").'
+            )
+        self._require_train()
+        with serial_blas():
+            sides = getattr(self.scorer, "sampled", self.scorer.stock).effects(draws)
+        drawn = pd.concat(sides, axis=1, names=["side", "covariate"])
+        low, high = interval(drawn.to_numpy())
+        columns = {"mean": drawn.mean(), "sd": drawn.std(), "low": low, "high": high}
+        return pd.DataFrame(columns).reset_index()
 
     @property
     def explained_variance(self) -> pd.DataFrame:

@@ -20,6 +20,7 @@ from gossamer.models.likelihoods import LIKELIHOODS
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca import ascent
 from gossamer.models.vbpca.alignment import aligned_draws
+from gossamer.models.vbpca.effects import effect_draws
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
 from gossamer.models.vbpca.gaussians import Gaussians
@@ -123,6 +124,12 @@ class VBPCAScorer(PosteriorScorer):
     @property
     def covariates(self) -> tuple[bool, bool]:
         return self.designs[0].covariates is not None, self.designs[1].covariates is not None
+
+    def effects(self, count: int | None) -> dict[str, pd.DataFrame]:
+        if self.train is None or not (any(self.covariates) and self.observation.shared_scale):
+            return {}
+        drawn = effect_draws(self.designs, self.train, every_draw(self.origin or self, count))
+        return {side: self.observation.scale * table for side, table in drawn.items()}
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:
         return self.fold_described(seen, hidden, None, np.full(seen.n_users, -1))

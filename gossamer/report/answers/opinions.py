@@ -33,7 +33,7 @@ def standing(section: Section, data: Interactions, labels: TableLike | None) -> 
     try:
         points = fit.ideal_points(draws=_DRAWS)
     except DetachedError as error:  # the page holds no user's id
-        raise GossamerError("The users form groups that share no contested vote.") from error
+        raise GossamerError("The users form groups that share too few contested votes.") from error
     dividing = (points.items["discrimination_low"] * points.items["discrimination_high"] > 0).mean()
     width = (points["rank_high"] - points["rank_low"]).median()
     section.sentences.append(

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from gossamer import __version__
@@ -19,7 +20,7 @@ _SAMPLE = ("chain", "draw")
 _VERTEX_BYTES = 250_000_000  # with the default number of pairs, a tree then stays under 500 MB
 # ArviZ draws at most 40 panels, and some of its plots take two for each number.
 _BRIEF_NUMBERS, _BRIEF_ENTRIES = 20, 3
-_ID_AXES = "user", "item", "pair", "pair_user", "pair_item"
+_ID_AXES = "user", "item", "pair", "pair_user", "pair_item", "user_covariate", "item_covariate"
 _ONE_CHAIN = (
     "The vertices are independent draws from a guide. They are no Markov chain, so R-hat and "
     "effective sample sizes say nothing about this fit."
@@ -94,12 +95,18 @@ def _history(traces: list[Trace]) -> xr.Dataset:
 
 
 def _posterior(
-    scorer: PosteriorScorer, drawn: Replicates
+    scorer: PosteriorScorer, drawn: Replicates, effects: dict[str, pd.DataFrame]
 ) -> dict[str, tuple[tuple[str, ...], Array]]:
     """Return each variable's own axes, and its draws."""
     draws, (first, last, term) = drawn.draws, scorer.names
     variables: dict[str, tuple[tuple[str, ...], Array]]
-    variables = {name: ((), values) for name, values in draws.hyper.items()} | drawn.sites
+    variables = {name: ((), values) for name, values in draws.hyper.items()}
+    if "noise" in draws.hyper:
+        as_score = scorer.observation.as_score
+        variables["noise_sd"] = (), as_score(draws.hyper["noise"] ** 0.5) - as_score(np.zeros(1))
+    variables |= drawn.sites
+    for side, table in effects.items():
+        variables[f"{side}_effect"] = (f"{side}_covariate",), table.to_numpy()
     variables[term] = ("pair",), drawn.terms
     for side, vectors in (("user", draws.users), ("item", draws.items)):
         variables[f"{side}_{last}"] = (side,), vectors[..., -1]
@@ -139,7 +146,7 @@ def datatree(
     seed: int,
 ) -> xr.DataTree:
     """Do the work of `BayesianFit.to_datatree`."""
-    replicates, scorer = scorer.replicates, scorer.stock
+    replicates, scorer = scorer.replicates, getattr(scorer, "sampled", scorer.stock)
     rng, samples = np.random.default_rng(seed), scorer.samples
     # Chosen first, so that two fits to the same data get the same ones, and can be compared.
     chosen, total = _pairs(scorer.observation, seen, *_selection(seen, users, items), most, rng)
@@ -149,6 +156,8 @@ def datatree(
     chosen = _bounded(chosen, named, room, rng)
     with serial_blas():
         drawn = replicates(chosen, count, rng)
+        # A reference level's effect is always 0, which ArviZ can neither plot nor diagnose.
+        effects = {side: table.loc[:, table.any()] for side, table in scorer.effects(count).items()}
     shape = drawn.draws.shape
     sample = {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])}
     pair_user, pair_item = seen.users[chosen.user], seen.items[chosen.item]
@@ -164,8 +173,9 @@ def datatree(
     def by_pair(values: Array) -> xr.Dataset:
         return xr.Dataset({"value": by_chain(("pair",), values)}, sample | pairs)
 
-    variables = {name: by_chain(*parts) for name, parts in _posterior(scorer, drawn).items()}
+    variables = {name: by_chain(*one) for name, one in _posterior(scorer, drawn, effects).items()}
     labels = {"user": seen.users[chosen.users], "item": seen.items[chosen.items]}
+    labels |= {f"{side}_covariate": np.array(list(table)) for side, table in effects.items()}
     labels["component"] = np.arange(drawn.draws.users.shape[2] - 1)
     facts = {"inference_library": "gossamer", "inference_library_version": __version__}
     facts |= {"engine": scorer.engine} | ({} if drawn.draws.chains else {"note": _ONE_CHAIN})

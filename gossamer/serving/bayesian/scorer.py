@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
+import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
@@ -167,6 +168,10 @@ class PosteriorScorer(uncertainty.DrawingScorer):
 
         drawn = collected(uncertainty.stream(self, count), chosen, of_pairs)
         return Replicates(*drawn, observed, {})
+
+    def effects(self, count: int | None) -> dict[str, pd.DataFrame]:
+        """Return draws of the covariates' effects by side, as many as `replicates` would take."""
+        return {}
 
     def moments(self, user: Array, item: Array) -> tuple[Array, Array]:
         """Return the mean and the variance of the pairs' terms."""

@@ -85,9 +85,9 @@ def _new_users(scorer: DrawingScorer, draw: Draw, rng: np.random.Generator) -> F
     return fold_in_sampler
 
 
-def _from_chain(scorer: DrawingScorer, chain: Chain, plan: Plan) -> Iterator[Draw]:
-    rng = np.random.default_rng(0)
-    for number, draw in enumerate(chain.draws(plan)):
+def _from_chain(scorer: DrawingScorer, chain: Chain, plan: Plan, seed: int = 0) -> Iterator[Draw]:
+    rng = np.random.default_rng(seed)
+    for number, draw in enumerate(chain.run(plan, seed) if seed else chain.draws(plan)):
         if scorer.origin and not number % plan.draws:
             fold_in_sampler = _new_users(scorer, draw, rng)
         yield fold_in_sampler.follow(draw, _WARM_SWEEPS) if scorer.origin else draw
@@ -140,7 +140,7 @@ def one_draw(scorer: DrawingScorer, rng: np.random.Generator) -> Draw:
     return fold_in_sampler.follow(draw, _WARM_SWEEPS)
 
 
-def stream(scorer: DrawingScorer, count: int, plan: Plan | None = None) -> Stream:
+def stream(scorer: DrawingScorer, count: int, plan: Plan | None = None, seed: int = 0) -> Stream:
     """Return `count` aligned draws, rounded up to the `plan`'s chains, or else all `samples`."""
     if (samples := scorer.samples) is not None:
         draws = (
@@ -151,4 +151,5 @@ def stream(scorer: DrawingScorer, count: int, plan: Plan | None = None) -> Strea
     if not (chain := scorer.chain):
         return Stream(every_draw(scorer, count), count, 0)
     plan = plan or chain.plan(count)
-    return Stream(map(chain.aligned, _from_chain(scorer, chain, plan)), plan.count, plan.chains)
+    aligned = map(chain.aligned, _from_chain(scorer, chain, plan, seed))
+    return Stream(aligned, plan.count, plan.chains)

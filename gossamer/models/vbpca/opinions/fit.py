@@ -22,8 +22,7 @@ DRAWS = 300
 class OpinionsFit(BayesianFit[VBPCAScorer]):
     """The part of `VBPCAFit` that places users, groups them, and chooses what to ask them."""
 
-    @property
-    def _train(self) -> Interactions:
+    def _require_train(self) -> Interactions:
         if self.scorer.train is None:
             raise GossamerError(
                 "This needs the training data, which this model's file does not hold. Use the "
@@ -31,19 +30,33 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
             )
         return self.scorer.train
 
-    def _position_draws(self, dimensions: int, draws: int) -> "PositionDraws":
+    def _require_stock(self, action: str) -> None:
+        if self.scorer is not self.scorer.stock:
+            raise GossamerError(
+                f"This would {action} by the stock likelihood, and not by your model. If that will "
+                "do, use the fit that you refined."
+            )
+
+    def _position_draws(self, dimensions: int, draws: int, seed: int) -> "PositionDraws":
         from gossamer.models.vbpca.opinions.ideal_points import position_draws
 
-        return position_draws(self._train, self.seen, self.scorer.cache, dimensions, draws)
+        self._require_stock("place users")
+        train = self._require_train()
+        return position_draws(train, self.seen, self.scorer.cache, dimensions, draws, seed)
 
     def ideal_points(
-        self, dimensions: int = 1, anchor: IdsLike | None = None, *, draws: int = DRAWS
+        self,
+        dimensions: int = 1,
+        anchor: IdsLike | None = None,
+        *,
+        draws: int = DRAWS,
+        seed: int = 0,
     ) -> "IdealPoints":
         """Place the users by the item response model, and say where each item divides them.
 
         That model is fitted to this fit's votes and sampled by a Gibbs chain, so the fit's own
         settings do not matter. Positions have a mean of 0 and an sd of 1. Items on which all agree
-        move nobody, and groups of users that share no contested vote are refused.
+        move nobody, and large groups of users that share too few contested votes are refused.
 
         Parameters
         ----------
@@ -54,28 +67,30 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
             that has more users is.
         draws : int
             More make the ends of the intervals steadier.
+        seed : int
         """
         from gossamer.models.vbpca.opinions.ideal_points import ideal_points
 
-        return ideal_points(self._position_draws(dimensions, draws), self.seen, dimensions, anchor)
+        found = self._position_draws(dimensions, draws, seed)
+        return ideal_points(found, self.seen, dimensions, anchor)
 
-    def groups(self, count: int | None = None, *, draws: int = DRAWS) -> "Groups":
+    def groups(self, count: int | None = None, *, draws: int = DRAWS, seed: int = 0) -> "Groups":
         """Divide the users into opinion groups, and find where those agree and differ.
 
         Parameters
         ----------
         count : int, optional
             By default the number from 2 to 5 at which the groups are best separated.
-        draws : int
+        draws, seed : int
             As for `ideal_points`.
         """
         from gossamer.models.vbpca.opinions.groups import MOST_DIMENSIONS, groups
 
         if count is not None:
             require_count("count", count, least=2)
-        found = self._position_draws(MOST_DIMENSIONS, draws)
+        found = self._position_draws(MOST_DIMENSIONS, draws, seed)
         with serial_blas():
-            return groups(found, self.seen, count)
+            return groups(found, self.seen, count, seed)
 
     def ask_next(
         self,
@@ -105,8 +120,7 @@ class OpinionsFit(BayesianFit[VBPCAScorer]):
         from gossamer.models.vbpca.opinions.questions import Questions
 
         require_count("n", n)
-        if self.scorer is not self.scorer.stock:
-            raise GossamerError("This would choose by the stock likelihood, and not by your model.")
+        self._require_stock("choose")
         asked, choices = choose(self.seen, users, candidates, exclude, False)
         popularity = 1 + (self.scorer.train or self.seen).item_degrees
         with serial_blas():

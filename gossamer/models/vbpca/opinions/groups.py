@@ -113,7 +113,7 @@ def _with_interval(name: str, draws: Array, prefix: str) -> dict[str, Array]:
     return {name: draws.mean(axis=0), f"{prefix}low": low, f"{prefix}high": high}
 
 
-def groups(found: PositionDraws, seen: Interactions, count: int | None) -> Groups:
+def groups(found: PositionDraws, seen: Interactions, count: int | None, seed: int) -> Groups:
     """Group the training users, and say where those of `seen` belong."""
     # In these units, a distance is how far two users' log odds differ on a typical contested item.
     units = np.sqrt((found.discrimination.mean(axis=0)[found.contested] ** 2).mean(axis=0))
@@ -138,7 +138,7 @@ def groups(found: PositionDraws, seen: Interactions, count: int | None) -> Group
     sizes = np.array([np.bincount(group, minlength=len(centres)) for group in memberships])
 
     ayes, noes = _tallies(train, memberships, len(centres))
-    shares = np.random.default_rng(0).beta(ayes + 1, noes + 1)
+    shares = np.random.default_rng(seed).beta(ayes + 1, noes + 1)
     support = {k: v.ravel() for k, v in _with_interval("share", shares, "").items()}
     support["votes"] = (ayes + noes).mean(axis=0).ravel()
     least, most = shares.min(axis=2), shares.max(axis=2)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from gossamer.arrays import Array
 from gossamer.data import IdsLike, Interactions
@@ -17,14 +18,14 @@ from gossamer.data.ids import as_column
 from gossamer.data.schema import formatted_option
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.chains import Plan
-from gossamer.inference.draws import Draws, interval
+from gossamer.inference.draws import FEWEST_DRAWS, Draws, interval
 from gossamer.models.vbpca.opinions.item_response import fold_in_items, item_response, on_items
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving.bayesian.uncertainty import stream
 from gossamer.serving.lookup import known_codes, some_of
 from gossamer.serving.scorer import ItemCache
 
-_WARMUP, _FEWEST_DRAWS = 30, 20  # a chain begins at the guide, which is close already
+_WARMUP = 30  # a chain begins at the guide, which is close already
 _EXAMPLE_CODES = {1: "up", 6: "down", 9: "pass"}
 
 
@@ -58,36 +59,43 @@ def require_votes(data: Interactions) -> None:
         )
 
 
-def _draws(model: VBPCAScorer, items: Array, count: int) -> Draws:
-    draws, *sizes = stream(model, count, Plan(1, _WARMUP, count, 1))
+def _draws(model: VBPCAScorer, items: Array, count: int, seed: int) -> Draws:
+    draws, *sizes = stream(model, count, Plan(1, _WARMUP, count, 1), seed)
     return Draws.of(draws, np.arange(model.sizes[0]), items, *sizes)
 
 
 def position_draws(
-    train: Interactions, seen: Interactions, cache: ItemCache, dimensions: int, count: int
+    train: Interactions,
+    seen: Interactions,
+    cache: ItemCache,
+    dimensions: int,
+    count: int,
+    seed: int,
 ) -> PositionDraws:
     """Sample the model of `train` at up to so many `dimensions`, and place the users of `seen`."""
     require_count("dimensions", dimensions)
-    require_count("draws", count, least=_FEWEST_DRAWS)
+    require_count("draws", count, least=FEWEST_DRAWS)
+    require_count("seed", seed, least=0)
     require_votes(seen)
+    model = cache.once(("item response", dimensions), lambda: item_response(train, dimensions))
+    assert model.seen is not None
+    codes = model.seen.items.codes(train.items)
 
-    def sampled() -> tuple[VBPCAScorer, Array, Draws]:
-        model = item_response(train, dimensions)
-        assert model.seen is not None
-        codes = model.seen.items.codes(train.items)
-        draws = _draws(model, codes, count)
+    def sampled() -> Draws:
+        draws = _draws(model, codes, count, seed)
         if len(rest := np.flatnonzero(codes < 0)):
-            draws.items[:, rest] = fold_in_items(model, on_items(train, rest), draws.users, _WARMUP)
-        return model, codes, draws
+            votes = on_items(train, rest)
+            draws.items[:, rest] = fold_in_items(model, votes, draws.users, _WARMUP, seed)
+        return draws
 
-    model, codes, draws = cache.once(("item response", dimensions, count), sampled)
+    draws = cache.latest(("positions", dimensions), (count, seed), sampled)
     trained, factors = draws.users[..., : model.rank], draws.items[..., : model.rank]
     center, sd = trained.mean(axis=(0, 1), dtype=float), trained.std(axis=(0, 1), dtype=float)
     sd *= np.where(np.median(trained.mean(axis=0), axis=0) < center, -1, 1)
     users = trained = (trained - center) / sd
     if train is not seen:
         votes = on_items(seen, np.flatnonzero(codes >= 0))
-        folded = _draws(model.fold(votes, np.zeros(votes.n_items, bool)), codes, count)
+        folded = _draws(model.fold(votes, np.zeros(votes.n_items, bool)), codes, count, seed)
         users = (folded.users[..., : model.rank] - center) / sd
     intercept = draws.items[..., -1] + factors @ center
     return PositionDraws(users, trained, factors * sd, intercept, codes >= 0, train)
@@ -112,11 +120,15 @@ class IdealPoints:
         `discrimination_low` and `discrimination_high`; the `intercept`; and the number of `votes`.
         Where the discrimination may be 0, the cut point means nothing.
     dimensions : int
+    draws : xarray.DataArray
+        The positions, by `draw`, `user` and `dimension` (from 1). Whatever is computed from each
+        draw, such as the gap between two parties, gets its interval from them.
     """
 
     users: pd.DataFrame
     items: pd.DataFrame
     dimensions: int
+    draws: xr.DataArray
 
     def __getitem__(self, columns: Any) -> Any:
         return self.users[columns]
@@ -193,7 +205,7 @@ def ideal_points(
         raise GossamerError(f"The votes support no more than dimensions={supported}.")
     users: dict[str, Array] = {}
     items: dict[str, Array] = {}
-    for at, sign in enumerate(_signs(found, anchor)):
+    for at, sign in enumerate(signs := _signs(found, anchor)):
         suffix = f"_{at + 1}" if at else ""
         own = _user_columns(sign * found.users[..., at], sign * found.trained[..., at])
         users |= {name + suffix: column for name, column in own.items()}
@@ -202,8 +214,10 @@ def ideal_points(
     users["votes"] = seen.without_passes(keep_ids=True).user_degrees
     items["intercept"] = found.intercept.mean(axis=0)
     items["votes"] = found.train.without_passes(keep_ids=True).item_degrees
+    labels = {"user": seen.users.values, "dimension": np.arange(1, dimensions + 1)}
     return IdealPoints(
         pd.DataFrame(users, pd.Index(seen.users.values, name="user")),
         pd.DataFrame(items, pd.Index(seen.items.values, name="item")),
         dimensions,
+        xr.DataArray(signs * found.users, labels, ("draw", *labels), "position"),
     )

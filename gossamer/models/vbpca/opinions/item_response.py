@@ -1,9 +1,12 @@
 """Fitting the item response model: which votes it uses, where it starts, and its dimensions."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
+from scipy.special import log_expit
 
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
@@ -19,7 +22,11 @@ from gossamer.models.vbpca.scorer import VBPCAScorer, observations
 from gossamer.serving.lookup import some_of
 from gossamer.threads import serial_blas
 
-_STRAY_VOTES = 10  # a detached group with fewer is no chamber, and no reason to refuse the rest
+# A group with fewer votes, or with less than this share of the largest group's, is no chamber.
+_STRAY_VOTES, _FRINGE = 10, 0.05
+# In log likelihood: what shows that a group has a line, and what fixes which way round that lies.
+_OWN_LINE, _FIRM_LINK = 30.0, 5.0
+_CENTRE_PRIOR = 5  # users at 0, without whom a lone user would be their own mirror image
 _POWER_STEPS = 40  # each carries the line one term further
 _FAINTEST = 1e-10  # in a singular vector; the sign of a smaller entry may be that of rounding
 # The log odds of a sharp vote. From a weaker start, ARD switches off the line of a small council.
@@ -28,7 +35,7 @@ _MAX_SWEEPS, _TOL = 500, 1.5e-4
 
 
 class DetachedError(GossamerError):
-    """Groups of users share no contested vote. The message holds some of their ids."""
+    """Groups of users share too few contested votes. The message holds some of their ids."""
 
 
 def on_items(data: Interactions, items: Array) -> Interactions:
@@ -37,20 +44,63 @@ def on_items(data: Interactions, items: Array) -> Interactions:
 
 
 def _contested(data: Interactions) -> Interactions:
-    """Return the votes on the items that divide the users, which must link them all."""
+    """Return the votes on the items that divide the users."""
     divides = np.abs(data.matrix.sum(axis=0)) < abs(data.matrix).sum(axis=0)
-    votes = data.select(data.valued & divides[data.item_codes], keep_ids=True)
-    graph = sparse.block_array([[None, votes.matrix], [votes.matrix.T, None]])
-    group = sparse.csgraph.connected_components(graph)[1]
-    of_user, of_item = np.split(group, [votes.n_users])
-    large = np.flatnonzero(np.bincount(of_user, votes.user_degrees) >= _STRAY_VOTES)
-    if len(large) > 1:
-        one, other = (some_of(votes.users[of_user == number]) for number in large[:2])
-        raise DetachedError(
-            f"The users form {len(large)} groups that share no contested vote, so nothing puts "
-            f"them on one line. Fit each by itself. One has {one}; another has {other}"
+    return on_items(data.without_passes(keep_ids=True), np.flatnonzero(divides))
+
+
+def _oriented_groups(line: VBPCAScorer, votes: Interactions) -> Array:
+    """Return a label for each user and then each item, which is shared if votes orient them alike.
+
+    The link between two groups is the log likelihood that the votes between them lose if the users
+    are mirrored within their group. Again and again, each group joins the one that it is most
+    strongly linked to, unless it has a line of its own that the link leaves free to turn.
+    """
+    user, item = votes.user_codes, votes.item_codes
+    users, items = line.posterior.users.mean, line.posterior.items.mean[item]
+
+    def fitness(positions: Array) -> Array:
+        return np.asarray(log_expit(votes.values * line.pair_terms(positions[user], items)))
+
+    fitted, group = fitness(users), np.arange(votes.n_users + votes.n_items)
+    while True:
+        count, own = group.max() + 1, group[: votes.n_users]
+        centres = pd.DataFrame(users).groupby(own).transform("sum").to_numpy()
+        centres = centres / (np.bincount(own)[own, None] + _CENTRE_PRIOR)
+        ends = own[user], group[votes.n_users + item]
+        lost = np.tile(fitted - fitness(2 * centres - users), 2)
+        both = np.concatenate(ends), np.concatenate(ends[::-1])
+        links = sparse.csr_array((lost, both), (count, count)).tocoo()
+        free = (links.diagonal()[links.row] / 2 > _OWN_LINE) & (links.data < _FIRM_LINK)
+        offers = np.flatnonzero((links.row != links.col) & ~free)
+        if not len(offers):
+            return group
+        offers = offers[np.argsort(-links.data[offers], kind="stable")]
+        best = offers[np.unique(links.row[offers], return_index=True)[1]]
+        joins = sparse.coo_array(
+            (np.ones(len(best)), (links.row[best], links.col[best])), links.shape
         )
-    return on_items(votes, np.flatnonzero(np.isin(of_item, large)))
+        group = sparse.csgraph.connected_components(joins, directed=False)[1][group]
+
+
+def _main_body(line: VBPCAScorer, votes: Interactions) -> Array:
+    """Return which votes lie within the largest oriented group, if the others are a mere fringe."""
+    of_user, of_item = np.split(_oriented_groups(line, votes), [votes.n_users])
+    sizes = np.bincount(of_user, votes.user_degrees)
+    main, *others = np.argsort(-sizes, kind="stable")[: max(np.sum(sizes >= _STRAY_VOTES), 1)]
+    if others:
+        one, other = (some_of(votes.users[of_user == number]) for number in (main, others[0]))
+        if large := np.sum(sizes[others] >= _FRINGE * sizes[main]):
+            raise DetachedError(
+                f"The users form {large + 1} groups that share too few contested votes to put them "
+                f"on one line. Fit each by itself. One has {one}; another has {other}"
+            )
+        warnings.warn(
+            f"{np.isin(of_user, others).sum():,} users share too few contested votes with the rest "
+            f"to be placed, and are left near the middle: {other}",
+            stacklevel=2,
+        )
+    return np.asarray((of_user[votes.user_codes] == main) & (of_item[votes.item_codes] == main))
 
 
 def _spectral_start(votes: Interactions, rank: int) -> Array:
@@ -111,19 +161,24 @@ def item_response(data: Interactions, dimensions: int) -> VBPCAScorer:
     if (most := min(dimensions, votes.n_users - 1, votes.n_items - 1)) > 0:
         with serial_blas():
             start = _spectral_start(votes, most)
-            fits = (_solved(votes, start, rank) for rank in range(most + 1))
+            line = _solved(votes, start, 1)
+            if not (placed := _main_body(line, votes)).all():
+                return item_response(votes.select(placed, keep_ids=True), dimensions)
+            fits = (line if rank == 1 else _solved(votes, start, rank) for rank in range(most + 1))
             best = max(fits, key=lambda fit: fit.trace.bounds[-1])
         if best.rank:
             return best
     raise GossamerError("The votes show no line along which the users differ.")
 
 
-def fold_in_items(model: VBPCAScorer, votes: Interactions, users: Array, warmup: int) -> Array:
+def fold_in_items(
+    model: VBPCAScorer, votes: Interactions, users: Array, warmup: int, seed: int
+) -> Array:
     """Draw the items of `votes` to suit each draw of the `users`, on whom they have no effect."""
     prior, logistic, count = model.posterior.items.prior, model.observation, votes.n_items
     # The model is the same with its sides swapped, so the sampler of new users serves.
     edges, start = observations(votes.transpose(), logistic), np.zeros((count, model.rank + 1))
-    features, rng = model.designs[1].matrix([], count), np.random.default_rng(0)
+    features, rng = model.designs[1].matrix([], count), np.random.default_rng(seed)
     sampler = NewUsers(edges, features, logistic, start, rng)
     draws = [Draw(start, each, sampler.weights, given=(prior, logistic, 1)) for each in users]
     sampler.follow(draws[0], warmup)
