@@ -53,6 +53,8 @@ def shorten_chains(monkeypatch):
     """Cut the Gibbs chains to a tenth, for a test that needs draws but not their accuracy."""
     monkeypatch.setattr("gossamer.inference.chains._WARMUP", 5)
     monkeypatch.setattr("gossamer.inference.chains._DRAWS", 10)
+    for name, count in {"_DRAWS": 8, "_LEAPFROGS": 2, "ADAPTING": 2}.items():
+        monkeypatch.setattr(f"gossamer.serving.bayesian.own_chains.{name}", count)
     monkeypatch.setattr("gossamer.models.nmf.chain._RANKS", ())
 
 

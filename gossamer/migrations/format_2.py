@@ -69,7 +69,7 @@ def fit_of(tree: Tree, models: dict[str, Any]) -> Fit[Any]:
     if (own := tree["scorer"].get("own")) is None:
         return stock
     training = fit(own["training"], own["training"]["scorer"]) if own["training"] else stock
-    return replace(stock, scorer=_own(own, stock, training, fit(tree, own["reference"])))
+    return replace(stock, scorer=_own(own, stock, training))
 
 
 def _checked(made: Checked) -> Checked:
@@ -235,7 +235,7 @@ def _blend(settings: Any, seen: Interactions, old: Tree) -> Any:
     )
 
 
-def _own(old: Tree, stock: Fit[Any], training: Fit[Any], reference: Fit[Any]) -> Any:
+def _own(old: Tree, stock: Fit[Any], training: Fit[Any]) -> Any:
     from gossamer.inference.pyro.own_model import OwnModel
     from gossamer.serving.bayesian.own_scorer import OwnScorer
 
@@ -253,8 +253,7 @@ def _own(old: Tree, stock: Fit[Any], training: Fit[Any], reference: Fit[Any]) ->
         ),
         kind=stock.seen.kind,
         training=(training.seen, training.scorer),
-        reference=reference.scorer,
-        folded=training is not stock,
+        history=None if training is stock else stock.seen,
         signed=signed,
     )
 

@@ -5,6 +5,7 @@ from typing import Any
 
 # Names load on first use: a plain fit imports this package, and must not wait for torch.
 _HOMES = {
+    "GaussianVertices": "models.vbpca.model",
     "GGP": "models.ggp.process",
     "GGPVertices": "models.ggp.model",
     "LevyMeasure": "models.ggp.model",

@@ -1,5 +1,6 @@
 """The values that a changed Pyro model draws, in the units of the data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -74,20 +75,25 @@ class Coding:
 
     def moments(self, site: dict[str, Any]) -> tuple[Array, Array]:
         """Return the mean and the variance of each pair's value, given a trace's site "value"."""
-        law, chances = site["fn"], np.asarray(1 / _POINTS)
         if self.events and not self.literal:
             chance, (_, size, square) = self.any_event(site), self.events
             return chance * size, chance * square - (chance * size) ** 2
-        if law.has_enumerate_support:
-            points = law.enumerate_support(expand=False)
-            chances = array(law.log_prob(points).exp())
-        elif self.literal and (exact := _closed_form(law)):
-            return exact
-        else:
-            points = _typical(law)
-        values = self.decode(array(points))
-        mean = (chances * values).sum(axis=0)
-        return mean, (chances * (values - mean) ** 2).sum(axis=0)
+        return moments_of(site["fn"], None if self.literal else self.decode)
+
+
+def moments_of(law: Any, decode: Callable[[Array], Array] | None = None) -> tuple[Array, Array]:
+    """Return the mean and the variance of a batch of distributions, or of their decoded values."""
+    chances = np.asarray(1 / _POINTS)
+    if law.has_enumerate_support:
+        points = law.enumerate_support(expand=False)
+        chances = array(law.log_prob(points).exp())
+    elif decode is None and (exact := _closed_form(law)):
+        return exact
+    else:
+        points = _typical(law)
+    values = decode(array(points)) if decode else array(points)
+    mean = (chances * values).sum(axis=0)
+    return mean, (chances * (values - mean) ** 2).sum(axis=0)
 
 
 def _closed_form(law: Distribution) -> tuple[Array, Array] | None:

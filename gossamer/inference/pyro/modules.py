@@ -139,6 +139,7 @@ class EdgeModel(LocalModule):
         self.trained = False
         self.pair_user: Tensor | None = None
         self.pair_item: Tensor | None = None
+        self.given_f: Tensor | None = None
         self._observe(data, tensor(values))
 
     def _observe(self, data: Interactions, values: Tensor) -> None:
@@ -156,6 +157,20 @@ class EdgeModel(LocalModule):
     @abstractmethod
     def sites(self, draw: Draw, posterior: Any) -> dict[str, Array]:
         """Return the values of the stock latent sites in a draw of the known vertices."""
+
+    @contextmanager
+    def taking(self, f: Array | None) -> Iterator[Tensor | None]:
+        """Run with these terms of the edges, and without the vertices that would give them."""
+        with pyro_lock(), pyro.validation_enabled(False):
+            self.given_f = None if f is None else tensor(f)
+            try:
+                yield self.given_f
+            finally:
+                self.given_f = None
+
+    def closed_form_sds(self, posterior: Any) -> dict[str, Array]:
+        """Return the posterior sds of the sites of which `sites` gives only the means."""
+        return {}
 
     def check(self, nodes: dict[str, Any]) -> None:
         """Refuse a change that this model cannot bear, given a trace that draws some pairs."""

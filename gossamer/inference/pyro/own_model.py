@@ -36,6 +36,8 @@ class OwnModel(Stored):
         from its prior.
     tied : list of str
         The model's arrays that fit only the training users, and so rule out a fold-in.
+    swept : bool
+        Whether the compiled sweep can take it. It can then be run from its edges' f alone.
     name, numbers
         What a file holds in place of the model: its class's name, and its tensors.
     """
@@ -45,6 +47,7 @@ class OwnModel(Stored):
     owners: dict[str, str] = field(default_factory=dict)
     kept: dict[str, Array] = field(default_factory=dict)
     tied: Sequence[str] = ()
+    swept: Annotated[bool, UNSAVED] = False
     name: str = ""
     numbers: dict[str, Array] = field(default_factory=dict)
 
@@ -74,11 +77,15 @@ class OwnModel(Stored):
         for name, draws in (self.new if unknown or number is None else self.kept).items():
             if self.owners[name] not in unknown:
                 values[name] = draws.mean(axis=0) if number is None else draws[number % len(draws)]
+        values |= {n: one for n, one in draw.sites.items() if self.owners[n] not in unknown}
         return {name: tensor(value) for name, value in values.items()}
 
-    def run(self, sites: dict[str, Tensor], user: Array, item: Array) -> dict[str, Any]:
+    def run(
+        self, sites: dict[str, Tensor], user: Array, item: Array, f: Array | None
+    ) -> dict[str, Any]:
         """Return the trace in which the model draws some pairs' values, given its latent sites."""
-        return nodes_of(pyro.condition(self.model, sites), pairs=(user, item))
+        with self.model.taking(f):
+            return nodes_of(pyro.condition(self.model, sites), pairs=(user, item))
 
     def of(self, *whose: str) -> set[str]:
         """Return the names of the sites that have one of these owners."""
@@ -107,9 +114,12 @@ class OwnModel(Stored):
         state, data = self.model.state_dict(), {"edge_user", "edge_item", "edge_value"}
         return {name: state[name] for name in state.keys() - data}
 
-    def around(self, model: EdgeModel, coding: Coding) -> "OwnModel":
+    def around(self, model: EdgeModel, coding: Coding, swept: bool) -> "OwnModel":
         """Put the saved numbers into a model that the user's class has just made."""
-        own, saved = replace(self, model=model, coding=coding, numbers={}), self.numbers
+        own, saved = (
+            replace(self, model=model, coding=coding, swept=swept, numbers={}),
+            self.numbers,
+        )
         shapes = {name: tuple(values.shape) for name, values in own._state().items()}
         if differing := shapes.items() ^ {name: each.shape for name, each in saved.items()}.items():
             raise GossamerError(

@@ -10,6 +10,7 @@ import pyro
 import pyro.distributions as dist
 import torch
 from pyro.nn import PyroParam
+from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 from torch.distributions import biject_to, constraints
@@ -22,10 +23,18 @@ from gossamer.inference.pyro.modules import EdgeModel, LocalModule, Pairs, array
 _PRIOR_DRAWS, _FIRST_SCALE = 31, 0.1
 
 
+class _InFloat64(Messenger):
+    """A prior with plain numbers draws float32, whose rounding can push a chance above 1."""
+
+    def _pyro_post_sample(self, msg: Any) -> None:
+        if isinstance(msg["value"], Tensor) and msg["value"].dtype == torch.float32:
+            msg["value"] = msg["value"].double()
+
+
 def nodes_of(program: Callable[..., Any], *args: Any, **kwargs: Any) -> dict[str, Any]:
     """Run a model or a guide once, without gradients, and return its sites by name."""
     with torch.no_grad():
-        return dict(pyro.poutine.trace(program).get_trace(*args, **kwargs).nodes)
+        return dict(pyro.poutine.trace(_InFloat64()(program)).get_trace(*args, **kwargs).nodes)
 
 
 def latent(nodes: dict[str, Any]) -> dict[str, Any]:
@@ -58,7 +67,7 @@ def adopt_parameters(module: LocalModule) -> None:
             continue
         if hasattr(module, attribute := re.sub(r"\W", "_", name)):
             raise GossamerError(f"pyro.param({name!r}) has the name of an attribute. Rename it.")
-        constraint = site["kwargs"].get("constraint", constraints.real)
+        constraint = store.get_state()["constraints"][name]  # a later statement may not repeat it
         setattr(module, attribute, PyroParam(site["value"].detach().double().clone(), constraint))
         module.adopted[name] = attribute
     for name in set(store.keys()) - before:
@@ -144,11 +153,6 @@ class NewSites(LocalModule):
     @staticmethod
     def _described(site: dict[str, Any], program: Callable[..., Any], model: EdgeModel) -> _Site:
         name, support, axis = site["name"], site["fn"].support, None
-        if support.is_discrete:
-            raise GossamerError(
-                f"The latent site {name!r} is discrete, so gradients cannot fit it. Sum it out, "
-                "as pyro.distributions.MixtureSameFamily does."
-            )
         if (whose := owner(site, model)) == "user" and program is model:
             some = nodes_of(model, model.edge_user[:1])[name]["value"].shape
             axis = next((at for at, n in enumerate(site["value"].shape) if n != some[at]), None)

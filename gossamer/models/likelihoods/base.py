@@ -3,14 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from gossamer.arrays import Array, Tensor
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.edges import row_dots, row_sums
+from gossamer.models.likelihoods.quadrature import expected_terms
 from gossamer.stored import Stored
+
+if TYPE_CHECKING:
+    from gossamer.models.likelihoods.distributions import ArrayLaw
 
 Moments = tuple[Array, Array]
 """Vertices' padded first and second moments, or sums of those."""
@@ -40,22 +44,22 @@ class ValueSummary(NamedTuple):
 class Likelihood(Stored, ABC):
     """The law of a value given ``f = offset + user bias + item bias + factors . factors``.
 
-    A subclass's fields are saved by their names. It needs only the
-    abstract methods.
+    A subclass's fields are saved by their names. It needs only `start` and `distribution`.
+    The other methods follow from those, and are overridden for speed.
     """
 
     offset: float = 0.0
     center: float = 0.0
     scale: float = 1.0
 
-    kinds: ClassVar[tuple[str, ...]]
+    kinds: ClassVar[tuple[str, ...]] = "votes", "ratings", "counts", "weights"
     """The kinds of data that it suits."""
     unit: ClassVar[str] = "values"
     """What ``center + scale * f`` measures, for plots."""
     quadratic: ClassVar[bool] = False
     """Whether `edge_terms` are those of a squared error, so that an update is exact in one step."""
     conjugate: ClassVar[bool] = False
-    """Whether it has `draw_terms`. Without them there is no Gibbs chain, and only the guide."""
+    """Whether it has `draw_terms`. Without them, a chain takes Metropolis steps."""
     linear: ClassVar[bool] = True
     """Whether ``center + scale * f`` serves as a pair's score. If not, its expected value does."""
 
@@ -70,27 +74,37 @@ class Likelihood(Stored, ABC):
         """Return the likelihood that a fit starts from."""
 
     @abstractmethod
+    def distribution(self, f: Tensor, weight: "Tensor | float", **parameters: Tensor) -> Any:
+        """Return the Pyro distribution of observed values. All arguments are tensors."""
+
+    def _law(self, f: Array, weights: Array | float = 1.0) -> "ArrayLaw":
+        from gossamer.models.likelihoods.distributions import ArrayLaw
+
+        return ArrayLaw(
+            self.distribution, f, weights, {n: getattr(self, n) for n in self.parameters()}
+        )
+
     def edge_terms(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
         """Return the expected slope, curvature and misfit, for f ~ N(mean, variance).
 
         The misfit is minus the log likelihood, and the curvature is minus its second derivative.
         """
+        observed = self.observed(self.center + self.scale * values, np.ones(len(values), bool))
+        return expected_terms(lambda f: self._law(f).log_probability(observed), mean, variance)
 
-    @abstractmethod
     def predict(self, mean: Array, variance: Array, weights: Array) -> dict[str, Array]:
         """Return the columns of `predict`. `weights` is the gamma law of each noise weight."""
+        from gossamer.models.likelihoods.distributions import predicted
 
-    @abstractmethod
-    def distribution(self, f: Tensor, weight: "Tensor | float", **parameters: Tensor) -> Any:
-        """Return the Pyro distribution of observed values. All arguments are tensors."""
+        return predicted(self._law, mean, variance)
 
-    @abstractmethod
     def draw(self, terms: Array, weights: Array, rng: np.random.Generator) -> Array:
         """Draw observed values, given f and the users' noise weights."""
+        return self._law(terms, weights).draw(int(rng.integers(2**31)))
 
-    @abstractmethod
     def log_probability(self, terms: Array, weights: Array, observed: Array) -> Array:
         """Return the log probability of each observed value."""
+        return self._law(terms, weights).log_probability(observed)
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -102,8 +116,8 @@ class Likelihood(Stored, ABC):
         return (values - self.center) / self.scale
 
     def observed(self, values: Array, present: Array) -> Array:
-        """Return edges' values as `distribution` reads them."""
-        return values
+        """Return edges' values as `distribution` reads them. A Bernoulli's upvote is 1."""
+        return (values > 0).astype(float) if self._law(np.zeros(1)).binary else values
 
     def as_score(self, terms: Array) -> Array:
         return self.center + self.scale * terms

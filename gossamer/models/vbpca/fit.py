@@ -41,13 +41,18 @@ class VBPCAFit(OpinionsFit, CompletingFit[VBPCAScorer]):
     def _model(self, kind: type | None) -> Any:
         from gossamer.models.vbpca.model import VBPCAModel
 
-        return (kind or VBPCAModel)(self.posterior, self.seen)
+        with serial_blas():
+            return (kind or VBPCAModel)(self.posterior, self.seen)
+
+    @property
+    def guide_class(self) -> type:
+        from gossamer.models.vbpca.guide import VBPCAGuide
+
+        return VBPCAGuide
 
     def guide(self) -> Any:
         """Return a new `gossamer.models.VBPCAGuide` that holds this posterior."""
-        from gossamer.models.vbpca.guide import VBPCAGuide
-
-        return VBPCAGuide(self.posterior)
+        return self.guide_class(self.posterior)
 
     def positions(self, side: str) -> Array:
         """Return the means of `scores` or `loadings`, without running the chains for their sds.
@@ -112,7 +117,7 @@ class VBPCAFit(OpinionsFit, CompletingFit[VBPCAScorer]):
             )
         self._require_train()
         with serial_blas():
-            sides = getattr(self.scorer, "sampled", self.scorer.stock).effects(draws)
+            sides = self.scorer.sampled.effects(draws)
         drawn = pd.concat(sides, axis=1, names=["side", "covariate"])
         low, high = interval(drawn.to_numpy())
         columns = {"mean": drawn.mean(), "sd": drawn.std(), "low": low, "high": high}

@@ -87,6 +87,15 @@ class Gaussians(Vertices, Stored, ABC):
         mean[:, rank:-1] = factors
         Gaussians.__init__(self, mean, spread, users=self.users)
 
+    def variances(self) -> Array:
+        """Return the variances of the factors and the bias."""
+        return self.spread()
+
+    def shift_biases(self, shifts: Array) -> None:
+        spread = self.spread()
+        self.mean[:, self.slots[-1]] += shifts
+        self._hold(spread)
+
     @abstractmethod
     def _hold(self, spread: Array | None) -> None:
         """Set `second` from `mean` and the spreads."""
@@ -179,6 +188,10 @@ class FullGaussians(Gaussians):
 
         each(block, self.blocks())
         return result
+
+    def variances(self) -> Array:
+        squares = np.diag(_triangle(self.rank + 2)[3])[self.slots]
+        return np.asarray(self.second.take(squares, axis=1) - self.values() ** 2)
 
     def pair_moments(self, rows: Array, other: Self, columns: Array) -> tuple[Array, Array]:
         mean = dots(self.mean, rows, other.mean, columns)

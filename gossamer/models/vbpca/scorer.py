@@ -72,6 +72,7 @@ class VBPCAScorer(PosteriorScorer):
     principal: Principal
     most_rank: int
 
+    own_solver: ClassVar = "gossamer.models.vbpca.own.ascent"
     names: ClassVar = "factors", "bias", "f"
 
     def check(self) -> None:
@@ -215,14 +216,36 @@ class VBPCAScorer(PosteriorScorer):
         assert self.seen is not None
         return observations(self.seen, self.observation).with_unknown()
 
-    def new_chain(self) -> Chain | None:
-        from gossamer.models.vbpca.chain import VBPCAChain
+    @property
+    def _conjugate(self) -> bool:
+        return self.observation.conjugate and self.changed is None
 
-        if not (likelihood := self.observation).conjugate:
-            return None
+    def new_chain(self) -> Chain:
+        from gossamer.models.vbpca.chain import VBPCAChain
+        from gossamer.models.vbpca.metropolis import MetropolisChain
+
         users, items = (self._side(users, slice(None), features=True) for users in (True, False))
-        posterior = VBPCAPosterior(users, items, likelihood, self._weights)
-        return VBPCAChain(posterior, self._edges(), self.most_rank)
+        posterior = VBPCAPosterior(users, items, self.observation, self._weights)
+        given = posterior, self._edges(), self.most_rank
+        if self._conjugate:
+            return VBPCAChain(*given)
+        return MetropolisChain(*given, partial(self._edge_state, False))
+
+    def own_chain(self) -> Chain | None:
+        return self.new_chain() if self.changed.swept else None
+
+    def _edge_state(self, new: bool, rng: np.random.Generator) -> Any:
+        """Return the edges of `seen` for Metropolis steps of all vertices, or of `new` users."""
+        from gossamer.models.vbpca.metropolis import EdgeState
+
+        assert self.seen is not None
+        seen = self.seen.without_passes(keep_ids=True)
+        moments = self.guide_moments(seen.user_codes, seen.item_codes)
+        if self.changed is None:
+            return EdgeState.of(seen, self.observation, moments)
+        from gossamer.models.vbpca.own.chain import OwnEdgeState
+
+        return OwnEdgeState(self.changed, self.posterior, moments, new, rng)
 
     @cached_property
     def _followed(self) -> tuple[Edges, Array]:
@@ -231,6 +254,10 @@ class VBPCAScorer(PosteriorScorer):
     def fold_in_sampler(self, start: Draw, rng: np.random.Generator) -> FoldInSampler:
         from gossamer.models.vbpca.gibbs import NewUsers
 
+        if not self._conjugate:
+            from gossamer.models.vbpca.metropolis import MetropolisUsers
+
+            return MetropolisUsers(self._edge_state(True, rng), self._followed[1], start.users, rng)
         return NewUsers(*self._followed, self.observation, start.users, rng)
 
     def side_vectors(self, users: bool) -> Array:

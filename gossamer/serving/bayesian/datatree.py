@@ -146,7 +146,7 @@ def datatree(
     seed: int,
 ) -> xr.DataTree:
     """Do the work of `BayesianFit.to_datatree`."""
-    replicates, scorer = scorer.replicates, getattr(scorer, "sampled", scorer.stock)
+    replicates, scorer = scorer.replicates, scorer.sampled
     rng, samples = np.random.default_rng(seed), scorer.samples
     # Chosen first, so that two fits to the same data get the same ones, and can be compared.
     chosen, total = _pairs(scorer.observation, seen, *_selection(seen, users, items), most, rng)

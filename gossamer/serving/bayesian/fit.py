@@ -74,7 +74,7 @@ class BayesianFit(PyroFit[Posterior_co]):
             `mean`, `sd`, `r_hat` and `ess` (the effective number of draws) of each hyperparameter
             that was sampled, and of the scores of 200 edges: their median, and the worst tenth's.
         """
-        return sampling.diagnostics(self.scorer.stock, self.seen)
+        return sampling.diagnostics(self.scorer.sampled, self.seen)
 
     def refine(
         self,
@@ -115,8 +115,7 @@ class BayesianFit(PyroFit[Posterior_co]):
         from gossamer.serving.bayesian.refining import refine
 
         steps = Steps(learning_rate, max_steps, batch_size, held_steps, self.settings.tol)
-        program = model or self.model(), guide or self.guide()
-        return replace(self, scorer=refine(self, *program, steps, seed, device))
+        return replace(self, scorer=refine(self, model or self.model(), guide, steps, seed, device))
 
     def sample(
         self,

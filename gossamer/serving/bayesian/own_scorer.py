@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import cycle, islice, repeat
+from importlib import import_module
+from itertools import islice, repeat
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -21,12 +22,12 @@ from gossamer.inference.pyro.modules import array, running, tensor
 from gossamer.inference.pyro.own_model import OwnModel
 from gossamer.inference.pyro.sites import draws_of
 from gossamer.inference.ranking import Ranking, top_rescored
-from gossamer.serving.bayesian.borrowing import moved_terms, stretched_sds
+from gossamer.serving.bayesian.own_chains import hamiltonian_chains
 from gossamer.serving.bayesian.replicates import Replicates, Subset, collected
 from gossamer.serving.bayesian.scorer import PosteriorScorer
 from gossamer.serving.bayesian.uncertainty import GUIDE_DRAWS, every_draw, one_draw, stream
 from gossamer.serving.propensity import positive_chance
-from gossamer.serving.scorer import ByPairs, Propensity, Scorer
+from gossamer.serving.scorer import ByPairs, ItemCache, Propensity, Scorer
 from gossamer.stored import OTHER_USERS, UNSAVED
 from gossamer.threads import spans
 
@@ -47,36 +48,37 @@ class _OneDraw:
     number: int | None
 
     def traces(
-        self, user: Array, item: Array, terms: Array | None = None
+        self, user: Array, item: Array, whole: bool = False
     ) -> Iterator[tuple[Array, dict[str, Any]]]:
         """Yield the places of some of the pairs, and the model's trace of them.
 
-        Any `terms` take the place of the f, or the rate, that the draw gives the pairs.
+        Unless it is to be `whole`, a trace may lack the sites of the vertices.
         """
-        own, (n_users, n_items) = self.scorer.own, self.scorer.stock.sizes
+        own, stock = self.scorer.own, self.scorer.stock
+        (n_users, n_items), posterior = stock.sizes, stock.starts[stock.best_start][0]
+        terms = self.terms(user, item) if own.swept and not whole else None
         groups = (user < 0) + 2 * (item < 0)
         for group in np.flatnonzero(np.bincount(groups)):
             unknown = ((), ("user",), ("item",), ("user", "item"))[group]
-            sites = own.sites(
-                self.draw,
-                self.scorer.stock.starts[self.scorer.stock.best_start][0],
-                self.number,
-                unknown,
-            )
+            sites = own.sites(self.draw, posterior, self.number, unknown)
             members = np.flatnonzero(groups == group)
             for places in (members[part] for part in spans(len(members), _PAIRS_AT_ONCE)):
                 # An unknown id takes another vertex's place in each draw, to get none's traits.
                 rows = np.where(user[places] < 0, (self.number or 0) % n_users, user[places])
                 columns = np.where(item[places] < 0, (self.number or 0) % n_items, item[places])
-                if terms is not None:
-                    sites[self.scorer.stock.names[2]] = tensor(terms[places])
-                yield places, own.run(sites, rows, columns)
+                yield (
+                    places,
+                    own.run(sites, rows, columns, None if terms is None else terms[places]),
+                )
 
-    def score(self, user: Array, item: Array, terms: Array | None = None) -> Array:
+    def terms(self, user: Array, item: Array) -> Array:
+        return self.scorer.stock.pair_terms(self.draw.users[user], self.draw.items[item])
+
+    def score(self, user: Array, item: Array) -> Array:
         """Return the pairs' expected values."""
         result = np.empty(len(user))
         with running(self.number or 0, "cpu"):
-            for places, nodes in self.traces(user, item, terms):
+            for places, nodes in self.traces(user, item):
                 result[places] = self.scorer.own.coding.moments(nodes["value"])[0]
         return result
 
@@ -96,8 +98,8 @@ class OwnScorer(Scorer):
         Makes the stock Pyro guide of a posterior.
     training : (Interactions, PosteriorScorer)
         What the model was made from. A fit that is `folded` in saves it, to make the model again.
-    reference : PosteriorScorer
-        The stock fit that the model began at. Its chains show how much doubt a guide misses.
+    history, hidden
+        A fold-in's edges, and the mask of any items that it hid.
     signed : ndarray or None
         In a file, the `signature`.
     """
@@ -107,12 +109,16 @@ class OwnScorer(Scorer):
     kind: str
     guide: Annotated[Any, UNSAVED] = None
     training: Annotated[tuple[Interactions, PosteriorScorer], OTHER_USERS]
-    reference: PosteriorScorer
-    folded: bool = False
+    history: Interactions | None = None
+    hidden: Annotated[Array | None, int, "items"] = None
     signed: Annotated[Array | None, None] = None
 
     def state(self) -> dict[str, object]:
         return super().state() | {"signed": self.signature()}
+
+    @property
+    def folded(self) -> bool:
+        return self.history is not None
 
     @property
     def covariates(self) -> tuple[bool, bool]:
@@ -185,7 +191,7 @@ class OwnScorer(Scorer):
                         values[:, places] = coding.decode(array(site["fn"].sample((len(values),))))
             drawn += [values] if interval else []
             means.append(mean)
-            terms.append(self.stock.pair_terms(one.draw.users[user], one.draw.items[item]))
+            terms.append(one.terms(user, item))
         mean, doubt = _moments(
             np.array(means), np.array(terms, float), *self.stock.moments(user, item)
         )
@@ -218,28 +224,44 @@ class OwnScorer(Scorer):
     def sd(self, user: Array, item: Array) -> Array:
         return self._summaries(user, item, full=False)["sd"]
 
-    @property
-    def _borrows_chains(self) -> bool:
-        return self.stock.samples is None and self.reference.chain is not None
+    @cached_property
+    def _chained(self) -> "OwnScorer":
+        """This scorer, with draws from the model's own chains in place of the guide's."""
+        (train, trained), own = self.training, self.own
+        if self.stock.engine == "nuts" and not self.folded:
+            return self
 
-    def _drawn_terms(self, user: Array, item: Array) -> Iterator[Array | None]:
-        """Yield the pairs' terms for one draw after another, or None if its own will serve."""
-        if not self._borrows_chains:
-            return repeat(None)
-        return cycle(
-            map(moved_terms(self.reference, self.stock, user, item), every_draw(self.reference))
-        )
+        def sampler() -> PosteriorScorer:
+            # A fold-in's file has no sites of the training users, so no chain starts from those.
+            edges = train.without_passes(keep_ids=True)
+            given = trained.starts[0][0], edges, own.coding.encode(edges.values)
+            model = own.model.for_users(*given) if self.folded else own.model
+            kept = {name: one for name, one in own.new.items() if own.owners[name] != "user"}
+            changed = replace(own, model=model, kept=kept)
+            return replace(trained, seen=train, changed=changed, samples=None, cache=ItemCache())
+
+        origin = trained.cache.once("own chain", sampler)
+        if self.history is not None:
+            following = {"seen": self.history, "origin": origin, "hidden": self.hidden}
+            if not (origin.chain and len(own.model.edge_user)):
+                return self
+            return replace(self, stock=replace(self.stock, changed=own, **following))  # type: ignore[arg-type]
+        if origin.chain:
+            return replace(self, stock=origin)
+        stock, kept = hamiltonian_chains(self.stock, own, train)
+        return replace(self, stock=stock, own=replace(own, kept=kept))
+
+    @property
+    def sampled(self) -> Any:
+        return self._chained.stock
 
     def drawn_scores(self, user: Array, item: Array) -> Iterator[Array]:
-        terms = self._drawn_terms(user, item)
-        return (one.score(user, item, next(terms)) for one in self._draws())
+        draws = enumerate(every_draw(self.sampled))
+        return (_OneDraw(self._chained, one, number).score(user, item) for number, one in draws)
 
-    @cached_property
+    @property
     def coordinate_sds(self) -> tuple[Array, ...]:
-        stock: Any = self.stock
-        if not self._borrows_chains:
-            return tuple(stock.coordinate_sds)
-        return stretched_sds(self.reference, stock)
+        return tuple(self.sampled.coordinate_sds)
 
     def rough_coordinate_sds(self) -> tuple[Array, ...]:
         return self.coordinate_sds
@@ -251,38 +273,38 @@ class OwnScorer(Scorer):
     def drawn(self, seed: int) -> ByPairs:
         require_count("seed", seed, least=0)
         rng = np.random.default_rng(seed)
-        count = GUIDE_DRAWS if self.stock.samples is None else len(self.stock.samples.users)
-        one = next(islice(self._draws(), int(rng.integers(count)), None))
-        if not self._borrows_chains:
-            return ByPairs(one.score)
-        draw = one_draw(self.reference, rng)
-        moved = partial(moved_terms, self.reference, self.stock)
-        return ByPairs(lambda user, item: one.score(user, item, moved(user, item)(draw)))
+        if self.sampled.chain:
+            return ByPairs(_OneDraw(self._chained, one_draw(self.sampled, rng), seed).score)
+        draws = list(self._chained._draws())
+        return ByPairs(draws[rng.integers(len(draws))].score)
 
     def replicates(self, chosen: Subset, count: int, rng: np.random.Generator) -> Replicates:
-        observed = self.own.coding.encode(chosen.values) * chosen.present
-        given = tensor(observed).to(self.own.model.edge_value)
-        pairs = chosen.user, chosen.item
-        terms = self._drawn_terms(*pairs)
+        own, pairs = self._chained.own, (chosen.user, chosen.item)
+        observed = own.coding.encode(chosen.values) * chosen.present
+        given = tensor(observed).to(own.model.edge_value)
+        sites: dict[str, list[Array]] = {name: [] for name in own.new}
 
         def of_pairs(number: int, draw: Draw) -> Array:
-            rows = np.empty((3, len(observed)))
-            traces = _OneDraw(self, draw, number).traces(*pairs, next(terms))
+            rows, one = np.empty((3, len(observed))), _OneDraw(self._chained, draw, number)
+            rows[0] = one.terms(*pairs)
             with running(int(rng.integers(2**31)), "cpu"):
-                for places, nodes in traces:
-                    term, site = nodes[self.stock.names[2]]["value"], nodes["value"]
-                    parts = term, site["value"], site["fn"].log_prob(given[places])
-                    rows[:, places] = [array(part) for part in parts]
+                for places, nodes in one.traces(*pairs):
+                    site = nodes["value"]
+                    rows[1:, places] = (
+                        array(site["value"]),
+                        array(site["fn"].log_prob(given[places])),
+                    )
+            for name, kept in own.new.items():
+                sites[name].append(draw.sites.get(name, kept[number % len(kept)]))
             return rows
 
-        draws = stream(self.stock, count)
-        sites = dict(self._labelled(name, draws.length, chosen) for name in self.own.new)
-        return Replicates(*collected(draws, chosen, of_pairs), observed, sites)
+        drawn = collected(stream(self.sampled, count), chosen, of_pairs)
+        labelled = dict(self._labelled(name, np.array(one), chosen) for name, one in sites.items())
+        return Replicates(*drawn, observed, labelled)
 
-    def _labelled(self, name: str, count: int, chosen: Subset) -> tuple[str, Any]:
+    def _labelled(self, name: str, draws: Array, chosen: Subset) -> tuple[str, Any]:
         """Return a new site's plain name, and the names of its axes with its selected draws."""
-        draws, side, label = self.own.kept[name], self.own.owners[name], name.removeprefix("model.")
-        draws = draws[np.arange(count) % len(draws)]
+        side, label = self.own.owners[name], name.removeprefix("model.")
         axes = [f"{label}_dim_{at}" for at in range(draws.ndim - 1)]
         if side != "all":
             at = draws.shape[1:].index(self.stock.sizes[side == "item"])
@@ -301,10 +323,13 @@ class OwnScorer(Scorer):
         model = own.for_users(posterior, seen)
         kept = {name: draws for name, draws in own.new.items() if own.owners[name] != "user"}
         own = replace(own, model=model, kept=kept)
-        reference = self.reference.fold_described(seen, hidden, table, earlier)
-        folded = replace(self, stock=stock, own=own, reference=reference, folded=True)
+        folded = replace(self, stock=stock, own=own, history=seen, hidden=hidden)
         if not len(model.edge_user):
             return folded
+        if own.swept and stock.own_solver:
+            posterior, drawn = import_module(stock.own_solver).fold_in(own, posterior)
+            own = replace(own, kept=kept | drawn)
+            return replace(folded, stock=stock.with_users(posterior), own=own)
         guide = self.guide(posterior)
         draws = (one for _ in repeat(None) for one in folded._predicting())
 
@@ -323,7 +348,7 @@ class OwnScorer(Scorer):
         """Return a few answers, by which a loaded model is known for the one that was saved."""
         user, item = (np.linspace(0, n - 1, _SIGNATURE_PAIRS).astype(int) for n in self.stock.sizes)
         with running(0, "cpu"):
-            ((_, nodes),) = next(self._draws()).traces(user, item)
+            ((_, nodes),) = next(self._draws()).traces(user, item, whole=True)
             sites = (nodes[name] for name in sorted(self.own.owners.keys() & nodes.keys()))
             priors = [site["fn"].log_prob(site["value"]).mean().item() for site in sites]
             return np.concatenate([*self.own.coding.moments(nodes["value"]), priors])

@@ -34,6 +34,10 @@ class PyroFit(Fit[Posterior_co]):
     def _model(self, kind: type | None) -> Any:
         raise NotImplementedError
 
+    @property
+    def guide_class(self) -> type:
+        return type(self.guide())
+
     def guide(self) -> Any:
         """Return a new Pyro guide that holds this fit's posterior."""
         raise NotImplementedError

@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from importlib import import_module
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,15 +24,6 @@ from gossamer.serving.bayesian.uncertainty import GUIDE_DRAWS
 
 # The usual sign, beside R-hat, that NUTS has not mixed.
 _MOST_DIVERGING = 0.01
-
-
-def _reference(scorer: PosteriorScorer | OwnScorer) -> PosteriorScorer:
-    """Return the stock fit that a changed model begins at: of several starts, the best."""
-    if isinstance(scorer, OwnScorer):
-        return scorer.reference
-    if len(scorer.starts) == 1:
-        return scorer
-    return scorer.with_starts([scorer.starts[scorer.best_start]])
 
 
 def _prepared(fit: PyroFit[Any], model: EdgeModel) -> OwnModel | None:
@@ -58,13 +50,29 @@ def _prepared(fit: PyroFit[Any], model: EdgeModel) -> OwnModel | None:
             )
         model.check(nodes)
         latent, tied = sites.latent(sites.nodes_of(model)), sites.tied_to_users(model, stock)
+    for name, site in latent.items():
+        if site["fn"].support.is_discrete:
+            raise GossamerError(
+                f"The latent site {name!r} is discrete, so gradients cannot fit it. Sum it out, "
+                "as pyro.distributions.MixtureSameFamily does."
+            )
+        for plate in site["cond_indep_stack"]:
+            if plate.full_size not in (None, plate.size):
+                raise GossamerError(
+                    f"{name!r} is in the plate {plate.name!r}, which takes a subsample. Every "
+                    "entry needs a posterior, so leave out subsample_size."
+                )
     owners = {name: sites.owner(site, model) for name, site in latent.items()} | model.owners
-    return OwnModel(model, coding, owners, {}, tied)
+    own, solver = OwnModel(model, coding, owners, {}, tied), fit.scorer.stock.own_solver
+    return replace(own, swept=bool(solver and import_module(solver).can_sweep(own, stock)))
 
 
-def _completed(fit: PyroFit[Any], model: EdgeModel, guide: Guide, seed: int) -> None:
+def _earlier(fit: PyroFit[Any]) -> dict[str, Array]:
+    return fit.scorer.own.new if isinstance(fit.scorer, OwnScorer) else {}
+
+
+def _completed(model: EdgeModel, guide: Guide, start: dict[str, Array], seed: int) -> None:
     """Let a guide cover all of a changed model's latent sites."""
-    start = fit.scorer.own.new if isinstance(fit.scorer, OwnScorer) else None
     with running(seed, "cpu", guide):
         sites.adopt_parameters(guide)
         if "new_sites" not in dict(guide.named_children()):
@@ -81,14 +89,13 @@ def _scorer(
     own = replace(own, model=own.model.copy(), kept=kept)
     # The guide alone: the stock model's chain knows nothing of this model.
     stock = stock.of_users(np.arange(fit.seen.n_users))
-    guide = type(fit.guide())
+    guide = fit.guide_class
     return OwnScorer(
         stock=stock,
         own=own,
         kind=fit.seen.kind,
         guide=guide,
         training=(fit.seen, stock),
-        reference=_reference(fit.scorer),
     )
 
 
@@ -105,24 +112,49 @@ def _matched(
     )
 
 
+def _warn_unless_converged(trace: Trace, steps: svi.Steps) -> None:
+    if steps.tol and not trace.converged:
+        message = f"refine had not converged after {trace.sweeps} steps. Raise max_steps."
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def _swept(
+    fit: PyroFit[Any], own: OwnModel, guide: Guide | None, steps: svi.Steps, seed: int
+) -> tuple[Trace, OwnScorer]:
+    """Fit a changed likelihood by the compiled sweep, and bring any guide to the result."""
+    stock, start = fit.scorer.stock, replace(own, kept=_earlier(fit))
+    with running(seed, "cpu", own.model):
+        solve = import_module(stock.own_solver).solve
+        posterior, trace, drawn = solve(start, stock, steps.max_steps, steps.tol, seed)
+    if guide is not None:
+        type(guide).__init__(guide, posterior)  # type: ignore[call-arg]
+        _completed(own.model, guide, drawn, seed)
+    stock = replace(stock.with_starts([(posterior, trace)]), engine="cavi", samples=None)
+    return trace, _scorer(fit, stock, own, drawn)
+
+
 def refine(
     fit: PyroFit[Any],
     model: EdgeModel,
-    guide: Callable[..., object],
+    guide: Callable[..., object] | None,
     steps: svi.Steps,
     seed: int,
     device: str,
 ) -> Any:
     """Do the work of `BayesianFit.refine`, and return the scorer."""
     own, drawn = _prepared(fit, model), {}
+    usual = guide is None or type(guide) is fit.guide_class
+    if own and own.swept and usual and device == "cpu" and steps.batch_size is None:
+        trace, scorer = _swept(fit, own, cast(Guide | None, guide), steps, seed)
+        _warn_unless_converged(trace, steps)
+        return scorer
+    guide = guide or fit.guide()
     if own and steps.batch_size and (names := own.of("edge")):
         raise GossamerError(f"{min(names)!r} is drawn for each edge, so leave out batch_size.")
-    if isinstance(guide, Guide) and (own or type(guide) is not type(fit.guide())):
-        _completed(fit, model, guide, seed)
+    if isinstance(guide, Guide) and (own or not usual):
+        _completed(model, guide, _earlier(fit), seed)
     trace = svi.optimise(model, guide, steps, seed, device)
-    if steps.tol and not trace.converged:
-        message = f"SVI had not converged after {trace.sweeps} steps. Raise max_steps."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    _warn_unless_converged(trace, steps)
     if not isinstance(guide, Guide):
         with running(seed, device, guide):
             drawn = sites.draws_of(guide, GUIDE_DRAWS, (own or model).owners)
@@ -146,7 +178,7 @@ def sample(fit: PyroFit[Any], model: EdgeModel, plan: nuts.Chains, seed: int, de
     own = _prepared(fit, model)
     guide = fit.guide()
     if own:
-        _completed(fit, model, guide, seed)
+        _completed(model, guide, _earlier(fit), seed)
     drawn, diverging = nuts.sample(model, guide, plan, seed, device)
     scorer = _matched(fit, model, drawn, fit.scorer.stock.starts[fit.scorer.stock.best_start][1])
     assert scorer.samples is not None
@@ -179,7 +211,9 @@ def with_code(fit: PyroFit[Any], kind: type[EdgeModel]) -> OwnScorer:
     if own is None or saved.signed is None:
         raise wrong
     model = own.for_users(fit.posterior, fit.seen) if saved.folded else own.model
-    scorer = replace(saved, own=saved.own.around(model, own.coding), guide=type(fit.guide()))
+    scorer = replace(
+        saved, own=saved.own.around(model, own.coding, own.swept), guide=fit.guide_class
+    )
     found = scorer.signature()
     if (
         found.shape != saved.signed.shape

@@ -55,6 +55,8 @@ class PosteriorScorer(uncertainty.DrawingScorer):
 
     engine: str = "cavi"
 
+    own_solver: ClassVar[str | None] = None
+    """The module, if any, whose `can_sweep`, `solve` and `fold_in` take a changed likelihood."""
     names: ClassVar[tuple[str, str, str]]
     """What ArviZ calls a vertex's first columns, its last column, and a pair's term."""
 
@@ -109,6 +111,11 @@ class PosteriorScorer(uncertainty.DrawingScorer):
     @property
     def stock(self) -> Self:
         """The scorer of the stock model's sites, as a changed model's scorer has one too."""
+        return self
+
+    @property
+    def sampled(self) -> Self:
+        """The scorer whose draws are the posterior's, as a changed model's scorer has one too."""
         return self
 
     @property

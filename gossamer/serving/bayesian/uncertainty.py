@@ -8,7 +8,7 @@ The guide itself is the last resort, for a model that has no sampler.
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from gossamer.inference.chains import Chain, FoldInSampler, Plan
 from gossamer.inference.draws import Draw, Draws
 from gossamer.serving.bayesian.replicates import Stream
 from gossamer.serving.scorer import Scorer
-from gossamer.stored import OTHER_USERS
+from gossamer.stored import OTHER_USERS, UNSAVED
 from gossamer.threads import spans
 
 GUIDE_DRAWS, _GUIDE_BATCH = 200, 20  # a batch of draws shares its Cholesky factors
@@ -36,15 +36,18 @@ class DrawingScorer(Scorer):
     samples : Draws or None
         They answer for the pairs of known ids. The guide matches them, and does the rest.
     seen : Interactions or None
-        The users' edges, if the stock model's chain is to give the intervals.
+        The users' edges, if a chain is to give the intervals.
     origin : scorer or None
         For a fold-in, the fit whose chain its users follow; `hidden` may then mask some items.
+    changed : OwnModel or None
+        The user's model of `seen`, if the chain is to be that model's.
     """
 
     samples: Annotated[Draws | None, "rank"] = None
     seen: Interactions | None = None
     origin: Annotated[Self | None, OTHER_USERS] = None
     hidden: Annotated[Array | None, int, "items"] = None
+    changed: Annotated[Any, UNSAVED] = None
 
     def state(self) -> dict[str, object]:
         """A fold-in's chain needs its origin's edges. An empty one stands for the items alone."""
@@ -60,6 +63,14 @@ class DrawingScorer(Scorer):
     def new_chain(self) -> Chain | None:
         """Return the chains on `seen` that begin at the guide, if the likelihood has a sampler."""
 
+    def own_chain(self) -> Chain | None:
+        """Return the chains of the `changed` model, whose draws hold its new sites.
+
+        Without any, Hamiltonian Monte Carlo samples it. With them, `fold_in_sampler` must follow
+        that model too.
+        """
+        return None
+
     @abstractmethod
     def fold_in_sampler(self, start: Draw, rng: np.random.Generator) -> FoldInSampler:
         """Return a sampler of the users of `seen` alone, who begin as those of `start`."""
@@ -74,7 +85,8 @@ class DrawingScorer(Scorer):
     def chain(self) -> Chain | None:
         if self.seen is None:
             return None
-        return self.origin.chain if self.origin else self.cache.once("chain", self.new_chain)
+        make = self.own_chain if self.changed else self.new_chain
+        return self.origin.chain if self.origin else self.cache.once("chain", make)
 
 
 def _new_users(scorer: DrawingScorer, draw: Draw, rng: np.random.Generator) -> FoldInSampler:

@@ -1,0 +1,1 @@
+"""A changed likelihood, with the sites and parameters that it adds, in the compiled solvers."""
