@@ -39,7 +39,7 @@ class _Regression:
             rest = regressor - basis @ (regressor @ basis)
             if np.linalg.norm(rest) > _ALIASED * np.linalg.norm(regressor):
                 basis[:, at] = rest / np.linalg.norm(rest)
-        kept, wanted = basis.any(axis=0), slice(-regressors.shape[1], None)
+        kept, wanted = np.asarray(basis.any(axis=0)), slice(-regressors.shape[1], None)
         self._basis = basis[:, kept]
         # A reference level's regressor is all 0, and so is its effect.
         aliased = ~kept[wanted] & regressors.any().to_numpy()

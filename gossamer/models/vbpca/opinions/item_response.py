@@ -25,7 +25,7 @@ from gossamer.threads import serial_blas
 # A group with fewer votes, or with less than this share of the largest group's, is no chamber.
 _STRAY_VOTES, _FRINGE = 10, 0.05
 # In log likelihood: what shows that a group has a line, and what fixes which way round that lies.
-_OWN_LINE, _FIRM_LINK = 30.0, 5.0
+_OWN_LINE, _FIRM_LINK = 30.0, 10.0
 _CENTRE_PRIOR = 5  # users at 0, without whom a lone user would be their own mirror image
 _POWER_STEPS = 40  # each carries the line one term further
 _FAINTEST = 1e-10  # in a singular vector; the sign of a smaller entry may be that of rounding
