@@ -65,7 +65,7 @@ class Metric:
 
     @property
     def sds(self) -> Array:
-        return np.sqrt(self.scales**2 + (self.columns**2).sum(axis=1))
+        return np.asarray(np.sqrt(self.scales**2 + (self.columns**2).sum(axis=1)))
 
 
 class Hamiltonian:
@@ -79,7 +79,7 @@ class Hamiltonian:
         metric, step = self.metric, self.step * self.rng.uniform(0.7, 1.2)
         momentum, now = self.rng.standard_normal(len(start)), start
         height, gradient = target(now)
-        energy = momentum @ momentum / 2 - height
+        energy = momentum @ momentum / 2 - max(height, -1e300)
         for _ in range(min(int(np.ceil(_TRAJECTORY / self.step)), self.most_steps)):
             momentum += step / 2 * metric.whitened(gradient)
             now = now + step * metric.coloured(momentum)
@@ -88,7 +88,7 @@ class Hamiltonian:
                 height = -np.inf
                 break
             momentum += step / 2 * metric.whitened(gradient)
-        chance = np.exp(min(energy + height - momentum @ momentum / 2, 0))
+        chance = np.exp(np.fmin(energy + height - momentum @ momentum / 2, 0))
         self.moves += 1
         if self.moves <= ADAPTING:
             self.step = min(self.step * np.exp(1.5 * (chance - _ACCEPTED) / self.moves**0.5), 1.6)

@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 import gossamer as gs
-from gossamer.inference.pyro import svi
 from tests.models.test_time import QUICK, drifting, fashions
 
 pytestmark = [
@@ -102,18 +101,16 @@ def test_an_own_model_of_a_table_imputes_its_labels():
     assert set(filled["size"]) == {"large", "small"}
 
 
-def test_an_own_model_places_new_users_among_the_training_users(monkeypatch):
-    monkeypatch.setattr(svi, "_FOLD_RATES", [0.01])
+def test_an_own_model_refuses_what_would_ignore_it():
     rng = np.random.default_rng(0)
     votes = np.sign(
         np.outer(rng.normal(size=40), rng.normal(size=20)) + rng.normal(0, 0.3, (40, 20))
     )
     fit = gs.VBPCA(2).fit(votes)
-    own, history = fit.refine(fit.model(Same), max_steps=3), [("new", 0, 1), ("new", 1, -1)]
-    stock, found = (one.fold_in(history).ideal_points(draws=20).users for one in (fit, own))
-    pd.testing.assert_frame_equal(found, stock)
-    with pytest.raises(gs.GossamerError, match="stock likelihood"):
-        own.ask_next()
+    own = fit.refine(fit.model(Same))
+    for method in (own.ask_next, own.ideal_points, own.groups):
+        with pytest.raises(gs.GossamerError, match="stock likelihood"):
+            method()
 
 
 def test_the_items_alone_do_not_take_a_history_for_the_rating_scale(tmp_path):

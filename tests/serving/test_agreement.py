@@ -120,7 +120,7 @@ def test_lists_intervals_and_a_file_have_the_same_scores(kind, engine, tmp_path)
 
 @pytest.mark.parametrize("kind", VALUED + EVENTS)
 def test_an_unchanged_subclass_answers_as_the_stock_model(kind):
-    stock, same = (fitted(kind, engine) for engine in ("svi", "subclass"))
+    stock, same = (fitted(kind, engine) for engine in ("cavi", "subclass"))
     ours, theirs = (fit.predict(gaps(stock)) for fit in (stock, same))
     assert ((ours["mean"] - theirs["mean"]) / ours["sd"]).abs().mean() < 0.05
 

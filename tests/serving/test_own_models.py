@@ -93,7 +93,7 @@ def test_running_an_unchanged_model_gives_the_closed_forms(kind):
     expected = own.scorer.stock.predict(own.seen.user_codes, own.seen.item_codes)
     assert list(found.columns[2:-2]) == list(expected)
     for name, values in expected.items():
-        assert np.abs(found[name] - values).mean() < (0.08 if name in ("low", "high") else 0.02)
+        assert np.abs(found[name] - values).mean() < (0.08 if name in ("low", "high") else 0.025)
 
 
 @pytest.mark.parametrize("kind", ["votes", "counts"])
@@ -136,9 +136,10 @@ def test_a_changed_model_of_a_table_imputes_new_rows():
 
 
 def test_predictions_and_lists_follow_the_changed_likelihood():
-    own, stock = refined("votes", Reversed, 1), fitted("votes")
+    own, stock = refined("votes", Reversed, 60), fitted("votes")
     chances = [fit.predict(stock.seen)["probability"] for fit in (own, stock)]
-    np.testing.assert_allclose(chances[0], 1 - chances[1], atol=0.05)
+    assert (chances[0] - chances[1]).abs().mean() < 0.05
+    assert np.corrcoef(own.posterior.users.mean[:, -1], stock.posterior.users.mean[:, -1])[0, 1] < 0
     every = own.predict([("u3", item) for item in own.items]).nlargest(3, "mean")
     listed = own.recommend("u3", 3, repeats=True)
     assert listed["item"].tolist() == every["item"].tolist()

@@ -148,14 +148,14 @@ class Density:
                 one.requires_grad_()
             with _Scoring(parts, self.given) as scoring:
                 self.model()
-            total = sum(term.sum() for term in scoring.terms.values())
+            total = torch.stack([term.sum() for term in scoring.terms.values()]).sum()
             slopes = [np.zeros(0)]
             if gradient:
-                found = torch.autograd.grad(total, inputs, materialize_grads=True)  # type: ignore[arg-type]
+                found = torch.autograd.grad(total, inputs, materialize_grads=True)
                 slopes = [np.nan_to_num(one.numpy().ravel(), posinf=0, neginf=0) for one in found]
         self._transforms = scoring.transforms
         edges = sum(scoring.edges[1:], scoring.edges[0]).numpy(force=True)
         sites = {name: array(value) for name, value in scoring.values.items()}
         by_edge = np.zeros(0) if f is None else slopes.pop()
-        value = float(np.nan_to_num(total.item(), nan=-np.inf, neginf=-np.inf))  # type: ignore[attr-defined]
+        value = float(np.nan_to_num(total.item(), nan=-np.inf, neginf=-np.inf))
         return Evaluation(value, edges, sites, np.concatenate([[], *slopes]), by_edge)

@@ -159,5 +159,5 @@ class MetropolisUsers:
             if sweep % 2 and sweep + 1 < sweeps:
                 state.move_others(users, items, [prior])
                 state.match()
-        moved = {"users": users.free_values(prior), "weights": np.ones(len(users.mean))}
-        return state.added(replace(draw, trained=draw.users, **moved))
+        drawn, ones = users.free_values(prior), np.ones(len(users.mean))
+        return state.added(replace(draw, users=drawn, weights=ones, trained=draw.users))
