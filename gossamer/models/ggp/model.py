@@ -12,8 +12,8 @@ from torch.distributions import constraints, register_kl
 from torch.distributions.utils import broadcast_all
 
 from gossamer.arrays import Array
-from gossamer.inference.pyro.modules import LocalModule
-from gossamer.models.ggp.process import GGP
+from gossamer.inference.pyro.modules import LocalModule, tensor
+from gossamer.models.ggp.process import GGP, GRID, STEP
 
 Shape = torch.Size | list[int] | tuple[int, ...]
 
@@ -69,6 +69,16 @@ def expected_log(gamma: dist.Gamma) -> Tensor:
 def _kl(guide: dist.Gamma, prior: LevyMeasure) -> Tensor:
     divergence: Tensor = -guide.entropy() - prior.log_intensity(guide.mean, expected_log(guide))
     return divergence
+
+
+def expected_seen(
+    mass: Tensor, sigma: Tensor, tau: Tensor, size: Tensor, shape: Tensor, rate: Tensor
+) -> Tensor:
+    """Return how many vertices get an edge: size times the psi of `GGP.unseen`, differentiably."""
+    x = tensor(GRID) / tau
+    weights = STEP * x * LevyMeasure(sigma, tau, size).log_prob(x).exp()
+    terms = weights * -torch.expm1(-shape * torch.log1p(x[:, None] * mass / rate).sum(-1))
+    return terms[1:].sum() + terms[0] / -torch.expm1(-(1 - sigma) * STEP)
 
 
 class GGPVertices(LocalModule):

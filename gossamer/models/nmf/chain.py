@@ -12,7 +12,7 @@ from gossamer.inference.kernels.simd import padded
 from gossamer.inference.ranking import dots
 from gossamer.models.ggp.process import GGP
 from gossamer.models.nmf.alignment import aligned_draws, masses, reordered
-from gossamer.models.nmf.gibbs import NMFSampler
+from gossamer.models.nmf.gibbs import NMFSampler, SampledFields
 from gossamer.models.nmf.posterior import NMFPosterior, NMFSide
 from gossamer.progress import task
 from gossamer.threads import serial_blas
@@ -21,8 +21,6 @@ from gossamer.threads import serial_blas
 _FIRST_CONCENTRATION = 4.0
 _RANKS = 4, 8, 16, 32, 64  # data that still gains at the last has use for all of the guide's
 _HELD_OUT, _PILOT_WARMUP, _PILOT_SWEEPS = 0.2, 50, 100
-
-SampledFields = tuple[set[str], set[str]]
 
 
 def _learned(fixed: frozenset[str]) -> SampledFields:
@@ -92,21 +90,22 @@ class NMFChain(Chain):
         self, starts: list[NMFPosterior], edges: Edges, binary: bool, fixed: frozenset[str]
     ) -> None:
         self._starts, self._edges, self._binary = starts, edges, binary
-        self._learned, rank = _learned(fixed), len(starts[0].items.other_mass)
+        self.learned, rank = _learned(fixed), len(starts[0].items.other_mass)
         if fixed <= {"sigma_users", "sigma_items"}:  # the others mean something at one rank only
-            rank = _useful_rank(starts[0], edges, binary, self._learned)
+            rank = _useful_rank(starts[0], edges, binary, self.learned)
         super().__init__(len(edges.ends), edges.rows + edges.columns, rank)
         self._target: Array | None = None
 
-    def _beginning(self, number: int) -> NMFPosterior:
-        return _beginning(self._starts[number % len(self._starts)], self.rank, self._learned)
+    def beginning(self, number: int) -> NMFPosterior:
+        """Return the guide at which a chain begins. Its priors are the hyperpriors' centres."""
+        return _beginning(self._starts[number % len(self._starts)], self.rank, self.learned)
 
     def start(self, number: int, rng: np.random.Generator) -> NMFSampler:
-        return NMFSampler(self._beginning(number), self._edges, self._binary, self._learned, rng)
+        return NMFSampler(self.beginning(number), self._edges, self._binary, self.learned, rng)
 
     def aligned(self, draw: Draw) -> Draw:
         if self._target is None:
-            self._target = self._beginning(0).items.means
+            self._target = self.beginning(0).items.means
         users, items = reordered(draw.users, draw.items, self._target)
         return replace(draw, users=users, items=items)
 
@@ -116,7 +115,7 @@ class NMFChain(Chain):
         for chain in range(chains):
             part = slice(chain * length, (chain + 1) * length)
             own = Draws(draws.users[part], draws.items[part], draws.weights[part])
-            start, sides = self._beginning(chain), []
+            start, sides = self.beginning(chain), []
             for name, side in (("user", start.users), ("item", start.items)):
                 names = {key.removeprefix(f"{name}_"): key for key in draws.hyper if name in key}
                 means = {

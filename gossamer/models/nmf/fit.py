@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import IdsLike
+from gossamer.data import IdsLike, Interactions
 from gossamer.errors import GossamerError, require_count
 from gossamer.inference.ranking import Ranking
+from gossamer.models.nmf.chain import NMFChain
 from gossamer.models.nmf.scorer import NMFScorer
 from gossamer.serving.bayesian.fit import BayesianFit
 from gossamer.serving.fit import from_scorer
@@ -42,6 +43,17 @@ class NMFFit(BayesianFit[NMFScorer]):
     def _model(self, kind: Any) -> Any:
         from gossamer.models.nmf.model import NMFModel
 
+        return (kind or NMFModel)(self.posterior, self._events(), self.binary)
+
+    def chain_model(self) -> Any:
+        """Return the Pyro model that the Gibbs chains sample: at their rank, with hyperpriors."""
+        from gossamer.models.nmf.hierarchical import HierarchicalNMFModel
+
+        events, chain = self._events(), self.scorer.stock.chain
+        assert isinstance(chain, NMFChain)
+        return HierarchicalNMFModel(chain.beginning(0), events, self.binary, chain.learned)
+
+    def _events(self) -> Interactions:
         if not (self.seen.user_degrees.all() and self.seen.item_degrees.all()):
             raise GossamerError(
                 "The Pyro model needs an edge at every user and item, which a fold-in lacks. "
@@ -51,7 +63,7 @@ class NMFFit(BayesianFit[NMFScorer]):
         if not likelihood.literal:
             events = likelihood.observed(seen.values, np.ones(len(seen), bool))
             seen = seen.with_edges(seen.users, seen.items, seen.user_codes, seen.item_codes, events)
-        return (kind or NMFModel)(self.posterior, seen, likelihood.binary)
+        return seen
 
     def guide(self, *, allocate: bool = False) -> Any:
         """Return a new `gossamer.models.NMFGuide` that holds this posterior.

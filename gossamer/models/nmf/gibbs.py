@@ -1,7 +1,6 @@
 """Gibbs sampling for the sparse NMF, hyperparameters included."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 from scipy.special import gammaln
@@ -12,22 +11,32 @@ from gossamer.inference.draws import Draw
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import LANES, padded, padded_zeros
 from gossamer.inference.kernels.variates import Stream, each_with_stream
-from gossamer.models.ggp.process import GGP
+from gossamer.models.ggp.process import GGP, LEAST_SIGMA
 from gossamer.models.nmf import gibbs_kernels as kernels
 from gossamer.models.nmf.alignment import masses
 from gossamer.models.nmf.kernels import FLOOR
 from gossamer.models.nmf.posterior import NMFPosterior
 from gossamer.threads import spans
 
-# A Metropolis step of the priors costs about a sweep, and the vertices need a few to follow it.
-_PRIORS_EVERY = 4
-# About the posterior variances of sigma, log tau and log shape, times the number of vertices.
-_UNIT_VARIANCES = {"sigma": 0.5, "tau": 2.0, "shape": 2.0}
-_LEAST_SIGMA = -20.0  # the quadrature reaches no lower
+_PRIORS_EVERY = 2  # sweeps: the vertices need some time to follow a move of their prior
+_SHAPE_VARIANCE = 2.0  # about the posterior's for log shape, times the number of vertices
+_LATTICE = 12  # values of sigma, and of tau, among which a step chooses
+
+SampledFields = tuple[set[str], set[str]]
 
 
-def _coordinates(prior: GGP) -> Array:
-    return np.array([prior.sigma, np.log(prior.tau), np.log(prior.shape)])
+def _lattice(now: float, sd: float, rng: np.random.Generator) -> Array:
+    """Return evenly spaced values, any of which is as likely to be `now`.
+
+    To choose among them by their density is then a Gibbs step, if `sd` does not depend on `now`.
+    """
+    return now + sd * rng.uniform(0.5, 2) * (np.arange(_LATTICE) - rng.integers(_LATTICE))
+
+
+def _overrelaxed(chances: Array, now: int, rng: np.random.Generator) -> int:
+    """Return the index at the opposite quantile to `now`, which goes further than a fresh draw."""
+    above = chances[now + 1 :].sum() + chances[now] * rng.random()
+    return int(np.searchsorted(chances.cumsum()[:-1], above))
 
 
 class SampledSide:
@@ -82,46 +91,73 @@ class SampledSide:
         sums = each_with_stream(block, spans(len(self.factors), 2**17 // rank + 1), rng)
         return np.asarray(np.sum(sums, axis=0, dtype=float) - self.factors[-1])[:rank].clip(FLOOR)
 
-    def draw_prior(self, mass: Array, learned: set[str], rng: np.random.Generator) -> None:
-        """Draw the `learned` parameters, with the affinities and unseen vertices integrated out.
+    def _unseen_terms(self, psi: Array | float, learned: set[str]) -> Array | float:
+        """Return the log chance that no other vertex has an edge; a learned size is summed out."""
+        return -self.edges.rows * np.log(psi) if "size" in learned else -self.prior.size * psi
 
-        Sigma, log tau and log shape have normal priors of sd 1 about where the chain began, and
-        log size has a flat one.
+    def draw_process(
+        self, mass: Array, learned: set[str], usual_tau: float, rng: np.random.Generator
+    ) -> None:
+        """Draw sigma and tau with the popularities integrated out, and then draw those again.
+
+        A vertex with n events, whose affinities have the dot product e with the other side's
+        `mass`, leaves Gamma(n - sigma) / Gamma(1 - sigma) * (tau + e)^(sigma - n).
         """
+        prior, count, usual_sigma = self.prior, self.edges.rows, self.first_prior.sigma
+        events = self.counts[:-1] @ np.ones(self.counts.shape[1], np.float32)
+        exposure = self.factors[:-1, : self.rank] @ mass.astype(np.float32) / self.popularity[:-1]
+        sigmas, taus = np.array([prior.sigma]), np.array([prior.tau])
+        if "sigma" in learned:
+            sigmas = _lattice(prior.sigma, (1 - usual_sigma) / (2 * count) ** 0.5, rng)
+            sigmas = sigmas[(sigmas >= LEAST_SIGMA) & (sigmas < 1)]
+        if "tau" in learned:
+            information = 1 + usual_tau * ((events - usual_sigma) / (usual_tau + exposure)).sum()
+            taus = prior.tau * np.exp(_lattice(0.0, information**-0.5, rng))
+
+        # Relative to the least tau, the logarithms are small enough for float32.
+        least = taus[0] + exposure
+        logs = np.log1p(np.multiply.outer(taus - taus[0], 1 / least, dtype=np.float32))
+        levels, repeats = np.unique(events, return_counts=True)
+        by_sigma = gammaln(levels - sigmas[:, None]) @ repeats - count * gammaln(1 - sigmas)
+        by_sigma += sigmas * np.log(least).sum() - np.square(sigmas - usual_sigma) / 2
+        by_tau = -(logs @ events) - np.square(np.log(taus / usual_tau)) / 2
+        heights = by_sigma[:, None] + by_tau + np.outer(sigmas, logs.sum(axis=1, dtype=float))
+        heights += self._unseen_terms(prior.seen(mass, sigmas, taus), learned)
+
+        chances = np.exp(heights - heights.max()).sum(axis=0)
+        column = _overrelaxed(chances, int(np.searchsorted(taus, prior.tau)), rng)
+        row = (heights[:, column] + rng.gumbel(size=len(sigmas))).argmax()
+        self.prior = prior = replace(prior, sigma=float(sigmas[row]), tau=float(taus[column]))
+        popularity = rng.standard_gamma(events - prior.sigma) / (prior.tau + exposure)
+        self.popularity[:-1] = np.maximum(popularity, FLOOR)
+
+    def draw_shape(self, mass: Array, learned: set[str], rng: np.random.Generator) -> None:
+        """Draw the shape with the affinities integrated out."""
         x, counts = self.popularity[:-1], self.counts[:-1]
-        count, log_x = len(x), np.log(x).sum()
         load = np.multiply.outer(x, mass, dtype=np.float32)
         filled = np.flatnonzero(counts > 0)
         events = counts.ravel()[filled].astype(float)
         filled_load = load[np.divmod(filled, counts.shape[1])].astype(float)
         levels, repeats = np.unique(events, return_counts=True)
 
-        @cache
-        def affinity_terms(shape: float) -> float:
+        def log_density(point: Array) -> float:
+            shape = float(np.exp(point[0]))
             silent = shape * np.log1p(load / np.float32(shape)).sum(dtype=float)
             choices = repeats @ (gammaln(shape + levels) - gammaln(shape))
-            return float(choices - silent - events @ np.log(shape + filled_load))
+            seen = choices - silent - events @ np.log(shape + filled_load)
+            psi = replace(self.prior, shape=shape, rate=shape).unseen(mass)[0]
+            belief = -np.square(np.log(shape / self.first_prior.shape)) / 2
+            return float(belief + seen + self._unseen_terms(psi, learned))
 
-        def prior_at(point: Array) -> GGP:
-            tau, shape = np.exp(point[1:]).tolist()
-            return GGP(float(point[0]), tau, self.prior.size, shape, shape)
+        step = np.array([METROPOLIS_STEP * (_SHAPE_VARIANCE / len(x)) ** 0.5])
+        shape = float(np.exp(metropolis(log_density, np.log([self.prior.shape]), step, rng)[0]))
+        self.prior = replace(self.prior, shape=shape, rate=shape)
 
-        def log_density(point: Array) -> float:
-            prior = prior_at(point)
-            if not _LEAST_SIGMA <= prior.sigma < 1:
-                return -np.inf
-            psi = prior.unseen(mass)[0]
-            unseen = count * np.log(psi) if "size" in learned else prior.size * psi
-            seen = -prior.sigma * log_x - prior.tau * x.sum() - count * gammaln(1 - prior.sigma)
-            belief = -np.square(point - _coordinates(self.first_prior)).sum() / 2
-            return float(belief + seen - unseen + affinity_terms(prior.shape))
-
-        variances = np.array([unit * (name in learned) for name, unit in _UNIT_VARIANCES.items()])
-        steps = METROPOLIS_STEP * np.sqrt(variances / count)
-        self.prior = prior_at(metropolis(log_density, _coordinates(self.prior), steps, rng))
-        if "size" in learned:
-            size = rng.standard_gamma(count) / self.prior.unseen(mass)[0]
-            self.prior = replace(self.prior, size=size)
+    def scale(self, factor: float) -> None:
+        """Multiply every popularity, seen or not, by `factor`."""
+        self.prior, self.mass = self.prior.scaled(factor), self.mass * factor
+        self.popularity *= factor
+        self.factors *= np.float32(factor)
 
     def values(self) -> Array:
         """Return the affinities and then the popularity."""
@@ -148,7 +184,7 @@ class NMFSampler:
         posterior: NMFPosterior,
         edges: Edges,
         binary: bool,
-        learned: tuple[set[str], set[str]],
+        learned: SampledFields,
         rng: np.random.Generator,
     ) -> None:
         self.sides = []
@@ -163,9 +199,29 @@ class NMFSampler:
             # Each side divides the events afresh, so no thread writes to another's rows.
             own.allocate(other.factors, other.mass, self.binary, self.rng)
             if learned and self.sweeps % _PRIORS_EVERY == 0:
-                own.draw_prior(other.mass, learned, self.rng)
-            leftover = own.prior.size * own.prior.unseen(other.mass)[1]
-            own.mass = own.draw(other.mass, self.rng) + leftover
+                self._draw_prior(own, other, learned)
+            psi, gradient = own.prior.unseen(other.mass)
+            if "size" in learned:
+                own.prior = replace(own.prior, size=self.rng.standard_gamma(own.edges.rows) / psi)
+            own.mass = own.draw(other.mass, self.rng) + own.prior.size * gradient
+
+    def _draw_prior(self, own: SampledSide, other: SampledSide, learned: set[str]) -> None:
+        """Draw a side's hyperparameters but the size, under the priors of `HierarchicalNMFModel`.
+
+        The data fixes the product of the two sides' scales, so by turns they would hardly move.
+        A tau that is held is therefore drawn too, and put back by trading one scale for the other.
+        That changes no rate, but it does change both sizes and the other tau.
+        """
+        users, items = self.learned
+        trades = "size" in users & items and "tau" in (users | items) - learned
+        held, usual_tau = own.prior.tau, own.first_prior.tau * other.first_prior.tau
+        free = learned | {"tau"} if trades else learned
+        own.draw_process(other.mass, free, usual_tau / other.prior.tau, self.rng)
+        if trades:
+            other.scale(held / own.prior.tau)
+            own.scale(own.prior.tau / held)
+        if "shape" in learned:
+            own.draw_shape(other.mass, learned, self.rng)
 
     def draw(self) -> Draw:
         users, items = self.sides

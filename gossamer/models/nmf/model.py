@@ -67,10 +67,15 @@ class NMFModel(EdgeModel):
         values: TorchDistributionMixin = likelihood.distribution(rate)
         return values
 
-    def forward(self, users: Tensor | None = None, pairs: Pairs | None = None) -> Tensor:
+    def masses(self, users: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Sample both sides' popularities and affinities, and return their products."""
         item_mass = self.items(exposure=self.users.leftover_mass)
         user_mass = self.users(users, item_mass.sum(-2, keepdim=True) + self.items.leftover_mass)
         pyro.factor("unseen_silence", -self.users.leftover_mass @ self.items.leftover_mass)
+        return user_mass, item_mass
+
+    def forward(self, users: Tensor | None = None, pairs: Pairs | None = None) -> Tensor:
+        user_mass, item_mass = self.masses(users)
         with self.edges(users, pairs) as (user, item, value):
             rate = pair_products(user_mass, user, item_mass, item) + LEAST_RATE
             rate = pyro.deterministic("rate", rate, event_dim=0)
