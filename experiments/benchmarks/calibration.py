@@ -1,17 +1,20 @@
 """How often the default 90% intervals hold the truth, on data simulated from each model.
 
-No fit is told the true rank or any other setting. Only identified quantities are scored.
+No fit is told the true rank or any other setting. Only identified quantities are scored. Very
+sparse votes are planted on the edges of real graphs.
 """
 
+import warnings
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 import gossamer as gs
-from experiments.harness import Experiment
+from experiments.harness import Experiment, data_path
 
 SHAPES = {"shape_users": 0.5, "shape_items": 0.5}
 # Each case's kind, the size of its processes, and the rest of its graph.
@@ -23,6 +26,15 @@ CASES = {
     "binary": ("binary", 80, {"rank": 3, **SHAPES}),
     "votes, by taste": ("votes", 60, {}),
 }
+# Real graphs, and two shares of their edges. At the first, most vertices have under five edges and
+# the factors hardly show. At the second, they show at the vertices that have `WELL_KNOWN` edges.
+GRAPHS = {
+    "timed/bitcoin-alpha": (0.35, 0.9),
+    "timed/movietweetings": (0.15, 0.4),
+    "votes/wiki-rfa": (0.06, 0.25),
+    "votes/epinions": (0.02, 0.08),
+}
+WELL_KNOWN = 20
 BUSY, PAIRS, NEW_SHARE = 10, 2000, 0.1
 EXPLORED, EXPLORATIONS = 40, 19  # users and items; a 20th draw is between 19 nine times in ten
 NOISE = 0.5  # the sd of a simulated rating
@@ -123,19 +135,64 @@ def new_user_coverage(kind, size, graph, seed):
         return {"new_users": held(fit, true_scores, users, items)}
 
 
+def planted_votes(graph, share, seed):
+    """Plant three strong factors on a graph's edges.
+
+    Returns the votes on a share of the edges, and the other edges among their ends with the true f.
+    """
+    rng, edges = np.random.default_rng(seed), graph[["user", "item"]].drop_duplicates()
+    codes = (pd.factorize(edges[side])[0] for side in edges)
+    users, items = (rng.normal(size=(side.max() + 1, 4))[side] for side in codes)
+    f = 1 + 0.7 * (users[:, 0] + items[:, 0]) + (users[:, 1:] * items[:, 1:]).sum(axis=1)
+    kept = rng.random(len(f)) < share
+    votes = edges.assign(vote=np.sign(f + rng.logistic(size=len(f))))[kept]
+    return votes, edges.assign(f=f)[
+        ~kept & edges.user.isin(votes.user) & edges.item.isin(votes.item)
+    ]
+
+
+def planted_held(fit, others):
+    some = others.sample(min(PAIRS, len(others)), random_state=0)
+    return held(fit, lambda *_: some.f.values, some.user.values, some.item.values)
+
+
+def busy_loss_ratio(fit, votes, others):
+    """Return the fit's expected log loss over its Gibbs engine's, where both ends are busy."""
+    degrees = [others[side].map(votes[side].value_counts()) for side in ("user", "item")]
+    busy = others[np.minimum(*degrees) >= WELL_KNOWN]
+    with warnings.catch_warnings(action="ignore", category=gs.ConvergenceWarning):
+        chances = [one.predict(busy[["user", "item"]]).probability for one in (fit, fit.gibbs())]
+    up = expit(busy.f.values)
+    own, exact = (up @ np.log(chance) + (1 - up) @ np.log1p(-chance) for chance in chances)
+    return own / exact
+
+
+def sparse_votes(name, seed):
+    graph, (thin, thick) = pd.read_csv(data_path(name) / "train.csv.gz"), GRAPHS[name]
+    votes, others = planted_votes(graph, thin, seed)
+    row = {"edges": len(votes), "held": planted_held(gs.VBPCA().fit(votes, seed), others)}
+    votes, others = planted_votes(graph, thick, seed)
+    ratio = busy_loss_ratio(gs.VBPCA().fit(votes, seed), votes, others)
+    return row | {"more_edges": len(votes), "busy_loss_ratio": ratio}
+
+
 def main():
     def configure(parser):
-        parser.add_argument("cases", nargs="*", default=list(CASES), help="by default, all")
+        parser.add_argument("cases", nargs="*", default=[*CASES, *GRAPHS], help="by default, all")
 
     experiment = Experiment("calibration", __doc__, configure)
     quick, rows = experiment.quick, []
     for name in ["ratings, small"] if quick else experiment.args.cases:
-        kind, size, graph = CASES[name]
         for seed in range(experiment.seed, experiment.seed + (1 if quick else 10)):
+            if name in GRAPHS:
+                jobs = [partial(sparse_votes, name, seed)]
+            else:
+                kind, size, graph = CASES[name]
+                given = kind, 12 if quick else size, graph, seed
+                jobs = [partial(measure, *given) for measure in (coverage, new_user_coverage)]
             row = {"data": name}
-            for measure in (coverage, new_user_coverage):
-                job = partial(measure, kind, 12 if quick else size, graph, seed)
-                row |= experiment.step([measure.__name__, name, seed], job)
+            for job in jobs:
+                row |= experiment.step([job.func.__name__, name, seed], job)
             rows.append(row)
     graphs = pd.DataFrame(rows).groupby("data", sort=False)
     experiment.table("coverage", graphs.mean())

@@ -2,8 +2,10 @@
 
 import time
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -19,31 +21,41 @@ from gossamer.models.likelihoods.logistic import Logistic
 from gossamer.models.nmf.gibbs import NMFSampler
 from gossamer.models.nmf.posterior import NMFPosterior, NMFSide
 from gossamer.models.vbpca.gibbs import VBPCASampler
-from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide, VertexPrior
+from gossamer.models.vbpca.hyperprior import Hyperprior
+from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide, VertexPrior, thinness
 from gossamer.models.vbpca.prior import first_relevance
 from gossamer.models.vbpca.scorer import observations
 
 KINDS = "ratings", "votes", "counts", "binary"
 SHAPES = {"shape_users": 0.5, "shape_items": 0.5}
-LAW = 4.0, 3.0  # most draws of the default prior are so small that the data would test nothing
+# Under the default's heavy tails, most draws are so extreme that the data would test nothing.
+LAW = Hyperprior(2.0, 1.0, log_sd=0.6, concentration=4.0, relevance=(4.0, 3.0), noise=(4.0, 3.0))
+USUAL = GGP(-0.3, 1.0, 8.0, 1.0, 1.0)  # the centre of the NMF's hyperpriors
+GRAPHS = {"sparse": (0.4, 40), "dense": (-0.7, 50)}  # sigma and size
 RANK, RANKED_DRAWS, PAIRS, WARMUP = 2, 19, 300, 50
 
 
-def inverse_gamma(rng, shape):
-    return LAW[1] / rng.standard_gamma(LAW[0], shape)
+def observed_pairs(users, items):
+    """Return a mask of two thirds of the pairs."""
+    return np.add.outer(np.arange(users), np.arange(items)) % 3 > 0
 
 
-def drawn_side(count, users, rng):
+def drawn_side(degrees, users, rng):
     """Draw one side of VBPCA from its prior, hyperparameters included."""
+    count, (shape, scale) = len(degrees), LAW.relevance
     features = np.column_stack([np.ones(count), np.linspace(-1, 1, count)]).astype(np.float32)
-    gram, variances = features.T.astype(float) @ features, inverse_gamma(rng, RANK + 1)
-    variances[:RANK] = 1 if users else variances[:RANK]
-    relevance = first_relevance(count, gram)[:, None] * inverse_gamma(rng, (2, 2))
-    prior = VertexPrior(variances, np.zeros((2, RANK + 1)), relevance, gram)
+    gram = features.T.astype(float) @ features
+    total, bias = rng.lognormal(np.log([LAW.factor_median, LAW.bias_median]), LAW.log_sd)
+    shares = rng.dirichlet(np.full(RANK, LAW.concentration / RANK))
+    variances = np.append(np.ones(RANK) if users else total * shares, bias)
+    shared = first_relevance(count, gram)[1] * rng.gamma(shape, scale / shape, 2)
+    relevance = np.array([[scale, scale], shared]) / rng.standard_gamma(shape, (2, 2))
+    prior = VertexPrior(variances, np.zeros((2, RANK + 1)), relevance, gram, widening=0.7)
     prior = replace(
         prior, coefficients=rng.normal(0, (variances * relevance[:, prior.groups]) ** 0.5)
     )
-    vertices = rng.normal(features @ prior.coefficients, variances**0.5)
+    sds = (variances * prior.spreads(thinness(degrees))) ** 0.5
+    vertices = rng.normal(features @ prior.coefficients, sds)
     return VBPCASide(prior, features, vertices, vertices)
 
 
@@ -52,9 +64,10 @@ def drawn_vbpca(kind, rng, users=10, items=8):
     likelihood, weights = Logistic(0.5), np.ones((users, 2))
     if kind == "ratings":
         shape = float(np.exp(rng.uniform(np.log(2), np.log(1000))))
-        likelihood = Gaussian(0.5, noise=float(inverse_gamma(rng, ())), noise_shape=shape)
+        likelihood = Gaussian(0.5, noise=LAW.noise[1] / rng.gamma(LAW.noise[0]), noise_shape=shape)
         weights[:, 0] = rng.gamma(shape, 1 / shape, users)
-    sides = drawn_side(users, True, rng), drawn_side(items, False, rng)
+    observed = observed_pairs(users, items)
+    sides = drawn_side(observed.sum(1), True, rng), drawn_side(observed.sum(0), False, rng)
     return VBPCAPosterior(*sides, likelihood, weights)
 
 
@@ -63,11 +76,11 @@ def log_odds(users, items):
 
 
 def drawn_edges(users, items, weights, likelihood, rng):
-    """Draw values for two thirds of the pairs, which are always the same ones."""
+    """Draw values for the `observed_pairs`."""
     f = likelihood.offset + log_odds(users, items)
     values = likelihood.draw(f, weights[:, None], rng)
     values = values if likelihood.quadratic else 2 * values - 1
-    observed = np.add.outer(np.arange(len(users)), np.arange(len(items))) % 3 > 0
+    observed = observed_pairs(len(users), len(items))
     return Edges.of(sparse.csr_array(observed), values[observed])
 
 
@@ -98,22 +111,30 @@ def vbpca_trial(kind, rng):
     )
 
 
-def nmf_trial(kind, rng):
-    """As `vbpca_trial`. The users' sigma, tau and shape come from the chain's own priors."""
-    usual, data = GGP(-0.3, 1.0, 8.0, 1.0, 1.0), ()
-    while not 20 < len(data) < 1000:  # to choose by the data changes no posterior
-        sigma, tau, shape = rng.normal(usual.sigma), *rng.lognormal(size=2)
-        graph = {"tau_users": tau, "shape_users": shape, "shape_items": 1.0, "return_truth": True}
-        try:
-            seed = int(rng.integers(2**31))
-            data, truth = gs.simulate.graphex(sigma, usual.sigma, 8, 8, RANK, kind, seed, **graph)
-        except gs.GossamerError:  # a sigma of 1 or more, or no edge
+def drawn_graph(kind, rng):
+    """Draw the hyperparameters from the chain's own priors, and then a small graph."""
+    while True:
+        sigmas, sizes = rng.normal(USUAL.sigma, size=2), np.exp(rng.uniform(0, 6, 2))
+        graph = dict(zip(("tau_users", *SHAPES), rng.lognormal(size=3), strict=True))
+        if sigmas.max() >= 1 or sizes.prod() * graph["tau_users"] ** (sigmas[0] - 1) > 5000:
             continue
+        given = *sigmas, *sizes, RANK, kind, int(rng.integers(2**31))
+        with suppress(gs.GossamerError):  # no edge
+            data, truth = gs.simulate.graphex(*given, **graph, return_truth=True)
+            # To choose by the data changes no posterior, and keeps the sizes far from their limits.
+            if min(data.n_users, data.n_items) >= 8 and 20 < len(data) < 400:
+                names = "user_sigma", "item_sigma", "user_tau", "user_shape", "item_shape"
+                return data, truth, dict(zip(names, (*sigmas, *graph.values()), strict=True))
+
+
+def nmf_trial(kind, rng):
+    """As `vbpca_trial`, with all that a default chain learns."""
+    data, truth, hyper = drawn_graph(kind, rng)
     sides = [
-        NMFSide(usual, np.outer(degrees, [0.5, 0.5]), degrees / 10, np.full(RANK, 5.0))
+        NMFSide(USUAL, np.outer(degrees, [0.5, 0.5]), degrees / 10, np.full(RANK, 5.0))
         for degrees in (data.user_degrees, data.item_degrees)
     ]
-    learned = {"sigma", "tau", "shape"}, set()
+    learned = {"sigma", "tau", "size", "shape"}, {"sigma", "size", "shape"}
     sampler = NMFSampler(
         NMFPosterior(*sides), Edges.of(data.matrix), kind == "binary", learned, rng
     )
@@ -125,9 +146,10 @@ def nmf_trial(kind, rng):
 
     def read(draw):
         users, items = (side[:, :-1] * side[:, -1:] for side in (draw.users, draw.items))
-        return {name: users[u] @ items[i] for name, (u, i) in pairs.items()} | draw.hyper
+        rates = {name: users[u] @ items[i] for name, (u, i) in pairs.items()}
+        return rates | {name: draw.hyper[name] for name in hyper}
 
-    return true | {"user_sigma": sigma, "user_tau": tau, "user_shape": shape}, sampler, read
+    return true | hyper, sampler, read
 
 
 def calibration(kind, trials, thin, seed):
@@ -147,6 +169,17 @@ def calibration(kind, trials, thin, seed):
         held = column.between(1, RANKED_DRAWS - 1).mean()
         rows.append({"data": kind, "quantity": name, "held_by_90%": held, "p_uniform": p_value})
     return rows
+
+
+def nmf_mixing(graph, kind, seed):
+    """Return how well the NMF's hyperparameters mix under the default Gibbs engine."""
+    sigma, size = GRAPHS[graph]
+    data = gs.simulate.graphex(sigma, sigma, size, size, 3, kind, seed, **SHAPES)
+    with warnings.catch_warnings(action="ignore", category=gs.ConvergenceWarning):
+        table = gs.SparseNMF().fit(data, seed, engine="gibbs").diagnostics()
+    process = table.filter(regex="sigma|tau", axis=0)
+    row = {"graph": graph, "data": kind, "edges": len(data), "r_hat": process.r_hat.max()}
+    return row | {"ess": process.ess.min(), "shape_r_hat": table.r_hat.filter(like="shape").max()}
 
 
 def timed(run):
@@ -172,7 +205,7 @@ def small_fit(kind, seed):
 
 
 def held_chain(fit, count, rng):
-    """Yield a sampler after each sweep, with the hyperparameters held as in the Pyro model."""
+    """Yield a sampler after each sweep, with the hyperparameters held as in `fit.model()`."""
     if fit.seen.kind in KINDS[2:]:
         edges = Edges.of(fit.seen.matrix)
         sampler = NMFSampler(fit.posterior, edges, fit.binary, (set(), set()), rng)
@@ -260,7 +293,7 @@ def against_myfm(seed):
 
 def main():
     def configure(parser):
-        parts = ["calibration", "nuts", "myfm"]
+        parts = ["calibration", "nuts", "mixing", "myfm"]
         parser.add_argument("parts", nargs="*", default=parts[:2], help=f"some of {parts}")
         parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
 
@@ -284,6 +317,11 @@ def main():
             for kind in kinds
         ]
         experiment.table("nuts", rows)
+    if "mixing" in parts:
+        cases = product(GRAPHS, KINDS[2:], range(seed, seed + 10))
+        rows = [experiment.step(["mixing", *case], partial(nmf_mixing, *case)) for case in cases]
+        graphs = pd.DataFrame(rows).groupby(["graph", "data"])
+        experiment.table("mixing", graphs.median().join(graphs.r_hat.max().rename("worst_r_hat")))
     if "myfm" in parts:
         experiment.table("myfm", experiment.step(["myfm"], partial(against_myfm, seed)))
 

@@ -22,13 +22,6 @@ Moments = tuple[Array, Array]
 InverseGamma = tuple[float, float]
 """A shape and a scale."""
 
-VARIANCE_PRIOR: InverseGamma = 0.5, 0.005
-"""The prior of each variance that a chain samples.
-
-The heavy tail lets a component be as strong as the data says. The scale is on that of log odds and
-standardised values: at ten times as much, spare components make intervals too wide.
-"""
-
 
 class ValueSummary(NamedTuple):
     """The training values. `levels` holds the distinct ones if they form a scale, or else none."""

@@ -21,7 +21,7 @@ _FIRST_NOISE, _FIRST_SHAPE = 0.5, 5.0
 # All factors at 0 is a local optimum, and little noise leads SVI away from it.
 _RESTART_NOISE = 0.1
 # Below 2 the noise has no finite variance to speak of, and at 1,000 all users are alike.
-_SHAPE_LIMITS = 2.0, 1e3
+SHAPE_LIMITS = 2.0, 1e3
 LEAST_NOISE = 1e-4  # float32 moments resolve no less
 
 
@@ -114,8 +114,8 @@ class Gaussian(Likelihood):
         if not self.weighted:
             noise = (prior_scale + errors.sum() / 2) / rng.standard_gamma(prior_shape + count / 2)
             return replace(self, noise=max(float(noise), LEAST_NOISE))
-        lowest = np.log([min(LEAST_NOISE, self.noise), min(_SHAPE_LIMITS[0], self.noise_shape)])
-        highest = np.log(max(_SHAPE_LIMITS[1], self.noise_shape))
+        lowest = np.log([min(LEAST_NOISE, self.noise), min(SHAPE_LIMITS[0], self.noise_shape)])
+        highest = np.log(max(SHAPE_LIMITS[1], self.noise_shape))
 
         def log_density(logs: Array) -> float:
             if (logs < lowest).any() or logs[1] > highest:
@@ -146,7 +146,7 @@ class Gaussian(Likelihood):
         return sums, np.column_stack([shape, rate])
 
     def learned(self, sums: Array, n_users: int, n_edges: int) -> Self:
-        shape, (low, high) = self.noise_shape, _SHAPE_LIMITS
+        shape, (low, high) = self.noise_shape, SHAPE_LIMITS
         if self.weighted:
             gap = np.clip(-1 - sums[2] / n_users, *(np.log([high, low]) - digamma([high, low])))
             shape = scipy.optimize.brentq(
@@ -173,6 +173,9 @@ class Gaussian(Likelihood):
     def parameters(self) -> dict[str, float]:
         # Above a shape of 1, the noise has a variance.
         return {"noise": 0.0} | ({"noise_shape": 1.5} if self.weighted else {})
+
+    def observed(self, values: Array, present: Array) -> Array:
+        return values
 
     def restarted(self) -> Self:
         return replace(self, noise=_RESTART_NOISE)

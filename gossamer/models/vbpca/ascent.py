@@ -13,8 +13,9 @@ from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.likelihoods.censored import Censored, Latents
 from gossamer.models.vbpca.diagonal import DiagonalGaussians
 from gossamer.models.vbpca.gaussians import FullGaussians, Gaussians, Step
+from gossamer.models.vbpca.hyperprior import Hyperprior
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide, VertexPrior
-from gossamer.models.vbpca.prior import SideSummary, gram, principal_basis
+from gossamer.models.vbpca.prior import SideSummary, gram, missed_spread, principal_basis
 from gossamer.threads import serial_blas
 
 # A Newton step overshoots where a likelihood's curvature is small. So f moves
@@ -26,12 +27,16 @@ _BROAD_SWEEPS = 5
 _ROTATE_EVERY = 3  # a rotation costs about as much as the rest of a sweep
 # The items' first factors are small, so that the biases explain what they can first.
 _START, _START_VARIANCE = 0.3, 0.1
+_START_SHARE = 1 / 15  # of the usual total variance, if that is more
 # A component is dropped once its posterior means hold less than this share of its second moment.
 # Early on the bar is lower, as a weak component may still be finding its direction.
 _DEAD_EARLY, _DEAD, _EARLY_SWEEPS = 1e-4, 3e-3, 11
 # Spare components die slowly. So once a sweep gains less than this for each edge, a component
 # counts as in use if the edges explain this share of what the prior means leave over.
 _JUDGED_GAIN, _IN_USE = 1e-3, 0.1
+# ARD gets back this share of the spread that the guide misses when the factors have no variance,
+# and less up to this share of their usual total. Both were chosen on held-out votes.
+_RESTORED, _RESTORED_UP_TO = 1.5, 0.6
 _LEAST_FALL = 1e-5  # of the bound, for each edge: less is the rounding of float32
 # The paper stops when this many sweeps change the error by less than the larger of these.
 _PAPER_SWEEPS, _PAPER_CHANGE, _PAPER_SHARE = 50, 1e-4, 1e-3
@@ -66,6 +71,9 @@ class UserShard:
 
     def gram(self) -> Array:
         return gram(self.features)
+
+    def mean_squares(self) -> Array:
+        return self.users.mean_squares()
 
     def measure(
         self, items: Gaussians, likelihood: Likelihood, turn: Array | None
@@ -175,12 +183,14 @@ class VBPCASolver:
         self.vertices = gaussians(mean, None, users=False, diagonal=diagonal)
         variances = np.append(np.ones(rank), user_bias)
         self.users = SideSummary.start(sizes[0], variances, shards.apply(UserShard.gram))
-        variances = np.append(np.full(rank, _START_VARIANCE), 1.0)
+        first = max(_START_VARIANCE, _START_SHARE * Hyperprior.of(likelihood).factor_median)
+        variances = np.append(np.full(rank, first), 1.0)
         self.items = SideSummary.start(count, variances, gram(item_features))
         shards.apply(UserShard.reset, self.users.prior.coefficients.astype(np.float32), diagonal)
         self.sweeps, self.max_sweeps = 0, 0
         self.widest, self._age = rank, 0  # the highest rank so far, and the sweeps since then
         self._share, self._last_bound, self._gain = 1.0, np.nan, np.nan
+        self._fall = 0.0  # what the last change of the priors cost the bound
         self._narrower_bound = -np.inf  # the bound before the rank last grew
         self.errors: tuple[float, ...] = ()
         self._turn: Array | None = None  # what the users' factors have yet to be multiplied by
@@ -204,7 +214,7 @@ class VBPCASolver:
         if self.sweeps > 1:
             self.likelihood = self.likelihood.learned(measured, self.users.count, self.n_edges)
             self.likelihood = self.likelihood.learned_cuts(range_sums)
-        if bound < self._last_bound - _LEAST_FALL * self.n_edges:
+        if bound < self._last_bound + self._fall - _LEAST_FALL * self.n_edges:
             self._share = max(self._share * _SHORTER, _SHORTEST)
         self._gain, self._last_bound = (bound - self._last_bound) / self.n_edges, bound
         users, items, likelihood = self.users, self.items, self.likelihood
@@ -218,7 +228,9 @@ class VBPCASolver:
         items.squares, items.crosses, items.log_det = self.vertices.update(
             statistics, weights, items.prior, self.item_features, step
         )
+        before = self.users.terms() + self.items.terms()
         self._learn_priors()
+        self._fall = min(self.users.terms() + self.items.terms() - before, 0)
         return float(bound)
 
     @property
@@ -240,7 +252,7 @@ class VBPCASolver:
         self.widest = next(rank for rank in self.ranks if rank > old)
         self._age, self._share, more = 0, 1.0, self.widest - old
         self._narrower_bound = self._last_bound
-        weakest = np.diag(self.items.squares)[:-1].min() / self.items.count
+        weakest = min(np.diag(self.items.squares)[:-1] / self.items.count, default=_START_VARIANCE)
         rng = np.random.default_rng([self.seed, old])
         self.vertices.widen(rng.normal(0, np.sqrt(weakest), (self.items.count, more)))
         padding = np.eye(self.widest, old)
@@ -250,9 +262,25 @@ class VBPCASolver:
         variances = np.insert(variances, [old] * more, weakest)
         self.items.prior = replace(self.items.prior, variances=variances)
 
+    def _restore_spread(self) -> None:
+        """Give ARD the spread that the guide misses, as far as the factors seem unusually weak.
+
+        With all of it, strong factors would be overfitted: the vertices' updates miss it too.
+        """
+        users, items, prior = self.users, self.items, self.items.prior.variances[:-1]
+        limit = _RESTORED_UP_TO * Hyperprior.of(self.likelihood).factor_median
+        missed = np.zeros(len(prior))
+        if (share := _RESTORED * (1 - prior.sum() / limit)) > 0:
+            doubt = np.diag(users.squares[:-1, :-1] - self.shards.apply(UserShard.mean_squares))
+            moments = self.vertices.values()[:, :-1], self.vertices.variances()[:, :-1]
+            missed = share * missed_spread(doubt, users.count, *moments, prior)
+        users.missed, items.missed = (np.diag([*one, 0]) for one in (missed, missed * prior))
+
     def _learn_priors(self) -> None:
         settled = self._age > _BROAD_SWEEPS
         if settled and (self._age - _BROAD_SWEEPS - 1) % _ROTATE_EVERY == 0:
+            if not self.likelihood.quadratic:  # where steps are exact, the bound is never to fall
+                self._restore_spread()
             self._rotate()
         for side in (self.users, self.items):
             side.learn_variances(side.prior.learned(ard=settled and side is self.items))
@@ -305,6 +333,7 @@ class VBPCASolver:
             "widest",
             "_age",
             "_gain",
+            "_fall",
             "_narrower_bound",
         ),
     )

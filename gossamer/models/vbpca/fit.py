@@ -44,6 +44,15 @@ class VBPCAFit(OpinionsFit, CompletingFit[VBPCAScorer]):
         with serial_blas():
             return (kind or VBPCAModel)(self.posterior, self.seen)
 
+    def chain_model(self) -> Any:
+        """Return the Pyro model that the Gibbs chains sample: at their rank, with hyperpriors."""
+        from gossamer.models.vbpca.hierarchical import HierarchicalVBPCAModel
+
+        if getattr(self.scorer, "own", None):
+            raise GossamerError("Only a stock fit has a chain_model. Yours is fit.model().")
+        chain: Any = self.scorer.stock.new_chain()
+        return HierarchicalVBPCAModel(chain.beginning(), self.seen)
+
     @property
     def guide_class(self) -> type:
         from gossamer.models.vbpca.guide import VBPCAGuide

@@ -11,12 +11,13 @@ from gossamer.inference.draws import Draw
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import LANES, padded_zeros
 from gossamer.inference.kernels.variates import Stream, each_with_stream
-from gossamer.models.likelihoods.base import VARIANCE_PRIOR, InverseGamma, Likelihood
+from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.likelihoods.censored import Latents
 from gossamer.models.vbpca import gibbs_kernels as kernels
 from gossamer.models.vbpca.gaussians import Vertices, prior_precisions
-from gossamer.models.vbpca.posterior import VBPCAPosterior, VertexPrior
-from gossamer.models.vbpca.prior import VARIANCE_LIMITS, first_relevance
+from gossamer.models.vbpca.hyperprior import Hyperprior
+from gossamer.models.vbpca.posterior import PINNED_VARIANCE, VBPCAPosterior, VertexPrior, thinness
+from gossamer.models.vbpca.prior import VARIANCE_LIMITS, first_relevance, gram
 from gossamer.threads import summed
 
 # A draw lands on the far side of its conditional mean (Adler 1981). That leaves the posterior as it
@@ -29,9 +30,24 @@ _GROUPS = slice(0, -1), slice(-1, None)  # the factors and the bias, as in `Vert
 class DrawnSide(Vertices):
     """One side's vertices in a chain, with their features and their edges."""
 
+    relaxation = _RELAXATION
+
     def __init__(self, values: Array, features: Array, edges: Edges, *, users: bool) -> None:
         super().__init__(values, users=users)
-        self.features, self.edges = features, edges
+        self.features, self.edges, self.thinness = features, edges, thinness(edges.degrees)
+
+    def grams(self, prior: VertexPrior) -> tuple[Array, Array]:
+        """Return the features' products, weighted as in `sums`, for the factors and the bias."""
+        if not prior.widening:
+            return prior.gram, prior.gram
+        return gram(self.features / np.sqrt(prior.spreads(self.thinness)[:, :1])), prior.gram
+
+    def sums(self, prior: VertexPrior, rows: slice = slice(None)) -> tuple[Array, Array]:
+        """Sum the squares, and the products with the features, each over its vertex's spread."""
+        values = self.mean[rows].take(self.slots, axis=1)
+        weighted = values / prior.spreads(self.thinness[rows])
+        squares = np.einsum("ik,ik->k", weighted, values, dtype=float)
+        return squares, (self.features[rows].T @ weighted).astype(float)
 
     def free_values(self, prior: VertexPrior) -> Array:
         """Return the factors and the bias, with 0 for a bias that the model lacks."""
@@ -64,8 +80,7 @@ class DrawnSide(Vertices):
     ) -> tuple[Array, Array, Array]:
         """Draw the vertices, given the other side and the users' noise `weights`.
 
-        Returns the sums of their squares and of their products with the features, and the
-        `stretch` of `kernels.draw_vertices`.
+        Returns their `sums`, and the `stretch` of `kernels.draw_vertices`.
         """
         edges, size, offset = self.edges, len(self.slots), float(likelihood.offset)
         terms = likelihood.draw_terms(edges.values, lambda: self.f(edges, other, likelihood), rng)
@@ -79,14 +94,13 @@ class DrawnSide(Vertices):
         coefficients, pulls = prior.coefficients.astype(np.float32), prior_precisions(prior)
 
         def block(rows: slice, stream: Stream) -> tuple[Array, Array, Array]:
-            features, stretch = self.features[rows], np.zeros((size + 1, size))
-            scratch = padded_zeros(size + 2, size + 1), padded_zeros(4, size * size * LANES)
-            state = (features @ coefficients, pulls), _RELAXATION, self.mean, other.mean, stream
+            stretch = np.zeros((size + 1, size))
+            before = self.features[rows] @ coefficients, pulls / prior.spreads(self.thinness[rows])
+            scratch = padded_zeros(size + 2, size + 1), padded_zeros(5, size * size * LANES)
+            state = before, self.relaxation, self.mean, other.mean, stream
             where = edges.arrays, rows.start, rows.stop
             kernels.draw_vertices(*where, *given, *state, scratch, stretch)
-            drawn = self.mean[rows][:, self.slots]
-            squares = np.einsum("ik,ik->k", drawn, drawn, dtype=float)
-            return squares, (features.T @ drawn).astype(float), stretch
+            return *self.sums(prior, rows), stretch
 
         sums: tuple[Array, Array, Array] = summed(
             each_with_stream(block, edges.blocks(size * size // 2), rng)
@@ -100,60 +114,73 @@ class DrawnSide(Vertices):
         self.mean *= whole
 
 
+def _accepts(
+    law: Hyperprior, variances: Array, k: int, new: float, gain: float, rng: np.random.Generator
+) -> bool:
+    """Judge a new k-th variance by its prior, and by the `gain` of the other log densities."""
+    allowed = PINNED_VARIANCE < new < VARIANCE_LIMITS[1]
+    return allowed and gain + law.log_ratio(variances, k, new) > -rng.standard_exponential()
+
+
 def draw_stretch(
-    stretch: Array, variances: Array, learned: Array, law: InverseGamma, rng: np.random.Generator
+    stretch: Array, variances: Array, learned: Array, law: Hyperprior, rng: np.random.Generator
 ) -> Array:
     """Draw a factor for each `learned` coordinate's vertices and prior sd together.
 
     Given the vertices, a variance is known too well to move far. This step holds their standard
     scores instead (Yu and Meng 2011). The edges propose, and the variance's prior accepts.
     """
-    (shape, scale), factors = law, np.ones(len(variances))
+    variances, factors = variances.copy(), np.ones(len(variances))
     curvature = stretch[:-1] + np.tril(stretch[:-1], -1).T
     for k in np.flatnonzero(learned & (np.diag(curvature) > 0)):
         slope, sd = stretch[-1, k] - curvature[k] @ factors, curvature[k, k] ** -0.5
         new = 1 + sd * (sd * slope + rng.standard_normal())
-        if new > 0 and variances[k] * new**2 < VARIANCE_LIMITS[1]:
-            gain = -(2 * shape + 1) * math.log(new) - scale / variances[k] * (new**-2 - 1)
-            factors[k] = new if gain > -rng.standard_exponential() else 1.0
+        if new > 0 and _accepts(law, variances, k, variances[k] * new**2, -math.log(new), rng):
+            variances[k], factors[k] = variances[k] * new**2, new
     return factors
 
 
 def draw_prior(
     prior: VertexPrior,
-    squares: Array,
-    crosses: Array,
+    sums: tuple[Array, Array],
+    grams: tuple[Array, Array],
     learned: Array,
-    law: InverseGamma,
+    law: Hyperprior,
     rng: np.random.Generator,
 ) -> VertexPrior:
-    """Draw the `learned` variances with the coefficients integrated out, and then those."""
-    (shape, scale), count = law, prior.gram[0, 0]
+    """Draw the `learned` variances with the coefficients integrated out, and then those.
+
+    The vertices propose each variance, and its prior accepts.
+    """
+    (squares, crosses), count, coordinates = sums, prior.gram[0, 0], np.arange(len(learned))
     variances, coefficients = prior.variances.copy(), np.zeros_like(crosses)
-    for relevance, group in zip(prior.relevance.T, _GROUPS, strict=True):
+    for relevance, products, group in zip(prior.relevance.T, grams, _GROUPS, strict=True):
         if not (variances[group].any() and (relevance.any() or learned[group].any())):
             continue
         roots = np.sqrt(relevance)[:, None]
-        factor = dpotrf(np.eye(len(roots)) + roots * prior.gram * roots.T, lower=1)[0]
+        factor = dpotrf(np.eye(len(roots)) + roots * products * roots.T, lower=1)[0]
         half = dtrtrs(factor, roots * crosses[:, group], lower=1)[0]
         if learned[group].any():
             residual = np.maximum(squares[group] - (half**2).sum(axis=0), 0)
-            drawn = (scale + residual / 2) / rng.standard_gamma(shape + count / 2, len(residual))
-            variances[group] = np.minimum(drawn, VARIANCE_LIMITS[1])
+            proposed = residual / rng.chisquare(count, len(residual))
+            for k, new in zip(coordinates[group], proposed, strict=True):
+                if _accepts(law, variances, k, new, 0.0, rng):
+                    variances[k] = new
         half += np.sqrt(variances[group]) * rng.standard_normal(half.shape)
         coefficients[:, group] = roots * dtrtrs(factor, half, lower=1, trans=1)[0]
     return replace(prior, variances=variances, coefficients=coefficients)
 
 
-def draw_relevance(prior: VertexPrior, law: InverseGamma, rng: np.random.Generator) -> VertexPrior:
-    """Draw the features' relevance, whose prior is a variance's in units of its first value."""
-    (shape, scale), relevance = law, prior.relevance.copy()
+def draw_relevance(prior: VertexPrior, law: Hyperprior, rng: np.random.Generator) -> VertexPrior:
+    """Draw the features' relevance, given their coefficients."""
+    (shape, constant), relevance = law.relevance, prior.relevance.copy()
     unit = first_relevance(prior.gram[0, 0], prior.gram)
     for column, group in zip(relevance.T, _GROUPS, strict=True):
         if column.any() and (variances := prior.variances[group]).any():
+            scales = np.append(constant, law.draw_shared_scale(column, prior.gram, rng) * unit[1:])
             signal = prior.coefficients[:, group] ** 2 @ (1 / variances)
-            drawn = rng.standard_gamma(shape + len(variances) / 2, len(unit))
-            column[:] = np.minimum((scale * unit + signal / 2) / drawn, _MOST_RELEVANCE * unit)
+            drawn = rng.standard_gamma(shape + len(variances) / 2, len(scales))
+            column[:] = np.minimum((scales + signal / 2) / drawn, _MOST_RELEVANCE * unit)
     return replace(prior, relevance=relevance)
 
 
@@ -168,9 +195,9 @@ class VBPCASampler:
         By user, with values on the likelihood's scale.
     rng : numpy.random.Generator
     learn : bool
-        Whether the hyperparameters are sampled. The Pyro model holds them.
-    law : (float, float)
-        The prior of each variance, if they are.
+        Whether the hyperparameters are sampled.
+    law : Hyperprior, optional
+        Their prior, if they are. By default, the one that suits the likelihood.
     """
 
     def __init__(
@@ -179,14 +206,15 @@ class VBPCASampler:
         edges: Edges,
         rng: np.random.Generator,
         learn: bool = True,
-        law: InverseGamma = VARIANCE_PRIOR,
+        law: Hyperprior | None = None,
     ) -> None:
         self.users = DrawnSide(start.users.mean, start.users.features, edges, users=True)
         self.items = DrawnSide(start.items.mean, start.items.features, edges.flipped, users=False)
         self.priors = [start.users.prior, start.items.prior]
+        self.grams = self.users.grams(start.users.prior), self.items.grams(start.items.prior)
         self.likelihood = self.first_likelihood = start.likelihood
         self.weights = start.weights[:, 0] / start.weights[:, 1]
-        self.rng, self.learn, self.law = rng, learn, law
+        self.rng, self.learn, self.law = rng, learn, law or Hyperprior.of(start.likelihood)
         self.latents = Latents.of(edges, start.likelihood)
 
     def sweep(self) -> None:
@@ -213,12 +241,13 @@ class VBPCASampler:
         factors = draw_stretch(stretch, prior.variances, learned, law, rng)
         own.stretch(factors)
         prior = replace(prior, variances=prior.variances * factors**2)
-        prior = draw_prior(prior, squares * factors**2, crosses * factors, learned, law, rng)
+        sums = squares * factors**2, crosses * factors
+        prior = draw_prior(prior, sums, self.grams[not own.users], learned, law, rng)
         return draw_relevance(prior, law, rng) if self.learn else prior
 
     def draw_likelihood(self) -> None:
         if self.likelihood.quadratic:
-            edges, law, rng = self.users.edges, self.law, self.rng
+            edges, law, rng = self.users.edges, self.law.noise, self.rng
             squares = self.users.squared_errors(self.items, self.likelihood)
             errors = edges.row_totals(squares)
             if self.learn:

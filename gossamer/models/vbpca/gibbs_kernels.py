@@ -44,7 +44,8 @@ def _factorise(matrix: Array, size: int, diagonal: Array, factor: Array) -> None
             if b < a:
                 store(factor, packed_at(a, b), entry * load(factor, packed_at(b, b)))
             else:  # only rounding could make the entry negative
-                store(factor, packed_at(a, a), 1.0 / sqrt(maximum(entry, 0.0) + diagonal[a]))
+                pivot = maximum(entry, 0.0) + load(diagonal, a * LANES)
+                store(factor, packed_at(a, a), 1.0 / sqrt(pivot))
 
 
 @inlined
@@ -92,7 +93,7 @@ def draw_vertices(
     """Draw some rows of `own` from their Gaussian conditionals, 16 at a time.
 
     `terms` are each edge's precision p and linear term h. `layout` has the columns of a row's
-    factors and bias, and that of its constant 1. `prior` has these rows' means, and the precisions.
+    factors and bias, and that of its constant 1. `prior` has these rows' means and precisions.
 
     If each row's coordinates were then multiplied by a vector c, the edges' log likelihood would be
     g . c - c' G c / 2. The lower triangle of G, and below it g, are added to `stretch`.
@@ -101,7 +102,7 @@ def draw_vertices(
     slots, one = layout
     prior_means, prior_precisions = prior
     sums, lanes = scratch
-    matrix, factor, pulls, vector = lanes[0], lanes[1], lanes[2], lanes[3]
+    matrix, factor, pulls, vector, diagonal = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4]
     size = len(slots)
     for low in range(first, stop, LANES):
         used = min(LANES, stop - low)
@@ -116,9 +117,10 @@ def draw_vertices(
                 matrix[at + a * LANES] = sums[slot, slot]
                 # The neighbours' biases meet this row's constant, and are no part of its own fit.
                 pull = sums[size + 1, slot] - sums[max(slot, one), min(slot, one)]
-                pulls[a * LANES + lane] = pull
-                vector[a * LANES + lane] = pull + prior_precisions[a] * prior_means[row - first, a]
-        _factorise(matrix, size, prior_precisions, factor)
+                precision = prior_precisions[row - first, a]
+                pulls[a * LANES + lane], diagonal[a * LANES + lane] = pull, precision
+                vector[a * LANES + lane] = pull + precision * prior_means[row - first, a]
+        _factorise(matrix, size, diagonal, factor)
         _draw(factor, size, relaxation, stream, vector)
         for lane in range(used):
             for a in range(size):

@@ -64,16 +64,25 @@ class GaussianVertices(LocalModule):
     def _variances(self) -> Tensor:
         return torch.where(self.learned > 0, self.variances, self.first_variances)
 
+    def hyperparameters(self) -> tuple[Tensor, Tensor]:
+        """Return the variances and the relevance."""
+        return self._variances(), self.relevance
+
+    def sds(self, variances: Tensor, rows: Tensor | None) -> Tensor:
+        """Return the prior sds of some vertices' coordinates."""
+        return variances.sqrt()
+
     def forward(self, rows: Tensor | None = None) -> Tensor:
         """Return the factors and the bias of some vertices, shape (..., rows, rank + 1)."""
-        variances = self._variances()
+        variances, relevance = self.hyperparameters()
         with pyro.plate(f"{self.name}_coordinates", len(variances), dim=-1):
-            sd = (variances[:, None] * self.relevance.T[self.first.groups]) ** (self.present / 2)
+            sd = (variances[:, None] * relevance.T[self.first.groups]) ** (self.present / 2)
             prior = IndependentNormal(dist.Normal(torch.zeros_like(sd), sd), 1)
             coefficients = pyro.sample(f"{self.name}_coefficients", prior) * self.present
         with pyro.plate(f"{self.name}s", len(self.features), subsample=rows, dim=-1):
             mean = rows_of(self.features, rows) @ coefficients.mT
-            vectors = pyro.sample(f"{self.name}_vector", self.distribution(mean, variances.sqrt()))
+            sds = self.sds(variances, rows)
+            vectors = pyro.sample(f"{self.name}_vector", self.distribution(mean, sds))
         result: Tensor = vectors * self.free
         return result
 
@@ -118,7 +127,6 @@ class VBPCAModel(EdgeModel):
         valued, first = data.without_passes(keep_ids=True), posterior.likelihood
         super().__init__(valued, first.observed(valued.values, np.ones(len(valued), bool)))
         self.first = first
-        self.given_f: Tensor | None = None  # the compiled sweep has the vertices, and gives f
         self.users = GaussianVertices("user", posterior.users, ard=False)
         self.items = GaussianVertices("item", posterior.items, ard=True)
         for name, least in first.parameters().items():
@@ -164,6 +172,14 @@ class VBPCAModel(EdgeModel):
             "user_weight": draw.weights,
             "item_vector": draw.items,
         }
+
+    def closed_form_sds(self, posterior: VBPCAPosterior) -> dict[str, Array]:
+        def sds(prior: VertexPrior) -> Array:
+            units = 1 / (np.diag(prior.gram) + 1 / np.maximum(prior.relevance.T, 1e-12))
+            return np.where(prior.present, prior.variances[:, None] * units[prior.groups], 1) ** 0.5
+
+        users, items = posterior.users.prior, posterior.items.prior
+        return {"user_coefficients": sds(users), "item_coefficients": sds(items)}
 
     def learned_likelihood(self) -> Likelihood:
         """Return the likelihood with the present values of its parameters."""

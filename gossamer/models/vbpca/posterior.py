@@ -13,11 +13,17 @@ import scipy
 
 from gossamer.arrays import Array
 from gossamer.models.likelihoods.base import Likelihood
-from gossamer.stored import Stored
+from gossamer.stored import UNSAVED, Stored
 from gossamer.threads import spans
 
 PINNED_VARIANCE = 1e-12
 """What kernels use for a prior variance of 0."""
+_BUSY = 64  # edges, beyond which more hardly improve a vertex's features
+
+
+def thinness(degrees: Array) -> Array:
+    """Return 1 for a vertex without edges, and less with the log of its degree, down to 0."""
+    return np.asarray(np.maximum(1 - np.log1p(degrees) / np.log(_BUSY), 0), np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +42,27 @@ class VertexPrior(Stored):
         which is in column 0 for the factors and in column 1 for the bias.
     gram : ndarray, shape (F, F)
         ``features.T @ features`` over the training vertices.
+    widening : float
+        In a chain, the log of what multiplies the factors' variances at a vertex without edges.
+        It fades as `thinness` does. A guide has none.
     """
 
     variances: Annotated[Array, "rank+1"]
     coefficients: Annotated[Array, "width", "rank+1"]
     relevance: Annotated[Array, "width", 2]
     gram: Annotated[Array, "width", "width"]
+    widening: Annotated[float, UNSAVED] = 0.0
 
     @property
     def groups(self) -> Array:
         """Each coordinate's column of `relevance`."""
         return np.array([0] * (len(self.variances) - 1) + [1])
+
+    def spreads(self, thinness: Array) -> Array:
+        """Return what multiplies `variances` at some vertices, shape (n, rank + 1)."""
+        spreads = np.ones((len(thinness), len(self.variances)), np.float32)
+        spreads[:, :-1] = np.exp(self.widening * thinness)[:, None]
+        return spreads
 
     def learned(self, ard: bool) -> Array:
         """Return which variances are learned: any bias's, and with ARD the factors'."""

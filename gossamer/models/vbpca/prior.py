@@ -36,6 +36,8 @@ class SideSummary(Stored):
         The sum of outer(features, E[z]).
     log_det : float
         The sum of log det Cov[z].
+    missed : ndarray, shape (rank + 1, rank + 1)
+        What ARD adds to `squares` for the spread that the guide misses; see `missed_spread`.
     """
 
     prior: VertexPrior
@@ -45,6 +47,7 @@ class SideSummary(Stored):
     log_det: float = np.nan
 
     def __post_init__(self) -> None:
+        self.missed = np.zeros_like(self.squares)
         self._covariances, self._occam = self.prior.coefficient_posterior()
 
     @classmethod
@@ -62,9 +65,13 @@ class SideSummary(Stored):
         self.prior = replace(self.prior, coefficients=np.hstack([factors, bias]))
         return np.asarray(self.squares - self.crosses.T @ self.prior.coefficients)
 
+    def spread(self) -> Array:
+        """Return the second moments that the prior's variances are to match."""
+        return np.asarray((self.regress() + self.missed) / self.count)
+
     def learn_variances(self, learned: Array) -> None:
         """Apply ARD to the coordinates of a mask."""
-        best = np.clip(np.diag(self.regress()) / self.count, *VARIANCE_LIMITS)
+        best = np.clip(np.diag(self.spread()), *VARIANCE_LIMITS)
         self.prior = replace(self.prior, variances=np.where(learned, best, self.prior.variances))
 
     def learn_relevance(self) -> None:
@@ -94,11 +101,35 @@ class SideSummary(Stored):
         whole = np.zeros((len(matrix) + 1, matrix.shape[1] + 1))
         whole[:-1, :-1], whole[-1, -1] = matrix, 1
         self.squares, self.crosses = whole @ self.squares @ whole.T, self.crosses @ whole.T
+        self.missed = whole @ self.missed @ whole.T
         square = matrix.shape[0] == matrix.shape[1]
         self.log_det += 2 * self.count * np.linalg.slogdet(matrix)[1] if square else np.nan
         variances = np.append(np.ones(len(matrix)), self.prior.variances[-1])
         self.prior = replace(self.prior, variances=variances)
         self.regress()
+
+
+def missed_spread(user_doubt: Array, users: int, items: Array, doubt: Array, prior: Array) -> Array:
+    """Return the sum over edges of curvature x user's variance x item's variance, by component.
+
+    The bound pays half of this for holding the two ends of an edge independent. The evidence does
+    not, as each end adapts to the other (the Onsager term). So each side's second moments fall
+    short by this many prior variances, and where edges are few, ARD drops strong components.
+
+    The sum is the precision that the users gained, times the share of it that came from doubt.
+
+    Parameters
+    ----------
+    user_doubt : ndarray, shape (rank,)
+        The sum of the variances of all `users`.
+    items, doubt : ndarray, shape (n, rank)
+        The items' means and variances, under variances of `prior`.
+    """
+    doubt = np.maximum(doubt, PINNED_VARIANCE)
+    gained = np.maximum(1 / doubt - 1 / prior.astype(doubt.dtype), PINNED_VARIANCE)
+    from_doubt = np.einsum("ik,ik->k", gained, doubt, dtype=float)
+    from_means = np.einsum("ik,ik->k", gained, items**2, dtype=float)
+    return np.asarray(np.maximum(users - user_doubt, 0) * from_doubt / (from_doubt + from_means))
 
 
 def whitening(user_squares: Array, item_squares: Array) -> tuple[Array, Array, Array]:
@@ -119,7 +150,7 @@ def principal_basis(users: SideSummary, items: SideSummary, diagonal: bool) -> t
     sorted. Among all such pairs of maps, this one maximises the bound. The diagonal guide can only
     be scaled and reordered.
     """
-    user_squares, item_squares = (side.regress()[:-1, :-1] / side.count for side in (users, items))
+    user_squares, item_squares = (side.spread()[:-1, :-1] for side in (users, items))
     if diagonal:
         root = np.diag(np.sqrt(np.diag(user_squares)))
         turn = np.eye(len(root))[np.argsort(-np.diag(user_squares * item_squares), kind="stable")]
