@@ -161,7 +161,8 @@ def busy_loss_ratio(fit, votes, others):
     degrees = [others[side].map(votes[side].value_counts()) for side in ("user", "item")]
     busy = others[np.minimum(*degrees) >= WELL_KNOWN]
     with warnings.catch_warnings(action="ignore", category=gs.ConvergenceWarning):
-        chances = [one.predict(busy[["user", "item"]]).probability for one in (fit, fit.gibbs())]
+        fits = fit, fit.gibbs(chains=2)
+    chances = [one.predict(busy[["user", "item"]]).probability for one in fits]
     up = expit(busy.f.values)
     own, exact = (up @ np.log(chance) + (1 - up) @ np.log1p(-chance) for chance in chances)
     return own / exact

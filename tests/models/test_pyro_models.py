@@ -109,21 +109,23 @@ def test_the_closed_form_bound_is_pyros_elbo(case, kind):
         estimates = [elbo(model, guide, 200, kind=kind).item() for _ in range(12)]
     error = stats.sem(estimates)
     assert error < 0.5
-    assert abs(np.mean(estimates) - fitted(case).bounds[-1]) < 4.5 * error
+    # The logistic bound takes f as normal, which a product of uncertain factors only nearly is.
+    slack = 0.005 * len(fitted(case).seen) * case.startswith("logistic")
+    assert abs(np.mean(estimates) - fitted(case).bounds[-1]) < 4.5 * error + slack
 
 
-def largest_gradient(model, guide):
-    """Return the largest entry of the gradient, in standard errors beyond 0.02 nats."""
+def largest_gradient(model, guide, slack=0.02):
+    """Return the largest entry of the gradient, in standard errors beyond `slack` nats."""
     parameters = list(guide.parameters())
     parts = [torch.autograd.grad(elbo(model, guide, 40), parameters) for _ in range(20)]
     gradients = np.array([torch.cat([each.flatten() for each in part]) for part in parts])
-    return ((np.abs(gradients.mean(axis=0)) - 0.02) / (stats.sem(gradients) + 1e-9)).max()
+    return ((np.abs(gradients.mean(axis=0)) - slack) / (stats.sem(gradients) + 1e-9)).max()
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_gradient_vanishes_at_the_fit_and_not_beside_it(case):
     model, guide = pyro_pair(case)
-    assert largest_gradient(model, guide) < 5.5
+    assert largest_gradient(model, guide, 0.1 if case.startswith("logistic") else 0.02) < 5.5
     with torch.no_grad():
         for parameter in guide.parameters():
             parameter += 0.1 * torch.randn_like(parameter)

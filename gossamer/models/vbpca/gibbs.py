@@ -152,7 +152,7 @@ def draw_prior(
 
     The vertices propose each variance, and its prior accepts.
     """
-    (squares, crosses), count, coordinates = sums, prior.gram[0, 0], np.arange(len(learned))
+    (squares, crosses), count, coordinates = sums, prior.gram[0, 0], range(len(learned))
     variances, coefficients = prior.variances.copy(), np.zeros_like(crosses)
     for relevance, products, group in zip(prior.relevance.T, grams, _GROUPS, strict=True):
         if not (variances[group].any() and (relevance.any() or learned[group].any())):
