@@ -132,7 +132,7 @@ def draw_stretch(
     """
     variances, factors = variances.copy(), np.ones(len(variances))
     curvature = stretch[:-1] + np.tril(stretch[:-1], -1).T
-    for k in np.flatnonzero(learned & (np.diag(curvature) > 0)):
+    for k in np.flatnonzero(learned & (np.diag(curvature) > 0)).tolist():
         slope, sd = stretch[-1, k] - curvature[k] @ factors, curvature[k, k] ** -0.5
         new = 1 + sd * (sd * slope + rng.standard_normal())
         if new > 0 and _accepts(law, variances, k, variances[k] * new**2, -math.log(new), rng):
