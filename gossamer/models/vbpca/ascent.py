@@ -244,7 +244,7 @@ class VBPCASolver:
             return False
         doubt = np.diag(self.items.squares)[:-1] - np.diag(self.vertices.mean_squares())
         known = 1 - doubt / np.diag(self.items.regress())[:-1]
-        return bool(known.min() > _IN_USE and self._last_bound > self._narrower_bound)
+        return bool((known > _IN_USE).all() and self._last_bound > self._narrower_bound)
 
     def _widen(self) -> None:
         """Add components that start as the first ones did, but no larger than the weakest."""

@@ -129,8 +129,8 @@ class DiagonalGaussians(Gaussians):
 
     def transform(self, matrix: Array) -> None:
         """As in the base class, for a matrix that only scales, reorders and drops factors."""
-        source = np.append(np.abs(matrix).argmax(axis=1) if len(matrix) else [], self.rank)
-        source = source.astype(int)
+        sizes = np.pad(np.abs(matrix), [(0, 0), (0, 1)])  # there may be no factor yet
+        source = np.append(sizes.argmax(axis=1), self.rank)
         scale = np.append(matrix.sum(axis=1), 1).astype(np.float32)
         mean = self.mean[:, self.slots[source]] * scale
         spread = self.spread()[:, source] * scale**2
