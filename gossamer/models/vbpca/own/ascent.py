@@ -179,7 +179,8 @@ class _Solver(VBPCASolver):
             summary.squares[-1, -1] += move @ (2 * side.values + move)
             summary.crosses[:, -1] += move @ side.features
             summary.regress()
-        self._share, self._last_bound = self.matching.share, np.nan
+        widened = self.sweeps and not self._age  # new factors have no spread to step from
+        self._share, self._last_bound = 1.0 if widened else self.matching.share, np.nan
         totals, range_sums = super()._measure()
         totals[0] += self.matching.additions.prior_terms()
         return totals, range_sums
