@@ -37,7 +37,8 @@ LIKELIHOODS = {
 
 def simulated(name, users, items, edges, effect, seed):
     """Return some edges, and other pairs with their true expected values. Degrees are skewed."""
-    rng, (law, number, _) = np.random.default_rng(seed), LIKELIHOODS[name]
+    rng = np.random.default_rng([seed, list(LIKELIHOODS).index(name)])
+    law, number, _ = LIKELIHOODS[name]
     left, right = rng.normal(0, 0.65, (users, 4)), rng.normal(0, 0.65, (items, 4))
     weights = np.outer(*(rng.lognormal(0, 0.7, count) for count in (users, items))).ravel()
     pairs = rng.choice(users * items, edges + edges // 8, False, weights / weights.sum())

@@ -177,7 +177,11 @@ def draw_relevance(prior: VertexPrior, law: Hyperprior, rng: np.random.Generator
     unit = first_relevance(prior.gram[0, 0], prior.gram)
     for column, group in zip(relevance.T, _GROUPS, strict=True):
         if column.any() and (variances := prior.variances[group]).any():
-            scales = np.append(constant, law.draw_shared_scale(column, prior.gram, rng) * unit[1:])
+            # Under ARD a covariate's effect would be shrunk, so on the bias it has a wide prior.
+            ard = len(unit) - (prior.covariates if group is _GROUPS[1] else 0)
+            scales = np.full(len(unit), law.covariate_scale)
+            scales[:ard] = law.draw_shared_scale(column[:ard], unit[:ard], rng) * unit[:ard]
+            scales[0] = constant
             signal = prior.coefficients[:, group] ** 2 @ (1 / variances)
             drawn = rng.standard_gamma(shape + len(variances) / 2, len(scales))
             column[:] = np.minimum((scales + signal / 2) / drawn, _MOST_RELEVANCE * unit)

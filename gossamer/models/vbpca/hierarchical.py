@@ -42,7 +42,9 @@ class HierarchicalVertices(GaussianVertices):
         shape, mean = tensor(law.relevance)
         belief = dist.Gamma(shape, shape / mean).expand([2]).to_event(1)
         shared = pyro.sample(f"{self.name}_relevance_scale", belief)
-        belief = dist.InverseGamma(shape, torch.vstack([mean.expand(2), self.units * shared]))
+        scales = torch.vstack([mean.expand(2), self.units * shared])
+        scales[len(scales) - self.first.covariates :, 1] = law.covariate_scale
+        belief = dist.InverseGamma(shape, scales)
         return torch.cat([factors, bias]), pyro.sample(f"{self.name}_relevance", belief.to_event(2))
 
     def sds(self, variances: Tensor, rows: Tensor | None) -> Tensor:

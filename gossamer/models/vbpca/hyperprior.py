@@ -8,7 +8,6 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.models.likelihoods.base import InverseGamma, Likelihood
-from gossamer.models.vbpca.prior import first_relevance
 
 # The factors' and a bias's. Factors are expected to vary about as much as the noise does: by
 # pi^2 / 3 in log odds, and by a third of the whole in standardised values.
@@ -29,6 +28,9 @@ class Hyperprior:
         The inverse gamma law of the constant's relevance. Another feature's has the same shape,
         and a scale of its `first_relevance` times one that all share. That one is gamma, with this
         shape and with this scale as its mean.
+    covariate_scale : float
+        The scale of a covariate's relevance for the bias. Its coefficient is then Cauchy, with a
+        scale of twice the bias's sd.
     noise : (float, float)
         The inverse gamma law of the noise.
     """
@@ -38,6 +40,7 @@ class Hyperprior:
     log_sd: float = 1.0
     concentration: float = 1.0
     relevance: InverseGamma = 0.5, 0.05
+    covariate_scale: float = 2.0
     noise: InverseGamma = 0.5, 0.005
 
     @classmethod
@@ -54,8 +57,8 @@ class Hyperprior:
         shares = math.log(new / old) / rank - (after - before) if k < rank else 0.0
         return self.concentration * shares - (after**2 - before**2) / (2 * self.log_sd**2)
 
-    def draw_shared_scale(self, relevance: Array, gram: Array, rng: np.random.Generator) -> float:
+    def draw_shared_scale(self, relevance: Array, units: Array, rng: np.random.Generator) -> float:
         """Draw the scale that features share, given one column of their relevance."""
-        (shape, mean), units = self.relevance, first_relevance(gram[0, 0], gram)
+        shape, mean = self.relevance
         rate = shape / mean + (units / relevance)[1:].sum()
         return float(rng.standard_gamma(shape * len(units)) / rate)

@@ -42,6 +42,8 @@ class VertexPrior(Stored):
         which is in column 0 for the factors and in column 1 for the bias.
     gram : ndarray, shape (F, F)
         ``features.T @ features`` over the training vertices.
+    covariates : int
+        How many of the features, which are the last ones, are covariates.
     widening : float
         In a chain, the log of what multiplies the factors' variances at a vertex without edges.
         It fades as `thinness` does. A guide has none.
@@ -51,6 +53,7 @@ class VertexPrior(Stored):
     coefficients: Annotated[Array, "width", "rank+1"]
     relevance: Annotated[Array, "width", 2]
     gram: Annotated[Array, "width", "width"]
+    covariates: int = 0
     widening: Annotated[float, UNSAVED] = 0.0
 
     @property

@@ -67,6 +67,11 @@ def _with_covariates(
     return exposure + (covariates.features(table, part.users) if covariates else [])
 
 
+def _with_covariates_counted(side: VBPCASide, design: Design) -> VBPCASide:
+    count = design.covariates.width if design.covariates else 0
+    return replace(side, prior=replace(side.prior, covariates=count))
+
+
 def _shard(
     part: Interactions, columns: list[Array], design: Design, likelihood: Likelihood
 ) -> UserShard:
@@ -137,6 +142,8 @@ class Training:
         sweeps, paper_rule = self.max_sweeps if self.solved else 0, self.stopping == "rmse"
         trace = solver.solve(sweeps, self.tol, paper_rule, source.checkpoints)
         posterior = solver.posterior()
+        users, items = map(_with_covariates_counted, (posterior.users, posterior.items), designs)
+        posterior = replace(posterior, users=users, items=items)
         return VBPCAScorer(
             posterior=posterior,
             trace=trace,

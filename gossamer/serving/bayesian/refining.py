@@ -125,7 +125,8 @@ def _swept(
     stock, start = fit.scorer.stock, replace(own, kept=_earlier(fit))
     with running(seed, "cpu", own.model):
         solve = import_module(stock.own_solver).solve
-        posterior, trace, drawn = solve(start, stock, steps.max_steps, steps.tol, seed)
+        given = fit.posterior, stock.most_rank, steps.max_steps, steps.tol, seed
+        posterior, trace, drawn = solve(start, *given)
     if guide is not None:
         type(guide).__init__(guide, posterior)  # type: ignore[call-arg]
         _completed(own.model, guide, drawn, seed)

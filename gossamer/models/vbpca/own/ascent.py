@@ -25,7 +25,6 @@ from gossamer.models.vbpca.own.additions import VERTEX_SITES, Additions, first_v
 from gossamer.models.vbpca.own.ridge import Biases
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
 from gossamer.models.vbpca.prior import SideSummary, gram
-from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving.bayesian.uncertainty import GUIDE_DRAWS
 
 _MOST_PROBES = 256  # global numbers, each of which costs a gradient whenever curvature is measured
@@ -203,10 +202,9 @@ class _Solver(VBPCASolver):
 
 
 def solve(
-    own: OwnModel, stock: VBPCAScorer, sweeps: int, tol: float, seed: int
+    own: OwnModel, start: VBPCAPosterior, most_rank: int, sweeps: int, tol: float, seed: int
 ) -> tuple[VBPCAPosterior, Trace, dict[str, Array]]:
     """Go on from a posterior, and train the model in place. Return draws of its new sites too."""
-    start, most_rank = stock.posterior, stock.most_rank
     edges, users, items = own_edges(own), start.users, start.items
     model: Any = own.model
     additions = _additions(own, edges, first_values(own, start), seed)
