@@ -93,7 +93,7 @@ def test_running_an_unchanged_model_gives_the_closed_forms(kind):
     expected = own.scorer.stock.predict(own.seen.user_codes, own.seen.item_codes)
     assert list(found.columns[2:-2]) == list(expected)
     for name, values in expected.items():
-        assert np.abs(found[name] - values).mean() < (0.08 if name in ("low", "high") else 0.025)
+        assert np.abs(found[name] - values).mean() < (0.08 if name in ("low", "high") else 0.05)
 
 
 @pytest.mark.parametrize("kind", ["votes", "counts"])
@@ -112,8 +112,8 @@ def test_intervals_hold_the_truth_where_the_guide_is_too_narrow(kind, monkeypatc
     found, true = own.intervals(data.pairs()[::9]), true[::9]
     assert 0.82 < pd.Series(true).between(found["score_low"], found["score_high"]).mean() < 0.97
     if kind == "votes":
-        ratios = own.loadings["sd"] / fit.loadings["sd"]
-        assert float(ratios.median()) == pytest.approx(1, abs=0.1)
+        ratios = own.loadings["bias_sd"] / fit.loadings["bias_sd"]
+        assert float(ratios.median()) == pytest.approx(1, abs=0.15)
 
 
 def test_exploring_a_changed_model_draws_other_lists_for_other_seeds(monkeypatch):

@@ -6,6 +6,7 @@ each vertex by itself. The stand-ins never depend on the state of the vertices t
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from gossamer.models.likelihoods.quadrature import LogLikelihood
 from gossamer.models.likelihoods.stand_in import StandIn, numbered
 from gossamer.models.vbpca.chain import VBPCAChain
 from gossamer.models.vbpca.gaussians import Vertices
-from gossamer.models.vbpca.gibbs import DrawnSide, VBPCASampler
+from gossamer.models.vbpca.gibbs import DrawnSide, VBPCASampler, draw_stretch
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VertexPrior
 
 _NODES = 3  # rough stand-ins cost only a few more rejections
@@ -95,6 +96,28 @@ class EdgeState:
         own.mean[rejected] = before[rejected]
         self._excess = np.where(rejected[ends], self._excess, excess)
 
+    def stretch(
+        self,
+        own: DrawnSide,
+        other: DrawnSide,
+        k: int,
+        propose: Callable[[Array], Array],
+        rng: np.random.Generator,
+    ) -> Array:
+        """Offer one coordinate of a side the move of `draw_stretch`, and return the factors."""
+        users, items = (own, other) if own.users else (other, own)
+        f, (curvature, linear, _), slot = self.f(users, items), self.stand_in.terms, own.slots[k]
+        part = users.mean[self.user, slot] * items.mean[self.edges.ends, slot]
+        sums = np.zeros((own.rank + 2, own.rank + 1))
+        sums[k, k], sums[-1, k] = curvature @ part**2, part @ (linear - curvature * (f - part))
+        factors = propose(sums)
+        excess = self._over_stand_in(f + (factors[k] - 1) * part)
+        if not (excess - self._excess).sum() > -rng.standard_exponential():
+            return np.ones(len(factors))
+        own.stretch(factors)
+        self._excess = excess
+        return factors
+
     def added(self, draw: Draw) -> Draw:
         """Return a draw of the vertices, with whatever else is drawn."""
         return draw
@@ -115,6 +138,22 @@ class MetropolisSampler(VBPCASampler):
         self.state.draw(own, other, prior, self.rng)
         no_stretch = np.zeros((own.rank + 2, own.rank + 1))
         return *own.sums(prior), no_stretch
+
+    def draw_prior(
+        self, own: DrawnSide, prior: VertexPrior, squares: Array, crosses: Array, stretch: Array
+    ) -> VertexPrior:
+        """Each stretch costs a run of the likelihood, so one coordinate gets one: an early one."""
+        learned, rng = prior.learned(ard=not own.users), self.rng
+        k = -1 if own.users or self._sweeps % 3 == 0 else (rng.geometric(0.4) - 1) % len(learned)
+        if learned[k] and (not own.users or self._sweeps % 2):
+            propose = partial(
+                draw_stretch, variances=prior.variances, learned=learned, law=self.law, rng=rng
+            )
+            other = self.items if own.users else self.users
+            factors = self.state.stretch(own, other, k % len(learned), propose, rng)
+            prior = replace(prior, variances=prior.variances * factors**2)
+            squares, crosses = squares * factors**2, crosses * factors
+        return super().draw_prior(own, prior, squares, crosses, stretch)
 
     def draw_likelihood(self) -> None:
         self._sweeps += 1
