@@ -10,9 +10,8 @@ from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import padded
 from gossamer.inference.ranking import dots
-from gossamer.models.ggp.process import GGP
 from gossamer.models.nmf.alignment import aligned_draws, masses, reordered
-from gossamer.models.nmf.gibbs import NMFSampler, SampledFields
+from gossamer.models.nmf.gibbs import STOCK_SIDES, NMFSampler, SampledFields, SideMaker
 from gossamer.models.nmf.posterior import NMFPosterior, NMFSide
 from gossamer.progress import task
 from gossamer.threads import serial_blas
@@ -20,6 +19,7 @@ from gossamer.threads import serial_blas
 # A chain finds its shape far sooner from below than from above: rank x shape begins at most here.
 _FIRST_CONCENTRATION = 4.0
 _RANKS = 4, 8, 16, 32, 64  # data that still gains at the last has use for all of the guide's
+_PROCESS = {"sigma_users", "sigma_items", "tau_users", "tau_items"}
 _HELD_OUT, _PILOT_WARMUP, _PILOT_SWEEPS = 0.2, 50, 100
 
 
@@ -41,7 +41,7 @@ def _beginning(posterior: NMFPosterior, rank: int, learned: SampledFields) -> NM
     def side(old: NMFSide, fields: set[str]) -> NMFSide:
         prior, shape = old.prior, old.prior.shape
         shape = min(shape * before, _FIRST_CONCENTRATION) / rank if "shape" in fields else shape
-        prior = GGP(prior.sigma, prior.tau / growth, prior.size * growth**prior.sigma, shape, shape)
+        prior = replace(prior.scaled(growth), shape=shape, rate=shape * (prior.rate / prior.shape))
         other_mass = old.other_mass @ merge / merge.sum(axis=0) * growth
         return NMFSide(prior, old.counts @ merge, old.popularity * growth, other_mass)
 
@@ -84,14 +84,23 @@ def _useful_rank(
 
 
 class NMFChain(Chain):
-    """Each chain begins at another of the `starts`, the best first. `fixed` names settings."""
+    """Each chain begins at another of the `starts`, the best first. `fixed` names settings.
+
+    Unless the `makers` of its sides are the stock ones, it holds the rank, sigmas and taus.
+    """
 
     def __init__(
-        self, starts: list[NMFPosterior], edges: Edges, binary: bool, fixed: frozenset[str]
+        self,
+        starts: list[NMFPosterior],
+        edges: Edges,
+        binary: bool,
+        fixed: frozenset[str],
+        makers: tuple[SideMaker, SideMaker],
     ) -> None:
-        self._starts, self._edges, self._binary = starts, edges, binary
-        self.learned, rank = _learned(fixed), len(starts[0].items.other_mass)
-        if fixed <= {"sigma_users", "sigma_items"}:  # the others mean something at one rank only
+        self._starts, self._edges, self._binary, self._makers = starts, edges, binary, makers
+        stock, rank = makers is STOCK_SIDES, len(starts[0].items.other_mass)
+        self.learned = _learned(fixed if stock else fixed | _PROCESS)
+        if stock and fixed <= {"sigma_users", "sigma_items"}:  # the others suit one rank only
             rank = _useful_rank(starts[0], edges, binary, self.learned)
         super().__init__(len(edges.ends), edges.rows + edges.columns, rank)
         self._target: Array | None = None
@@ -101,7 +110,8 @@ class NMFChain(Chain):
         return _beginning(self._starts[number % len(self._starts)], self.rank, self.learned)
 
     def start(self, number: int, rng: np.random.Generator) -> NMFSampler:
-        return NMFSampler(self.beginning(number), self._edges, self._binary, self.learned, rng)
+        given = self._edges, self._binary, self.learned, rng, self._makers
+        return NMFSampler(self.beginning(number), *given)
 
     def aligned(self, draw: Draw) -> Draw:
         if self._target is None:

@@ -49,6 +49,8 @@ class NMFFit(BayesianFit[NMFScorer]):
         """Return the Pyro model that the Gibbs chains sample: at their rank, with hyperpriors."""
         from gossamer.models.nmf.hierarchical import HierarchicalNMFModel
 
+        if self.scorer is not self.scorer.stock:
+            raise GossamerError("Only a stock fit has a chain_model. Yours is fit.model().")
         events, chain = self._events(), self.scorer.stock.chain
         assert isinstance(chain, NMFChain)
         return HierarchicalNMFModel(chain.beginning(0), events, self.binary, chain.learned)

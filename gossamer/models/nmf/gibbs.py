@@ -1,5 +1,6 @@
 """Gibbs sampling for the sparse NMF, hyperparameters included."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -63,6 +64,12 @@ class SampledSide:
         self.popularity = np.append(popularity, popularity.min()).astype(float)
         self.edgeless = np.append(np.flatnonzero(edges.degrees == 0), edges.rows)
 
+    @property
+    def settings(self) -> Array:
+        """The prior, as the kernels take it."""
+        prior = self.prior
+        return np.array([prior.sigma, prior.tau, prior.shape, prior.rate, self.rank])
+
     def allocate(self, other: Array, mass: Array, binary: bool, rng: np.random.Generator) -> None:
         """Divide the events among the components, given the other side's factors and mass."""
 
@@ -78,9 +85,8 @@ class SampledSide:
 
     def draw(self, mass: Array, rng: np.random.Generator) -> Array:
         """Draw the vertices, given their counts and the other side's mass. Return their sum."""
-        prior, rank = self.prior, self.rank
-        settings = np.array([prior.sigma, prior.tau, prior.shape, prior.rate, rank])
-        given = settings, *padded(np.stack([mass, np.ones(rank)]))
+        rank = self.rank
+        given = self.settings, *padded(np.stack([mass, np.ones(rank)]))
         arrays = self.counts, self.factors, self.popularity
 
         def block(rows: slice, stream: Stream) -> Array:
@@ -131,8 +137,8 @@ class SampledSide:
         popularity = rng.standard_gamma(events - prior.sigma) / (prior.tau + exposure)
         self.popularity[:-1] = np.maximum(popularity, FLOOR)
 
-    def draw_shape(self, mass: Array, learned: set[str], rng: np.random.Generator) -> None:
-        """Draw the shape with the affinities integrated out."""
+    def _shape_terms(self, mass: Array) -> Callable[[float], float]:
+        """Return the seen vertices' log density in the shape, with their affinities summed out."""
         x, counts = self.popularity[:-1], self.counts[:-1]
         load = np.multiply.outer(x, mass, dtype=np.float32)
         filled = np.flatnonzero(counts > 0)
@@ -140,16 +146,23 @@ class SampledSide:
         filled_load = load[np.divmod(filled, counts.shape[1])].astype(float)
         levels, repeats = np.unique(events, return_counts=True)
 
-        def log_density(point: Array) -> float:
-            shape = float(np.exp(point[0]))
+        def terms(shape: float) -> float:
             silent = shape * np.log1p(load / np.float32(shape)).sum(dtype=float)
             choices = repeats @ (gammaln(shape + levels) - gammaln(shape))
-            seen = choices - silent - events @ np.log(shape + filled_load)
+            return float(choices - silent - events @ np.log(shape + filled_load))
+
+        return terms
+
+    def draw_shape(self, mass: Array, learned: set[str], rng: np.random.Generator) -> None:
+        seen = self._shape_terms(mass)
+
+        def log_density(point: Array) -> float:
+            shape = float(np.exp(point[0]))
             psi = replace(self.prior, shape=shape, rate=shape).unseen(mass)[0]
             belief = -np.square(np.log(shape / self.first_prior.shape)) / 2
-            return float(belief + seen + self._unseen_terms(psi, learned))
+            return float(belief + seen(shape) + self._unseen_terms(psi, learned))
 
-        step = np.array([METROPOLIS_STEP * (_SHAPE_VARIANCE / len(x)) ** 0.5])
+        step = np.array([METROPOLIS_STEP * (_SHAPE_VARIANCE / self.edges.rows) ** 0.5])
         shape = float(np.exp(metropolis(log_density, np.log([self.prior.shape]), step, rng)[0]))
         self.prior = replace(self.prior, shape=shape, rate=shape)
 
@@ -165,6 +178,10 @@ class SampledSide:
         return np.hstack([self.factors[:, : self.rank] / x, x])
 
 
+SideMaker = Callable[[Array, Array, GGP, Edges], SampledSide]
+STOCK_SIDES: tuple[SideMaker, SideMaker] = SampledSide, SampledSide
+
+
 class NMFSampler:
     """A chain that begins at the means of `posterior`.
 
@@ -177,6 +194,8 @@ class NMFSampler:
     learned : (set of str, set of str)
         The fields of the users' and of the items' `GGP` that are sampled.
     rng : numpy.random.Generator
+    makers : (callable, callable)
+        Of the users' and the items' `SampledSide`.
     """
 
     def __init__(
@@ -186,10 +205,11 @@ class NMFSampler:
         binary: bool,
         learned: SampledFields,
         rng: np.random.Generator,
+        makers: tuple[SideMaker, SideMaker] = STOCK_SIDES,
     ) -> None:
-        self.sides = []
-        for side, graph in ((posterior.users, edges), (posterior.items, edges.flipped)):
-            self.sides.append(SampledSide(side.means, side.popularity, side.prior, graph))
+        self.sides, starts = [], (posterior.users, posterior.items)
+        for make, side, graph in zip(makers, starts, (edges, edges.flipped), strict=True):
+            self.sides.append(make(side.means, side.popularity, side.prior, graph))
             self.sides[-1].mass = side.mass
         self.binary, self.learned, self.rng, self.sweeps = binary, learned, rng, 0
 
@@ -248,9 +268,10 @@ class NMFFoldInSampler:
         hidden: Array | None,
         start: Draw,
         rng: np.random.Generator,
+        make: SideMaker,
     ) -> None:
         (edges, self.used), values = edges.compact(), start.users[:-1]
-        self.users = SampledSide(masses(values), values[:, -1], start.given[0], edges)
+        self.users = make(masses(values), values[:, -1], start.given[0], edges)
         self.binary, self.hidden, self.rng = binary, hidden, rng
 
     def follow(self, draw: Draw, sweeps: int) -> Draw:

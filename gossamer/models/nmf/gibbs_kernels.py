@@ -83,6 +83,14 @@ def _along_ridge(x: float, weights: float, prior: Array, stream: Stream) -> floa
 
 
 @kernel
+def along_ridges(
+    rows: Array, prior: Array, factors: Array, popularity: Array, stream: Stream
+) -> None:
+    for row in rows:
+        popularity[row] = _along_ridge(popularity[row], factors[row].sum(), prior, stream)
+
+
+@kernel
 def draw_vertices(
     first: int,
     stop: int,

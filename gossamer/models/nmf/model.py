@@ -60,6 +60,7 @@ class NMFModel(EdgeModel):
         self.likelihood, self.binary = likelihood, binary
         self.users = GGPVertices("user", data.n_users, users.prior, users.other_mass)
         self.items = GGPVertices("item", data.n_items, items.prior, items.other_mass)
+        self.stock_sides = [self.users, self.items]  # to tell if a subclass replaces one
 
     def distribution(self, rate: Tensor) -> TorchDistributionMixin:
         """Return the distribution of the pairs' values."""
@@ -75,10 +76,11 @@ class NMFModel(EdgeModel):
         return user_mass, item_mass
 
     def forward(self, users: Tensor | None = None, pairs: Pairs | None = None) -> Tensor:
-        user_mass, item_mass = self.masses(users)
+        masses = self.masses(users) if self.given_f is None else None
         with self.edges(users, pairs) as (user, item, value):
-            rate = pair_products(user_mass, user, item_mass, item) + LEAST_RATE
-            rate = pyro.deterministic("rate", rate, event_dim=0)
+            rate = pair_products(masses[0], user, masses[1], item) if masses else self.given_f
+            assert rate is not None
+            rate = pyro.deterministic("rate", rate + LEAST_RATE, event_dim=0)
             if value is not None:
                 pyro.factor("not_silent", rate)
             drawn: Tensor = pyro.sample("value", self.distribution(rate), obs=value)

@@ -18,7 +18,7 @@ from gossamer.models.likelihoods.poisson import Poisson
 from gossamer.models.nmf import ascent
 from gossamer.models.nmf.alignment import aligned_draws, masses
 from gossamer.models.nmf.chain import NMFChain
-from gossamer.models.nmf.gibbs import NMFFoldInSampler
+from gossamer.models.nmf.gibbs import STOCK_SIDES, NMFFoldInSampler, SideMaker
 from gossamer.models.nmf.posterior import NMFPosterior, NMFSide
 from gossamer.serving.bayesian.scorer import PosteriorScorer
 from gossamer.serving.scorer import ItemCache
@@ -85,12 +85,27 @@ class NMFScorer(PosteriorScorer):
         best_first = sorted(self.starts, key=lambda start: -start[1].bounds[-1])
         starts = [posterior for posterior, _ in best_first]
         edges, binary = self._edges(self.seen), self.likelihood.binary
-        return NMFChain(starts, edges, binary, frozenset(self.fixed))
+        return NMFChain(starts, edges, binary, frozenset(self.fixed), self._side_makers)
+
+    def own_chain(self) -> NMFChain | None:
+        from gossamer.models.nmf.metropolis import has_stock_priors
+
+        model = self.changed.model
+        added = self.changed.owners.keys() - model.owners.keys()
+        return self.new_chain() if has_stock_priors(model) and not added else None
+
+    @cached_property
+    def _side_makers(self) -> tuple[SideMaker, SideMaker]:
+        if self.changed is None:
+            return STOCK_SIDES
+        from gossamer.models.nmf.metropolis import side_makers
+
+        model = self.changed.model
+        return side_makers(model, self.guide_moments(*(ends.numpy() for ends in model.pairs))[0])
 
     def fold_in_sampler(self, start: Draw, rng: np.random.Generator) -> NMFFoldInSampler:
-        return NMFFoldInSampler(
-            self._edges(self.seen), self.likelihood.binary, self.hidden, start, rng
-        )
+        given = self._edges(self.seen), self.likelihood.binary, self.hidden
+        return NMFFoldInSampler(*given, start, rng, self._side_makers[0])
 
     def _side_by_side(self, users: bool, write: Callable[[NMFSide, Array], None]) -> Array:
         """Return a side's rows, and last an unknown id's. `write` fills one start's columns."""
