@@ -12,6 +12,7 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
+from gossamer.inference.chains import Plan
 from gossamer.inference.draws import Draw
 from gossamer.inference.graph import Edges
 from gossamer.inference.hamiltonian import ADAPTING
@@ -172,6 +173,11 @@ class MetropolisChain(VBPCAChain):
     ) -> None:
         super().__init__(posterior, edges, most_rank)
         self._state = state
+
+    def plan(self, count: int | None = None, patience: int = 1) -> Plan:
+        """Shorter and rejected steps take longer to leave the guide."""
+        usual = super().plan(count, patience)
+        return replace(usual, warmup=2 * usual.warmup)
 
     def start(self, number: int, rng: np.random.Generator) -> VBPCASampler:
         return MetropolisSampler(self._start, self._state(rng), rng)
