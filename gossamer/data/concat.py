@@ -14,7 +14,6 @@ from gossamer.data.ids import Ids
 from gossamer.data.interactions import Interactions
 from gossamer.data.ledger import Ledger
 from gossamer.data.tables import kinds
-from gossamer.data.tables.assembly import Original
 from gossamer.data.tables.source import RowError, error_context, shown
 from gossamer.errors import GossamerError
 
@@ -58,7 +57,8 @@ def concat(earlier: Interactions, later: Interactions) -> Interactions:
     schema = replace(schema, vouched=earlier.schema.vouched or later.schema.vouched)
     both = periods.merged(replace(earlier, schema=schema), log, keep_ids=schema.layout == "wide")
     _refuse_outliers(both, new)
-    original = earlier.original and Original(pd.unique(np.append(earlier.original.rows, rows)))
+    persons = later.original.persons if later.original else None
+    original = earlier.original and earlier.original.joined(rows, persons)
     if earlier.events is not None or earlier.ledger.dated:
         return replace(both, ledger=Ledger(batches=batches))
     telling = np.isfinite(log.time).any() or (both.implicit and (log.value < 0).any())

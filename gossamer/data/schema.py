@@ -38,6 +38,8 @@ class Schema(Stored):
         Whether each item is a measurement with a scale of its own, as in a table.
     vouched : bool
         Whether `missing` was given, which vouches for the other values.
+    person : str or None
+        The column of a panel that says whom each row is about.
     """
 
     kind: Kind
@@ -56,6 +58,7 @@ class Schema(Stored):
     codings: tuple[ColumnCoding, ...] = ()
     own_scales: bool = False
     vouched: bool = False
+    person: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """From coded rows to a matrix: the values' meaning, the rows set aside and the repeated pairs."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
@@ -19,7 +20,7 @@ from gossamer.data.tables.meaning import interpret
 from gossamer.data.tables.recognition import has_own_scales
 from gossamer.data.tables.source import RawEdges, TableSource, located
 from gossamer.errors import GossamerError, NoRowsError
-from gossamer.stored import UNSAVED, Stored
+from gossamer.stored import UNSAVED, Stored, Tree
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,16 +28,43 @@ class Original(Stored):
     """A table as it was given, so that it can be handed back with its gaps filled.
 
     `rows` has the users' ids in its order. The `table` itself is not saved: a model file is no
-    place for the names and notes that the model never read.
+    place for the names and notes that the model never read. In a panel, `persons` has each row's
+    id as text, and None for a gap.
     """
 
     rows: Array
     table: Annotated[Any, UNSAVED] = None
+    persons: Array | None = None
+
+    def state(self) -> Tree:
+        """A file's array of text has no None, and no id is empty."""
+        return {"rows": self.rows, "persons": _replaced(self.persons, None, "")}
+
+    @classmethod
+    def of_state(cls, state: Tree) -> Self:
+        return cls(state["rows"], None, _replaced(state.get("persons"), "", None))
+
+    def check(self) -> None:
+        if self.persons is not None and self.persons.shape != self.rows.shape:
+            raise ValueError("the persons are not those of the rows")
+
+    def joined(self, rows: Array, persons: Array | None) -> "Original":
+        """Add some rows. One that is here already keeps its place, and takes its new person."""
+        every = np.append(self.rows, rows)
+        if self.persons is None:
+            return Original(pd.unique(every))
+        both = np.append(self.persons, np.full(len(rows), None) if persons is None else persons)
+        latest = pd.Series(both, dtype=object).groupby(every, sort=False).last()
+        return Original(pd.unique(every), None, np.where(latest.notna(), latest, np.array(None)))
 
     @property
     def numbered(self) -> bool:
         """Whether the rows are only numbered from 0, as an array's are, and so name nobody."""
         return np.array_equal(self.rows, np.arange(len(self.rows)))
+
+
+def _replaced(ids: Array | None, old: str | None, new: str | None) -> Array | None:
+    return None if ids is None else np.array([new if one == old else one for one in ids], object)
 
 
 class Assembled(NamedTuple):

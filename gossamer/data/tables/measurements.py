@@ -12,7 +12,7 @@ from gossamer.arrays import Array
 from gossamer.data.codings import MOSTLY_NUMBERS, ColumnCoding, positions_by_name
 from gossamer.data.ids import Ids, is_text
 from gossamer.data.schema import IMPLICIT_KINDS, Expected, Options, Reading, Schema
-from gossamer.data.tables import cells, kinds, names
+from gossamer.data.tables import cells, kinds, names, panels
 from gossamer.data.tables.assembly import Assembled, Original, assemble
 from gossamer.data.tables.columns import position
 from gossamer.data.tables.frames import FrameLike, as_frame
@@ -82,14 +82,15 @@ def table_cells(
         if frame.shape[1] != len(earlier.codings):
             return assemble(matrix_edges(table), options, form, path)
         frame = frame.set_axis([coding.name for coding in earlier.codings], axis=1)
-    codings = earlier.codings if earlier else _codings(frame)
+    person = earlier.person if earlier else panels.person_column(frame)
+    codings = earlier.codings if earlier else _codings(frame, person)
     asked = "table" in (expected, options.get("layout"))
     ballots = () if earlier or asked else _vote_codings(frame, codings)
     codings, voted = ballots or codings, bool(ballots or (earlier and earlier.kind == "votes"))
     header = tuple(item for coding in codings for item in coding.items)
     users, rows, items, matrix = _cells(frame, codings, header, voted)
 
-    words = any(coding.labels for coding in codings)
+    words = bool(person) or any(coding.labels for coding in codings)
     flags = all(dtype.kind == "b" for dtype in frame.dtypes)
     numbers_only = len(codings) == frame.shape[1] and not words
     if not (earlier or expected or asked) and (numbers_only or flags) and may_count_events(matrix):
@@ -105,7 +106,8 @@ def table_cells(
         schema = replace(schema, kind="votes", zero="pass")
     elif not earlier:
         schema = replace(schema, own_scales=asked or words or has_own_scales(schema.kind, matrix))
-    schema = replace(schema, vouched=schema.vouched or options.get("missing") is not None)
+    vouched = schema.vouched or options.get("missing") is not None
+    schema = replace(schema, vouched=vouched, person=None if ballots else person)
     if not earlier:
         kinds.refuse_wild_cells(users, items, matrix, schema)
     if schema.kind == "votes" and matrix.nnz and not signs:
@@ -113,18 +115,20 @@ def table_cells(
     if schema.zero == "down":
         matrix.data[matrix.data == 0] = -1
 
-    unused = positions_by_name(frame).keys() - {coding.name for coding in codings}
+    unused = positions_by_name(frame).keys() - {person, *(coding.name for coding in codings)}
     notes = tuple(f"column {shown(name)} is not modelled" for name in sorted(unused))
     reading = Reading(path, form, "table", {}, True, schema.zero, matrix.nnz, 0, "", {}, notes)
     kept = table.copy() if isinstance(table, np.ndarray | pd.DataFrame) else table
-    return Assembled(
-        users, items, matrix, schema.kind, reading, schema, None, Original(users[rows], kept)
-    )
+    original = Original(users[rows], kept, panels.persons(frame, schema.person))
+    return Assembled(users, items, matrix, schema.kind, reading, schema, None, original)
 
 
-def _codings(frame: pd.DataFrame) -> tuple[ColumnCoding, ...]:
+def _codings(frame: pd.DataFrame, person: str | None) -> tuple[ColumnCoding, ...]:
+    """A `person` column is left out, unless it is a category that has gaps, such as a country."""
     found = (ColumnCoding.of(n, frame.iloc[:, at]) for n, at in positions_by_name(frame).items())
-    return tuple(coding for coding in found if coding)
+    gaps = {name for name, at in positions_by_name(frame).items() if frame.iloc[:, at].hasnans}
+    filled = person in gaps and not names.is_key(person)
+    return tuple(one for one in found if one and (one.name != person or (filled and one.labels)))
 
 
 def _vote_codings(

@@ -67,6 +67,12 @@ _TIERS = {
 _ID_ENDINGS = ("id", "ids", "idx", "index", "key", "code", "no", "number", "", "s", "name")
 _OTHER_HEADINGS = _words("id name genre genres category description year")
 _KEYS = _words("user item username voter customer movie product isbn asin sku stockcode")
+_PERSONS = "person|subject|subj|patient|participant|respondent|individual|user|customer|employee"
+_UNITS = (
+    "student|pupil|child|worker|member|player|animal|mouse|rat|household|hh|family|firm|company|"
+    "school|clinic|hospital|centre|center|site|store|plot|cluster|unit|country|state|county"
+)
+_PERSON_ID = re.compile(rf"({_PERSONS})|({_PERSONS}|{_UNITS}|id)(id|no|nr|num|code)|[psu]?id|nr")
 _REMEMBERED = 1024  # each step of reading a file asks about the same few names
 _ROW_NUMBERS = re.compile(r"|#|index|Unnamed: \d+|__index_level_\d+__")
 
@@ -127,6 +133,13 @@ def is_row_number(name: str) -> bool:
 def is_key(name: str) -> bool:
     """Whether a usual id name can only mean an id, and is no word that data would hold."""
     return plain(name).endswith("id") or plain(name) in _KEYS
+
+
+def id_heading(name: str) -> int:
+    """Return 2 for a heading of a panel's ids, 1 for one that may also be a measure, or else 0."""
+    if last_word(name) == "id" or _PERSON_ID.fullmatch(plain(name)):
+        return 2
+    return int(bool(re.fullmatch(rf"({_PERSONS}|{_UNITS})(number|name)?|.*id", plain(name))))
 
 
 def names_rows(name: str) -> bool:
