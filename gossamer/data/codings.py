@@ -1,5 +1,6 @@
 """How the columns of a user's own table become items, and how numbers go back into them."""
 
+import re
 import unicodedata
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,29 @@ from gossamer.stored import Stored
 # A column of text is modelled if at most so many labels, each this common, make up half of it.
 MOST_LABELS, _REPEATS = 30, 3
 MOSTLY_NUMBERS = 0.8
+MOST_LEVELS = 11
+"""Of an ordered column, such as 0 to 10."""
+_REMARKS = re.compile(r"(\b|_)(note|remark|comment|memo|footnote|specify)s?(\b|_|\d)", re.I)
+_LEAST_FILLED, _LEAST_TEXTS = 0.1, 20  # a share and a count, of a mostly blank column of text
+
+
+def few_levels(values: Array) -> tuple[float, ...]:
+    """Return a column's distinct values, if they are so few that it evidently has no others."""
+    levels = np.unique(values)
+    return tuple(levels.tolist()) if len(levels) <= min(MOST_LEVELS, len(values) / _REPEATS) else ()
+
+
+def grain(values: Array) -> float:
+    """Return the whole number that all values are evidently multiples of, or 0 if there is none."""
+    if not len(values) or (values % 1).any() or np.abs(values).max() > 2**53:
+        return 0.0
+    levels = np.unique(values).astype(np.int64)
+    return float(np.gcd.reduce(levels)) if len(levels) > MOST_LEVELS else 1.0
+
+
+def rounded(values: Array, grains: Array | float) -> Array:
+    """Return the nearest multiples of `grains`. One of 0 leaves its value as it is."""
+    return np.where(grains, np.rint(values / np.where(grains, grains, 1)) * grains + 0.0, values)
 
 
 @dataclass(frozen=True)
@@ -24,12 +48,15 @@ class ColumnCoding(Stored):
 
     Ordered labels, and any two, are one item whose values count from 0. Otherwise the column is
     `split` into a yes/no item for each label. The labels of `votes` are the words for -1 and 1.
+    A column of whole numbers has a `grain`, and its `levels` if those are few.
     """
 
     name: str
     labels: tuple[Any, ...] = ()
     split: bool = False
     votes: bool = False
+    levels: tuple[float, ...] = ()
+    grain: float = 0.0
 
     @property
     def items(self) -> list[str]:
@@ -42,14 +69,16 @@ class ColumnCoding(Stored):
             if column.cat.ordered:
                 return cls(name, tuple(map(_plain, column.cat.categories)))
         elif column.dtype.kind in "iuf":
-            return cls(name)
+            return cls._of_numbers(name, column)
         elif column.dtype.kind in "mM":
             return None
         elif types.infer_dtype(filled := column.dropna()) != "boolean" and (
             pd.to_numeric(filled.astype(str), errors="coerce").notna().sum()
             >= MOSTLY_NUMBERS * len(filled)
         ):
-            return cls(name)
+            return cls._of_numbers(name, pd.to_numeric(filled.astype(str), errors="coerce"))
+        elif _holds_remarks(name, column):
+            return None
         texts = column.dropna().astype(object).map(id_text)
         spelled = texts.value_counts().sort_index().sort_values(ascending=False, kind="stable")
         usual = spelled.index.to_series().groupby(_folded).transform("first")
@@ -60,6 +89,19 @@ class ColumnCoding(Stored):
             return None
         own = dict(zip(texts, column.dropna(), strict=True))
         return cls(name, tuple(_plain(own[text]) for text in sorted(common.index)), len(counts) > 2)
+
+    @classmethod
+    def _of_numbers(cls, name: str, column: pd.Series) -> "ColumnCoding":
+        values = column.to_numpy(float, na_value=np.nan)
+        step = grain(values := values[np.isfinite(values)])
+        return cls(name, levels=few_levels(values) if step else (), grain=step)
+
+    def _whole(self, values: Array, column: pd.Series) -> Array:
+        """Return the nearest whole numbers that the column can hold."""
+        if not self.levels:
+            return rounded(values, self.grain or 1.0)
+        levels = np.union1d(self.levels, self.numbers(column.dropna()))
+        return np.asarray(levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, values)])
 
     def numbers(self, column: pd.Series) -> Array:
         """Return the cells, shape (rows, items). A label that is new counts as a gap."""
@@ -101,14 +143,24 @@ class ColumnCoding(Stored):
                 column = column.astype(object)
         elif column.dtype.kind in "iu":
             limits = np.iinfo(column.dtype.type)
-            values = np.rint(values).clip(limits.min, limits.max)
+            values = self._whole(values, column).clip(limits.min, limits.max)
         elif column.dtype.kind == "f":
             values = values.astype(column.dtype.type)
-        elif types.infer_dtype(column) == "string":
-            values = list(map(id_text, values))
+        elif (held := types.infer_dtype(column)) in ("string", "integer"):
+            values = self._whole(values, column) if self.grain else values
+            values = list(map(id_text if held == "string" else round, values))
         column = column.copy()
         column.iloc[np.flatnonzero(gaps)] = values
         return column
+
+
+def _holds_remarks(name: str, column: pd.Series) -> bool:
+    """Whether text is mostly blank because there was nothing to say."""
+    texts = column.dropna()
+    if 2 * len(texts) >= len(column) or types.infer_dtype(texts) != "string":
+        return False
+    rare = len(texts) < max(_LEAST_FILLED * len(column), _LEAST_TEXTS) or texts.nunique() == 1
+    return bool(rare or _REMARKS.search(name))
 
 
 def _folded(label: str) -> str:

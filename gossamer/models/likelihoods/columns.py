@@ -7,14 +7,15 @@ import numpy as np
 from scipy.special import ndtri
 
 from gossamer.arrays import Array
+from gossamer.data.codings import MOST_LEVELS, few_levels, grain
 from gossamer.models.likelihoods.censored import FAR
 from gossamer.stored import Stored
 
-MOST_LEVELS = 11
-"""Of an ordered column, such as 0 to 10."""
-_REPEATS = 3  # of each value on average, before a column's few values count as its only ones
 # An end value that this share of a column holds, and this many cells, is the column's limit.
 _PILE_SHARE, _PILE = 0.05, 5
+# Shares, correlations and percentages: the least, the most, and what values reach to show them.
+_SCALES = (0, 1, 0.6), (-1, 1, 0.9), (0, 100, 90)
+_REACH = 50  # ranges beyond the values: without a bound, this only keeps a curve's values finite
 _QUANTILES = 200  # enough to judge a column's shape by
 _STRAIGHT = 1e4  # sds: at this width, the curve is a line
 _BENDS = np.geomspace(1e-4, 10, 16)
@@ -43,12 +44,18 @@ class Columns(Stored):
         those of its least value, of all in between, and of its most.
     steps : ndarray, shape (n,)
         The number of an ordered column's levels, and 0 for a measurement.
+    grains : ndarray, shape (n,), or None
+        What all of a measurement's values are multiples of, such as 1 for counts, or else 0.
+    ranges : ndarray, shape (n,), or None
+        How far a measurement's highest value lay above its lowest.
     """
 
     curve: Annotated[Array, "columns", 4]
     levels: Annotated[Array, "columns", MOST_LEVELS]
     cuts: Annotated[Array, "columns", MOST_LEVELS + 1]
     steps: Annotated[Array, int, "columns"]
+    grains: Annotated[Array | None, "columns"] = None
+    ranges: Annotated[Array | None, "columns"] = None
 
     @property
     def ordered(self) -> Array:
@@ -63,7 +70,10 @@ class Columns(Stored):
         mean, sd = unknown
         empty = _measured(_line(mean, sd), mean - FAR * sd / 2, mean + FAR * sd / 2)
         each = [_described(np.sort(values), curved) if len(values) else empty for values in columns]
-        return cls(*map(np.array, zip(*each, empty, strict=True)))
+        grains = np.array([*map(grain, columns), 0.0])
+        ranges = np.array([*(np.ptp(values) if len(values) else sd for values in columns), sd])
+        curve, levels, cuts, steps = map(np.array, zip(*each, empty, strict=True))
+        return cls(curve, levels, cuts, steps, grains, ranges)
 
 
 def to_latent(curve: Array, values: Array) -> tuple[Array, Array]:
@@ -88,23 +98,29 @@ def _row(curve: Array, levels: Array, cuts: Array, ordered: bool) -> tuple[Array
     return curve, filled, ends, np.array(ordered * len(levels))
 
 
-def _measured(curve: Array, least: float, most: float) -> tuple[Array, ...]:
-    limits = np.array([least, most])
-    return _row(curve, limits, np.clip(to_latent(curve, limits)[0], -FAR / 2, FAR / 2), False)
+def _measured(curve: Array, least: float, most: float, step: float = 0.0) -> tuple[Array, ...]:
+    cuts = to_latent(curve, np.array([least + step / 2, most - step / 2]))[0]
+    return _row(curve, np.array([least, most]), np.clip(cuts, -FAR / 2, FAR / 2), False)
+
+
+def _bounds(low: float, high: float) -> tuple[float, float]:
+    """Return the least and the most that a column can be, whose values have this range."""
+    for least, most, reached in _SCALES:
+        if least <= low and reached <= high <= most:
+            return least, most
+    reach = _REACH * (high - low)
+    least, most = low - reach, high + reach
+    return max(least, 0) if low >= 0 else least, min(most, 0) if high <= 0 else most
 
 
 def _described(values: Array, curved: bool) -> tuple[Array, ...]:
     """Return one row of `Columns` for some sorted values."""
     levels, counts = np.unique(values, return_counts=True)
     count, few = len(values), len(levels) <= MOST_LEVELS
-    if len(levels) == 1 or (few and count >= _REPEATS * len(levels)):
+    if len(levels) == 1 or few_levels(values):
         return _row(_line(0, 1), levels, ndtri(np.cumsum(counts)[:-1] / count), True)
     piled = (counts[[0, -1]] >= max(_PILE, _PILE_SHARE * count)) & (not few)
-    # Without a limit of its own, a column may go as far again as its values reach, but keeps a sign
-    # that they all have.
-    low, high = values[0], values[-1]
-    least = low if piled[0] else max(2 * low - high, 0 if low >= 0 else -np.inf)
-    most = high if piled[1] else min(2 * high - low, 0 if high <= 0 else np.inf)
+    least, most = np.where(piled, values[[0, -1]], _bounds(values[0], values[-1]))
     first, stop = counts[0] * piled[0], count - counts[-1] * piled[1]
     ranks = np.linspace(first, stop - 1, min(stop - first, _QUANTILES)).round().astype(int)
     quantiles, scores = values[ranks], ndtri((ranks + 0.5) / count)
@@ -116,7 +132,7 @@ def _described(values: Array, curved: bool) -> tuple[Array, ...]:
     if piled.any():  # what lies beyond a limit is unknown, so the rest has to tell
         scale = bent[ranks].std() / scores.std()
         center = bent[ranks].mean() - scale * scores.mean()
-    return _measured(np.array([origin, width, center, scale]), least, most)
+    return _measured(np.array([origin, width, center, scale]), least, most, grain(levels))
 
 
 def _most_normal(quantiles: Array, scores: Array, origin: float, width: float) -> Array:

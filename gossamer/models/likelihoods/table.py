@@ -4,14 +4,21 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import digamma, gammaln, ndtr, ndtri
+from scipy.special import digamma, gammaln, ndtr, ndtri, stdtrit
 
 from gossamer.arrays import Array
+from gossamer.data.codings import MOST_LEVELS, rounded
 from gossamer.inference.graph import Edges
 from gossamer.models.likelihoods.base import InverseGamma, ValueSummary
 from gossamer.models.likelihoods.censored import Censored, level_chances, level_summary
-from gossamer.models.likelihoods.columns import MOST_LEVELS, Columns, from_latent, to_latent
-from gossamer.models.likelihoods.gaussian import LEAST_NOISE, Gaussian, mean_weights, student_noise
+from gossamer.models.likelihoods.columns import Columns, from_latent, to_latent
+from gossamer.models.likelihoods.gaussian import (
+    INTERVAL,
+    LEAST_NOISE,
+    Gaussian,
+    mean_weights,
+    student_noise,
+)
 
 # Components that start under much noise are dropped before they have found their signal.
 _FIRST_NOISE, _FIRST_SHAPE = 0.03, 2.0
@@ -110,12 +117,18 @@ class Table(Censored):
         medians = ndtri(np.clip((shares[1:] + shares[:-1]) / 2, 1e-4, 1 - 1e-4))
         return np.where(ranges < 0, latent, medians[ranges])
 
-    def decoded(self, latent: Array) -> Array:
+    def _measured(self, latent: Array) -> Array:
+        """Return the measurements that some latent values give, before any rounding."""
         columns, item = self.columns, self.item
         within = np.clip(latent, columns.cuts[item, 1], columns.cuts[item, 2])
         values = from_latent(columns.curve[item], within)
         values = np.where(latent < within, columns.levels[item, 0], values)
-        values = np.where(latent > within, columns.levels[item, -1], values)
+        return np.where(latent > within, columns.levels[item, -1], values)
+
+    def decoded(self, latent: Array) -> Array:
+        columns, item, values = self.columns, self.item, self._measured(latent)
+        if columns.grains is not None:
+            values = rounded(values, columns.grains[item])
         if not (ordered := columns.ordered[item]).any():
             return np.asarray(values)
         level = sum(latent > cut[item] for cut in columns.cuts.T[1:-1])
@@ -173,7 +186,11 @@ class Table(Censored):
 
     def predict(self, mean: Array, variance: Array, weights: Array) -> dict[str, Array]:
         noise, critical = student_noise(self.column_noise.noise, self.column_weights)
+        # A column's centre and scale come from its own cells, which matters when those are few.
+        freedom = np.maximum(self.counts - 1, 1)
+        critical = critical * stdtrit(freedom, (1 + INTERVAL) / 2) / ndtri((1 + INTERVAL) / 2)
         sd = np.sqrt(variance + noise[self.item] / mean_weights(weights))
+        sd = sd * np.sqrt(1 + 2 / freedom)[self.item]
         ordered = self.columns.ordered[self.item]
         some = self.item[ordered]
         chances = level_chances(self.columns.cuts[some], mean[ordered], sd[ordered])
@@ -186,12 +203,14 @@ class Table(Censored):
 
     def _summary(self, mean: Array, sd: Array, critical: Array) -> dict[str, Array]:
         """Return the columns of `predict` for measurements, by Gauss-Hermite quadrature."""
-        curve, (least, most) = self.columns.curve[self.item], self.columns.cuts[self.item, 1:3].T
-        median, first, second = self.decoded(mean), np.zeros(len(mean)), np.zeros(len(mean))
+        median, (first, second, trimmed) = self._measured(mean), np.zeros((3, len(mean)))
+        # A curve's far tail is a guess that no cell supports, and must not carry the mean away.
+        most = np.inf if self.columns.ranges is None else self.columns.ranges[self.item]
         for node, weight in zip(_NODES, _NODE_WEIGHTS / _NODE_WEIGHTS.sum(), strict=True):
-            gap = from_latent(curve, np.clip(mean + node * sd, least, most)) - median
+            gap = self._measured(mean + node * sd) - median
             first, second = first + weight * gap, second + weight * gap**2
+            trimmed = trimmed + weight * np.clip(gap, -most, most)
         low, high = (self.decoded(mean + side * critical[self.item] * sd) for side in (-1, 1))
-        expected = np.clip(median + first, *self.columns.levels[self.item, :2].T)
+        expected = np.clip(median + trimmed, *self.columns.levels[self.item, :2].T)
         ends = {"low": np.minimum(low, expected), "high": np.maximum(high, expected)}
         return {"mean": expected, "sd": np.sqrt(np.maximum(second - first**2, 0)), **ends}

@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
+from scipy.special import expit
 
 import gossamer as gs
 from gossamer import metrics
@@ -239,3 +240,51 @@ def test_what_cannot_be_read_or_filled_is_named():
             gs.VBPCA().fit(wrong)
     with pytest.raises(gs.GossamerError, match="needs a table with the fitted columns"):
         survey()[2].impute(table)
+
+
+@pytest.mark.usefixtures("short_chains")
+def test_fills_are_values_that_their_column_can_hold():
+    z = factors(400, 6)
+    truth = pd.DataFrame(z).set_axis(["share", "percent", "count", "dose", "fives", "free"], axis=1)
+    truth = truth.assign(
+        share=expit(2 * z[:, 0]),
+        percent=100 * expit(2 * z[:, 1]),
+        count=np.floor(np.exp(1.5 + z[:, 2])),
+        dose=pd.array(50 * np.digitize(z[:, 3], [-0.5, 0.5]), "Int64"),
+        fives=pd.array(5 * np.rint(50 + 6 * z[:, 4]), "Int64"),
+    )
+    fit = gs.VBPCA().fit(truth.mask(gaps(truth)))
+    best, drawn = fit.impute(), pd.concat(fit.impute(draws=5))
+    for table in (best, drawn, fit.impute(truth[:9].assign(dose=truth["dose"].mask([True] * 400)))):
+        assert table["share"].between(0, 1).all()
+        assert table["percent"].between(0, 100).all()
+        assert set(table["dose"]) <= {0, 50, 100}
+        assert not (table["fives"] % 5).any()
+    assert not (drawn["count"] % 1).any()
+    assert (best["count"] % 1).any()
+
+
+def test_a_straight_relation_goes_on_beyond_the_fitted_range():
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    fit = gs.VBPCA().fit(np.column_stack([x, 3 * x + 0.1 * noise]))
+    filled = fit.impute(np.array([[40, np.nan], [-25, np.nan]]))
+    np.testing.assert_allclose(filled[:, 1], [120, -75], rtol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("name", "texts"), [("a", ["late", "redo"] * 4), ("a", ["x"] * 60), ("Notes", [*"abc"] * 20)]
+)
+def test_mostly_blank_remarks_are_not_filled(name, texts):
+    table = pd.DataFrame(factors(200, 4), columns=list("wxyz")).assign(**{name: pd.Series(texts)})
+    with pytest.warns(UserWarning, match="keep their gaps"):
+        assert gs.VBPCA().fit(table).impute()[name].count() == len(texts)
+
+
+def test_intervals_on_ten_rows_hold_what_they_should():
+    inside = []
+    for seed in range(20):
+        truth, hidden = factors(10, 6, seed=seed), np.random.default_rng(seed).random((10, 6)) < 0.2
+        fit = gs.VBPCA().fit(np.where(hidden, np.nan, truth))
+        cells = fit.predict(np.argwhere(hidden).tolist())
+        inside += list((cells["low"] < truth[hidden]) & (truth[hidden] < cells["high"]))
+    assert 0.85 < np.mean(inside) < 0.96
