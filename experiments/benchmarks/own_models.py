@@ -36,7 +36,7 @@ LIKELIHOODS = {
 
 
 def simulated(name, users, items, edges, effect, seed):
-    """Return some edges, and other pairs with their true expected values. Degrees are skewed."""
+    """Return edges, the effect that chance adds, and other pairs with their expected values."""
     rng = np.random.default_rng([seed, list(LIKELIHOODS).index(name)])
     law, number, _ = LIKELIHOODS[name]
     left, right = rng.normal(0, 0.65, (users, 4)), rng.normal(0, 0.65, (items, 4))
@@ -51,7 +51,12 @@ def simulated(name, users, items, edges, effect, seed):
     rows = pd.DataFrame({"user": user, "item": item, "value": value, "truth": truth})
     kind = {"kind": "votes"} if votes else {"kind": "ratings", "missing": []}
     data = gs.Interactions.from_frame(rows[:edges].drop(columns="truth"), **kind)
-    return data, rows[edges:].query("user in @data.users.values and item in @data.items.values")
+    chance = 0.7 * (right[1::2, 0].mean() - right[::2, 0].mean())  # the genres' biases differ so
+    return (
+        data,
+        chance,
+        rows[edges:].query("user in @data.users.values and item in @data.items.values"),
+    )
 
 
 def changed(name, genre):
@@ -75,19 +80,21 @@ def changed(name, genre):
 
 
 def accuracy(name, sizes, seed):
-    data, others = simulated(name, *sizes, EFFECT, seed)
+    data, chance, others = simulated(name, *sizes, EFFECT, seed)
     fit = gs.VBPCA().fit(data)
     own = fit.refine(fit.model(changed(name, torch.tensor(fit.items.values % 2))))
     bounds = own.intervals(others[["user", "item"]])
     inside = others["truth"].between(bounds["score_low"].values, bounds["score_high"].values)
     draws = own.to_datatree(users=own.users[:1], max_observations=1)["posterior"]["effect"].values
     low, high = np.quantile(draws, [0.05, 0.95])
-    effect = {"effect's bias": draws.mean() / EFFECT - 1, "effect held": low <= EFFECT <= high}
+    error = draws.mean() - EFFECT
+    effect = {"effect's error": error / EFFECT, "less chance": (error - chance) / EFFECT}
+    effect["effect held"] = low <= EFFECT <= high
     return {"scores held": inside.mean(), **effect, "converged": own.converged}
 
 
 def speed(name, sizes, seed):
-    data, _ = simulated(name, *sizes, 0.0, seed)
+    data, *_ = simulated(name, *sizes, 0.0, seed)
     began = time.perf_counter()
     fit = gs.VBPCA().fit(data)
     between = time.perf_counter()
@@ -96,11 +103,17 @@ def speed(name, sizes, seed):
     return {"stock": stock, "refine": refine, "ratio": refine / stock, "sweeps": own.trace.sweeps}
 
 
+def configure(parser):
+    parser.add_argument("--jobs", nargs="+", choices=["accuracy", "speed"])
+
+
 def main():
-    run = Experiment("own_models", __doc__)
+    run = Experiment("own_models", __doc__, configure)
     gs.show_progress(False)
     names, seeds = list(LIKELIHOODS)[: 1 if run.quick else None], range(1 if run.quick else 10)
     for job, sizes in ((accuracy, (300, 120, 6000)), (speed, (3000, 1000, 100_000))):
+        if run.args.jobs and job.__name__ not in run.args.jobs:
+            continue
         sizes = (20, 12, 150) if run.quick else sizes
         rows = [
             {"likelihood": name}

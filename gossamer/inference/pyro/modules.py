@@ -189,6 +189,9 @@ class EdgeModel(LocalModule):
         self, users: Tensor | None, pairs: Pairs | None
     ) -> Iterator[tuple[Tensor, Tensor, Tensor | None]]:
         """Enter the plate "edges". Yield each one's place among `users`, its item and its value."""
+        for part in self.modules():  # a `PyroSample` first read in the plate would be one per edge
+            for name in getattr(part, "_pyro_samples", ()):
+                getattr(part, name)
         user, item, value, scale = *self.pairs, self.edge_value, 1.0
         if pairs is not None:
             (user, item), value = self._checked(pairs, users), None

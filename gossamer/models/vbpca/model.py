@@ -126,7 +126,7 @@ class VBPCAModel(EdgeModel):
     def __init__(self, posterior: VBPCAPosterior, data: Interactions) -> None:
         valued, first = data.without_passes(keep_ids=True), posterior.likelihood
         super().__init__(valued, first.observed(valued.values, np.ones(len(valued), bool)))
-        self.first = first
+        self.first, self.builds_on_stock = first, False  # if so, f is in the stock units
         self.users = GaussianVertices("user", posterior.users, ard=False)
         self.items = GaussianVertices("item", posterior.items, ard=True)
         for name, least in first.parameters().items():
@@ -134,6 +134,7 @@ class VBPCAModel(EdgeModel):
 
     def distribution(self, f: Tensor, weight: Tensor | float) -> TorchDistributionMixin:
         """Return the distribution of the edges' values, given f and their users' noise weights."""
+        self.builds_on_stock = True
         learned = {name: getattr(self, name) for name in self.first.parameters()}
         values: TorchDistributionMixin = self._likelihood().distribution(f, weight, **learned)
         return values

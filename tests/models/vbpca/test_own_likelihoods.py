@@ -146,3 +146,32 @@ def test_each_model_gets_the_engine_that_can_take_it():
     assert 0.9 < refined[2].model().share <= 1
     with pytest.raises(gs.GossamerError, match="subsample"):
         fit.refine(fit.model(Subsampled))
+
+
+def test_a_hierarchy_of_users_slopes_keeps_its_spread():
+    rng = np.random.default_rng(0)
+    x, slopes = rng.normal(size=(120, 20)), rng.normal(0.5, 0.3, (120, 1))
+    rows = pd.DataFrame(slopes * x + rng.normal(0, 0.5, x.shape)).stack().rename("rating")
+    fit = gs.VBPCA(1, likelihood="gaussian", exposure=False, noise="shared").fit(
+        rows.rename_axis(["user", "item"]).reset_index()
+    )
+
+    class Slopes(gs.models.VBPCAModel):
+        def __init__(self, posterior, data):
+            super().__init__(posterior, data)
+            self.usual = pyro.nn.PyroSample(dist.Normal(0.0, 1.0))  # first read among the edges
+
+        def forward(self, users=None, pairs=None):
+            spread = pyro.sample("spread", dist.HalfNormal(1.0))
+            with pyro.plate("people", self.n_users):
+                self.slope = pyro.sample("slope", dist.Normal(0.0, spread))
+            return super().forward(users, pairs)
+
+        def distribution(self, f, weight):
+            normal, user = super().distribution(f, weight), self.pair_user
+            shift = (self.usual + self.slope[user]) * torch.tensor(x)[user, self.pair_item]
+            return dist.Normal(normal.loc + shift, normal.scale)
+
+    drawn = fit.refine(fit.model(Slopes)).to_datatree(draws=50)["posterior"]
+    assert drawn["spread"].mean() == pytest.approx(slopes.std(), abs=0.04)
+    assert drawn["usual"].mean() == pytest.approx(slopes.mean(), abs=0.04)

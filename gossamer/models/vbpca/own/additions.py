@@ -23,7 +23,7 @@ _FINDING, _MEASURING = (0, 3, 10, 25, 65), (0, 0, 1, 3, 6, 10, 16, 25, 40, 65, 1
 # In posterior sds: a step that is not worth taking, one that shows convergence, and a safe one.
 _NEGLIGIBLE, _SETTLED, _SAFE = 0.01, 0.05, 1.0
 _USUAL_EDGES = 5000  # more edges shrink an sd, and not the accuracy that anyone needs
-_HALVINGS = 5
+_HALVINGS, _SHORT = 6, 0.1  # a step is tried first, unless it is short in its own units too
 
 
 def first_values(own: OwnModel, posterior: VBPCAPosterior) -> dict[str, Array]:
@@ -93,7 +93,7 @@ class Additions:
         if self._steps in _FINDING:
             ridge.find(origin, mean, variance, sides)
         for _ in range(_MEASURING.count(self._steps)):
-            ridge.measure(origin, mean + spread, sides)
+            ridge.measure(origin, mean + spread, sides, origin)
         self._steps += 1
         offsets = self._sds * self._signs
 
@@ -118,10 +118,10 @@ class Additions:
         shares = np.abs(move) / ridge.metric.sds
         worst = max(shares[ridge.metric.shared].max(initial=0), np.mean(shares**2) ** 0.5)
         self.settled = bool(worst < _SETTLED * max(len(mean) / _USUAL_EDGES, 1) ** 0.5)
-        for _ in range(_HALVINGS if worst > _SAFE else 0):
+        for halving in range(_HALVINGS if worst > _SAFE or np.abs(move).max() > _SHORT else 0):
             if expected(origin + move, False)[0] >= height:
                 break
-            move /= 2
+            move /= 3 if halving + 1 < _HALVINGS else np.inf
         self.vector, self._last, self._f = origin + move, move, mean + spread
         return np.asarray(move)
 

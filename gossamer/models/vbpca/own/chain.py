@@ -55,10 +55,10 @@ class OwnEdgeState(EdgeState):
         f = self.f(users, items)
         if self._hamiltonian is None:
             ridge.find(origin, f, self.variance, sides)
-            for _ in range(_SETTLING):
-                ridge.measure(origin, f, sides)
+            additions.vector = self._first_draw(origin, f, sides)
             self._hamiltonian = Hamiltonian(ridge.metric, _LEAPFROGS, self.rng)
-        additions.vector = self._hamiltonian.move(partial(ridge.at, origin, f, sides), origin)
+        target = partial(ridge.at, origin, f, sides)
+        additions.vector = self._hamiltonian.move(target, additions.vector)
         biases, shift = ridge.shifts(additions.vector - origin)
         self.mean += shift
         for at, (side, move) in enumerate(zip(drawn, ridge.parts(biases), strict=False)):
@@ -66,6 +66,17 @@ class OwnEdgeState(EdgeState):
             coefficients = priors[at].coefficients.copy()
             coefficients[:, -1] += sides[at].coefficients(move)
             priors[at] = replace(priors[at], coefficients=coefficients)
+
+    def _first_draw(self, origin: Array, f: Array, sides: list[Biases]) -> Array:
+        """Draw the local numbers about their best. At their means, their spread collapses."""
+        ridge, vector = self.additions.ridge, origin
+        for _ in range(_SETTLING):
+            ridge.measure(origin, f, sides, vector)
+            scales = np.minimum(ridge.metric.scales, 1)
+            vector = vector + np.clip(scales**2 * ridge.at(origin, f, sides, vector)[1], -1, 1)
+        vector = vector + scales * self.rng.standard_normal(len(vector))
+        ridge.measure(origin, f, sides, vector)
+        return np.asarray(vector)
 
     def added(self, draw: Draw) -> Draw:
         additions, weights = self.additions, draw.weights

@@ -168,7 +168,7 @@ class Ridge:
                 own[at][:] = gives[at] * (pulled[at] - others + prior)
         return biases
 
-    def measure(self, vector: Array, f: Array, sides: Sequence[Biases]) -> None:
+    def measure(self, origin: Array, f: Array, sides: Sequence[Biases], vector: Array) -> None:
         """Set `metric`."""
         lengths = self.metric.alone
-        self.metric = self._metric(lambda one: self.at(vector, f, sides, one)[1], vector, lengths)
+        self.metric = self._metric(lambda one: self.at(origin, f, sides, one)[1], vector, lengths)
