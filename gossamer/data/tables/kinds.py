@@ -115,7 +115,7 @@ def refuse_outliers(levels: Array, rows: Array, schema: Schema, *, scale: bool =
     if not apart.any() and (schema.missing or not schema.vouched) and rows.sum() >= ENOUGH_ROWS:
         if schema.kind == "ratings":
             short = np.arange(len(levels) - 1) < _LONGEST_SCALE
-            apart = _wild_ends(levels, rows, np.where(short, 3, 20))
+            apart = _wild_ends(levels, rows, np.where(short, 3, 100))
         elif schema.kind in ("counts", "weights"):
             apart = _beyond(levels[1:] > _WILD_RATIO * np.maximum(levels[:-1], 10), rows)
             apart |= -levels > _WILD_RATIO * max(levels[~apart][-1], 10)

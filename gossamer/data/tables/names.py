@@ -30,6 +30,7 @@ DESCRIBING_NAMES = _words(
     "age gender sex year month week weekday dow day hour price cost discount tax size rank "
     "position page version type group category genre store region zip status"
 )
+OCCASION_NAMES = _words("wave visit occasion period round year quarter month week day days time")
 EVENT_NAMES = _words("clicked viewed purchased bought watched played seen visited")
 
 # For each role, tiers of names: a column in an earlier tier beats one in a later tier.

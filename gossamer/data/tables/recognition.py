@@ -41,7 +41,7 @@ def holds_table(source: TableSource, options: Options, expected: Expected | None
         return True
     if expected == "table":
         return not {"user", "item"} <= set(source.names)
-    if is_roll_call(source):
+    if is_roll_call(source) or _is_panel(source):
         return True
     few = len(source.sample[0]) < _FEW and len(source.names) < _FEW
     if source.from_file and (few or "user" in names.roles_of(source.names[0])):
@@ -54,6 +54,17 @@ def is_roll_call(source: TableSource) -> bool:
     columns = [cells.filled(column) for column in source.sample[1:] if any(column)]
     signs = {cells.VOTE_WORDS.get(cell.lower()) for column in columns for cell in column}
     return len(columns) > 1 and signs - {0} == {-1, 1}
+
+
+def _is_panel(source: TableSource) -> bool:
+    """Whether the headings name a person and an occasion but no item, and there are gaps."""
+    header = source.names
+    if len(header) < _EDGE_COLUMNS or any("item" in names.roles_of(name) for name in header):
+        return False
+    occasions = any(names.plain(name) in names.OCCASION_NAMES for name in header)
+    keys = sum(map(names.is_key, header))
+    persons = keys < 2 and any(map(names.id_heading, header))
+    return occasions and persons and not all(map(all, source.sample))
 
 
 def _lists_edges(source: TableSource) -> bool:

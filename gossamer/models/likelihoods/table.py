@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import digamma, gammaln, ndtr, ndtri, stdtrit
+from scipy.special import digamma, gammaln, log_ndtr, log_softmax, ndtr, ndtri, ndtri_exp, stdtrit
 
 from gossamer.arrays import Array
 from gossamer.data.codings import MOST_LEVELS, rounded
@@ -23,6 +23,7 @@ from gossamer.models.likelihoods.gaussian import (
 # Components that start under much noise are dropped before they have found their signal.
 _FIRST_NOISE, _FIRST_SHAPE = 0.03, 2.0
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
+_SURE = 8.0  # sds from a cut point
 _NOTHING: Any = None
 
 
@@ -46,6 +47,8 @@ class Table(Censored):
         The gamma shape and rate of each column's weight.
     item : ndarray
         The column of each pair.
+    categories : ndarray, shape (columns + 1,), or None
+        The yes/no columns that are the labels of one category share a number. Others have -1.
     """
 
     columns: Annotated[Columns, "columns"] = _NOTHING
@@ -54,6 +57,7 @@ class Table(Censored):
     column_noise: Gaussian = _NOTHING
     column_weights: Annotated[Array, "columns", 2] = _NOTHING
     item: Annotated[Array, int, "items+1"] = _NOTHING
+    categories: Annotated[Array | None, int, "columns"] = None
 
     kinds: ClassVar = "ratings", "counts", "weights", "votes"
     unit: ClassVar = "standard scores"
@@ -184,13 +188,23 @@ class Table(Censored):
         weights = np.column_stack([weights, np.ones(len(weights))])
         return replace(self, column_noise=noise, column_weights=weights)
 
-    def predict(self, mean: Array, variance: Array, weights: Array) -> dict[str, Array]:
+    def _spreads(self, variance: Array, weights: Array) -> tuple[Array, Array]:
+        """Return the latent values' sds, and how many of those each column's intervals reach."""
         noise, critical = student_noise(self.column_noise.noise, self.column_weights)
         # A column's centre and scale come from its own cells, which matters when those are few.
         freedom = np.maximum(self.counts - 1, 1)
         critical = critical * stdtrit(freedom, (1 + INTERVAL) / 2) / ndtri((1 + INTERVAL) / 2)
         sd = np.sqrt(variance + noise[self.item] / mean_weights(weights))
-        sd = sd * np.sqrt(1 + 2 / freedom)[self.item]
+        return sd * np.sqrt(1 + 2 / freedom)[self.item], critical
+
+    def among_labels(self, mean: Array, variance: Array, weights: Array, count: int) -> Array:
+        """Return the f at which the chances of each `count` pairs, a row's labels, add up to 1."""
+        cut, sd = self.columns.cuts[self.item, 1], self._spreads(variance, weights)[0]
+        logs = log_softmax(log_ndtr((mean - cut) / sd).reshape(-1, count), axis=1)
+        return np.asarray(cut + sd * np.clip(ndtri_exp(logs.ravel()), -_SURE, _SURE))
+
+    def predict(self, mean: Array, variance: Array, weights: Array) -> dict[str, Array]:
+        sd, critical = self._spreads(variance, weights)
         ordered = self.columns.ordered[self.item]
         some = self.item[ordered]
         chances = level_chances(self.columns.cuts[some], mean[ordered], sd[ordered])

@@ -1,6 +1,7 @@
 """Which likelihood VBPCA takes by default, and where that starts."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -116,7 +117,11 @@ def for_table(data: Interactions, values: ValueSummary, trial: Trial, seed: int)
     trials = [trial(some, _table(some, values, curved)) for curved in (False, True)[: len(both)]]
     best = int(np.argmax([fitted.trace.bounds[-1] for fitted in trials]))
     noises = np.append(_FIRST_SHARE * _unexplained(trials[best].posterior), 1.0)
-    return both[best].with_noises(noises[np.append(some.items.codes(data.items), -1)])
+    table = both[best].with_noises(noises[np.append(some.items.codes(data.items), -1)])
+    categories = np.full(data.n_items + 1, -1)
+    for number, coding in enumerate(data.schema.codings):
+        categories[data.items.codes(coding.items)] = number if coding.split else -1
+    return replace(table, categories=np.where(table.columns.steps == 2, categories, -1))
 
 
 def _unexplained(posterior: VBPCAPosterior) -> Array:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data import Ids
+from gossamer.models.vbpca.panel import Panel
 from gossamer.serving.covariates import Covariates
 from gossamer.stored import Stored
 
@@ -18,6 +19,7 @@ class Design(Stored):
 
     center: Annotated[Array, None]
     covariates: Covariates | None
+    panel: Panel | None = None
 
     def matrix(self, columns: list[Array], count: int) -> Array:
         """Return the features of `count` vertices, shape (count, F)."""

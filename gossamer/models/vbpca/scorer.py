@@ -16,7 +16,7 @@ from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
 from gossamer.inference.loop import Trace
 from gossamer.inference.ranking import Ranking, top_rescored
-from gossamer.models.likelihoods import LIKELIHOODS
+from gossamer.models.likelihoods import LIKELIHOODS, Table
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.vbpca import ascent
 from gossamer.models.vbpca.alignment import aligned_draws
@@ -81,6 +81,7 @@ class VBPCAScorer(PosteriorScorer):
             (self.posterior.users, self.posterior.items), self.designs, strict=True
         ):
             width = 1 + exposed + (design.covariates.width if design.covariates else 0)
+            width += len(design.panel.columns) if design.panel else 0
             if not side.features.shape[1] == len(design.center) == width:
                 raise ValueError("the features are not those of the exposure and the covariates")
 
@@ -130,7 +131,11 @@ class VBPCAScorer(PosteriorScorer):
         if self.train is None or not (any(self.covariates) and self.observation.shared_scale):
             return {}
         drawn = effect_draws(self.designs, self.train, every_draw(self.origin or self, count))
-        return {side: self.observation.scale * table for side, table in drawn.items()}
+        own_link = self.changed is not None and not self.changed.model.builds_on_stock
+        return {
+            side: (1 if own_link else self.observation.scale) * table
+            for side, table in drawn.items()
+        }
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:
         return self.fold_described(seen, hidden, None, np.full(seen.n_users, -1))
@@ -139,10 +144,14 @@ class VBPCAScorer(PosteriorScorer):
         self, seen: Interactions, hidden: Array, table: pd.DataFrame | None, earlier: Array
     ) -> Self:
         columns = self.exposure.fold_in(seen, hidden) if self.exposure else []
-        features = self.designs[0].features(columns, seen.users, table)
-        if covariates := self.designs[0].covariates:
-            given, kept = slice(-covariates.width, None), earlier >= 0
-            features[kept, given] = self.posterior.users.features[earlier[kept], given]
+        design, kept = self.designs[0], earlier >= 0
+        if design.panel:
+            columns = [design.panel.features(self.observation, seen, self.train)]
+        features = design.features(columns, seen.users, table)
+        described = design.covariates.width if design.covariates else 0
+        described += len(design.panel.columns) if design.panel and seen.original is None else 0
+        if described:
+            features[kept, -described:] = self.posterior.users.features[earlier[kept], -described:]
         edges = observations(seen, self.observation)
         users, weights = ascent.fold_in(edges, features, self.posterior)
         posterior = replace(self.posterior, users=users, weights=weights)
@@ -150,6 +159,8 @@ class VBPCAScorer(PosteriorScorer):
 
     def edgeless_features(self, users: bool, ids: Ids, table: pd.DataFrame | None) -> Array:
         columns = self.exposure.blank(users, len(ids)) if self.exposure else []
+        if panel := self.designs[not users].panel:
+            columns = [np.zeros((len(ids), len(panel.columns)))]
         return self.designs[not users].features(columns, ids, table)
 
     def _side(self, users: bool, rows: Array | slice, features: bool = False) -> VBPCASide:
@@ -184,8 +195,24 @@ class VBPCAScorer(PosteriorScorer):
         return self.prediction(user, item).columns()
 
     def prediction(self, user: Array, item: Array, time: Array | None = None) -> LatentPrediction:
-        likelihood, moments = self.observation.at(item), self.moments(user, item)
-        return LatentPrediction(self, user, item, likelihood, *moments, self._weights[user])
+        likelihood, (mean, variance) = self.observation.at(item), self.moments(user, item)
+        if isinstance(self.observation, Table):
+            mean = self._with_categories(self.observation, user, item, mean.astype(float))
+        return LatentPrediction(self, user, item, likelihood, mean, variance, self._weights[user])
+
+    def _with_categories(self, table: Table, user: Array, item: Array, mean: Array) -> Array:
+        """Give each label the f at which it has its share of the chances of its row's labels."""
+        if table.categories is None:
+            return mean
+        categories = table.categories[table.item]
+        for category in np.setdiff1d(categories[item], -1):
+            pairs, labels = categories[item] == category, np.flatnonzero(categories == category)
+            rows, row = np.unique(user[pairs], return_inverse=True)
+            users, items = np.repeat(rows, len(labels)), np.tile(labels, len(rows))
+            given = *self.moments(users, items), self._weights[users], len(labels)
+            place = row * len(labels) + np.searchsorted(labels, item[pairs])
+            mean[pairs] = table.at(items).among_labels(*given)[place]
+        return mean
 
     def score(self, user: Array, item: Array) -> Array:
         if self.observation.linear:

@@ -18,6 +18,7 @@ from gossamer.models.vbpca.ascent import UserShard, VBPCASolver
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
 from gossamer.models.vbpca.fit import VBPCAFit
+from gossamer.models.vbpca.panel import Panel
 from gossamer.models.vbpca.pca import Principal, dense_votes
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
 from gossamer.models.vbpca.scorer import VBPCAScorer, observations
@@ -164,8 +165,11 @@ class Training:
         for_users = None if of_users is None else Covariates.learn(of_users, data.users, "user")
         for_items = None if of_items is None else Covariates.learn(of_items, data.items, "item")
 
+        if panel := Panel.of(likelihood, data):  # a table has no exposure
+            exposed = [panel.features(likelihood, data, None)]
         by_user = parts.derive(_with_covariates, exposed, for_users, of_users)
-        users = Design((by_user.apply(_column_sums) / data.n_users).astype(np.float32), for_users)
+        center = (by_user.apply(_column_sums) / data.n_users).astype(np.float32)
+        users = Design(center, for_users, panel)
         shards = parts.derive(_shard, by_user, users, likelihood)
         del exposed, by_user  # the items' columns need their memory
 

@@ -288,3 +288,26 @@ def test_intervals_on_ten_rows_hold_what_they_should():
         cells = fit.predict(np.argwhere(hidden).tolist())
         inside += list((cells["low"] < truth[hidden]) & (truth[hidden] < cells["high"]))
     assert 0.85 < np.mean(inside) < 0.96
+
+
+def test_the_chances_of_a_categorys_labels_add_up_to_one():
+    table = survey()[1]
+    fit, hidden = gs.VBPCA().fit(table), table["region"].isna()
+    chances = fit.complete()["mean"].to_pandas().filter(like="region=")
+    np.testing.assert_allclose(chances.sum(axis=1), 1, atol=1e-5)
+    alone = fit.predict([(row, "region=north") for row in table.index[hidden]])["mean"]
+    np.testing.assert_allclose(alone, chances["region=north"][hidden], atol=1e-5)
+
+
+def test_a_panels_fills_use_each_persons_level_also_in_later_rows(tmp_path):
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(60), 6)
+    x, noise = rng.normal(size=(2, 360))
+    y = 1.5 * rng.normal(size=60)[person] + 0.5 * x + 0.5 * noise
+    truth = pd.DataFrame({"id": person, "wave": np.arange(360) % 6, "x": x, "y": y})
+    table = truth.assign(y=truth["y"].mask(gaps(y) | (truth["wave"] == 5)))
+    first, last = table[table["wave"] < 5], table[table["wave"] == 5]
+    (fit := gs.VBPCA().fit(first)).save(tmp_path / "model.nc")
+    assert (fit.impute()["y"] - truth["y"])[table["y"].isna()].std() < 0.8
+    assert (gs.load(tmp_path / "model.nc").impute(last)["y"] - truth["y"]).std() < 0.8
+    np.testing.assert_allclose(fit.impute(first)["y"], fit.impute()["y"], atol=0.02)
+    assert fit.impute(last.assign(id=99))["y"].std() < 0.8

@@ -1,0 +1,62 @@
+"""The features of a panel's rows: their person's level in each column, by the other rows."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc
+
+from gossamer.arrays import Array
+from gossamer.data import Interactions
+from gossamer.models.likelihoods import Likelihood, Table
+from gossamer.stored import Stored
+
+_SIGNIFICANCE, _MOST_COLUMNS = 0.01, 64
+
+
+def _latents(table: Likelihood, data: Interactions) -> pd.DataFrame:
+    """Return the latent values with NaN in the gaps, indexed by each row's person."""
+    assert isinstance(table, Table)
+    cells, table = np.full((data.n_users, len(table.counts)), np.nan), table.at(data.item_codes)
+    cells[data.user_codes, table.item] = table.typical_latents(data.values)
+    persons = np.full(data.n_users, None)
+    if data.original and data.original.persons is not None:
+        rows = data.users.codes(data.original.rows)
+        persons[rows[rows >= 0]] = data.original.persons[rows >= 0]
+    return pd.DataFrame(cells, pd.Index(persons, dtype=object))
+
+
+@dataclass(frozen=True, eq=False)
+class Panel(Stored):
+    """The `columns` in which persons differ, and their variances within over those between."""
+
+    columns: Annotated[Array, int, "levels"]
+    ratios: Annotated[Array, "levels"]
+
+    @classmethod
+    def of(cls, table: Likelihood, data: Interactions) -> "Panel | None":
+        """Make an analysis of variance of each column, if the data is a panel."""
+        if not isinstance(table, Table) or data.original is None or data.original.persons is None:
+            return None
+        cells = (cells := _latents(table, data))[cells.index.notna()]
+        groups = cells.groupby(level=0)
+        size, persons = cells.count(), (groups.count() > 0).sum()
+        squares = ((cells - groups.transform("mean")) ** 2).sum()
+        within = squares / (size - persons) + 1e-6
+        between = (cells.var() * (size - 1) - squares) / (persons - 1)
+        differ = fdtrc(persons - 1, size - persons, between / within) < _SIGNIFICANCE
+        ratios = (within * size / persons / (between - within))[differ].nsmallest(_MOST_COLUMNS)
+        return cls(ratios.index.to_numpy(), ratios.to_numpy()) if len(ratios) else None
+
+    def features(self, table: Likelihood, data: Interactions, train: Interactions | None) -> Array:
+        """Return the shrunken means of each person's other rows, in `data` and in `train`."""
+        every = own = _latents(table, data)
+        if train is not None:  # a row that is in both counts once
+            earlier = _latents(table, train)
+            old, new = map(pd.util.hash_pandas_object, (earlier, own))
+            every = pd.concat([own, earlier[~old.isin(new).to_numpy()]])
+        groups, own = every[self.columns].groupby(level=0), own[self.columns]
+        sums = groups.sum().reindex(own.index).to_numpy() - own.fillna(0).to_numpy()
+        counts = groups.count().reindex(own.index).to_numpy() - own.notna().to_numpy()
+        return np.asarray(np.nan_to_num(sums / (counts + self.ratios)))
