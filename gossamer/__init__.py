@@ -24,6 +24,7 @@ _HOMES = {
     "locked": "io.atomic",
     "compile_kernels": "evaluation.precompiling",
     "concat": "data.concat",
+    "pool": "serving.pooling",
     "Checkpoint": "inference.checkpoint",
     "write_recommendations": "serving.bulk",
     "connect": "inference.cluster.workers",
@@ -62,6 +63,7 @@ if TYPE_CHECKING:
     from gossamer.estimators import load as load
     from gossamer.io import read as read
     from gossamer.io.atomic import locked as locked
+    from gossamer.serving.pooling import pool as pool
 
 
 def __getattr__(name: str) -> Any:

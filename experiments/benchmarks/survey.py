@@ -17,6 +17,7 @@ import pandas as pd
 from sklearn import datasets
 
 import gossamer as gs
+from experiments.benchmarks import pooled
 from experiments.harness import Experiment, data_path
 from gossamer import metrics
 from gossamer.data import periods
@@ -229,14 +230,24 @@ def cases(run, name):
 
 
 def configure(parser):
-    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--jobs", nargs="+", choices=[*JOBS, "pooled"], default=[*JOBS, "pooled"])
 
 
-def main():
-    run = Experiment("survey", __doc__, configure)
-    gs.show_progress(False)
-    with warnings.catch_warnings(action="ignore"):
-        rows = pd.DataFrame([row for name in run.args.jobs for row in cases(run, name)])
+def pooled_estimates(run):
+    """Return whether the analyses of drawn tables are unbiased, and their intervals right."""
+    designs, count = (pooled.DESIGNS[:1], 2) if run.quick else (pooled.DESIGNS, 150)
+    rows = [
+        {"design": design, **row}
+        for design in designs
+        for row in run.step(["pooled", design], lambda d=design: list(pooled.pooled(d, count)))
+    ]
+    ours = run.table("pooled", rows).query("imputer == 'gossamer'")
+    return (ours["bias"].abs() < 0.05).all() and ours["coverage"].between(0.91, 0.98).all()
+
+
+def harmless(run, jobs):
+    """Return whether no default is over the limit."""
+    rows = pd.DataFrame([row for name in jobs for row in cases(run, name)])
     gs.data.write_table(rows, run.output / "cases.csv")
     harm = rows.groupby(["job", "beside"], sort=False)["harm"]
     run.table("summary", harm.agg(cases="size", mean="mean", best="min", worst="max"))
@@ -244,7 +255,17 @@ def main():
     worse = rows[rows["fails"] | (rows["harm"] > 2 * rows["se"])]
     print("\nworse beyond noise, or over the limit")
     print(worse.to_string(index=False, float_format="{:.4g}".format) if len(worse) else "none")
-    if rows["fails"].any() and not run.quick:
+    return not rows["fails"].any()
+
+
+def main():
+    run = Experiment("survey", __doc__, configure)
+    gs.show_progress(False)
+    jobs = [name for name in run.args.jobs if name != "pooled"]
+    with warnings.catch_warnings(action="ignore"):
+        passed = [harmless(run, jobs)] if jobs else []
+        passed += [pooled_estimates(run)] if "pooled" in run.args.jobs else []
+    if not (all(passed) or run.quick):
         sys.exit(1)
 
 

@@ -13,7 +13,7 @@ import warnings
 import typer
 
 import gossamer
-from gossamer.cli import datasets, evaluating, graphs, opinions, serving
+from gossamer.cli import datasets, evaluating, graphs, opinions, serving, tables
 from gossamer.errors import GossamerError
 
 # Importing and compiling make many objects and little garbage. At Python's usual 700, looking for
@@ -30,7 +30,7 @@ app = typer.Typer(
 for command in (
     *(evaluating.demo, datasets.info, evaluating.evaluate, evaluating.report),
     *(serving.fit, serving.predict, serving.recommend, serving.similar),
-    *(opinions.ideal_points, opinions.groups),
+    *(tables.impute, opinions.ideal_points, opinions.groups),
     *(datasets.split, graphs.sparsity, graphs.forecast, graphs.simulate),
 ):
     app.command()(command)

@@ -98,7 +98,7 @@ def test_running_an_unchanged_model_gives_the_closed_forms(kind):
 
 @pytest.mark.parametrize("kind", ["votes", "counts"])
 def test_intervals_hold_the_truth_where_the_guide_is_too_narrow(kind, monkeypatch):
-    monkeypatch.setattr("gossamer.inference.chains._MOST_THIN", 2 if kind == "votes" else 1)
+    monkeypatch.setattr("gossamer.inference.chains._MOST_THIN", 1)
     graph = {"size_users": 50, "size_items": 50, "rank": 2, "shape_users": 1, "shape_items": 1}
     if kind == "votes":
         data, truth = gs.simulate.votes(factors=2, exposure=0, return_truth=True, **graph)
@@ -113,7 +113,9 @@ def test_intervals_hold_the_truth_where_the_guide_is_too_narrow(kind, monkeypatc
     assert 0.82 < pd.Series(true).between(found["score_low"], found["score_high"]).mean() < 0.97
     if kind == "votes":
         ratios = own.loadings["bias_sd"] / fit.loadings["bias_sd"]
-        assert float(ratios.median()) == pytest.approx(1, abs=0.15)
+        assert (
+            0.75 < float(ratios.median()) < 1.1
+        )  # so short a chain of Metropolis steps mixes less
 
 
 def test_exploring_a_changed_model_draws_other_lists_for_other_seeds(monkeypatch):

@@ -24,7 +24,7 @@ FAR = 1e3
 _EDGES_AT_ONCE = 1 << 15
 
 
-def _upper_tails(low: Array, high: Array) -> tuple[Array, Array, Array]:
+def upper_tails(low: Array, high: Array) -> tuple[Array, Array, Array]:
     """Mirror ranges of a standard normal to its upper side, where small tails keep their digits.
 
     Returns each one's sign, the log of the tail beyond its near end, and its share of that tail.
@@ -32,6 +32,14 @@ def _upper_tails(low: Array, high: Array) -> tuple[Array, Array, Array]:
     sign = np.where(low + high < 0, -1.0, 1.0)
     near, far = (log_ndtr(-pick(sign * low, sign * high)) for pick in (np.minimum, np.maximum))
     return sign, near, -np.expm1(far - near)
+
+
+def truncated_normal(
+    mean: Array, sd: Array | float, low: Array | float, high: Array | float, uniforms: Array
+) -> Array:
+    """Turn `uniforms` into draws of Gaussians that are held between `low` and `high`."""
+    sign, tail, share = upper_tails((low - mean) / sd, (high - mean) / sd)
+    return np.asarray(mean - sign * sd * ndtri_exp(tail + np.log1p(-uniforms * share)))
 
 
 def level_chances(cuts: Array, mean: Array, sd: Array) -> Array:
@@ -97,7 +105,7 @@ class Censored(Gaussian):
     def log_probability(self, terms: Array, weights: Array, observed: Array) -> Array:
         (ranges, latent, log_slopes), sd = self.placed(observed), self._noise_sd(weights)
         first = np.maximum(ranges, 0)
-        _, tail, share = _upper_tails(*((self.ends[at] - terms) / sd for at in (first, first + 1)))
+        _, tail, share = upper_tails(*((self.ends[at] - terms) / sd for at in (first, first + 1)))
         density = log_slopes - (((latent - terms) / sd) ** 2 + np.log(2 * np.pi)) / 2 - np.log(sd)
         return np.where(ranges < 0, density, tail + np.log(share))
 
@@ -159,8 +167,9 @@ class Latents:
         def block(part: slice) -> None:
             edges, ranges = self._censored[part], self._ranges[part]
             mean, sd = f[edges], precisions[edges] ** -0.5
-            sign, tail, share = _upper_tails(*((ends[r] - mean) / sd for r in (ranges, ranges + 1)))
-            values[edges] = mean - sign * sd * ndtri_exp(tail + np.log1p(-uniforms[part] * share))
+            values[edges] = truncated_normal(
+                mean, sd, ends[ranges], ends[ranges + 1], uniforms[part]
+            )
 
         each(block, self._blocks)
         return self._with(values)

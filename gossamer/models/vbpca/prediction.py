@@ -118,7 +118,12 @@ class LatentPrediction(Prediction):
         return map(self.score_at, every_draw(self.scorer))
 
     def drawn_values(self, count: int, labels: Array, seed: int) -> Iterator[Array]:
-        rng, likelihood = np.random.default_rng(seed), self.likelihood
+        from gossamer.models.vbpca.imputation.tables import MOST_ITEMS, drawn_tables
+
+        rng, likelihood, seen = np.random.default_rng(seed), self.likelihood, self.scorer.seen
+        if isinstance(likelihood, Table) and seen is not None and seen.n_items <= MOST_ITEMS:
+            yield from (one[self.user, self.item] for one in drawn_tables(self.scorer, count, seed))
+            return
         source = stream(self.scorer, max(count, _LEAST_DRAWS))
         places = (np.arange(count) + rng.random()) * source.length // count
         uses = np.bincount(places.astype(int), minlength=source.length)

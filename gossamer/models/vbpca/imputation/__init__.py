@@ -1,0 +1,1 @@
+"""Multiple imputation of a table, by a sequence of Bayesian regressions."""

@@ -1,0 +1,90 @@
+"""From a fit's cells to the variables of a sequence, and from its draws back to the cells."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gossamer.arrays import Array
+from gossamer.data import Interactions
+from gossamer.models.vbpca.imputation.sequence import SequenceSampler, in_order
+from gossamer.models.vbpca.imputation.variables import Label, Number, Variable
+from gossamer.progress import task
+from gossamer.serving.filling import codings_of
+
+MOST_ITEMS = 200
+"""In a wider table, the factors give the draws. A regression on so many would be slow and vague."""
+
+# Small tables leave the most in doubt and are the cheapest to sweep, so their chains are longest.
+_WORK_PER_DRAW, _VARIABLE_WORK, _THIN = 3e7, 5e4, (3, 20)
+_ROUNDS, _DRAWS_PER_ROUND = 3, 4  # of the warm-up. The order is chosen anew for each.
+
+
+def _variables(data: Interactions, cells: Array, gaps: Array) -> list[tuple[Array, Variable]]:
+    """Return each column that varies, after the codes of its items."""
+    found: list[tuple[Array, Variable]] = []
+    for coding in codings_of(data):
+        items = data.items.codes(coding.items)
+        values, missing = cells[:, items], gaps[:, items[0]]
+        if missing.all() or not np.ptp(values[~missing], axis=0).any():
+            continue
+        if coding.split:
+            labels = np.where(missing | values.any(axis=1), values.argmax(axis=1), len(items))
+            found.append((items, Label(labels, missing, len(items))))
+        else:
+            found.append((items, Number(values[:, 0], missing)))
+    return found
+
+
+def _rows(scorer: Any) -> tuple[Array, Array, Array]:
+    """Return a scorer's cells with their best guesses, a mask of those, and any persons' ids."""
+    seen = scorer.seen
+    cells, persons = np.full(seen.matrix.shape, np.nan), np.full(seen.n_users, None)
+    cells[seen.user_codes, seen.item_codes] = seen.values
+    gaps = np.isnan(cells)
+    cells[gaps] = scorer.prediction(*np.nonzero(gaps)).fills()
+    if seen.original and seen.original.persons is not None:
+        persons[seen.users.codes(seen.original.rows)] = seen.original.persons
+    return cells, gaps, persons
+
+
+def _with_training_rows(scorer: Any) -> tuple[Array, Array, Array]:
+    """Put after a fold-in's rows the training rows that are not among them."""
+    own = _rows(scorer)
+    if scorer.origin is None:
+        return own
+    cells, gaps, persons = map(np.concatenate, zip(own, _rows(scorer.origin), strict=True))
+    keys = pd.util.hash_pandas_object(pd.DataFrame(np.where(gaps, np.nan, cells)), index=False)
+    new, old = np.split(keys.to_numpy(), [len(own[0])])
+    # Each of the new rows accounts for one like training row.
+    again = pd.Series(old).groupby(old).cumcount() < pd.Series(old).map(
+        pd.Series(new).value_counts()
+    )
+    kept = np.append(np.ones(len(new), bool), ~again)
+    return cells[kept], gaps[kept], persons[kept]
+
+
+def drawn_tables(scorer: Any, count: int, seed: int) -> Iterator[Array]:
+    """Yield the cells of a VBPCA scorer's `seen`, each time with new draws in the gaps."""
+    cells, gaps, persons = _with_training_rows(scorer)
+    rng, found = np.random.default_rng(seed), _variables(scorer.seen, cells, gaps)
+    person = pd.factorize(persons)[0]
+    panel, alone = person.max() >= 0, person < 0
+    person[alone] = person.max() + 1 + np.arange(alone.sum())
+    work = len(found) * (_VARIABLE_WORK + cells.size)
+    thin = int(np.clip(_WORK_PER_DRAW / work, *_THIN)) if found else 0
+    warmup = _ROUNDS * _DRAWS_PER_ROUND
+    with task("imputing", warmup + count) as advance:
+        for number in range(-warmup, count):
+            if found and number < 0 and not number % _DRAWS_PER_ROUND:
+                order = in_order([one for _, one in found])
+                sampler = SequenceSampler(order, person if panel else None, rng)
+            for _ in range(thin):
+                sampler.sweep()
+            advance()
+            for items, one in found:
+                values = one.values[:, None]
+                cells[:, items] = values == range(len(items)) if isinstance(one, Label) else values
+            if number >= 0:
+                yield cells
