@@ -66,7 +66,7 @@ def _coarse(time: Array) -> tuple[Array, float]:
     return dates, step * (step >= DAY)
 
 
-def with_ends(data: Interactions) -> Interactions:
+def with_ends(data: Interactions, warn: bool = True) -> Interactions:
     """Mark where a log's activity begins and ends, which a few misdated rows cannot move.
 
     One mistyped year would otherwise leave empty the last periods, from which models learn.
@@ -78,10 +78,10 @@ def with_ends(data: Interactions) -> Interactions:
     if (ends := _ends(dated)) == (log.ends or (dated.min(), log.time.max())):
         return data
     margin = max(usual_horizon(ends[1] - ends[0]), 1.5 * _coarse(dated)[1], DAY)
-    if len(far := dated[np.abs(dated - dated.clip(*ends)) > margin]):
+    if warn and len(far := dated[np.abs(dated - dated.clip(*ends)) > margin]):
         warnings.warn(
-            f"The log is active from {as_date(ends[0])} to {as_date(ends[1])}. Models doubt "
-            f"the dates of {len(far):,} of its rows, such as {as_date(far[0])}.",
+            f"The log is active from {as_date(ends[0])} to {as_date(ends[1])}. The "
+            f"{len(far):,} of its rows beyond that, such as {as_date(far[0])}, count as within it.",
             stacklevel=2,
         )
     return replace(data, events=replace(log, ends=ends))

@@ -14,8 +14,10 @@ from gossamer.inference.loop import Trace
 from gossamer.io.reader import as_interactions
 
 
-def training_data(source: DataLike, seed: int, expected: Expected | None = None) -> Interactions:
-    """Return the data to fit.
+def training_data(
+    source: DataLike, seed: int, expected: Expected | None = None, timed: bool = False
+) -> Interactions:
+    """Return the data to fit, for a model that may be `timed`.
 
     A vertex without an edge was not observed, and is dropped. A model of values predicts for it.
     """
@@ -26,7 +28,7 @@ def training_data(source: DataLike, seed: int, expected: Expected | None = None)
         raise GossamerError("There are no edges to fit.")
     if not (keep_empty or (data.user_degrees.all() and data.item_degrees.all())):
         data = data.select(np.ones(len(data), bool))
-    return with_ends(data)
+    return with_ends(data, warn=timed)
 
 
 def refuse_lost_edges(start: object, data: object) -> None:

@@ -78,6 +78,7 @@ class Trending(Baseline):
     half_life: str | timedelta | None = None
 
     name: ClassVar = "trending"
+    timed: ClassVar = True
     _own: ClassVar = False
 
     def __post_init__(self) -> None:

@@ -20,12 +20,14 @@ _QUANTILES = 4096  # they stand for the training values, in a size that does not
 class Baseline(Settings):
     """A model whose fit is a plain `Fit`, and takes no options."""
 
+    timed: ClassVar[bool] = False
+
     @abstractmethod
     def _fitted(self, data: Interactions, seed: int) -> Scorer: ...
 
     def fit(self, data: DataLike, seed: int = 0, **others: object) -> Fit[Any]:
         refuse_options(self, others)
-        data = training_data(data, seed)
+        data = training_data(data, seed, timed=self.timed)
         return Fit(self, data, self._fitted(data, seed))
 
 

@@ -101,7 +101,7 @@ class Blend(Settings):
         """
         refuse_options(self, others)
         data = as_interactions(data, None, "table" if self.vbpca.expected == "table" else None)
-        data = training_data(data, seed, "events" if data.implicit else "values")
+        data = training_data(data, seed, "events" if data.implicit else "values", self.time)
         data = data if self.time else data.with_times_aside()
         self._refuse_unusable(data)
         refuse_lost_edges(start, data)
