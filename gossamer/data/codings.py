@@ -48,7 +48,8 @@ class ColumnCoding(Stored):
 
     Ordered labels, and any two, are one item whose values count from 0. Otherwise the column is
     `split` into a yes/no item for each label. The labels of `votes` are the words for -1 and 1.
-    A column of whole numbers has a `grain`, and its `levels` if those are few.
+    A column of whole numbers has a `grain`, and its `levels` if those are few. `ends` are the
+    least and the most that the column held.
     """
 
     name: str
@@ -57,6 +58,7 @@ class ColumnCoding(Stored):
     votes: bool = False
     levels: tuple[float, ...] = ()
     grain: float = 0.0
+    ends: tuple[float, ...] = ()
 
     @property
     def items(self) -> list[str]:

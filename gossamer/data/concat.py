@@ -14,6 +14,7 @@ from gossamer.data.ids import Ids
 from gossamer.data.interactions import Interactions
 from gossamer.data.ledger import Ledger
 from gossamer.data.tables import kinds
+from gossamer.data.tables.outliers import without_wild_cells
 from gossamer.data.tables.source import RowError, error_context, shown
 from gossamer.errors import GossamerError
 
@@ -56,7 +57,12 @@ def concat(earlier: Interactions, later: Interactions) -> Interactions:
     schema = replace(earlier.schema, missing=later.schema.missing or earlier.schema.missing)
     schema = replace(schema, vouched=earlier.schema.vouched or later.schema.vouched)
     both = periods.merged(replace(earlier, schema=schema), log, keep_ids=schema.layout == "wide")
-    _refuse_outliers(both, new)
+    if both.is_table:
+        with error_context("the rows together"):
+            matrix = without_wild_cells(both.users, both.items, both.matrix, schema, later=True)
+        both = replace(both, matrix=matrix)
+    else:
+        _refuse_outliers(both, new)
     persons = later.original.persons if later.original else None
     original = earlier.original and earlier.original.joined(rows, persons)
     if earlier.events is not None or earlier.ledger.dated:
@@ -99,9 +105,6 @@ def _repeated(old: Events, new: Events) -> Array:
 def _refuse_outliers(both: Interactions, new: Events) -> None:
     """Stop at a new value at which the reading of all the rows would have stopped."""
     assert both.events is not None
-    if both.is_table:
-        with error_context("the rows together"):
-            return kinds.refuse_wild_cells(both.users, both.items, both.matrix, both.schema)
     levels, rows = np.unique(both.events.value, return_counts=True)
     try:
         kinds.refuse_outliers(levels.astype(float), rows, both.schema)

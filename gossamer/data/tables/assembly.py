@@ -13,10 +13,11 @@ from gossamer.data.events import Events
 from gossamer.data.ids import Ids
 from gossamer.data.ledger import NO_LEDGER, Ledger
 from gossamer.data.schema import IMPLICIT_KINDS, Kind, Options, Reading, Schema, remembered
-from gossamer.data.tables import cells, kinds, names, repeats, times
+from gossamer.data.tables import cells, names, repeats, times
 from gossamer.data.tables.exports import known_export
 from gossamer.data.tables.factorize import gather
 from gossamer.data.tables.meaning import interpret
+from gossamer.data.tables.outliers import without_wild_cells
 from gossamer.data.tables.recognition import has_own_scales
 from gossamer.data.tables.source import RawEdges, TableSource, located
 from gossamer.errors import GossamerError, NoRowsError
@@ -120,7 +121,8 @@ def assemble(
     schema = replace(schema, layout=edges.layout, time_format=(read and read.form) or usual)
     if edges.layout == "wide" and options.get("schema") is None:
         schema = replace(schema, own_scales=has_own_scales(schema.kind, matrix))
-        kinds.refuse_wild_cells(users, items, matrix, schema)
+        filled, matrix = matrix.nnz, without_wild_cells(users, items, matrix, schema)
+        set_aside |= {"wild": filled - matrix.nnz} if matrix.nnz < filled else {}
     if edges.layout == "wide" and not table:
         schema = replace(schema, header=edges.header or tuple(map(str, items)), named=True)
     reading = Reading(

@@ -6,13 +6,12 @@ Each function takes the distinct values in rising order (`levels`), and how many
 import re
 
 import numpy as np
-from scipy import sparse
 
 from gossamer.arrays import Array
-from gossamer.data.ids import Ids, id_text
+from gossamer.data.ids import id_text
 from gossamer.data.schema import Kind, Schema, formatted_option
 from gossamer.data.tables import names
-from gossamer.data.tables.source import RowError, shown
+from gossamer.data.tables.source import RowError
 from gossamer.errors import GossamerError
 
 # A few outliers among values that plainly are votes or counts are faults, not a rating scale.
@@ -26,7 +25,6 @@ _LONG_TAIL = 8
 ENOUGH_ROWS = 50
 """A kind that was given, or a single value, is questioned only on the evidence of so many."""
 _WILD_SHARE, _WILD_RATIO, _LONGEST_SCALE = 0.01, 100, 21
-_WILD_SPANS, _LEAST_COLUMN = 200, 20  # a table's columns may well have long tails
 
 
 def infer_kind(levels: Array, rows: Array, name: str, *, worded: bool, tabular: bool) -> Kind:
@@ -151,24 +149,6 @@ def _wild_ends(levels: Array, rows: Array, spans: Array | int) -> Array:
         return _beyond((np.diff(levels) > spans * span) & (span > 0), rows)
 
     return np.asarray(highest(levels, rows) | highest(-levels[::-1], rows[::-1])[::-1])
-
-
-def refuse_wild_cells(users: Ids, items: Ids, matrix: sparse.csr_array, schema: Schema) -> None:
-    """Stop at a cell of a table that is far beyond the rest of its column."""
-    if not schema.own_scales or (schema.vouched and not schema.missing):
-        return
-    columns = matrix.tocsc()
-    for item in np.flatnonzero(np.diff(columns.indptr) >= _LEAST_COLUMN):
-        cells = slice(*columns.indptr[item : item + 2])
-        levels, first, rows = np.unique(columns.data[cells], return_index=True, return_counts=True)
-        if (apart := _wild_ends(levels, rows, _WILD_SPANS)).any():
-            user, rest = users[columns.indices[cells][first[apart.argmax()]]], levels[~apart]
-            raise GossamerError(
-                f"row {shown(user)}, column {shown(items[item])} holds "
-                f"{id_text(levels[apart.argmax()].item())}, and the rest run from {rest[0]:g} to "
-                f"{rest[-1]:g}. Correct it or leave it blank. If it is true, read the table with "
-                f"{formatted_option('missing', [])}."
-            )
 
 
 def refuse_filled_gaps(levels: Array, rows: Array, cells: int) -> None:

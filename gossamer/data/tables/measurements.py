@@ -1,6 +1,5 @@
 """Reading a table with a row for each case, and a column for each thing that was measured."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -10,19 +9,19 @@ from scipy import sparse
 
 from gossamer.arrays import Array
 from gossamer.data.codings import MOSTLY_NUMBERS, ColumnCoding, positions_by_name
-from gossamer.data.ids import Ids, is_text
+from gossamer.data.ids import Ids, id_text, is_text
 from gossamer.data.schema import IMPLICIT_KINDS, Expected, Options, Reading, Schema
-from gossamer.data.tables import cells, kinds, names, panels
+from gossamer.data.tables import cells, names, panels
 from gossamer.data.tables.assembly import Assembled, Original, assemble
 from gossamer.data.tables.columns import position
 from gossamer.data.tables.frames import FrameLike, as_frame
 from gossamer.data.tables.matrices import matrix_edges
 from gossamer.data.tables.meaning import code_key
+from gossamer.data.tables.outliers import without_wild_cells
 from gossamer.data.tables.recognition import has_own_scales, is_roll_call, may_count_events
 from gossamer.data.tables.source import Place, TableSource, located, shown
 from gossamer.errors import GossamerError
 
-_NO_VALUE_CODES = (-9999, -999, -99, -9, 99, 999, 9999)
 _DOTTED_DATE = r"\d{1,4}\.\d\d?\.\d{1,4}"
 _SIGNS = dict.fromkeys(cells.BLANKS, np.nan) | cells.VOTE_WORDS
 
@@ -108,8 +107,12 @@ def table_cells(
         schema = replace(schema, own_scales=asked or words or has_own_scales(schema.kind, matrix))
     vouched = schema.vouched or options.get("missing") is not None
     schema = replace(schema, vouched=vouched, person=None if ballots else person)
-    if not earlier:
-        kinds.refuse_wild_cells(users, items, matrix, schema)
+    filled, matrix = (
+        matrix.nnz,
+        without_wild_cells(users, items, matrix, schema, later=bool(earlier)),
+    )
+    if not earlier:  # a wild cell is no end of its column
+        schema = replace(schema, codings=_with_ends(codings, items, matrix))
     if schema.kind == "votes" and matrix.nnz and not signs:
         raise GossamerError("The model was fitted to votes, and the table holds other values.")
     if schema.zero == "down":
@@ -117,7 +120,8 @@ def table_cells(
 
     unused = positions_by_name(frame).keys() - {person, *(coding.name for coding in codings)}
     notes = tuple(f"column {shown(name)} is not modelled" for name in sorted(unused))
-    reading = Reading(path, form, "table", {}, True, schema.zero, matrix.nnz, 0, "", {}, notes)
+    aside = {"wild": filled - matrix.nnz} if matrix.nnz < filled else {}
+    reading = Reading(path, form, "table", {}, True, schema.zero, filled, 0, "", aside, notes)
     kept = table.copy() if isinstance(table, np.ndarray | pd.DataFrame) else table
     original = Original(users[rows], kept, panels.persons(frame, schema.person))
     return Assembled(users, items, matrix, schema.kind, reading, schema, None, original)
@@ -129,6 +133,16 @@ def _codings(frame: pd.DataFrame, person: str | None) -> tuple[ColumnCoding, ...
     gaps = {name for name, at in positions_by_name(frame).items() if frame.iloc[:, at].hasnans}
     filled = person in gaps and not names.is_key(person)
     return tuple(one for one in found if one and (one.name != person or (filled and one.labels)))
+
+
+def _with_ends(
+    codings: tuple[ColumnCoding, ...], items: Ids, matrix: sparse.csr_array
+) -> tuple[ColumnCoding, ...]:
+    ends = pd.Series(matrix.data).groupby(matrix.indices).agg(["min", "max"])
+    named = dict(
+        zip(map(id_text, items[ends.index.to_numpy()]), ends.to_numpy().tolist(), strict=True)
+    )
+    return tuple(replace(one, ends=tuple(named.get(one.name, ()))) for one in codings)
 
 
 def _vote_codings(
@@ -172,8 +186,6 @@ def _cells(
         read(coding, frame.iloc[:, places[coding.name]] if coding.name in places else absent)
         for coding in codings
     ]
-    for coding, values in zip(codings, numbers, strict=True):
-        _warn_of_codes(coding.name, values[:, 0])
     values, (users, rows) = np.hstack(numbers), _row_ids(frame)
     whole = frame.columns.dtype.kind in "iu" and not any(one.split for one in codings)
     items, columns = Ids.encode(list(header), parse_integers=whole)
@@ -192,16 +204,3 @@ def _row_ids(frame: pd.DataFrame) -> tuple[Ids, Array]:
         if len(ids) == len(codes):
             return ids, codes
     return Ids.encode(np.arange(len(frame)))
-
-
-def _warn_of_codes(name: str, values: Array) -> None:
-    coded = np.isin(values, _NO_VALUE_CODES)
-    rest = values[~coded & ~np.isnan(values)]
-    if coded.sum() > 1 and len(rest) > coded.sum() and (span := np.ptp(rest)):
-        apart = values[coded & ((values < rest.min() - span) | (values > rest.max() + span))]
-        if len(apart) > 1:
-            warnings.warn(
-                f"Column {name!r} holds {apart[0]:g} far from its other values. If that stands "
-                "for a gap, replace it by NaN.",
-                stacklevel=6,
-            )

@@ -9,6 +9,7 @@ from gossamer.data.ids import id_text
 from gossamer.data.tables import cells, names
 
 _LEAST_PERSONS, _LEAST_ROWS = 6, 1.5  # the rows are each person's, on average
+_NOT_PERSONS = names.DESCRIBING_NAMES | names.OCCASION_NAMES
 
 
 def person_column(frame: pd.DataFrame) -> str | None:
@@ -46,7 +47,7 @@ def _evidence(name: str, column: pd.Series) -> tuple[int, ...]:
         measured = (
             cells.is_number(label) or cells.is_time(label) for label in labels[:MOST_LABELS]
         )
-        dated = "time" in names.roles_of(name) or names.is_among(name, names.DESCRIBING_NAMES)
+        dated = "time" in names.roles_of(name) or names.is_among(name, _NOT_PERSONS)
         return (
             () if len(labels) <= MOST_LABELS or dated or any(measured) else (heading, len(labels))
         )

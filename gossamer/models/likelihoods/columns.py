@@ -14,7 +14,7 @@ from gossamer.stored import Stored
 # An end value that this share of a column holds, and this many cells, is the column's limit.
 _PILE_SHARE, _PILE = 0.05, 5
 # Shares, correlations and percentages: the least, the most, and what values reach to show them.
-_SCALES = (0, 1, 0.6), (-1, 1, 0.9), (0, 100, 90)
+_SCALES = (0.0, 1.0, 0.6), (-1.0, 1.0, 0.9), (0.0, 100.0, 90.0)
 _REACH = 50  # ranges beyond the values: without a bound, this only keeps a curve's values finite
 _QUANTILES = 200  # enough to judge a column's shape by
 _STRAIGHT = 1e4  # sds: at this width, the curve is a line

@@ -97,7 +97,7 @@ def test_new_rows_are_filled_as_fitted_ones_are_also_after_loading(tmp_path):
     assert_frame_equal(loaded.impute(rows), fit.impute(rows), check_exact=True)
     assert_frame_equal(loaded.impute(rows, draws=2)[1], fit.impute(rows, draws=2)[1])
     again, filled = fit.impute(table), fit.impute()
-    np.testing.assert_allclose(again["weight"], filled["weight"], atol=0.3)
+    np.testing.assert_allclose(again["weight"], filled["weight"], atol=0.6)
     np.testing.assert_allclose(loaded.impute()["income"], filled["income"])
     assert loaded.impute()["region"].tolist() == filled["region"].tolist()
     assert list(fit.impute(rows[["income", "weight"]])) == ["income", "weight"]
@@ -228,10 +228,10 @@ def test_what_cannot_be_read_or_filled_is_named():
     table = pd.DataFrame(factors(40, 5), columns=list("abcde"))
     with pytest.warns(UserWarning, match="keep their gaps .'f', 'g'"):
         gs.VBPCA().fit(table.assign(f=np.nan, g=[None, *map("note {}".format, range(39))])).impute()
-    with pytest.warns(UserWarning, match="'a' holds -9 far from"):
-        gs.VBPCA().fit(table.assign(a=[-9, -999, *table["a"][2:]]))
     for wrong, cause in [
         (table.assign(b=["?", *table["b"][1:]]), r"'b' holds numbers, but its row 0 .* '\?'"),
+        (table.assign(a=[-9, -999, *table["a"][2:]]), "column 'a' holds -9, and the rest"),
+        (table.assign(a=[99, *np.arange(39) % 5]), "column 'a' holds 99, and the rest"),
         (table.assign(b=np.inf), "holds inf"),
         (table.set_axis(list("abcda"), axis=1), "More than one column is called 'a'"),
         (table * np.nan, "no edges"),
@@ -311,3 +311,28 @@ def test_a_panels_fills_use_each_persons_level_also_in_later_rows(tmp_path):
     assert (gs.load(tmp_path / "model.nc").impute(last)["y"] - truth["y"]).std() < 0.8
     np.testing.assert_allclose(fit.impute(first)["y"], fit.impute()["y"], atol=0.02)
     assert fit.impute(last.assign(id=99))["y"].std() < 0.8
+
+
+@pytest.mark.parametrize("fault", ["times ten", "a tenth", "totals", "totals of known cells"])
+def test_a_wild_cell_or_a_row_of_totals_does_no_harm(fault):
+    truth = pd.DataFrame(20 + factors(60, 5), columns=list("abcde"))
+    if "totals" in fault:
+        truth = np.exp(truth - 20)[:25]
+    table = truth.mask(hidden := gaps(truth))
+    spoiled = table.copy()
+    if "totals" in fault:
+        spoiled.loc[99] = (table if "known" in fault else truth).sum()
+    else:
+        spoiled.loc[table["a"].first_valid_index(), "a"] *= 10 if fault == "times ten" else 0.1
+    with pytest.warns(UserWarning, match="column 'a' holds .* leaves them out"):
+        filled = gs.VBPCA().fit(spoiled).impute()
+    assert_frame_equal(filled.mask(spoiled.isna()), spoiled)
+    clean = error(truth.to_numpy(), gs.VBPCA().fit(table).impute().to_numpy(), hidden)
+    assert error(truth.to_numpy(), filled.to_numpy()[: len(truth)], hidden) < 1.1 * clean
+    kept = gs.Interactions.from_frame(spoiled, layout="table", missing=[])
+    assert len(kept) == spoiled.count().sum()
+
+
+def test_a_code_in_one_new_row_is_named():
+    with pytest.raises(gs.GossamerError, match="column 'weight' holds -999"):
+        survey()[2].impute(survey()[1][:1].assign(weight=-999))
