@@ -79,10 +79,13 @@ def by_gossamer(table, seed):
 
 
 def pooled(design, replications, rows=400, imputers=(by_gossamer, by_chained_equations)):
-    """Yield each imputer's figures. The whole tables' own error is taken off the bias."""
+    """Yield each imputer's figures. The whole tables' own error is taken off the bias.
+
+    The slower peer gets a third of the replications.
+    """
     for imputer in imputers:
         found = []
-        for seed in range(replications):
+        for seed in range(replications if imputer is by_gossamer else -(-replications // 3)):
             whole, table = simulated(design, np.random.default_rng([1, seed]), rows)
             estimates, variances = zip(
                 *(analysed(design, one) for one in imputer(table, seed)), strict=True
@@ -91,5 +94,5 @@ def pooled(design, replications, rows=400, imputers=(by_gossamer, by_chained_equ
             error = result["estimate"] - analysed(design, whole)[0]
             found.append((error / EFFECT, result["low"] <= EFFECT <= result["high"]))
         errors, held = np.transpose(found)
-        bias = {"bias": errors.mean(), "se": errors.std() / replications**0.5}
+        bias = {"bias": errors.mean(), "se": errors.std() / len(errors) ** 0.5}
         yield {"imputer": imputer.__name__[3:], **bias, "coverage": held.mean()}
