@@ -63,7 +63,10 @@ def test_draws_predictions_probabilities_and_pyro_agree(column):
     noise = 0.5 if column == "stars" else 1.0
     spread = many.draw(rng.normal(f, np.sqrt(noise - 0.5 + 0.2)), ones, rng)
     predicted = many.at([0]).predict(f[:1], np.array([0.2]), np.ones((1, 2)))
-    assert predicted["mean"] == pytest.approx(spread.mean(), abs=0.04)
+    # In the mean, a value counts as at most its column's range from the median.
+    median, most = np.median(spread), np.inf if column == "stars" else whole.columns.ranges[column]
+    expected = spread.clip(median - most, median + most).mean()
+    assert predicted["mean"] == pytest.approx(expected, abs=0.04)
     assert predicted["sd"] == pytest.approx(spread.std(), rel=0.06)
 
 

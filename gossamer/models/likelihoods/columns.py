@@ -16,6 +16,7 @@ _PILE_SHARE, _PILE = 0.05, 5
 # Shares, correlations and percentages: the least, the most, and what values reach to show them.
 _SCALES = (0.0, 1.0, 0.6), (-1.0, 1.0, 0.9), (0.0, 100.0, 90.0)
 _REACH = 50  # ranges beyond the values: without a bound, this only keeps a curve's values finite
+_STRETCHED_REACH = 2  # a curve that stretches both tails soon gives absurd values
 _QUANTILES = 200  # enough to judge a column's shape by
 _STRAIGHT = 1e4  # sds: at this width, the curve is a line
 _BENDS = np.geomspace(1e-4, 10, 16)
@@ -103,13 +104,12 @@ def _measured(curve: Array, least: float, most: float, step: float = 0.0) -> tup
     return _row(curve, np.array([least, most]), np.clip(cuts, -FAR / 2, FAR / 2), False)
 
 
-def _bounds(low: float, high: float) -> tuple[float, float]:
+def _bounds(low: float, high: float, reach: float) -> tuple[float, float]:
     """Return the least and the most that a column can be, whose values have this range."""
     for least, most, reached in _SCALES:
         if least <= low and reached <= high <= most:
             return least, most
-    reach = _REACH * (high - low)
-    least, most = low - reach, high + reach
+    least, most = low - reach * (high - low), high + reach * (high - low)
     return max(least, 0) if low >= 0 else least, min(most, 0) if high <= 0 else most
 
 
@@ -120,13 +120,15 @@ def _described(values: Array, curved: bool) -> tuple[Array, ...]:
     if len(levels) == 1 or few_levels(values):
         return _row(_line(0, 1), levels, ndtri(np.cumsum(counts)[:-1] / count), True)
     piled = (counts[[0, -1]] >= max(_PILE, _PILE_SHARE * count)) & (not few)
-    least, most = np.where(piled, values[[0, -1]], _bounds(values[0], values[-1]))
     first, stop = counts[0] * piled[0], count - counts[-1] * piled[1]
     ranks = np.linspace(first, stop - 1, min(stop - first, _QUANTILES)).round().astype(int)
     quantiles, scores = values[ranks], ndtri((ranks + 0.5) / count)
     origin, width = _line(values.mean(), values.std())[:2]
     if curved:
         origin, width = _most_normal(quantiles, scores, origin, width)
+    stretched = quantiles[0] <= origin <= quantiles[-1] and width < np.ptp(values)
+    bounds = _bounds(values[0], values[-1], _STRETCHED_REACH if stretched else _REACH)
+    least, most = np.where(piled, values[[0, -1]], bounds)
     bent = np.arcsinh((values - origin) / width)
     scale, center = bent.std(), bent.mean()
     if piled.any():  # what lies beyond a limit is unknown, so the rest has to tell
