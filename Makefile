@@ -24,6 +24,7 @@ docs: .venv/tools
 	$(BIN)/mkdocs build
 
 survey: .venv/tools
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[survey]'
 	$(BIN)/python -m experiments.benchmarks.survey $(ARGS)
 
 bench: .venv-bench/installed
@@ -50,7 +51,7 @@ bench-lists: .venv-bench/installed
 	sed -nE '/^ +torch>=/d; s/^ +([a-z0-9-]+)(\[.*\])?>=/\1==/p' setup.cfg > .venv-lowest/pins.txt
 	grep -E '^(torch|hypothesis|pytest.*)==' constraints.txt >> .venv-lowest/pins.txt
 	.venv-lowest/bin/pip install --quiet --no-compile -c .venv-lowest/pins.txt -e '.[dask]' \
-		hypothesis polars 'pyparsing<3.3' pytest pytest-xdist scikit-learn
+		hypothesis polars 'pyparsing<3.3' pytest pytest-xdist
 	touch $@
 
 # The peers get their own environment, because one of them needs an older pandas.

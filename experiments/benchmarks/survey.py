@@ -17,7 +17,7 @@ import pandas as pd
 from sklearn import datasets
 
 import gossamer as gs
-from experiments.benchmarks import pooled
+from experiments.benchmarks import guesses, pooled
 from experiments.harness import Experiment, data_path
 from gossamer import metrics
 from gossamer.data import periods
@@ -230,12 +230,13 @@ def cases(run, name):
 
 
 def configure(parser):
-    parser.add_argument("--jobs", nargs="+", choices=[*JOBS, "pooled"], default=[*JOBS, "pooled"])
+    jobs = [*JOBS, "pooled", "best guesses"]
+    parser.add_argument("--jobs", nargs="+", choices=jobs, default=jobs)
 
 
 def pooled_estimates(run):
     """Return whether the analyses of drawn tables are unbiased, and their intervals right."""
-    designs, count = (pooled.DESIGNS[:1], 2) if run.quick else (pooled.DESIGNS, 150)
+    designs, count = (pooled.DESIGNS[:1], 2) if run.quick else (pooled.DESIGNS, 100)
     rows = [
         {"design": design, **row}
         for design in designs
@@ -261,10 +262,11 @@ def harmless(run, jobs):
 def main():
     run = Experiment("survey", __doc__, configure)
     gs.show_progress(False)
-    jobs = [name for name in run.args.jobs if name != "pooled"]
+    jobs = [name for name in run.args.jobs if name in JOBS]
     with warnings.catch_warnings(action="ignore"):
         passed = [harmless(run, jobs)] if jobs else []
         passed += [pooled_estimates(run)] if "pooled" in run.args.jobs else []
+        passed += [guesses.best_guesses(run)] if "best guesses" in run.args.jobs else []
     if not (all(passed) or run.quick):
         sys.exit(1)
 

@@ -15,7 +15,7 @@ SCRIPTS.remove("papers.klapuri")  # it has tests of its own
 SAMPLES = {
     "benchmarks.benchmark": ["--only", "^(fold in one|gossamer info)"],
     "benchmarks.timed": ["--parts", "ratings", "forecast"],
-    "benchmarks.survey": ["--jobs", "later values", "lists", "tables"],
+    "benchmarks.survey": ["--jobs", "later values", "lists", "tables", "best guesses"],
     "benchmarks.scale": ["--only", "votes"],
 }
 

@@ -10,26 +10,23 @@ from gossamer.arrays import Array
 from gossamer.stored import Stored
 from gossamer.threads import each, spans
 
-_LEAST_PENALTY, _PENALTIES = 0.5, 40
+_LEAST_PENALTY, _MOST_PENALTY, _PENALTIES = 0.5, 1e7, 40
 _ROWS_AT_ONCE = 2**12
 
 
 @dataclass(frozen=True, eq=False)
 class Linear(Stored):
-    """A linear function of one source's features, which are held to the range that it learned on.
-
-    A group is a table's column. Other data has one group for all items.
-    """
+    """A linear function of one source's features, held to the range that it learned on."""
 
     low: Annotated[Array, "width"]
     high: Annotated[Array, "width"]
-    center: Annotated[Array, "groups", "width"]
-    weights: Annotated[Array, "groups", "width"]
+    center: Annotated[Array, "width"]
+    weights: Annotated[Array, "width"]
 
-    def __call__(self, features: Array, group: Array | int = 0) -> Array:
+    def __call__(self, features: Array) -> Array:
         # Unlike a matrix product, this rounds each pair's result the same in any batch.
-        centered = np.clip(features, self.low, self.high) - self.center[group]
-        return np.asarray((centered * self.weights[group]).sum(axis=1))
+        centered = np.clip(features, self.low, self.high) - self.center
+        return np.asarray((centered * self.weights).sum(axis=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +37,13 @@ class Ridge(Stored):
     ----------
     least_degrees : ndarray, shape (2,)
         Hardly any case had a user or an item with fewer edges, so below them the sum fades.
-    unexplained : ndarray, shape (groups,)
+    unexplained : float
         The share of the squared errors that it leaves.
     """
 
-    parts: Annotated[dict[str, Linear], "groups"]
+    parts: dict[str, Linear]
     least_degrees: Annotated[Array, 2]
-    unexplained: Annotated[Array, "groups"]
+    unexplained: float
 
     def support(self, degrees: Array) -> Array:
         """Return from 0 to 1 how like the cases some pairs are, given their two degrees."""
@@ -75,12 +72,12 @@ class Moments(NamedTuple):
     def __add__(self, other: "Moments") -> "Moments":  # type: ignore[override]
         return Moments(self.products + other.products, self.cases + other.cases)
 
-    def penalty(self, most: float, least_noise: float) -> float:
-        """Return a penalty up to `most`, by the posterior mean of its logarithm.
+    def penalty(self, least_noise: float) -> float:
+        """Return a penalty, by the posterior mean of its logarithm.
 
         The variance of the noise, at a weight of 1, is the likeliest that is not below the least.
         """
-        penalties = np.geomspace(_LEAST_PENALTY, most, _PENALTIES)
+        penalties = np.geomspace(_LEAST_PENALTY, _MOST_PENALTY, _PENALTIES)
         sizes, axes = np.linalg.eigh(self.products[:-1, :-1])
         totals = np.maximum(sizes, 0) + penalties[:, None]
         left = self.products[-1, -1] - ((self.products[-1, :-1] @ axes) ** 2 / totals).sum(axis=1)

@@ -94,9 +94,9 @@ def test_the_penalty_is_the_mean_of_its_logarithm_under_the_marginal_likelihood(
         shape = np.diag(1 / weights) + x.astype(float) @ x.T / penalty
         return multivariate_normal.logpdf(y, cov=shape * (y @ np.linalg.solve(shape, y)) / len(y))
 
-    penalties, moments = np.geomspace(0.5, 1e3, 40), Moments.of(x, y, weights)
+    penalties, moments = np.geomspace(0.5, 1e7, 40), Moments.of(x, y, weights)
     expected = softmax(list(map(height, penalties))) @ np.log(penalties)
-    assert np.log(moments.penalty(1e3, 0)) == pytest.approx(expected, abs=1e-3)
+    assert np.log(moments.penalty(0)) == pytest.approx(expected, abs=1e-3)
     used = np.array([True, False, True, True])
     ridge = np.linalg.solve(
         x.T[used] * weights @ x[:, used] + 2 * np.eye(3), x.T[used] @ (weights * y)

@@ -19,22 +19,22 @@ from gossamer.inference.ranking import Ranking
 from gossamer.models.blend.correction import Correction
 from gossamer.models.blend.ridge import Ridge
 from gossamer.models.blend.scorer import BlendScorer
-from gossamer.models.blend.signals.columns import column_features
 from gossamer.models.blend.signals.drift import DriftFeatures, arrival_gap, trend
 from gossamer.models.blend.signals.neighbours import SIDES, Neighbours, Residuals, features_of
+from gossamer.models.blend.values.columns import ColumnCorrection, corrected_cells
 from gossamer.models.likelihoods import Logistic, Table
 from gossamer.models.vbpca.prediction import LatentPrediction
 from gossamer.models.vbpca.scorer import VBPCAScorer
 from gossamer.serving.scorer import Embedding, Propensity
 from gossamer.serving.vectors import Vectors
 from gossamer.stored import OTHER_USERS
-from gossamer.threads import each, spans
+from gossamer.threads import spans
 
-_PAIRS_AT_ONCE, _CELLS_AT_ONCE = 2**20, 2**11
+_PAIRS_AT_ONCE = 2**20
 _MOST_TIMED_GROWTH = 1.03  # of the edges: a quarter of a period, in which the drift may have turned
 
-Reduce = Callable[..., Array]
-"""Takes some pairs' features, and for a table their columns. Learning keeps the features whole."""
+Reduce = Callable[[Array], Array]
+"""Takes some pairs' features. Learning keeps them whole."""
 
 
 class CorrectedPrediction(LatentPrediction):
@@ -96,8 +96,8 @@ class ValueBlendScorer(BlendScorer):
         The share of the static correction that holds after a log's end.
     arrivals, arrival_gaps : (float, float)
         For a new user and for a new item, the share of its `arrival_gap` that holds then, and that.
-    frequencies : ndarray or None
-        Of a table's random Fourier features.
+    columns : tuple of ColumnCorrection
+        A table has these in place of `corrections`.
     """
 
     vbpca: VBPCAScorer
@@ -107,7 +107,7 @@ class ValueBlendScorer(BlendScorer):
     lasting: float = 1.0
     arrivals: tuple[float, ...] = 0.0, 0.0
     arrival_gaps: tuple[float, ...] = 0.0, 0.0
-    frequencies: Annotated[Array | None, "items", None] = None
+    columns: tuple[ColumnCorrection, ...] = ()
 
     @classmethod
     def of(cls, vbpca: VBPCAScorer, seen: Interactions, learned: Learned) -> Self:
@@ -132,6 +132,10 @@ class ValueBlendScorer(BlendScorer):
 
     def holds_for(self, data: Interactions) -> bool:
         return not self.timed or len(data) <= _MOST_TIMED_GROWTH * self.learned_on
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return ("columns",) if self.columns else super().signals
 
     @property
     def sides(self) -> tuple[str, ...]:
@@ -165,11 +169,13 @@ class ValueBlendScorer(BlendScorer):
 
     def corrected(self, pairs: Pairs) -> Pairs:
         prediction, within = pairs.prediction, pairs.age > 0
+        if self.columns:
+            return pairs._replace(
+                prediction=corrected_cells(self.columns, self.vbpca, self.seen, prediction)
+            )
         shift, stretch = np.zeros(len(within)), np.ones(len(within))
         static = np.where(within | (not self.timed), 1, self.lasting)
         shift += ~within * ((pairs.degrees == 0) @ np.multiply(self.arrivals, self.arrival_gaps))
-        if self.frequencies is not None:  # a filled cell is part of its row's factors already
-            static = self.seen.edge_positions(prediction.user, prediction.item) < 0
         for stage, correction in self.corrections.items():
             applies = {"static": static, "within": within, "later": ~within}[stage]
             if np.any(applies):
@@ -179,8 +185,7 @@ class ValueBlendScorer(BlendScorer):
                 )
                 support = ridge.support(pairs.degrees) * applies
                 shift = shift + support * correction.kept(total)
-                group = prediction.item if self.frequencies is not None else 0
-                stretch *= np.sqrt(1 + support * (ridge.unexplained[group] - 1))
+                stretch *= np.sqrt(1 + support * (ridge.unexplained - 1))
         return pairs._replace(prediction=replace(prediction, shift=shift, stretch=stretch))
 
     def prediction(self, user: Array, item: Array, time: Array | None = None) -> LatentPrediction:
@@ -194,8 +199,6 @@ class ValueBlendScorer(BlendScorer):
             typical = self.typical[source]
             near = self.neighbours(source)
             return near.sums(user, item, lambda sums: reduce(features_of(sums, typical)))
-        if source == "columns":
-            return self._columns(user, item, reduce)
         features = self._drift(pairs) if source == "drift" else _calibration(pairs)
         return reduce(np.column_stack(features).astype(np.float32))
 
@@ -210,15 +213,6 @@ class ValueBlendScorer(BlendScorer):
     @cached_property
     def _neighbours(self) -> dict[str, Neighbours]:
         return {}
-
-    def _columns(self, user: Array, item: Array, reduce: Reduce) -> Array:
-        assert self.frequencies is not None
-        given = self.vbpca.posterior, self.seen, self.frequencies
-
-        def block(part: slice) -> Array:
-            return reduce(column_features(*given, user[part], item[part]), item[part])
-
-        return np.concatenate(each(block, spans(len(user), _CELLS_AT_ONCE)))
 
     def _ages(self, residuals: Residuals) -> Array:
         return np.asarray(np.maximum(self._now - residuals.edges.edge_times, 0))

@@ -11,11 +11,11 @@ from gossamer.data import Interactions
 from gossamer.data.sampling import id_keys
 from gossamer.data.splits import Split
 from gossamer.errors import ConvergenceWarning
-from gossamer.inference.holdouts import by_edges, by_time, sampled
+from gossamer.inference.holdouts import by_edges, by_time
 from gossamer.models.blend.correction import Correction
 from gossamer.models.blend.ridge import Ridge
-from gossamer.models.blend.signals.columns import MOST_COLUMNS, random_frequencies
 from gossamer.models.blend.signals.neighbours import SIDES, typical_sums
+from gossamer.models.blend.values.columns import learned_columns
 from gossamer.models.blend.values.examples import Cases, ValueExamples
 from gossamer.models.blend.values.scorer import Learned, ValueBlendScorer
 from gossamer.models.likelihoods import Table
@@ -26,7 +26,7 @@ from gossamer.models.vbpca.settings import VBPCA
 # takes a second turn. Tiny data cannot support a correction.
 _HELD_SHARE, _ENOUGH_CASES = 0.1, 100_000
 _MOST_TURNS, _REFITTED_EDGES = 2, 300_000
-_FEWEST_VALUES, _FEWEST_CASES, _FEWEST_ROWS = 2000, 100, 40
+_FEWEST_VALUES, _FEWEST_CASES = 2000, 100
 # A fit that stops early, at the usual rank, gives as good a correction in a fraction of the time.
 _ROUGH_TOL = 1e-3
 _PILOT_RANK, _PILOT_TOL = 3, 2e-3  # what changes with time is mostly the biases
@@ -40,7 +40,7 @@ def _cases(scorer: ValueBlendScorer, heldout: Interactions, sources: list[str]) 
     user = scorer.seen.users.codes(held.users)[held.user_codes]
     item = scorer.seen.items.codes(held.items)[held.item_codes]
     pairs = scorer.corrected(scorer.pairs(user, item, held.edge_times if held.events else None))
-    features = {source: scorer.measure(source, pairs, lambda x, *_: x) for source in sources}
+    features = {source: scorer.measure(source, pairs, lambda x: x) for source in sources}
     peers = held.user_degrees[held.user_codes] + held.item_degrees[held.item_codes]
     return Cases(pairs, held.values, id_keys(held.users)[held.user_codes], peers, features)
 
@@ -63,21 +63,7 @@ def _stage(
 
 
 def learned_for_table(whole: ValueBlendScorer, seed: int) -> ValueBlendScorer:
-    """Every cell is hidden in turn. The columns' parameters hardly depend on it, so they stay."""
-    data, columns = whole.seen, whole.seen.n_items
-    if not 2 <= columns <= MOST_COLUMNS or np.count_nonzero(data.user_degrees) < _FEWEST_ROWS:
-        return whole
-    whole = replace(whole, frequencies=random_frequencies(columns, seed))
-    some = sampled(data, _ENOUGH_CASES / len(data), seed)
-    if some.n_items < columns:
-        some = data.select((some.users.codes(data.users) >= 0)[data.user_codes], keep_ids=True)
-    splits = by_edges(some, seed, _HELD_SHARE, round(1 / _HELD_SHARE))
-    held = [(split.train, known) for split in splits if len(known := _known(split))]
-    if sum(len(part) for _, part in held) < _FEWEST_CASES:
-        return whole
-    hidden = np.zeros(columns, bool)
-    parts = [_cases(whole.fold(train, hidden), part, ["columns"]) for train, part in held]
-    return replace(whole, corrections=_stage("static", ValueExamples(parts, columns=columns)))
+    return replace(whole, columns=learned_columns(whole.vbpca, whole.seen, seed))
 
 
 def learned(
