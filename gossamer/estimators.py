@@ -129,7 +129,7 @@ def load(path: FilePath, model: type | None = None) -> Any:
         if version < FORMAT:
             from gossamer.migrations import migrated
 
-            fit = migrated(version, tree, by_name(), _HOMES)
+            fit = migrated(version, tree, by_name())
         else:
             fit = from_tree(tree["fit"], _HOMES)
         if not hasattr(fit.scorer, "signed"):

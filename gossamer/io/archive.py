@@ -27,7 +27,7 @@ from gossamer.stored import Tree
 if TYPE_CHECKING:
     import h5py
 
-FORMAT = 4
+FORMAT = 3
 
 _HDF5_MARK, _CHECKSUM_MARK = b"\x89HDF\r\n\x1a\n", b"gossamer sha256 "
 _TRAILER_SIZE = len(_CHECKSUM_MARK) + 32

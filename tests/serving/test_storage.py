@@ -85,22 +85,11 @@ def test_format_2_opens_whole_and_answers_as_it_did(name, tmp_path):
         assert "items" in fit.sides
 
 
-@pytest.mark.parametrize(("name", "margin"), [("rating-blend", 1e-4), ("table-blend", 0.4)])
-def test_format_3_opens_and_answers_as_it_did(name, margin):
-    """A table's correction is learned again, so its answers need only be close."""
-    folder = Path(__file__).parent / "format_3"
-    fit = gs.load(folder / f"{name}.nc")
-    expected = pd.DataFrame(json.loads((folder / "answers.json").read_text())[name])
-    found = fit.predict(expected[["user", "item"]])
-    assert fit.signals
-    assert np.abs(found[["mean", "sd"]] - expected[["mean", "sd"]]).mean().max() < margin
-
-
 def test_a_model_is_plain_netcdf_with_its_ids_and_no_source_path(tmp_path):
     gs.data.write_table(interactions("ratings"), tmp_path / "private.csv")
     gs.VBPCA(rank=2).fit(gs.read(tmp_path / "private.csv")).save(tmp_path / "model.nc")
     with xr.open_dataset(tmp_path / "model.nc", engine="h5netcdf") as dataset:
-        assert dataset.attrs["gossamer_format"] == 4
+        assert dataset.attrs["gossamer_format"] == 3
         assert "u0" in dataset["fit.seen.users.values"].values
     assert b"private" not in (tmp_path / "model.nc").read_bytes()
 
@@ -109,9 +98,9 @@ def test_bad_files_get_a_clear_error(saved, tmp_path):
     (tmp_path / "cut.nc").write_bytes(saved.read_bytes()[:-2000])
     (tmp_path / "text.nc").write_text("user,item\n")
     xr.Dataset({"x": ("n", np.arange(3))}).to_netcdf(tmp_path / "other.nc", engine="h5netcdf")
-    edited(saved, lambda file: file.attrs.modify("gossamer_format", 5))
+    edited(saved, lambda file: file.attrs.modify("gossamer_format", 4))
     causes = {"cut": "truncated", "text": "not a Gossamer", "other": "not a Gossamer"}
-    for name, cause in (causes | {"model": "version 5.*Upgrade", "none": "no model file"}).items():
+    for name, cause in (causes | {"model": "version 4.*Upgrade", "none": "no model file"}).items():
         with pytest.raises(gs.GossamerError, match=cause):
             gs.load(tmp_path / f"{name}.nc")
 
