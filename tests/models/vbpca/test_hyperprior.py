@@ -13,7 +13,7 @@ import gossamer as gs
 from experiments.benchmarks import calibration
 from gossamer.inference.chains import mixing
 from gossamer.models.vbpca.hyperprior import Hyperprior
-from gossamer.models.vbpca.prior import missed_spread
+from gossamer.models.vbpca.prior import first_relevance, missed_spread
 
 
 def edges_of(values, kind):
@@ -45,7 +45,11 @@ def state_of(sampler):
     for name, side, prior in sides:
         # An absent term keeps its place by a standard normal, or a relevance of 1.
         vectors, relevance = side.values()[:-1], prior.relevance + (prior.relevance == 0)
-        scales = [law.draw_shared_scale(column, prior.gram, sampler.rng) for column in relevance.T]
+        units = first_relevance(prior.gram[0, 0], prior.gram)
+        scales = [
+            law.draw_shared_scale(column[:shared], units[:shared], sampler.rng)
+            for column, shared in zip(relevance.T, (None, -prior.covariates or None), strict=True)
+        ]
         sites |= {f"{name}_vector": vectors, f"{name}_coefficients": prior.coefficients.T}
         sites |= {f"{name}_relevance": relevance, f"{name}_relevance_scale": scales}
         sites[f"{name}_bias_variance"] = prior.variances[-1]
