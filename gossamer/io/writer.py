@@ -21,9 +21,12 @@ from gossamer.io.atomic import FilePath, writing
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", "": ","}
 _VALUE_NAMES = {"votes": "vote", "ratings": "rating", "counts": "count", "weights": "strength"}
 _BATCH_ROWS = 1 << 18
+_NUMERAL = r"[+-]?[\d.,]*\d([eE][+-]?\d+)?"
 
 
-def write_table(table: pd.DataFrame | Interactions, path: FilePath | None = None) -> None:
+def write_table(
+    table: pd.DataFrame | Interactions, path: FilePath | None = None, *, numerals: bool = False
+) -> None:
     """Write a table, atomically, in the format that the suffix names.
 
     In CSV and TSV, an apostrophe goes before text that a spreadsheet would run as a formula.
@@ -37,12 +40,14 @@ def write_table(table: pd.DataFrame | Interactions, path: FilePath | None = None
     path : str or path, optional
         Ends in .csv, .tsv or .jsonl, each with or without .gz, or in .parquet. Without a path, CSV
         goes to standard output.
+    numerals : bool
+        Whether text such as -1.50 is a number as someone spelled it, and needs no apostrophe.
     """
     if path is None:
-        _print(_delimited(_as_table(table), ","))
+        _print(_delimited(_as_table(table), ",", numerals))
         return
     with writing(path) as file:
-        write_into(file, table, path)
+        write_into(file, table, path, numerals)
 
 
 def table_format(path: FilePath) -> str:
@@ -57,10 +62,13 @@ def table_format(path: FilePath) -> str:
     return suffix
 
 
-def write_into(file: BinaryIO, table: pd.DataFrame | Interactions, path: FilePath) -> None:
+def write_into(
+    file: BinaryIO, table: pd.DataFrame | Interactions, path: FilePath, numerals: bool = False
+) -> None:
     """Write a table to an open file, in the format that `path` names."""
     suffix, arrow = table_format(path), _as_table(table)
-    blocks = _delimited(arrow, _SEPARATORS[suffix]) if suffix in _SEPARATORS else _json_lines(arrow)
+    sep = _SEPARATORS.get(suffix)
+    blocks = _delimited(arrow, sep, numerals) if sep else _json_lines(arrow)
     if suffix in (".parquet", ".pq"):
         from pyarrow import parquet
 
@@ -109,25 +117,27 @@ def plain_frame(data: Interactions, frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(**{"quantity" if returns else _VALUE_NAMES[data.kind]: values})
 
 
-def _delimited(table: pa.Table, sep: str) -> Iterator[bytes]:
+def _delimited(table: pa.Table, sep: str, numerals: bool) -> Iterator[bytes]:
     header = [pa.array([name]) for name in table.column_names]
     batches = (batch.columns for batch in table.to_batches(_BATCH_ROWS) if len(batch))
     for columns in (header, *batches):
-        text = [_cell_text(column) for column in columns]
+        text = [_cell_text(column, numerals) for column in columns]
         text[-1] = pc.binary_join_element_wise(text[-1], "", "\n")
         lines = pc.binary_join_element_wise(*text, sep)
         joined = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")
         yield joined[0].as_buffer().to_pybytes()
 
 
-def _cell_text(column: pa.Array) -> pa.Array:
+def _cell_text(column: pa.Array, numerals: bool) -> pa.Array:
     kind = column.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         return column.cast(pa.string()).fill_null("")
     if pa.types.is_nested(kind):
         raise GossamerError("A cell holds a list or a record: write Parquet or JSON Lines instead.")
     labels, codes = cells.distinct(pa.chunked_array([column]))
-    text = cells.guard(labels.cast(pa.string()).fill_null(""))
+    text = cells.guard(plain := labels.cast(pa.string()).fill_null(""))
+    if numerals:
+        text = pc.if_else(cells.matches(plain, _NUMERAL), plain, text)
     # Quotes also go around the separators of other locales, where a cell would else be split.
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(text, r'[",;|\t\r\n]|::'), quoted, text).take(codes)

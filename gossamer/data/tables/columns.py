@@ -21,7 +21,9 @@ OTHER_LAYOUTS = (
 _FLAGS = {"0", "1", "true", "false", "t", "f", "yes", "no", "y", "n"}
 _SCALE = {f"{step / 2:g}" for step in range(21)}
 _ROWS_TO_JUDGE = 10
-_CLOCK = re.compile(r"\d\d?:\d\d|0?\.\d+$|([01]?\d|2[0-3])([0-5]\d){0,2}(\.0)?$|[0-5]\d([0-5]\d)?$")
+_CLOCK = re.compile(
+    r"(0 days )?\d\d?:\d\d|0?\.\d+$|([01]?\d|2[0-3])([0-5]\d){0,2}(\.0)?$|[0-5]\d([0-5]\d)?$"
+)
 
 Found = dict[str, list[int]]
 

@@ -22,7 +22,7 @@ from gossamer.data.tables.recognition import has_own_scales, is_roll_call, may_c
 from gossamer.data.tables.source import Place, TableSource, located, shown
 from gossamer.errors import GossamerError
 
-_DOTTED_DATE = r"\d{1,4}\.\d\d?\.\d{1,4}"
+_NO_AMOUNT = r"\d{1,4}\.\d\d?\.\d{1,4}|\d{16,}"  # a date, or an id that no float can hold
 _SIGNS = dict.fromkeys(cells.BLANKS, np.nan) | cells.VOTE_WORDS
 
 
@@ -53,13 +53,18 @@ def _typed(column: pa.ChunkedArray, place: Place, options: Options) -> pd.Series
         return column.to_pandas()
     labels, codes = cells.distinct(column)
     text = pd.Series(cells.tidy(labels).to_pylist(), dtype=object).fillna("")
-    # Among labels, "None" is as likely to be one of them as to be a gap.
-    numeric = (text.map(cells.is_number) & ~text.str.fullmatch(_DOTTED_DATE)).to_numpy(bool)
-    blank = text.str.lower().isin([*cells.BLANKS, "nan"]).to_numpy(bool)
-    if numeric[codes].sum() < MOSTLY_NUMBERS * (~blank)[codes].sum():
-        return text.mask(blank & (text.str.lower() != "none"))[codes].reset_index(drop=True)
+    numeric = (text.map(cells.is_number) & ~text.str.fullmatch(_NO_AMOUNT)).to_numpy(bool)
+    named = (text == "") | text.map(code_key).isin(_missing(options))
+    blank = (named | text.str.lower().isin([*cells.BLANKS, "nan"])).to_numpy(bool)
+    if (numeric & ~blank)[codes].sum() < MOSTLY_NUMBERS * (~blank)[codes].sum():
+        # "None" may well be a label, and so may "NA" among codes such as "EU".
+        coded = (options.get("missing") is not None and not _missing(options)) or text[
+            ~blank
+        ].str.fullmatch("[A-Z]{2}").all()
+        gaps = blank & ~text.str.lower().isin(["none", "na"] if coded else ["none"])
+        return text.mask(named | gaps)[codes].reset_index(drop=True)
     with located(place, codes):
-        given = cells.blanked(labels, blank | text.isin(_missing(options)).to_numpy())
+        given = cells.blanked(labels, blank)
         return pd.Series(cells.numbers(given, options.get("decimal"))[0][codes])
 
 

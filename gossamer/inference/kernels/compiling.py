@@ -31,12 +31,12 @@ inlined: Decorator = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 @cache
 def _cache_class() -> Any:
     """Build on Numba's private cache. Any release may change that, so callers expect any error."""
-    from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
+    from numba.core.caching import CompileResultCacheImpl, FunctionCache
     from numba.core.runtime import rtsys
 
     class Files(CompileResultCacheImpl):  # type: ignore[misc]
         _locator_classes = tuple(
-            type("Locator", (_Chosen if usual is UserProvidedCacheLocator else _Folder, usual), {})
+            type("Locator", (_Chosen if "UserProvided" in usual.__name__ else _Folder, usual), {})
             for usual in CompileResultCacheImpl._locator_classes
         )
 

@@ -12,7 +12,7 @@ from gossamer.data import Interactions
 from gossamer.models.likelihoods import Likelihood, Table
 from gossamer.stored import Stored
 
-_SIGNIFICANCE, _MOST_COLUMNS = 0.01, 64
+_SIGNIFICANCE, _MOST_COLUMNS, _ROUNDING = 0.01, 64, 1e-6
 
 
 def _latents(table: Likelihood, data: Interactions) -> pd.DataFrame:
@@ -46,6 +46,7 @@ class Panel(Stored):
         within = squares / (size - persons) + 1e-6
         between = (cells.var() * (size - 1) - squares) / (persons - 1)
         differ = fdtrc(persons - 1, size - persons, between / within) < _SIGNIFICANCE
+        differ &= (squares > _ROUNDING) | (size < len(cells))  # a whole trait tells nothing new
         ratios = (within * size / persons / (between - within))[differ].nsmallest(_MOST_COLUMNS)
         return cls(ratios.index.to_numpy(), ratios.to_numpy()) if len(ratios) else None
 

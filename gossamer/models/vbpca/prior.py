@@ -11,6 +11,7 @@ from gossamer.stored import Stored
 
 # On the scale of standardised values and of log odds, these are beyond any real variance.
 VARIANCE_LIMITS = 1e-8, 1e2
+_MOST_SIGNAL = 1e4  # of the features together, over what they leave
 
 
 def gram(features: Array) -> Array:
@@ -83,7 +84,9 @@ class SideSummary(Stored):
             if members.any():
                 signal = (prior.coefficients[:, members] ** 2 / prior.variances[members]).mean(1)
                 relevance[:, group] = signal + np.diag(covariances[group])
-        self.prior = replace(prior, relevance=relevance)
+        # Features that determine a factor would otherwise blow its scale up without end.
+        most = _MOST_SIGNAL * first_relevance(self.count, prior.gram)[:, None]
+        self.prior = replace(prior, relevance=np.minimum(relevance, most))
         self._covariances, self._occam = self.prior.coefficient_posterior()
         self.regress()
 

@@ -81,3 +81,28 @@ def test_the_command_changes_only_the_gaps(tmp_path, draws):
     assert filled["note"][0] == "'=note 0"
     assert len(filled) == (100 if draws else 50)
     pd.testing.assert_frame_equal(filled[list(table)][:50].mask(table.isna()), table)
+
+
+@pytest.mark.parametrize("code", ["-999", "."])
+def test_the_command_keeps_each_known_cell_as_it_is_spelled(tmp_path, code):
+    rng, rows = np.random.default_rng(0), np.arange(60)
+    table = pd.DataFrame({name: [f"{x:.2f}" for x in rng.normal(size=60)] for name in "abc"})
+    table["place"], table["key"] = rng.choice(["NA", "EU"], 60), (10**17 + rows).astype(str)
+    gaps = pd.DataFrame({"a": rows % 3 == 0}).reindex(columns=list(table), fill_value=False)
+    table.mask(gaps, code).to_csv(tmp_path / "in.csv", index=False)
+    with pytest.raises(SystemExit, match="0"):
+        main(["impute", str(tmp_path / "in.csv"), "-o", str(tmp_path / "o.csv"), "--missing", code])
+    filled = pd.read_csv(tmp_path / "o.csv", dtype=str, keep_default_na=False)
+    assert ((filled == table) | gaps).all(axis=None)
+    assert filled["a"].astype(float).abs().max() < 4
+
+
+def test_a_panel_whose_persons_determine_some_columns():
+    rng, person = np.random.default_rng(0), np.arange(240) // 4
+    base, age = rng.lognormal(3, 0.7, 60)[person].round(), rng.integers(18, 45, 60)[person]
+    y = np.where(rng.random(240) < 0.25, np.nan, rng.poisson(base / 4))
+    table = pd.DataFrame({"y": y, "base": base, "age": age, "subject": person})
+    table = table.assign(log_base=np.log(base), log_age=np.log(age))
+    fit = gs.VBPCA(likelihood="table").fit(table)
+    assert np.abs(fit.posterior.users.mean).max() < 500
+    assert (fit.impute()["y"] - base / 4)[np.isnan(y)].std() < 2
