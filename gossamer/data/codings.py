@@ -17,6 +17,7 @@ from gossamer.stored import Stored
 # A column of text is modelled if at most so many labels, each this common, make up half of it.
 MOST_LABELS, _REPEATS = 30, 3
 MOSTLY_NUMBERS = 0.8
+_LONG_ID = 1e15  # so many digits, written as text, are no amount
 MOST_LEVELS = 11
 """Of an ordered column, such as 0 to 10."""
 _REMARKS = re.compile(r"(\b|_)(note|remark|comment|memo|footnote|specify)s?(\b|_|\d)", re.I)
@@ -75,7 +76,7 @@ class ColumnCoding(Stored):
         elif column.dtype.kind in "mM":
             return None
         elif types.infer_dtype(filled := column.dropna()) != "boolean" and (
-            pd.to_numeric(filled.astype(str), errors="coerce").notna().sum()
+            (pd.to_numeric(filled.astype(str), errors="coerce").abs() < _LONG_ID).sum()
             >= MOSTLY_NUMBERS * len(filled)
         ):
             return cls._of_numbers(name, pd.to_numeric(filled.astype(str), errors="coerce"))

@@ -186,6 +186,8 @@ class _Solver(VBPCASolver):
 
     def sweep(self) -> float:
         if self.sweeps == _EAGER and self.widest < self.ranks[-1] and self.max_sweeps > _AGED:
+            self.ranks = [rank for rank in self.ranks if rank > self.widest]
+            self.widest = self.vertices.rank  # ARD may have dropped one since
             self._widen()
         bound = super().sweep()
         self._gain = self.matching.change
