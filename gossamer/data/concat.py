@@ -45,10 +45,12 @@ def concat(earlier: Interactions, later: Interactions) -> Interactions:
             warnings.warn("These very rows were added before, and are left out.", stacklevel=2)
             return earlier
         batches += (_digest(new),)
-    if later.events is None and not later.schema.columns.get("time"):
-        if earlier.events is not None:
+    if old.dated and (later.events or not later.schema.columns.get("time")):
+        if earlier.events is not None or later.events is not None:
             periods.require_events(later)
-        new = replace(new, time=np.full(len(new.time), old.time.max(initial=-np.inf)))
+    if later.events is None and not later.schema.columns.get("time"):
+        last = old.time.max(initial=-np.inf) + (not old.dated)
+        new = replace(new, time=np.full(len(new.time), last))
     rows = later.original.rows if later.original else later.users.values
     if _numbered(later) and earlier.users.values.dtype == np.int64:
         first = earlier.users.values.max(initial=-1) + 1
@@ -65,17 +67,16 @@ def concat(earlier: Interactions, later: Interactions) -> Interactions:
         _refuse_outliers(both, new)
     persons = later.original.persons if later.original else None
     original = earlier.original and earlier.original.joined(rows, persons)
-    if earlier.events is not None or earlier.ledger.dated:
+    if np.isfinite(old.time).any():
         return replace(both, ledger=Ledger(batches=batches))
-    telling = np.isfinite(log.time).any() or (both.implicit and (log.value < 0).any())
-    ledger = Ledger(log if telling else None, False, batches)
+    ledger = Ledger(log if both.implicit and (log.value < 0).any() else None, batches)
     return replace(both, events=None, original=original, ledger=ledger)
 
 
 def _rows(data: Interactions) -> Events:
     blank = np.full(len(data), -np.inf)
     edges = data.users, data.items, data.user_codes, data.item_codes
-    return data.events or data.ledger.rows or Events(*edges, blank, data.values)
+    return data.events or data.ledger.rows or Events(*edges, blank, data.values, dated=False)
 
 
 def _numbered(data: Interactions) -> bool:

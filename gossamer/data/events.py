@@ -33,7 +33,8 @@ class Events(Stored):
     user, item : ndarray, shape (n_events,)
         Codes into `users` and `items`.
     time : ndarray, shape (n_events,)
-        Seconds since 1970 in UTC, as they were read, and -inf for a blank.
+        Seconds since 1970 in UTC, as they were read, and -inf for a blank. Unless they are `dated`,
+        they are positions or basket numbers, which only put each user's rows in order.
     value : ndarray, shape (n_events,)
     ends : (float, float) or None
         When the log's activity begins and ends, once a fit or a split has found that.
@@ -46,13 +47,17 @@ class Events(Stored):
     time: Annotated[Array, "events"]
     value: Array
     ends: tuple[float, float] | None = None
+    dated: bool = True
 
     @cached_property
     def clock(self) -> Array:
         """The times that models go by. A row after the `ends` is at the last.
 
         One before them, or a blank, is at its item's median time, so that it ages no item.
+        A blank position comes first.
         """
+        if not self.dated:
+            return self.time.clip(np.finfo(np.float32).min)
         first, last = self.ends or (np.finfo(float).min, LATEST)
         clock, unknown = self.time.clip(None, last), self.time < first
         if unknown.any():
@@ -71,14 +76,14 @@ class Events(Stored):
 
     def take(self, rows: Array) -> "Events":
         columns = self.user[rows], self.item[rows], self.time[rows], self.value[rows]
-        return Events(self.users, self.items, *columns, self.ends)
+        return Events(self.users, self.items, *columns, self.ends, self.dated)
 
     def joined(self, later: "Events") -> "Events":
         """Return these rows and then the `later` ones."""
         users, user = _joined(self.users, self.user, later.users, later.user)
         items, item = _joined(self.items, self.item, later.items, later.item)
         time, value = np.append(self.time, later.time), np.append(self.value, later.value)
-        return Events(users, items, user, item, time, value)
+        return Events(users, items, user, item, time, value, None, self.dated)
 
     def transpose(self) -> "Events":
         return replace(self, users=self.items, items=self.users, user=self.item, item=self.user)
@@ -86,7 +91,10 @@ class Events(Stored):
     def to_frame(self) -> pd.DataFrame:
         """Return one row for each event, with the columns user, item, value and time."""
         ids = {"user": self.users[self.user], "item": self.items[self.item]}
-        return pd.DataFrame(ids | {"value": self.value.astype(float), "time": as_dates(self.time)})
+        time = (
+            as_dates(self.time) if self.dated else np.where(self.time > -np.inf, self.time, np.nan)
+        )
+        return pd.DataFrame(ids | {"value": self.value.astype(float), "time": time})
 
 
 class Visits(NamedTuple):
@@ -96,10 +104,11 @@ class Visits(NamedTuple):
     time: Array
 
     @classmethod
-    def of(cls, edge: Array, time: Array) -> "Visits":
+    def of(cls, edge: Array, time: Array, dated: bool = True) -> "Visits":
         order = np.lexsort((time, edge))
         edge, time = edge[order], time[order]
-        fresh = (np.diff(edge, prepend=-1) != 0) | (np.diff(time, prepend=0) >= _VISIT)
+        gaps = np.diff(time, prepend=0)
+        fresh = (np.diff(edge, prepend=-1) != 0) | (gaps >= _VISIT if dated else gaps > 0)
         return cls(edge[fresh], time[fresh])
 
     @property
@@ -111,6 +120,19 @@ class Visits(NamedTuple):
     def repeating(self) -> bool:
         """Whether people come back to the same items."""
         return bool(len(self.edge) and self.repeats.mean() >= _REPEATING_SHARE)
+
+
+def baskets(user: Array, time: Array) -> tuple[Array, Array]:
+    """Number the rows that share a user and a time, by user and then in the order of time.
+
+    Returns each row's basket, and how many later ones its user has.
+    """
+    order = np.lexsort((time, user))
+    owner, when, fresh = user[order], time[order], np.ones(len(user), bool)
+    fresh[1:] = (owner[1:] != owner[:-1]) | (when[1:] != when[:-1])
+    rising, basket = fresh.cumsum() - 1, np.empty(len(user), np.int64)
+    basket[order] = rising
+    return basket, rising[owner.searchsorted(user, "right") - 1] - basket
 
 
 def _joined(first: Ids, codes: Array, second: Ids, more: Array) -> tuple[Ids, Array]:

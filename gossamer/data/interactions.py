@@ -59,7 +59,7 @@ class Interactions(Stored):
     schema : Schema
         How the source was read. Derived data keeps it.
     events : Events or None
-        Every row with its time, if the source had a column of dates.
+        Every row with its time, if the source had a column of dates or of positions.
     original : Original or None
         For a table, its rows' order and the table itself. Derived data has none.
     ledger : Ledger
@@ -133,6 +133,11 @@ class Interactions(Stored):
         """Whether each item is a column of measurements, with a scale of its own."""
         return self.schema.own_scales and self.kind == "ratings"
 
+    @property
+    def dated(self) -> bool:
+        """Whether the events have dates, and not only an order."""
+        return self.events is not None and self.events.dated
+
     @cached_property
     def user_codes(self) -> Array:
         """Each edge's row, in storage order."""
@@ -205,7 +210,7 @@ class Interactions(Stored):
         """The occasions on which each edge was met. A return is none."""
         assert self.events is not None
         met = (self.event_edges >= 0) & ((self.events.value > 0) | (not self.implicit))
-        return Visits.of(self.event_edges[met], self.events.clock[met])
+        return Visits.of(self.event_edges[met], self.events.clock[met], self.dated)
 
     def events_of(self, users: Ids) -> Events:
         """Return the events of some users' edges, in the codes of `users` and of `items`."""
@@ -217,7 +222,9 @@ class Interactions(Stored):
         rows = order[joined_ranges(firsts, counts)]
         log, item = self.events, self.item_codes[self.event_edges[rows]]
         user = np.repeat(known, counts)
-        return Events(users, self.items, user, item, log.clock[rows], log.value[rows])
+        return Events(
+            users, self.items, user, item, log.clock[rows], log.value[rows], None, log.dated
+        )
 
     @cached_property
     def _events_by_user(self) -> tuple[Array, Array]:
@@ -233,16 +240,16 @@ class Interactions(Stored):
         return times[:-1]
 
     def pairs(self) -> pd.DataFrame:
-        """Return each edge's user and item and, if there are times, that of its last event."""
+        """Return each edge's user and item and, if there are dates, that of its last event."""
         pairs = self.to_frame()[["user", "item"]]
-        return pairs if self.events is None else pairs.assign(time=as_dates(self.edge_times))
+        return pairs.assign(time=as_dates(self.edge_times)) if self.dated else pairs
 
     def without_times(self) -> "Interactions":
         return self if self.events is None else replace(self, events=None)
 
     def with_times_aside(self) -> "Interactions":
         """Hide the times from models, and keep them for `concat`."""
-        ledger = replace(self.ledger, rows=self.events, dated=True)
+        ledger = replace(self.ledger, rows=self.events)
         return self if self.events is None else replace(self, events=None, ledger=ledger)
 
     def with_edges(
@@ -303,7 +310,7 @@ class Interactions(Stored):
             "values": summary.value_figures(self.kind, self.values),
             "user_degrees": summary.degree_figures(self.user_degrees),
             "item_degrees": summary.degree_figures(self.item_degrees),
-            "period": self.events and summary.period(self.events),
+            "period": summary.period(self.events) if self.events and self.dated else None,
             "reading": reading and asdict(reading) | {"notes": list(reading.notes)},
         }
 

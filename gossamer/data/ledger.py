@@ -39,10 +39,8 @@ class Ledger(Stored):
     Attributes
     ----------
     rows : Events or None
-        Rows that say more than the edges do, and are not the data's `events`: those with returns,
-        with an order but no dates, or with dates that a model was to ignore.
-    dated : bool
-        Whether their times are dates.
+        Rows that say more than the edges do, and are not the data's `events`: those with returns
+        and no times, or with times that a model was to ignore.
     batches : tuple of str
         A digest of each set of rows without times that went into the data.
     covariates : tuple
@@ -50,9 +48,12 @@ class Ledger(Stored):
     """
 
     rows: Events | None = None
-    dated: bool = False
     batches: tuple[str, ...] = ()
     covariates: tuple[Attributes | None, Attributes | None] = None, None
+
+    @property
+    def dated(self) -> bool:
+        return self.rows is not None and self.rows.dated
 
 
 NO_LEDGER = Ledger()

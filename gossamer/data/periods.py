@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.data.events import DAY, LATEST, YEAR, Events, as_date
+from gossamer.data.events import DAY, LATEST, YEAR, Events, as_date, baskets
 from gossamer.data.interactions import Interactions
 from gossamer.data.tables.assembly import ids_in_use
 from gossamer.data.tables.repeats import merge
@@ -24,7 +24,7 @@ _SAMPLE, _ROWS_PER_DATE = 20_000, 10
 
 
 def require_events(data: Interactions) -> Events:
-    if data.events is None:
+    if data.events is None or not data.dated:
         notes = [note for note in (data.reading.notes if data.reading else ()) if "time" in note]
         cause = notes[0] if notes else "name their column with --time (time= in Python)"
         raise GossamerError(f"This needs the events' times, and the data has none: {cause}.")
@@ -71,7 +71,7 @@ def with_ends(data: Interactions, warn: bool = True) -> Interactions:
 
     One mistyped year would otherwise leave empty the last periods, from which models learn.
     """
-    if (log := data.events) is None:
+    if (log := data.events) is None or not log.dated:
         return data
     if not len(dated := log.time[(log.time > -np.inf) & (log.time < LATEST)]):
         return data.without_times()
@@ -111,6 +111,18 @@ def between(data: Interactions, start: float, stop: float) -> Interactions:
     """Return the data that the events after `start`, and up to `stop`, would have given alone."""
     log = require_events(data)
     return merged(data, log.take((log.clock > start) & (log.clock <= stop)))
+
+
+def last_events(data: Interactions) -> tuple[Interactions, Interactions]:
+    """Split off each user's last basket. A user who has only one stays whole in the first part."""
+    log = data.events or require_events(data)
+    met = (log.value > 0) | (not data.implicit)
+    user, back = log.user[met], baskets(log.user[met], log.clock[met])[1]
+    last = (back == 0) & (np.bincount(user, back)[user] > 0)
+    begins = np.full(len(log.users), np.inf)
+    begins[user[last]] = log.clock[met][last]
+    later = log.clock >= begins[log.user]
+    return merged(data, log.take(~later)), merged(data, log.take(later & met))
 
 
 def merged(like: Interactions, log: Events, *, keep_ids: bool = False) -> Interactions:

@@ -52,7 +52,9 @@ def contents(kind: Kind, values: Array, shape: tuple[int, int], events: Events |
         detail = f" (from {values.min():,.7g} to {values.max():,.7g})"
     what = {"binary": "binary interaction", "weights": "weighted interaction"}.get(kind, kind[:-1])
     sizes = f"by {_some(shape[0], 'user')} on {_some(shape[1], 'item')}"
-    dates = ", from {:.10} to {:.10}".format(*period(events)) if events else ""
+    dates = ", in order" if events else ""
+    if events and events.dated:
+        dates = ", from {:.10} to {:.10}".format(*period(events))
     return f"{_some(len(values), what)}{detail} {sizes}{dates}."
 
 

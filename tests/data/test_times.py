@@ -100,7 +100,7 @@ def test_compact_dates_and_periods_are_dates(read_text):
     frames = frame, frame.assign(date=days.to_period("D"))
     for data in (read_text(frame.to_csv(index=False)), *map(gs.Interactions.from_frame, frames)):
         assert data.events.time.tolist() == days.as_unit("s").asi8.tolist()
-    assert gs.Interactions.from_frame(frame.assign(date=[20200913, 20200990])).events is None
+    assert not gs.Interactions.from_frame(frame.assign(date=[20200913, 20200990])).dated
 
 
 @pytest.mark.parametrize("stray_day", [-2000, 400, 30_000])
@@ -227,3 +227,17 @@ def test_a_period_holds_whole_months_of_a_monthly_log():
     splits = ByTime("7d", 4).splits(gs.Interactions.from_frame(log))
     months = [set(split.heldout.events.to_frame()["time"].dt.month) for split in splits]
     assert months == [{1}, {2}, {3}, {4}]
+
+
+def test_positions_are_kept_as_an_order_and_rows_of_one_time_are_a_basket():
+    rows = [("a", "x", 2), ("a", "y", 1), ("a", "z", 3), ("a", "x", 3), ("b", "x", 7)]
+    data = gs.Interactions.from_frame(pd.DataFrame(rows, columns=["user", "item", "time"]))
+    assert not data.dated
+    assert "in order" in data.describe()
+    assert data.visits.repeats.sum() == 1
+    earlier, last = (part.events.to_frame() for part in periods.last_events(data))
+    assert list(earlier.user + earlier["item"]) == ["ax", "ay", "bx"]
+    assert list(last["item"]) == ["z", "x"]
+    assert list(last.time) == [3, 3]
+    with pytest.raises(gs.GossamerError, match="only the order"):
+        gs.ByTime().split(data)

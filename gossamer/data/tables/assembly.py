@@ -144,20 +144,20 @@ def assemble(
 def _log(
     edges: RawEdges, rows: tuple[Array, Array, Array], read: times.Times | None, implicit: bool
 ) -> tuple[Events | None, Ledger]:
-    """Return the rows as events if they have dates, and otherwise keep what the edges lose."""
+    """Return the rows as events if they have times, and otherwise keep what the edges lose."""
     user, item, value = rows
     ordered = read is not None and read.numbers.max() > -np.inf
-    if read and not (ordered and read.dated):
-        edges.notes.append(
-            f"the time only orders repeats, as {times.UNDATED}" if ordered else "no row has a time"
-        )
+    if read and not ordered:
+        edges.notes.append("no row has a time")
+    elif read and not read.dated:
+        edges.notes.append(f"the time gives only the order, as {times.UNDATED}")
     elif read and read.form == times.SERIAL:
         edges.notes.append("the times are taken for a spreadsheet's numbers of days")
     if not (ordered or (implicit and value.min() < 0)):
         return None, NO_LEDGER
-    time = read.numbers if read else np.full(len(user), -np.inf)
-    log = Events(edges.users, edges.items, user, item, time, value)
-    return (log, NO_LEDGER) if ordered and read and read.dated else (None, Ledger(log))
+    time, dated = read[:2] if read else (np.full(len(user), -np.inf), False)
+    log = Events(edges.users, edges.items, user, item, time, value, None, ordered and dated)
+    return (log, NO_LEDGER) if ordered else (None, Ledger(log))
 
 
 def _joined(name: str | tuple[str, ...]) -> str:
