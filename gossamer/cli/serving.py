@@ -24,6 +24,22 @@ Replace = Annotated[
     bool, typer.Option("--replace", help="Forget what else the users of --history have seen.")
 ]
 Labels = Annotated[Path | None, typer.Option(metavar="FILE", help="Items, with a title for each.")]
+Candidates = Annotated[Path | None, typer.Option(help="Choose from these items, or pairs.")]
+Exclude = Annotated[Path | None, typer.Option(help="Leave out these items, or pairs.")]
+ItemCovariates = Annotated[Path | None, typer.Option(help="A table about items.")]
+Cap = Annotated[
+    str | None, typer.Option(help="Such as genre=2: the most items of a list that share a genre.")
+]
+
+
+def _cap(cap: str | None, table: Path | None) -> Any:
+    """Turn --cap into the argument `cap`. Its column is the model's own, or a `table`'s."""
+    if cap is None and table is None:
+        return None
+    column, _, most = (cap or "").rpartition("=")
+    if not (column and most.isdecimal()):
+        raise GossamerError("Give --cap a column of the item covariates and a number: genre=2.")
+    return (column, int(most)) if table is None else (table, column, int(most))
 
 
 def _with_settings(model: "Settings", settings: dict[str, Any], valued: bool) -> "Settings":
@@ -84,7 +100,7 @@ def fit(
     max_sweeps: Annotated[int | None, typer.Option(help="Stop after this many sweeps.")] = None,
     tol: Annotated[float | None, typer.Option(help="The gain at which to stop.")] = None,
     user_covariates: Annotated[Path | None, typer.Option(help="A table about users.")] = None,
-    item_covariates: Annotated[Path | None, typer.Option(help="A table about items.")] = None,
+    item_covariates: ItemCovariates = None,
     start: Annotated[Path | None, typer.Option(help="An earlier model to start from.")] = None,
     add: Annotated[
         bool, typer.Option("--add", help="FILE has only new rows: add them to those of --start.")
@@ -201,14 +217,10 @@ def recommend(
     history: History = None,
     replace: Replace = False,
     n: Length = 10,
-    candidates: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Choose from these items, or pairs of user and item."),
-    ] = None,
-    exclude: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Leave out these items, or pairs of user and item."),
-    ] = None,
+    candidates: Candidates = None,
+    exclude: Exclude = None,
+    cap: Cap = None,
+    item_covariates: ItemCovariates = None,
     repeats: Annotated[bool | None, typer.Option(help="Whether seen items may be listed.")] = None,
     by: Annotated[str, typer.Option(help="For ratings and votes: interest or value.")] = "interest",
     explore: Annotated[bool, typer.Option("--explore", help="Rank by a posterior draw.")] = False,
@@ -219,13 +231,14 @@ def recommend(
     reading: ReadOptions,
 ) -> None:
     """List the best unseen items for known users, or for new ones."""
-    common.check_table(output, json, model, history, candidates, exclude, labels)
+    common.check_table(output, json, model, history, candidates, exclude, item_covariates, labels)
     if reading and history is None:
         flag = "--" + next(iter(reading)).replace("_", "-")
         raise GossamerError(f"{flag} describes a --history file. Name users after the model.")
     fitted = _with_history(gs.load(model), history, replace, reading)
     options: dict[str, Any] = {"repeats": repeats, "by": by, "explore": explore, "seed": seed}
-    table = fitted.recommend(users or None, n, candidates, exclude=exclude, **options)
+    options |= {"exclude": exclude, "cap": _cap(cap, item_covariates)}
+    table = fitted.recommend(users or None, n, candidates, **options)
     if table.empty:
         common.say("No item is left to list. --repeats allows those that a user has met.")
     if unknown := table["user"][~table["known_user"]].nunique():
@@ -238,6 +251,10 @@ def similar(
     items: Annotated[list[str] | None, typer.Argument(help="By default, every item.")] = None,
     *,
     n: Length = 10,
+    candidates: Candidates = None,
+    exclude: Exclude = None,
+    cap: Cap = None,
+    item_covariates: ItemCovariates = None,
     shrinkage: Annotated[
         float | None, typer.Option(help="Users added to each item; 0 gives the plain cosine.")
     ] = None,
@@ -246,8 +263,9 @@ def similar(
     json: Json = False,
 ) -> None:
     """List the items that are most like others."""
-    common.check_table(output, json, model, labels)
+    common.check_table(output, json, model, candidates, exclude, item_covariates, labels)
     fitted, options = gs.load(model), {} if shrinkage is None else {"shrinkage": shrinkage}
-    table = fitted.similar_items(items or None, n, **options)
+    options |= {"exclude": exclude, "cap": _cap(cap, item_covariates)}
+    table = fitted.similar_items(items or None, n, candidates, **options)
     table = common.titled(table, fitted, labels, item="title", similar_item="similar_title")
     common.show_table(table, output, json)

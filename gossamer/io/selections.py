@@ -15,7 +15,7 @@ from gossamer.data.tables.columns import counts_rows, named
 from gossamer.data.tables.frames import has_own_index
 from gossamer.data.tables.source import TableSource
 from gossamer.errors import GossamerError, NoRowsError
-from gossamer.io.attributes import ids_in
+from gossamer.io.attributes import Side, ids_in
 from gossamer.io.formats import opened_table
 from gossamer.io.reader import pairs_in, read_pairs
 
@@ -30,8 +30,11 @@ class Selection(NamedTuple):
     items: pd.Series
 
 
-def read_selection(source: DataLike | IdsLike, data: Interactions) -> Selection:
-    """Read ids as `read_ids` does, or pairs as `read_pairs` does, by the schema of some data."""
+def read_selection(source: DataLike | IdsLike, data: Interactions, side: Side) -> Selection:
+    """Read ids as `read_ids` does, or pairs as `read_pairs` does, by the schema of some data.
+
+    If lists are for the `side` "item", a pair is an `item` and a `similar_item`.
+    """
     source = list(source) if isinstance(source, Iterator | set | frozenset) else source
     if isinstance(source, Interactions) or _is_rows(source):
         return Selection(*read_pairs(source, data.items, schema=data.schema))
@@ -40,7 +43,13 @@ def read_selection(source: DataLike | IdsLike, data: Interactions) -> Selection:
     options: Options = {"schema": data.schema}
     try:
         with opened_table(source, options, data.items, with_index=has_own_index(source)) as table:
+            if side == "item" and {"item", "similar_item"} <= set(table.names):
+                return Selection(*pairs_in(table, {"user": "item", "item": "similar_item"}))
             if _holds_pairs(table, data):
+                if side == "item" and table.named:
+                    raise GossamerError(
+                        "pairs of items need the columns `item` and `similar_item`."
+                    )
                 return Selection(*pairs_in(table, options))
             if isinstance(source, Mapping) and not any(map(names.is_heading, table.names)):
                 raise GossamerError("a dict holds the columns `user` and `item`, and not lists.")

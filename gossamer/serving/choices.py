@@ -11,8 +11,9 @@ from gossamer.arrays import Array, rows_among
 from gossamer.data import DataLike, Ids, IdsLike, Interactions
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, top_among
+from gossamer.io.attributes import Side
 from gossamer.io.selections import Selection, read_selection
-from gossamer.serving.lookup import Asked, matching_codes, mismatch
+from gossamer.serving.lookup import Asked, known_codes, matching_codes, mismatch
 from gossamer.serving.scorer import Ranker, all_unless
 
 # Up to this many pairs, ids that are excluded for all join each user's own. That is quicker than
@@ -58,6 +59,17 @@ class Choices:
         items = all_unless(self.items, self.left_out) if self.offered is None else own(self.offered)
         return np.setdiff1d(items, own(self.left_out))
 
+    def allow(self, codes: Array) -> Array:
+        """Return which of some codes, with a row for each list, that list may hold."""
+        offsets = np.arange(len(codes)) * self.left_out.columns
+
+        def among(edges: Edges) -> Array:
+            return np.isin(offsets[:, None] + codes, np.repeat(offsets, edges.degrees) + edges.ends)
+
+        allowed = codes >= 0 if self.items is None else np.isin(codes, self.items)
+        allowed &= True if self.offered is None else among(self.offered)
+        return np.asarray(allowed & ~among(self.left_out))
+
     def best(self, ranker: Ranker, user: Array, n: int) -> Ranking:
         """Return the top `n` of each of the users, whose codes are `user`."""
         if self.offered is not None:
@@ -75,12 +87,20 @@ def choose(
     candidates: IdsLike | DataLike | None,
     exclude: IdsLike | DataLike | None,
     repeats: bool,
+    side: Side = "user",
 ) -> tuple[Asked, Choices]:
-    """Return who gets a list and what it may hold, given the arguments of `Fit.recommend`."""
-    offer = None if candidates is None else read_selection(candidates, seen)
+    """Return who gets a list and what it may hold, given the arguments of `Fit.recommend`.
+
+    For lists of similar items, items take the `side` of the users.
+    """
+    offer = None if candidates is None else read_selection(candidates, seen, side)
     if users is None and offer is not None:
         users = offer.users
-    asked = Asked.among(seen.users, users, "user")
+    if side == "user":
+        asked = Asked.among(seen.users, users, side)
+    else:
+        item = known_codes(seen.items, users, side, "")
+        asked = Asked(seen.items[item], item)
     left_out = Edges.of_rows(seen.matrix, np.full(len(asked.codes), -1) if repeats else asked.codes)
     items, offered = None, None
     if offer is not None:
@@ -90,7 +110,7 @@ def choose(
         else:
             offered = Edges.of(_pairs(asked, offer.users, codes, seen.n_items))
     if exclude is not None:
-        barred = read_selection(exclude, seen)
+        barred = read_selection(exclude, seen, side)
         codes = _excluded_codes(seen, barred)
         if barred.users is not None:
             more = _pairs(asked, barred.users, codes, seen.n_items)

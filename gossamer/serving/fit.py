@@ -1,5 +1,6 @@
 """What every fitted model does: ids in, ids out."""
 
+import dataclasses
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,18 +16,21 @@ import pandas as pd
 from gossamer.arrays import Array
 from gossamer.data import DataLike, Ids, IdsLike, Interactions, Options, Schema, TableLike
 from gossamer.data.events import as_seconds
+from gossamer.data.ledger import Ledger
 from gossamer.data.tables.matrices import is_matrix
 from gossamer.errors import GossamerError, require_choice, require_count
+from gossamer.inference.ranking import Ranking
 from gossamer.io.archive import write_archive
 from gossamer.io.reader import read_timed_pairs
 from gossamer.serving import lists
+from gossamer.serving.caps import Cap, CapLike
 from gossamer.serving.choices import Choices, choose, met_by
 from gossamer.serving.covariates import read_covariates
 from gossamer.serving.growth import calendar_forecast
 from gossamer.serving.history import hidden_mask, read_history
 from gossamer.serving.intervals import score_intervals
 from gossamer.serving.lists import Lists, ranking_table
-from gossamer.serving.lookup import Asked, known_codes, some_of
+from gossamer.serving.lookup import Asked, some_of
 from gossamer.serving.propensity import PropensityRanker
 from gossamer.serving.scorer import Prediction, Ranker, Scorer
 from gossamer.serving.vectors import LabelledVectors, Vectors
@@ -145,6 +149,7 @@ class Fit(Stored, Generic[Held_co]):
         candidates: IdsLike | DataLike | None = None,
         *,
         exclude: IdsLike | DataLike | None = None,
+        cap: CapLike | None = None,
         repeats: bool | None = None,
         by: Order = "interest",
         explore: bool = False,
@@ -162,6 +167,10 @@ class Fit(Stored, Generic[Held_co]):
         candidates, exclude : collection of ids, table or Path, optional
             The items to choose from, and those to leave out. Ids hold for all users, and a table
             of (user, item) pairs for each user their own. Unknown items are never listed.
+        cap : tuple, optional
+            ``("category", 2)`` lists at most two items for each value of that item covariate. In
+            place of its name, give a Series or a dict by item, or a table or a path and a column.
+            An item with several values, as in "a|b", counts for each; one with none is free.
         repeats : bool, optional
             Whether a list may hold items that the user has seen. By default the model decides.
         by : {"interest", "value"}
@@ -180,9 +189,10 @@ class Fit(Stored, Generic[Held_co]):
         """
         require_count("n", n)
         asked, choices = choose(self.seen, users, candidates, exclude, self._repeats(repeats))
+        limit = None if cap is None else Cap.read(cap, self.seen, self.scorer.cache)
 
         def listed(fit: Self, user: Array, choices: Choices) -> Lists:
-            return lists.best(fit.scorer, fit._ranker(by, explore, seed), user, choices, n)
+            return lists.best(fit.scorer, fit._ranker(by, explore, seed), user, choices, limit, n)
 
         known = asked.codes >= 0
         with serial_blas():
@@ -236,12 +246,22 @@ class Fit(Stored, Generic[Held_co]):
         return self.fold_in(None)
 
     def similar_items(
-        self, items: IdsLike | None = None, n: int = 10, *, shrinkage: float = SHRINKAGE
+        self,
+        items: IdsLike | None = None,
+        n: int = 10,
+        candidates: IdsLike | DataLike | None = None,
+        *,
+        exclude: IdsLike | DataLike | None = None,
+        cap: CapLike | None = None,
+        shrinkage: float = SHRINKAGE,
     ) -> pd.DataFrame:
         """List the `n` nearest other items, for some items or for all.
 
         The score is a cosine, as if each item had `shrinkage` more users who met nothing else.
         That keeps out items whose likeness rests on a user or two. With 0, it is the plain cosine.
+
+        `candidates`, `exclude` and `cap` are as in `recommend`. A table of pairs has the columns
+        `item` and `similar_item`.
 
         Returns
         -------
@@ -251,12 +271,21 @@ class Fit(Stored, Generic[Held_co]):
         require_count("n", n)
         if not (isinstance(shrinkage, Real) and 0 <= shrinkage < np.inf):
             raise GossamerError(f"shrinkage must be a number of at least 0, not {shrinkage!r}.")
-        item = known_codes(self.items, items, "item", "")
+        asked, choices = choose(self.seen, items, candidates, exclude, True, "item")
+        limit = None if cap is None else Cap.read(cap, self.seen, self.scorer.cache)
+
+        def top(rows: Array | slice, depth: int) -> Ranking:
+            if (found := self.scorer.similar(asked.codes[rows], depth, shrinkage)) is None:
+                name = type(self.settings).__name__
+                raise GossamerError(f"{name} has no notion of similar items.")
+            return found
+
         with serial_blas():
-            ranking = self.scorer.similar(item, min(n, len(self.items)), shrinkage)
-        if ranking is None:
-            raise GossamerError(f"{type(self.settings).__name__} has no notion of similar items.")
-        return ranking_table(ranking, "item", self.items[item], "similar_item", self.items)
+            if candidates is None and exclude is None and cap is None:
+                ranking = top(slice(None), min(n, len(self.items)))
+            else:
+                ranking = lists.sifted(top, choices, limit, n)
+        return ranking_table(ranking, "item", asked.labels, "similar_item", self.items)
 
     @property
     def vectors(self) -> LabelledVectors:
@@ -306,6 +335,8 @@ class Fit(Stored, Generic[Held_co]):
         hidden = hidden_mask(self.seen, hidden_items)
         fit = self._newcomer if is_matrix(history) else self
         seen = read_history(fit.seen, history, hidden, users, replace)
+        if (kept := self.seen.ledger.covariates[1]) is not None:  # for caps
+            seen = dataclasses.replace(seen, ledger=Ledger(covariates=(None, kept)))
         fit = self._newcomer if seen.original and seen.original.numbered else fit
         table = read_covariates(user_covariates, "user", seen)
         with serial_blas():

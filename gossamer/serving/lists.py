@@ -1,5 +1,6 @@
 """Lists of items or of users, and the tables that show them."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -9,13 +10,16 @@ import pyarrow as pa
 
 from gossamer.arrays import Array
 from gossamer.data import Ids
-from gossamer.inference.graph import Edges
+from gossamer.inference.graph import BLOCK_NUMBERS, Edges
 from gossamer.inference.ranking import Ranking, top_of_pairs
+from gossamer.serving.caps import Cap
 from gossamer.serving.choices import Choices
 from gossamer.serving.lookup import Asked
 from gossamer.serving.propensity import PropensityRanker
 from gossamer.serving.scorer import Ranker, Scorer
+from gossamer.threads import spans
 
+_DEEPER = 4  # a ranking that leaves a list short is made this many times as long
 _HAS_BLOCKS = int(pd.__version__.partition(".")[0]) >= 3
 
 
@@ -78,9 +82,43 @@ def ranking_table(
     return Lists.of(ranking).table(owner, owners, listed, ids)
 
 
-def best(scorer: Scorer, ranker: Ranker, user: Array, choices: Choices, n: int) -> Lists:
+def sifted(
+    top: Callable[[Array, int], Ranking], choices: Choices, cap: Cap | None, n: int
+) -> Ranking:
+    """Return the first `n` items of each row's whole ranking that the `choices` and a `cap` allow.
+
+    `top(rows, depth)` gives the start of some rankings. They are deepened until a list is full.
+    """
+    count, pending = choices.left_out.columns, np.arange(choices.left_out.rows)
+    depth = n = min(n, count if cap is None else cap.longest)
+    result = Ranking.empty(len(pending), n)
+    while len(pending):
+        depth, short = min(depth * _DEEPER, count), []
+        for part in spans(len(pending), BLOCK_NUMBERS // depth):
+            rows = pending[part]
+            found = top(rows, depth)
+            allowed = choices.of_users(rows).allow(found.codes)
+            for row, codes, scores, mask in zip(rows, *found, allowed, strict=True):
+                kept = np.flatnonzero(mask)
+                kept = kept[:n] if cap is None else kept[cap.places(codes[kept], n)]
+                result.codes[row], result.scores[row] = -1, -np.inf
+                result.codes[row, : len(kept)] = codes[kept]
+                result.scores[row, : len(kept)] = scores[kept]
+                if len(kept) < n and np.count_nonzero(codes >= 0) == depth < count:
+                    short.append(row)
+        pending = np.array(short, int)
+    return result
+
+
+def best(
+    scorer: Scorer, ranker: Ranker, user: Array, choices: Choices, cap: Cap | None, n: int
+) -> Lists:
     """List each user's best items by the `ranker`, with what the `scorer` has to say of them."""
-    found = Lists.of(choices.best(ranker, user, n))
+
+    def top(rows: Array, depth: int) -> Ranking:
+        return choices.of_users(rows).best(ranker, user[rows], depth)
+
+    found = Lists.of(choices.best(ranker, user, n) if cap is None else sifted(top, choices, cap, n))
     pairs = user[found.rows], found.codes
     if isinstance(ranker, PropensityRanker):
         predicted = scorer.predict(*pairs)

@@ -101,6 +101,17 @@ def test_candidates_and_an_empty_history_come_from_files(run, tmp_path):
     assert sorted(listed["item"]) == [7, 27]
 
 
+def test_both_kinds_of_list_take_candidates_and_a_cap(run, tmp_path):
+    run("fit plays.csv --model nmf --rank 4 -o model.nc")
+    (tmp_path / "items.csv").write_text("item,genre,year\n7,a,1\n27,a,2\n37,b,3\n47,b,4\n57,c,5\n")
+    (tmp_path / "gone.csv").write_text("item\n57\n")
+    options = "--candidates items.csv --exclude gone.csv --item-covariates items.csv --cap genre=1"
+    for line, column in ("recommend model.nc x", "item"), ("similar model.nc 17", "similar_item"):
+        assert sorted(table(run(f"{line} {options}"))[column] > 30) == [False, True]
+        assert "--item-covariates" in run(f"{line} --cap genre=1")
+        assert "genre=2" in run(f"{line} --cap genre")
+
+
 def test_lists_take_exclusions_pairs_and_titles(run, tmp_path):
     run("fit plays.csv --model nmf --rank 4 -o model.nc")
     run("recommend model.nc u1 stranger -n 2 -o shown.csv")
