@@ -45,10 +45,10 @@ def concat(earlier: Interactions, later: Interactions) -> Interactions:
             warnings.warn("These very rows were added before, and are left out.", stacklevel=2)
             return earlier
         batches += (_digest(new),)
-    if old.dated and (later.events or not later.schema.columns.get("time")):
-        if earlier.events is not None or later.events is not None:
-            periods.require_events(later)
-    if later.events is None and not later.schema.columns.get("time"):
+    untimed = later.events is None and not later.schema.columns.get("time")
+    if old.dated and (later.events or (untimed and earlier.events)):
+        periods.require_events(later)
+    if untimed:
         last = old.time.max(initial=-np.inf) + (not old.dated)
         new = replace(new, time=np.full(len(new.time), last))
     rows = later.original.rows if later.original else later.users.values

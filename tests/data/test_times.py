@@ -240,4 +240,4 @@ def test_positions_are_kept_as_an_order_and_rows_of_one_time_are_a_basket():
     assert list(last["item"]) == ["z", "x"]
     assert list(last.time) == [3, 3]
     with pytest.raises(gs.GossamerError, match="only the order"):
-        gs.ByTime().split(data)
+        ByTime().split(data)
