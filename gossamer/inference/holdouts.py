@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions, periods
 from gossamer.data.sampling import SPLIT_ITEMS, SPLIT_USERS, edge_uniforms, id_uniforms
 from gossamer.data.splits import Split
@@ -33,6 +34,11 @@ def sampled(data: Interactions, share: float, seed: int) -> Interactions:
     return data.select(draws[data.user_codes] < share)
 
 
+def item_parts(items: Ids, seed: int) -> Array:
+    """Return the fifth of the items, from 0, with which each is held out."""
+    return (1 - id_uniforms(items, inner_seed(seed), SPLIT_ITEMS)) // HIDDEN_SHARE
+
+
 def by_users(data: Interactions, seed: int) -> Iterator[Iterator[Split]]:
     """Hold out a fifth of the users at a time, and hide each fifth of the items from them in turn.
 
@@ -44,10 +50,7 @@ def by_users(data: Interactions, seed: int) -> Iterator[Iterator[Split]]:
     user_parts = (1 - id_uniforms(data.users, inner_seed(seed), SPLIT_USERS)) // share
 
     def hiding(train: Interactions, others: Interactions) -> Iterator[Split]:
-        known, met = (
-            (1 - id_uniforms(part.items, inner_seed(seed), SPLIT_ITEMS)) // HIDDEN_SHARE
-            for part in (train, others)
-        )
+        known, met = item_parts(train.items, seed), item_parts(others.items, seed)
         for part in range(_PARTS):
             held, candidates = (met == part)[others.item_codes], Ids(train.items[known == part])
             yield Split(train, others.select(held), others.select(~held), candidates)

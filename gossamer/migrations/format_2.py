@@ -21,7 +21,7 @@ from gossamer.models.blend.events.members import Members
 from gossamer.models.blend.events.scorer import EventBlendScorer
 from gossamer.models.blend.fit import BlendFit
 from gossamer.models.blend.network import Network
-from gossamer.models.blend.signals.covariates import CovariateFeatures
+from gossamer.models.blend.signals.content import Content, CovariateFeatures
 from gossamer.models.blend.signals.nmf import NMFMember
 from gossamer.models.blend.signals.recency import RecencyFeatures
 from gossamer.models.blend.signals.time import TimeFeatures
@@ -202,7 +202,8 @@ def _members(settings: Any, seen: Interactions, old: Tree) -> Members:
         parts = RecencyFeatures(seen, time["now"], time["ahead"]), time["items"], nearest
         shares = time["repeat_share"], time["visits_per_user"]
         time = TimeFeatures(*parts, UserNeighbours(train, time["visits"]), *shares)
-    return Members(nmf, knn, graph_filter, users, items, old.get("audiences"), time)
+    content = Content(train, seen, users, items, old.get("audiences"))
+    return Members(nmf, knn, graph_filter, content, time)
 
 
 def _blend(settings: Any, seen: Interactions, old: Tree) -> Any:

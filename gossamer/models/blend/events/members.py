@@ -13,25 +13,20 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
-from gossamer.inference.graph import Edges
 from gossamer.models.blend.network import Signals
-from gossamer.models.blend.signals.covariates import CovariateFeatures
+from gossamer.models.blend.signals.content import Content
 from gossamer.models.blend.signals.nmf import NMFMember
 from gossamer.models.blend.signals.time import TimeFeatures
 from gossamer.models.graph_filter.scorer import FilterScorer
 from gossamer.models.graph_filter.settings import GraphFilter
 from gossamer.models.knn.implicit import ImplicitScorer
 from gossamer.models.knn.settings import ItemKNN
-from gossamer.models.likelihoods.events import weighted_history
 from gossamer.models.nmf.scorer import NMFScorer
 from gossamer.models.nmf.settings import SparseNMF
-from gossamer.serving.scorer import ItemCache, Ranker, all_unless
-from gossamer.serving.vectors import Vectors
+from gossamer.serving.scorer import ItemCache, Ranker
 from gossamer.stored import UNSAVED, Stored
 
 Chosen = tuple[dict[str, Any], dict[str, Any]]
-
-_LEAST_LIFT = 0.05  # a regression can go below zero, and no covariate rules a pair out
 
 
 def distinct(codes: Array) -> Array:
@@ -43,14 +38,12 @@ def distinct(codes: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Members(Stored):
-    """All that is fitted to the edges. `audiences` are the items' profiles by user covariates."""
+    """All that is fitted to the edges."""
 
     nmf: NMFMember
     knn: ImplicitScorer
     filter: FilterScorer
-    users: Annotated[CovariateFeatures | None, {"vertices": "users"}] = None
-    items: Annotated[CovariateFeatures | None, {"vertices": "items"}] = None
-    audiences: Annotated[Array | None, "items+1", None] = None
+    content: Content
     time: TimeFeatures | None = None
     cache: Annotated[ItemCache, UNSAVED] = field(default_factory=ItemCache)
 
@@ -89,22 +82,14 @@ class Members(Stored):
             {name: getattr(self.filter, name) for name in ("ridge", "popularity")},
         )
 
-    def users_of(self, part: Interactions) -> CovariateFeatures | None:
-        return self.users and self.users.taken(self.seen.users.codes(part.users))
-
-    def described(self, users: CovariateFeatures | None, items: CovariateFeatures | None) -> Self:
-        """Add the covariates of the training users and of the items."""
-        audiences = None if users is None else users.profiles(self.train.binary().matrix.T)
-        return replace(self, users=users, items=items, audiences=audiences)
-
-    def fold(self, seen: Interactions, hidden: Array, users: CovariateFeatures | None) -> Self:
-        """Return the members for the users of `seen`, whom `users` describes."""
+    def fold(self, seen: Interactions, hidden: Array, content: Content | None = None) -> Self:
+        """Return the members for the users of `seen`, with their `content` if not that by id."""
         return replace(
             self,
             nmf=self.nmf.fold(seen, hidden),
             knn=self.knn.fold(seen, hidden),
             filter=self.filter.fold(seen, hidden),
-            users=users,
+            content=content or self.content.fold(seen),
             time=self.time and self.time.fold(seen),
         )
 
@@ -123,65 +108,15 @@ class Members(Stored):
 
         return self.cache.once("shares", shares)
 
-    @cached_property
-    def user_lifts(self) -> Vectors | None:
-        """How many times likelier than usual each pair is, by the user's covariates."""
-        if self.users is None or self.audiences is None:
-            return None
-        return Vectors(self.users.vectors(), self.audiences)
-
-    @cached_property
-    def item_lifts(self) -> Vectors | None:
-        """The same, by the item's covariates."""
-        if self.items is None:
-            return None
-        history = weighted_history(self.seen, self.train, self.cache).matrix()
-        return Vectors(self.items.profiles(history), self.cache.once("items", self.items.vectors))
-
     def cold_odds(self, user: Array, item: Array) -> Array:
-        """Return the odds of pairs in which the user or the item has no edge.
-
-        They are the user's activity times the item's share. Where there is no edge to tell either,
-        it is the usual one, times the lift that the covariates give.
-        """
-
-        def lift(lifts: Vectors | None) -> Array | float:
-            return 1.0 if lifts is None else np.maximum(lifts.score(user, item), _LEAST_LIFT)
-
-        ever = self.item_shares
-        shares = ever if self.time is None else self.time.item_shares
-        degrees = self.user_degrees[user]
-        usual_degree = self.cache.once("degree", ever.sum)
-        # The median of the present shares would be that of an item long forgotten.
-        usual_share = self.cache.once("share", lambda: np.median(ever[ever > 0]))
-        if self.time is not None:
-            usual_share *= self.time.visits_per_user / usual_degree
-        activity = np.where(degrees > 0, degrees / usual_degree, lift(self.user_lifts))
-        share = np.where(ever[item] > 0, shares[item], usual_share * lift(self.item_lifts))
-        return np.asarray(activity * share)
-
-    def cold_lists(self, user: Array, items: Array | None, seen: Edges, n: int) -> list[Array]:
-        """Return shortlists of what only covariates can find: new items, and a newcomer's items."""
-        lists, shares = [], self.item_shares
-        if self.item_lifts is not None:
-            offered = all_unless(items, seen)
-            if len(new := offered[shares[offered] == 0]):
-                lists.append(self.item_lifts.top(user, new, seen, n).codes)
-        if (lifts := self.user_lifts) is not None and not self.user_degrees[user].all():
-            weighted = self.cache.once("audiences", lambda: lifts.items * shares[:, None])
-            vectors = Vectors(lifts.users, weighted, self.cache.once("catalogue", ItemCache))
-            codes = vectors.top(user, items, seen, n).codes
-            lists.append(np.where(self.user_degrees[user, None] > 0, -1, codes))
-        return lists
+        """Return the odds of pairs in which the user or the item has no edge."""
+        if self.time is None:
+            return self.content.odds(user, item, self.item_shares)
+        return self.content.odds(user, item, self.time.item_shares, self.time.visits_per_user)
 
 
 def _degrees(members: Members, user: Array, item: Array) -> Signals:
     return {"user": members.user_degrees[user], "item": members.item_shares[item]}
-
-
-def _covariates(members: Members, user: Array, item: Array) -> Signals:
-    lifts = {"user": members.user_lifts, "item": members.item_lifts}
-    return {side: lift.score(user, item) for side, lift in lifts.items() if lift}
 
 
 SOURCES: dict[str, Callable[[Members, Array, Array], Signals]] = {
@@ -189,7 +124,7 @@ SOURCES: dict[str, Callable[[Members, Array, Array], Signals]] = {
     "nmf": lambda members, *pairs: {"score": members.nmf.score(*pairs)},
     "filter": lambda members, *pairs: members.filter.signals(*pairs),
     "knn": lambda members, *pairs: members.knn.signals(*pairs),
-    "covariates": _covariates,
+    "covariates": lambda members, *pairs: members.content.signals(*pairs),
     "time": lambda members, *pairs: members.time.signals(*pairs) if members.time else {},
 }
 
@@ -202,8 +137,9 @@ class MemberSettings(NamedTuple):
     def validated(self, data: Interactions, seed: int) -> Chosen:
         return self.knn.validated(data, seed), self.filter.validated(data, seed)
 
-    def members(self, nmf: NMFScorer, train: Interactions, chosen: Chosen, seed: int) -> Members:
+    def members(self, nmf: NMFScorer, content: Content, chosen: Chosen, seed: int) -> Members:
+        train = content.train
         knn = self.knn.scorer(train, train, chosen[0])
         assert isinstance(knn, ImplicitScorer)
         graph_filter = self.filter.scorer(train, chosen[1], seed)
-        return Members(NMFMember.of(nmf, train, train), knn, graph_filter)
+        return Members(NMFMember.of(nmf, train, train), knn, graph_filter, content)

@@ -17,7 +17,7 @@ from gossamer.models.blend.events.horizon import HorizonModel
 from gossamer.models.blend.events.members import Members, distinct
 from gossamer.models.blend.network import Network
 from gossamer.models.blend.scorer import SHORT_LIST, BlendScorer
-from gossamer.models.blend.signals.covariates import CovariateFeatures
+from gossamer.models.blend.signals.content import Content
 from gossamer.serving.scorer import Prediction, Scorer
 from gossamer.serving.vectors import Vectors
 from gossamer.threads import each, spans
@@ -25,7 +25,6 @@ from gossamer.threads import each, spans
 _PAIRS_AT_ONCE = 2**13  # their hidden units stay in cache
 _SUREST = 0.95  # no group of listed items was taken more often than about this
 _MOST_REASONS = 100  # each costs a fold-in
-_COLD_SHARE = 6  # the shortlist is this many times as long as one that only covariates can find
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +130,7 @@ class EventBlendScorer(BlendScorer):
     def listed_score(self, user: Array, item: Array) -> Array:
         members, sources = self.members, sources_of(self.signals)
         cold = (members.user_degrees[user] == 0) | (members.item_shares[item] == 0)
-        if self.lead is None and not (members.users or members.items):
+        if self.lead is None and not any(self.covariates):
             cold[:] = False  # the NMF's prior answers, on the scale of the other scores
         odds, warm = np.empty(len(user)), np.flatnonzero(~cold)
         if cold.any():
@@ -168,7 +167,7 @@ class EventBlendScorer(BlendScorer):
     def shortlist(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
         """Return the lead's best items, and those that only covariates can find, without scores."""
         codes = self.members.rankers[str(self.lead)].top(user, items, seen, n).codes
-        if more := self.members.cold_lists(user, items, seen, n // _COLD_SHARE + 1):
+        if more := self.members.content.shortlists(user, items, seen, n):
             codes = distinct(np.hstack([codes, *more]))
         return Ranking(codes, np.full(codes.shape, -np.inf))
 
@@ -202,7 +201,7 @@ class EventBlendScorer(BlendScorer):
         return pd.DataFrame(columns | {"value": history.data[at], "contribution": falls})
 
     def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:
-        return self.members.knn.similar(item, n, shrinkage)
+        return self.members.content.similar(item, self.members.knn.similar(item, n, shrinkage))
 
     def embedding(self) -> Vectors:
         nmf = self.members.nmf
@@ -213,21 +212,17 @@ class EventBlendScorer(BlendScorer):
         return replace(self, listed=None, draw=self.members.nmf.scorer.drawn(seed))
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:
-        return self._folded(seen, hidden, self.members.users_of(seen))
+        return self._folded(seen, hidden, self.members.content.fold(seen))
 
     @property
     def covariates(self) -> tuple[bool, bool]:
-        return self.members.users is not None, self.members.items is not None
+        return self.members.content.sides
 
     def fold_described(
         self, seen: Interactions, hidden: Array, table: pd.DataFrame | None, earlier: Array
     ) -> Self:
-        if (
-            users := self.members.users and self.members.users.taken(earlier)
-        ) and table is not None:
-            users = replace(users, features=users.features + users.encoded(table, seen.users))
-        return self._folded(seen, hidden, users)
+        return self._folded(seen, hidden, self.members.content.fold(seen, table, earlier))
 
-    def _folded(self, seen: Interactions, hidden: Array, users: CovariateFeatures | None) -> Self:
-        members = self.members.fold(seen, hidden, users)
+    def _folded(self, seen: Interactions, hidden: Array, content: Content) -> Self:
+        members = self.members.fold(seen, hidden, content)
         return replace(self, members=members, hidden=hidden, listed=None, listed_scores=None)

@@ -20,7 +20,7 @@ from gossamer.models.blend.events.horizon import HorizonModel
 from gossamer.models.blend.events.members import Members, MemberSettings
 from gossamer.models.blend.events.scorer import EventBlendScorer
 from gossamer.models.blend.network import Network
-from gossamer.models.blend.signals.covariates import CovariateFeatures
+from gossamer.models.blend.signals.content import Content
 from gossamer.models.blend.signals.time import TimeFeatures
 from gossamer.models.nmf.fit import NMFFit
 from gossamer.serving.covariates import with_described
@@ -51,13 +51,9 @@ def blended(
 ) -> EventBlendScorer:
     """Fit the other members to the NMF's data, and learn their blend or keep the `earlier`."""
     seen = with_described(data, *tables)
-    sides = ("user", seen.users, seen.user_degrees), ("item", seen.items, seen.item_degrees)
-    described = (
-        None if table is None else CovariateFeatures.learn(table, *side)
-        for table, side in zip(tables, sides, strict=True)
-    )
+    content = Content.learn(seen, tables, seed, earlier.members.content if earlier else None)
     tuned = earlier.members.chosen if earlier else settings.validated(data, seed)
-    members = settings.members(nmf.scorer, seen, tuned, seed).described(*described)
+    members = settings.members(nmf.scorer, content, tuned, seed)
     listed = np.ones(seen.n_users, bool)
     if earlier is None:
         refitted = partial(_refitted, settings, nmf, members, seed)
@@ -98,9 +94,8 @@ def _refitted(
         shape_items=items.shape,
         likelihood="binary" if nmf.binary else "counts",
     )
-    members = settings.members(same.solve(Source.local(train), seed), train, whole.chosen, seed)
-    of_items = whole.items and whole.items.taken(whole.seen.items.codes(train.items))
-    return members.described(whole.users_of(train), of_items)
+    solved = same.solve(Source.local(train), seed)
+    return settings.members(solved, whole.content.part(train), whole.chosen, seed)
 
 
 def _examples(parts: Iterable[Shortlists], lead: str, seed: int) -> ListExamples | None:
@@ -142,9 +137,8 @@ def _by_users(whole: Members, data: Interactions, refitted: Refit, seed: int) ->
     def asked(splits: Iterable[Split]) -> list[Shortlists]:
         checks = [check for check in map(Validation.of, splits) if len(check.heldout)]
         members = refitted(checks[0].train) if checks else whole
-        folded = (
-            members.fold(one.lookup, one.hidden, whole.users_of(one.lookup)) for one in checks
-        )
+        content = members.content.knowing(whole.content)
+        folded = (members.fold(one.lookup, one.hidden, content.fold(one.lookup)) for one in checks)
         return [Shortlists.of(*pair, seed) for pair in zip(folded, checks, strict=True)]
 
     parts = (part for turn in by_users(data, seed) for part in asked(turn))
