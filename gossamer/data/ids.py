@@ -202,7 +202,8 @@ def _is_integer(labels: pd.Index) -> Array:
 
 def _is_integer_text(labels: pa.Array) -> Array:
     integer = np.array(pc.ascii_is_decimal(pc.ascii_ltrim(labels, "-")), bool)  # a quick first cut
-    digits = labels.filter(integer)
+    if not len(digits := labels.filter(integer)):
+        return integer
     # Padded to one length, digits compare as their numbers do.
     fits = pc.less(pc.ascii_lpad(pc.ascii_ltrim(digits, "-"), 19, "0"), str(_INTEGER_LIMIT))
     integer[integer] = pc.and_(pc.match_substring_regex(digits, _INTEGER), fits)

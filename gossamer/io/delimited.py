@@ -25,7 +25,7 @@ from gossamer.io.records import QUOTED, Row, lines_of, quotes_are_optional, reco
 from gossamer.threads import each, spans
 
 _MOST_COLUMNS = 5_000
-_LEAST_BLOCK, _MOST_BLOCK = 1 << 17, 1 << 22
+_LEAST_BLOCK, _MOST_BLOCK = 1 << 20, 1 << 22
 _BATCH_CELLS = 1 << 20
 _LIST_MARKS = re.compile(r"[\s,;|\[\]'\"]+")
 _COMMENT_BELOW = re.compile(rb"\n[ \t]*[#%][ #%\r\n]")
@@ -92,11 +92,12 @@ def _parse_plain(text: Content, dialect: Dialect, wanted: Sequence[int]) -> list
         body, sep = pa.py_buffer(text[start:].replace(sep.encode(), _STAND_IN.encode())), _STAND_IN
     names, kept = list(map(str, range(dialect.width))), list(map(str, wanted))
     # Small blocks share out evenly among threads, but a line must fit in one.
-    block = _MOST_BLOCK if dialect.layout == "wide" else _LEAST_BLOCK + len(body) // 8
+    block = _MOST_BLOCK if dialect.layout == "wide" else max(_LEAST_BLOCK, len(body) // 8)
+    block = min(block, _MOST_BLOCK)
     try:
         columns: list[pa.ChunkedArray] = arrow_csv.read_csv(
             pa.BufferReader(body),
-            arrow_csv.ReadOptions(column_names=names, block_size=min(block, _MOST_BLOCK)),
+            arrow_csv.ReadOptions(len(body) > block, block, column_names=names),
             arrow_csv.ParseOptions(
                 delimiter=sep, quote_char=quoting and '"', ignore_empty_lines=False
             ),

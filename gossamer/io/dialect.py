@@ -138,8 +138,10 @@ def _separator(lines: list[str], heads: Test, usual: str | None) -> str:
     start, widest = "".join(lines), 2
     if usual and usual not in SEPARATORS and all(usual in line for line in lines[-2:]):
         return usual
-    for sep in SEPARATORS:
-        rows = _rows(lines, sep, 100) if sep in start else []
+    if (present := [sep for sep in SEPARATORS if sep in start]) == [","]:
+        return ","
+    for sep in present:
+        rows = _rows(lines, sep, 100)
         named = _named_header(rows, heads) is not None
         rows = [row for row in rows if not _is_marked(row[1])] or rows
         split = [row for _, row in rows if len(row) > 1]

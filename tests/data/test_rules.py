@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gossamer import Interactions
-from gossamer.data.tables import factorize, repeats
+from gossamer.data.tables import factorize
 from gossamer.io import content as contents
 
 
@@ -117,21 +117,18 @@ def test_date_and_time_in_two_columns(read_text):
 small = st.integers(0, 4)
 
 
-@pytest.mark.parametrize("key_bits", [63, 0])
 @given(
     rows=st.lists(st.tuples(small, small, st.integers(1, 200), small), min_size=1, max_size=40),
     kind=st.sampled_from(["ratings", "counts", "binary"]),
     timed=st.booleans(),
 )
-def test_repeats_against_a_dict(edges, key_bits, rows, kind, timed):
+def test_repeats_against_a_dict(edges, rows, kind, timed):
     expected = {}
     for user, item, value, _ in sorted(rows, key=lambda row: row[3] * timed):
         total = expected.get((user, item), 0) + value
         expected[user, item] = {"ratings": value, "counts": total, "binary": 1}[kind]
     frame = pd.DataFrame(rows, columns=["user", "item", "value", "time"])
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(repeats, "_KEY_BITS", key_bits)
-        data = Interactions.from_frame(frame, kind=kind, time=None if timed else False)
+    data = Interactions.from_frame(frame, kind=kind, time=None if timed else False)
     assert list(edges(data).items()) == sorted(expected.items())
     assert data.reading.merged == len(rows) - len(expected)
     assert (data.matrix.dtype, data.matrix.indices.dtype) == (np.float64, np.int32)
@@ -141,7 +138,7 @@ def test_many_parts_on_threads_give_what_one_does(read_text, monkeypatch):
     rows = np.random.default_rng(0).integers(1, 30, (2_000, 3))
     content = "".join(f"user_{user},item_{item},{value}\n" for user, item, value in rows)
     whole = read_text(content, kind="ratings").to_frame()
-    monkeypatch.setattr(repeats, "_BLOCK", 7)
+    monkeypatch.setattr(factorize, "_BATCH", 70)
     monkeypatch.setattr(factorize, "_LONG", 100)
     monkeypatch.setattr(factorize, "_FEW_DISTINCT", 5)
     monkeypatch.setattr(contents, "_MOST_IN_MEMORY", 3_000)

@@ -1,7 +1,7 @@
 """What a cell holds: an id, a number or a vote. Each rule runs once for each distinct cell."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
 
@@ -32,6 +32,7 @@ _NUMBER_LIKE = re.compile(r"[+\-\u2212]?[.,]?\d[\d.,]*(e[+-]?\d+)?", re.IGNORECA
 _DATE_LIKE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}(\D.*)?|.*\d:\d\d.*|.*[a-z],? .*\d{4}")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.\s'\u2019]\d{3})+")
 _GROUPED_NUMBER = re.compile(rf"[+\-\u2212]?{_GROUPED.pattern}([.,]\d+)?")
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
 _EPOCH_LIKE = re.compile(r"[1-9]\d{8,18}(\.\d*)?|[1-9](\.\d+)?[eE]\+?(0?[89]|1\d)")
 
 # An apostrophe guards text that a spreadsheet would run, or that reading would trim or skip.
@@ -53,7 +54,7 @@ def is_time(cell: str) -> bool:
     return len(cell) < 60 and bool(_EPOCH_LIKE.fullmatch(digits) or _DATE_LIKE.fullmatch(cell))
 
 
-def filled(cells: Sequence[str]) -> list[str]:
+def filled(cells: Iterable[str]) -> list[str]:
     """Return the cells that hold something."""
     return [cell for cell in cells if cell.lower() not in BLANKS]
 
@@ -66,7 +67,7 @@ def matches(text: pa.Array, pattern: str) -> Array:
 
 def blanked(cells: pa.Array, mask: Array) -> pa.Array:
     """Return the cells with a null wherever `mask` is set."""
-    return cells.take(np.ma.array(np.arange(len(cells)), mask=mask))
+    return cells.take(pa.array(np.arange(len(cells)), mask=mask)) if mask.any() else cells
 
 
 def distinct(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
@@ -158,8 +159,8 @@ def oddity(ids: list[str]) -> str | None:
     Integer ids come first, so the last few `ids` show this.
     """
     last = [label for label in ids if not label.lstrip("-").isdecimal()]
-    if rounded := [label for label in last if re.fullmatch(r"\d[.,]\d+E\+\d+", label)]:
-        return f"such as {shown(rounded[0])} look rounded by a spreadsheet, and may have merged"
+    if rounded := next(filter(_ROUNDED.fullmatch, last), None):
+        return f"such as {shown(rounded)} look rounded by a spreadsheet, and may have merged"
     if last and all(re.fullmatch(f"{_GROUPED.pattern}|{_AS_FLOAT}", label) for label in last):
         return f"such as {shown(last[0])} look like formatted numbers, and are kept as text"
     if 0 < len(last) <= 2 and len(ids) >= 10:

@@ -11,8 +11,8 @@ from gossamer.threads import each, spans
 # Arrow hashes ten times as fast while its table fits in the processor's cache. So a long column
 # of many distinct strings is first dealt into groups, with equal strings in the same group.
 _GROUPS, _LONG, _BATCH = 32, 500_000, 1 << 17
-_FEW_DISTINCT = 200
-_TABLE_PER_ROW = 4  # up to so many places for each row, a table of all numbers beats hashing
+_FEW_DISTINCT, _FIRST_CELLS = 200, 20
+_TABLE_PER_ROW = 8  # up to so many places for each row, a table of all numbers beats hashing
 
 
 def factorize(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
@@ -47,7 +47,7 @@ def factorize_integers(column: pa.ChunkedArray) -> tuple[Array, Array] | None:
     if not len(column) or not is_text(column) or column.null_count:
         return None
     try:
-        _parsed(column[:_FEW_DISTINCT].combine_chunks())  # other text is slow to refuse in bulk
+        list(map(int, column[:_FIRST_CELLS].to_pylist()))  # Arrow is slow to refuse other text
         parts = each(_parsed, _batches(column))
     except ValueError:
         return None
@@ -57,8 +57,9 @@ def factorize_integers(column: pa.ChunkedArray) -> tuple[Array, Array] | None:
         return distinct, gather(order.astype(np.int32), codes)
     present = np.zeros(most + 1, bool)
     each(lambda part: present.put(part, True), parts)
-    places = np.cumsum(present, dtype=np.int32) - 1
-    return np.flatnonzero(present), np.concatenate(each(places.take, parts))
+    distinct, places = np.flatnonzero(present), np.empty(most + 1, np.int32)
+    places[distinct] = np.arange(len(distinct))
+    return distinct, np.concatenate(each(places.take, parts))
 
 
 def _parsed(text: pa.Array) -> Array:
@@ -72,8 +73,6 @@ def _parsed(text: pa.Array) -> Array:
 
 
 def _batches(column: pa.ChunkedArray) -> list[pa.Array]:
-    if len(column) <= _BATCH:  # too little to be worth a second thread
-        return [column.combine_chunks()]
     return [chunk[part] for chunk in column.chunks for part in spans(len(chunk), _BATCH)]
 
 
@@ -81,7 +80,7 @@ def _bytes(text: pa.Array) -> tuple[Array, Array]:
     """Return where each string starts, with the end of the last, and the bytes that they lie in."""
     _, offsets, content = text.buffers()
     offsets = np.frombuffer(offsets, np.int32 if text.type == pa.string() else np.int64)
-    offsets = offsets[text.offset : text.offset + len(text) + 1].astype(np.intp)
+    offsets = offsets[text.offset : text.offset + len(text) + 1]
     return offsets, np.frombuffer(content or b"\0", np.uint8)
 
 
@@ -99,16 +98,17 @@ def _joined(coded: pa.ChunkedArray) -> tuple[pa.Array, Array]:
 def gather(table: Array, codes: Array) -> Array:
     """Return `table[codes]`, on all cores."""
     found = np.empty(len(codes), table.dtype)
-    each(lambda part: np.copyto(found[part], table.take(codes[part])), spans(len(codes), _BATCH))
+    blocks = spans(len(codes), _BATCH)
+    each(lambda part: table.take(codes[part], out=found[part], mode="wrap"), blocks)
     return found
 
 
 def _deal(text: pa.Array) -> tuple[Array, list[pa.Array]]:
     """Group strings by their last and middle bytes. Return the rows' new order, and the groups."""
     offsets, content = _bytes(text)
-    first, last = offsets[:-1], offsets[1:] - 1
-    group = 11 * content.take(last, mode="clip") + content.take((first + last) >> 1, mode="clip")
-    group = group % _GROUPS * (last >= first)
+    last, lengths = offsets[1:] - 1, np.diff(offsets)
+    group = 11 * content.take(last, mode="clip") + content.take(last - lengths // 2, mode="clip")
+    group = group % _GROUPS * (lengths > 0)
     order = np.argsort(group, kind="stable").astype(np.int32)
     dealt, ends = text.take(order), np.bincount(group, minlength=_GROUPS).cumsum().tolist()
     return order, [dealt[start:end] for start, end in zip([0, *ends], ends, strict=False)]

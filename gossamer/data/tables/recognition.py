@@ -51,7 +51,7 @@ def holds_table(source: TableSource, options: Options, expected: Expected | None
 
 def is_roll_call(source: TableSource) -> bool:
     """Whether several columns, and all but the first, hold words such as y and n."""
-    columns = [cells.filled(column) for column in source.sample[1:] if any(column)]
+    columns = [cells.filled(set(column)) for column in source.sample[1:] if any(column)]
     signs = {cells.VOTE_WORDS.get(cell.lower()) for column in columns for cell in column}
     return len(columns) > 1 and signs - {0} == {-1, 1}
 
