@@ -93,11 +93,11 @@ def _parse_plain(text: Content, dialect: Dialect, wanted: Sequence[int]) -> list
     names, kept = list(map(str, range(dialect.width))), list(map(str, wanted))
     # Small blocks share out evenly among threads, but a line must fit in one.
     block = _MOST_BLOCK if dialect.layout == "wide" else max(_LEAST_BLOCK, len(body) // 8)
-    block = min(block, _MOST_BLOCK)
+    block, shared = min(block, _MOST_BLOCK), len(body) > _LEAST_BLOCK
     try:
         columns: list[pa.ChunkedArray] = arrow_csv.read_csv(
             pa.BufferReader(body),
-            arrow_csv.ReadOptions(len(body) > block, block, column_names=names),
+            arrow_csv.ReadOptions(use_threads=shared, block_size=block, column_names=names),
             arrow_csv.ParseOptions(
                 delimiter=sep, quote_char=quoting and '"', ignore_empty_lines=False
             ),
