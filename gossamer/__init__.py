@@ -6,21 +6,14 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.3.0"
 
 # Names load on first use, so that `gossamer --help` waits for no numerical library.
+_BASELINES = "AlwaysUp", "Random", "Popularity", "ItemMean", "Trending", "Repeat"
+_MODELS = "VBPCA", "SparseNMF", "ItemKNN", "Blend", "GraphFilter", *_BASELINES
 _HOMES = {
+    **dict.fromkeys((*_MODELS, "load"), "estimators"),
+    **dict.fromkeys(("Split", "LookupHeldout", "PerUser", "ByTime", "LeaveLastOut"), "data.splits"),
+    **dict.fromkeys(("compare", "evaluate"), "evaluation"),
     "Interactions": "data",
     "read": "io",
-    "VBPCA": "estimators",
-    "SparseNMF": "estimators",
-    "ItemKNN": "estimators",
-    "Blend": "estimators",
-    "GraphFilter": "estimators",
-    "AlwaysUp": "estimators",
-    "Random": "estimators",
-    "Popularity": "estimators",
-    "ItemMean": "estimators",
-    "Trending": "estimators",
-    "Repeat": "estimators",
-    "load": "estimators",
     "locked": "io.atomic",
     "compile_kernels": "evaluation.precompiling",
     "concat": "data.concat",

@@ -34,6 +34,8 @@ METRICS = {
     "ndcg": Metric("NDCG@{n}", True),
     "recall": Metric("recall", True),
     "precision": Metric("precision", True),
+    "hit_rate": Metric("hit rate", True),
+    "mrr": Metric("MRR", True),
     "catalogue_coverage": Metric("coverage", True),
 }
 
@@ -134,3 +136,13 @@ def recall(hits: Array, relevant: Array) -> Array:
 def precision(hits: Array) -> Array:
     """Return the share of each user's n places that hold a relevant item; see `ndcg`."""
     return np.asarray(hits.mean(axis=1))
+
+
+def hit_rate(hits: Array) -> Array:
+    """Return 1 for each user whose list holds a relevant item, and otherwise 0; see `ndcg`."""
+    return np.asarray(hits.any(axis=1), float)
+
+
+def mrr(hits: Array) -> Array:
+    """Return the reciprocal rank of each user's first relevant item, or 0; see `ndcg`."""
+    return np.asarray(hits.any(axis=1) / (hits.argmax(axis=1) + 1))

@@ -32,7 +32,9 @@ TableFile = Annotated[
     Path | None,
     typer.Option("-o", "--output", metavar="FILE", help="A .csv, .tsv, .jsonl or .parquet file."),
 ]
-ProtocolName = Annotated[str | None, typer.Option(help="lookup-heldout, per-user or time.")]
+ProtocolName = Annotated[
+    str | None, typer.Option(help="lookup-heldout, per-user, time or leave-last-out.")
+]
 Horizon = Annotated[str | None, typer.Option(help="How far ahead to score by time, such as 14d.")]
 ReadOptions = dict[str, Any]
 
@@ -101,16 +103,18 @@ def reads(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def protocol(name: str | None, horizon: str | None, p: float | None = None) -> Any:
-    from gossamer.data.splits import PROTOCOLS, ByTime
+    from gossamer.data.splits import PROTOCOLS
 
     if name is None and horizon is None and p is None:
         return None  # the one that suits the data
     name = name or "lookup-heldout"
     require_choice("--protocol", name, list(PROTOCOLS))
-    if (p if name == ByTime.name else horizon) is not None:
-        raise GossamerError("--horizon goes with --protocol time, and --p with the others.")
+    settings = {"horizon": horizon, "p": p}
+    settings = {key: value for key, value in settings.items() if value is not None}
     rule: Any = PROTOCOLS[name]
-    return rule(*(setting for setting in (horizon, p) if setting is not None))
+    for key in settings.keys() - inspect.signature(rule).parameters.keys():
+        raise GossamerError(f"--{key} does not go with --protocol {name}.")
+    return rule(**settings)
 
 
 def say(text: object) -> None:

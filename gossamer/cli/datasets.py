@@ -85,7 +85,7 @@ def split(
     data = sampling.k_core(common.read(file, reading), min_user_degree, min_item_degree)
     made = rule.split(data, seed).thinned(thin, seed)
     parts = {name: getattr(made, name) for name in names}
-    if made.cutoff is not None:
+    if made.train.events is not None:
         parts = {name: plain_frame(one, one.events.to_frame()) for name, one in parts.items()}
     if made.candidates is not None:
         parts["candidates"] = pd.DataFrame({"item": made.candidates.values})

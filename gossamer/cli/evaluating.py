@@ -1,19 +1,24 @@
 """The commands that compare models."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import gossamer as gs
 from gossamer.cli import common
 from gossamer.cli.common import DataFile, Horizon, Json, ProtocolName, ReadOptions, Seed, reads
+from gossamer.cli.serving import Labels
+from gossamer.errors import GossamerError
 
 Folder = Annotated[
     Path | None, typer.Option("-o", "--output", metavar="FOLDER", help="Keep the results here.")
 ]
 Length = Annotated[int, typer.Option("-n", help="The length of the ranked lists.")]
-
+Models = Annotated[
+    list[str] | None,
+    typer.Option("--model", "--models", help="Such as blend,knn. By default, all that suit."),
+]
 
 _RESULTS = (
     "results.json",
@@ -40,10 +45,23 @@ def _write(result: "gs.report.Report", page: Path, folder: Path | None) -> None:
     common.say(f"Wrote the report to {page}. Open it in a browser.")
 
 
+def _part(help: str) -> Any:
+    return typer.Option(metavar="FILE", help=help)
+
+
+def _names(models: list[str] | None) -> list[str] | None:
+    return [name.strip() for name in ",".join(models).split(",")] if models else None
+
+
 @reads
 def evaluate(
     file: DataFile,
     *,
+    test: Annotated[Path | None, _part("Fit to all of FILE, and score these edges.")] = None,
+    history: Annotated[Path | None, _part("With --test: edges to fold in first.")] = None,
+    candidates: Annotated[Path | None, _part("With --test: the items to rank.")] = None,
+    item_covariates: Annotated[Path | None, _part("With --test: a table about items.")] = None,
+    models: Models = None,
     protocol: ProtocolName = None,
     horizon: Horizon = None,
     n: Length = 20,
@@ -53,12 +71,19 @@ def evaluate(
     reading: ReadOptions,
 ) -> None:
     """Compare the models that suit a file, and check the fit."""
-    _prepare(output, file)
-    data = common.read(file, reading)
-    with common.announcing():
-        result = gs.evaluation.evaluate(
-            data, protocol=common.protocol(protocol, horizon), seed=seed, n=n
+    _prepare(output, file, test, history, candidates, item_covariates)
+    if (protocol or horizon) if test else (history or candidates or item_covariates):
+        raise GossamerError(
+            "--test takes the place of --protocol and --horizon. "
+            "--history, --candidates and --item-covariates need it."
         )
+    data = common.read(file, reading)
+    if test:
+        options = {"schema": data.schema, **reading}
+        heldout, lookup = (one and common.read(one, options, data.items) for one in (test, history))
+        data = gs.Split(data, heldout, lookup, candidates, item_covariates=item_covariates)
+    with common.announcing():
+        result = gs.evaluate(data, _names(models), common.protocol(protocol, horizon), seed, n)
     common.show(common.as_json(result.to_dict()) if json else f"\n{result!r}")
     if output:
         result.save(output)
@@ -74,14 +99,13 @@ def report(
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="FILE", help="The page.")
     ] = Path("report.html"),
-    labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A table of items' ids and titles.")
-    ] = None,
+    labels: Labels = None,
     save: Annotated[
         Path | None,
         typer.Option(metavar="FOLDER", help="Keep the scores, the fits and the ArviZ data here."),
     ] = None,
     title: Annotated[str | None, typer.Option(help="By default, the file's name.")] = None,
+    models: Models = None,
     protocol: ProtocolName = None,
     horizon: Horizon = None,
     n: Length = 20,
@@ -98,6 +122,7 @@ def report(
             data,
             labels=labels,
             title=title or file.name,
+            models=_names(models),
             protocol=common.protocol(protocol, horizon),
             seed=seed,
             n=n,

@@ -71,8 +71,13 @@ def _refuse_replacing(output: Path, data: "gs.Interactions") -> None:
         saved = gs.load(output).seen
     except GossamerError:
         return
-    log = saved.events or (saved.ledger.rows if saved.ledger.dated else None)
-    if log is None or data.events is None or 2 * len(data.events.time) > len(log.time):
+    log = saved.events or saved.ledger.rows
+    if (
+        log is None
+        or not log.dated
+        or data.events is None
+        or 2 * len(data.events.time) > len(log.time)
+    ):
         return
     later = data.events.clock >= log.clock.max()
     if later.mean() > 0.5 and (saved.items.codes(data.items) >= 0).mean() > 0.5:
@@ -137,7 +142,7 @@ def fit(
         if scheduler is None and workers is None:
             data = common.read(file, (earlier.reading_options if add else {}) | reading)
             data = gs.concat(earlier.seen, data) if add else data
-            if start is None and data.events is not None:
+            if start is None and data.dated:
                 _refuse_replacing(output, data)
             valued = not data.implicit
             model = model or (earlier.settings.name if earlier else _default_model(data, engine))
@@ -264,8 +269,8 @@ def similar(
 ) -> None:
     """List the items that are most like others."""
     common.check_table(output, json, model, candidates, exclude, item_covariates, labels)
-    fitted, options = gs.load(model), {} if shrinkage is None else {"shrinkage": shrinkage}
-    options |= {"exclude": exclude, "cap": _cap(cap, item_covariates)}
+    fitted, options = gs.load(model), {"exclude": exclude, "cap": _cap(cap, item_covariates)}
+    options |= {} if shrinkage is None else {"shrinkage": shrinkage}
     table = fitted.similar_items(items or None, n, candidates, **options)
     table = common.titled(table, fitted, labels, item="title", similar_item="similar_title")
     common.show_table(table, output, json)

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import ClassVar
+from functools import cached_property
+from typing import Any, ClassVar, get_args
 
 import numpy as np
 
+from gossamer.arrays import Array
 from gossamer.data import periods
 from gossamer.data.events import as_seconds, in_words
 from gossamer.data.ids import Ids
@@ -26,7 +28,7 @@ _NO_COINCIDENCE = 1e-6  # the chance below which draws that are all low did not 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Data to fit on, and edges to score.
+    """Data to fit on, and edges to score. For `compare`, each part may be a frame or a file.
 
     Attributes
     ----------
@@ -34,11 +36,13 @@ class Split:
     heldout : Interactions
         The edges to score.
     lookup : Interactions or None
-        What may be known of the test users, if they are not in `train`.
+        What may be known of the test users, beside what `train` has.
     candidates : Ids or None
         The items that are hidden during fold-in, and ranked afterwards. None ranks all items.
     cutoff : float or None
         In a split by time, when `train` ends, in seconds since 1970.
+    item_covariates : frame or path, optional
+        For the models that take them. They can then list items that `train` lacks.
     """
 
     train: Interactions
@@ -46,6 +50,7 @@ class Split:
     lookup: Interactions | None = None
     candidates: Ids | None = None
     cutoff: float | None = None
+    item_covariates: Any = None
 
     def thinned(self, p: float, seed: int = 0) -> "Split":
         """Keep each training edge with probability `p`."""
@@ -55,39 +60,64 @@ class Split:
         return replace(self, train=train, candidates=candidates)
 
     def scorable(self) -> tuple[Interactions, dict[str, int]]:
-        """Return the heldout edges that can be scored, and counts of what cannot.
+        """Return the heldout edges of the main scores, and counts of what those leave out.
 
-        Under the per-user protocol, votes and ratings of unknown users or items are scored from
-        the prior, as the paper does; their number is among the counts. By time, an item that is
-        new after the cutoff counts as a miss, and a new user has no list to score.
+        Without a lookup, votes and ratings of unknown users or items are scored from the prior, as
+        the paper does; their number is among the counts.
         """
-        heldout = self.heldout.without_passes()
-        history = self.train if self.lookup is None else self.lookup
-        known_items = self.train.items.codes(history.items) >= 0
-        informed = history.select(known_items[history.item_codes]).users
+        heldout, informed = self.heldout.without_passes(), self._informed
         user_known = informed.codes(heldout.users) >= 0
         item_known = self.train.items.codes(heldout.items) >= 0
         user, item = user_known[heldout.user_codes], item_known[heldout.item_codes]
         counts = {"passes": len(self.heldout) - len(heldout)}
+        counted = self._counted(heldout)
+        scored = heldout if self._from_prior else heldout.select(user & counted[heldout.item_codes])
         if self.cutoff is not None:
-            counts |= {
+            return scored, counts | {
                 "new_users": int((~user_known).sum()),
                 "edges_of_new_users": int((~user).sum()),
                 "new_items": int((~item_known).sum()),
                 "edges_to_new_items": int((~item).sum()),
             }
-            return heldout.select(user) if heldout.implicit else heldout, counts
-        if self.lookup is None and not heldout.implicit:
-            return heldout, counts | {"edges_scored_from_the_prior": int((~(user & item)).sum())}
-        scored = heldout.select(user & item)
-        counts |= {
-            "unknown_items": int((~item_known).sum()),
+        if self._from_prior:
+            return scored, counts | {"edges_scored_from_the_prior": int((~(user & item)).sum())}
+        item = counted[heldout.item_codes]
+        return scored, counts | {
+            "unknown_items": int((~counted).sum()),
             "edges_to_unknown_items": int((~item).sum()),
             "users_without_history": int((~user_known).sum()),
             "edges_of_users_without_history": int((item & ~user).sum()),
             "users_without_heldout_edges": len(informed) - scored.n_users,
         }
-        return scored, counts
+
+    def of_new_users(self) -> Interactions:
+        """Return the heldout edges of the users without a history, who are a group of their own."""
+        heldout = self.heldout.without_passes()
+        new = self._informed.codes(heldout.users) < 0
+        return heldout.select(new[heldout.user_codes] & self._counted(heldout)[heldout.item_codes])
+
+    @property
+    def _from_prior(self) -> bool:
+        return self.lookup is None and not self.heldout.implicit
+
+    @cached_property
+    def _informed(self) -> Ids:
+        """The users who have a history: in lookup, or in train if they are also held out."""
+        users = self.train.users[self.train.user_degrees > 0]
+        if (lookup := self.lookup) is None:
+            return Ids(users)
+        known_items = self.train.items.codes(lookup.items) >= 0
+        returning = users[self.heldout.users.codes(users) >= 0]
+        told = lookup.select(known_items[lookup.item_codes]).users
+        return told.joined(returning)[0] if len(returning) else told
+
+    def _counted(self, heldout: Interactions) -> Array:
+        """Return which items are scored. In what comes next, one that no model knows is a miss."""
+        known = self.train.items.codes(heldout.items) >= 0
+        if self.candidates is not None:
+            known |= self.candidates.codes(heldout.items) >= 0
+        later = self.heldout.events is not None and self.candidates is None
+        return np.asarray(known | later | self._from_prior)
 
 
 @dataclass(frozen=True)
@@ -186,6 +216,18 @@ class ByTime:
         return Split(periods.between(data, -np.inf, cutoff), heldout, cutoff=cutoff)
 
 
-PROTOCOLS: dict[str, type[LookupHeldout | PerUser | ByTime]] = {
-    protocol.name: protocol for protocol in (LookupHeldout, PerUser, ByTime)
-}
+@dataclass(frozen=True)
+class LeaveLastOut:
+    """Hold out each user's last event, or their last basket where rows share a time.
+
+    A user who has only one stays in train.
+    """
+
+    name: ClassVar[str] = "leave-last-out"
+
+    def split(self, data: Interactions, seed: int = 0) -> Split:
+        return Split(*periods.last_events(data))
+
+
+AnyProtocol = LookupHeldout | PerUser | ByTime | LeaveLastOut
+PROTOCOLS: dict[str, type[AnyProtocol]] = {one.name: one for one in get_args(AnyProtocol)}

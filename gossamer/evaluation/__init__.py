@@ -2,7 +2,7 @@
 
 from gossamer import metrics
 from gossamer.data.sampling import k_core, sample_items, sample_users, thin
-from gossamer.data.splits import ByTime, LookupHeldout, PerUser, Split
+from gossamer.data.splits import ByTime, LeaveLastOut, LookupHeldout, PerUser, Split
 from gossamer.evaluation.comparing import compare, comparison, default_models
 from gossamer.evaluation.comparison_result import Comparison
 from gossamer.evaluation.degrees import degree_check, heldout_degree_check
@@ -16,6 +16,7 @@ __all__ = [
     "ByTime",
     "Comparison",
     "Evaluation",
+    "LeaveLastOut",
     "LookupHeldout",
     "Model",
     "PerUser",

@@ -1,9 +1,11 @@
 """Comparing models on one split."""
 
+import inspect
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,17 +14,27 @@ import pandas as pd
 from gossamer.arrays import Array
 from gossamer.data import DataLike, Ids, Interactions
 from gossamer.data.schema import VALUED_KINDS
-from gossamer.data.splits import PROTOCOLS, ByTime, LookupHeldout, PerUser, Split
+from gossamer.data.splits import (
+    PROTOCOLS,
+    AnyProtocol,
+    ByTime,
+    LeaveLastOut,
+    LookupHeldout,
+    PerUser,
+    Split,
+)
 from gossamer.errors import GossamerError, TooLittleDataError, require_choice, require_count
-from gossamer.estimators import MODELS, VBPCA, Blend, Fit, ItemMean
+from gossamer.estimators import MODELS, VBPCA, Blend, Fit, ItemMean, by_name
 from gossamer.evaluation.comparison_result import Comparison, ModelResult
 from gossamer.evaluation.scoring import Model, Scores, pooled, score_lists, score_values
+from gossamer.io import read_ids
+from gossamer.io.formats import is_path
 from gossamer.io.reader import as_interactions
 from gossamer.progress import task
 from gossamer.serving.scorer import ItemCache
 
-Models = Mapping[str, Model] | Sequence[Model] | None
-ProtocolLike = str | LookupHeldout | PerUser | ByTime | Split | None
+Models = Mapping[str, Model] | Sequence[Model | str] | None
+ProtocolLike = str | AnyProtocol | Split | None
 
 
 def default_models(kind: str, timed: bool = False) -> dict[str, Model]:
@@ -31,14 +43,23 @@ def default_models(kind: str, timed: bool = False) -> dict[str, Model]:
     return {entry.label: entry.settings for entry in suited}
 
 
+def _stock(name: str) -> Model:
+    """Return a model by its name in commands, such as "knn", or in tables, such as "ItemKNN"."""
+    labelled = {entry.label.lower(): entry.settings for entry in MODELS}
+    if name.lower() not in labelled:
+        require_choice("A model's name", name, list(by_name()))
+    return labelled.get(name.lower()) or by_name()[name]
+
+
 def _named(models: Models, train: Interactions) -> dict[str, Model]:
     kind = train.kind
     if models is None and train.is_table:  # the others take all columns to share one scale
         return {"Blend": Blend(), "VBPCA": VBPCA(), "ItemMean": ItemMean(smoothing=0)}
     if models is None:
-        return default_models(kind, train.events is not None)
+        return default_models(kind, train.dated)
     if not isinstance(models, Mapping):
-        listed = list(models) if isinstance(models, Sequence) else [models]
+        listed: list[Any] = list(models) if isinstance(models, list | tuple) else [models]
+        listed = [_stock(one) if isinstance(one, str) else one for one in listed]
         kinds = [type(model).__name__ for model in listed]
         names = [k if kinds.count(k) == 1 else repr(m) for k, m in zip(kinds, listed, strict=True)]
         models = dict(zip(names, listed, strict=True))
@@ -56,14 +77,15 @@ def _named(models: Models, train: Interactions) -> dict[str, Model]:
     return dict(models)
 
 
-def _read(split: Split) -> Split:
+def read_split(split: Split) -> Split:
     """Read the parts of a split that are frames or files, all as the training part was."""
     train = as_interactions(split.train)
     read = partial(as_interactions, known=train.items, schema=train.schema)
     heldout, lookup = read(split.heldout), None if split.lookup is None else read(split.lookup)
     candidates = split.candidates
     if candidates is not None and not isinstance(candidates, Ids):
-        candidates = Ids.encode(candidates)[0]
+        source = Path(candidates) if is_path(candidates) else candidates
+        candidates = Ids.encode(read_ids(source, "item", train.items, schema=train.schema))[0]
     return replace(split, train=train, heldout=heldout, lookup=lookup, candidates=candidates)
 
 
@@ -72,11 +94,15 @@ def _splits(
 ) -> tuple[str, Iterable[Split]]:
     given = data if isinstance(data, Split) else protocol
     if isinstance(given, Split):
-        return "given split", [_read(given)]
+        return "given split", [read_split(given)]
     if isinstance(given, str):
         require_choice("protocol", given, list(PROTOCOLS))
         given = PROTOCOLS[given]()
     data = as_interactions(data)
+    if given is None and data.events is not None and not data.dated:
+        split = LeaveLastOut().split(data)
+        if len(split.heldout):  # or every user has one time, which then is no order
+            return LeaveLastOut.name, [split]
     # A table has few columns, and hiding a fifth of them whole would judge only one or two.
     given = given or (PerUser() if data.is_table else LookupHeldout())
     if isinstance(given, ByTime):
@@ -128,41 +154,75 @@ def _pooled(folds: list[Comparison]) -> Comparison:
         scores = pooled([one.scores for one in all_folds], users) if len(folds) > 1 else last.scores
         results[name] = ModelResult(last.fit, scores, fitting, scoring)
     unscored = {key: sum(fold.unscored[key] for fold in folds) for key in folds[-1].unscored}
-    return replace(folds[-1], results=results, unscored=unscored, folds=tuple(folds))
+    groups = [fold.new_users for fold in folds if fold.new_users]
+    rest: Any = {"folds": tuple(folds), "new_users": _pooled(groups) if groups else None}
+    return replace(folds[-1], results=results, unscored=unscored, **rest)
 
 
 def _compared(name: str, split: Split, models: Models, seed: int, n: int) -> Comparison:
-    train, (heldout, unscored) = split.train, split.scorable()
+    train, (heldout, unscored), new = split.train, split.scorable(), split.of_new_users()
     named = _named(models, train)
     if not len(heldout) or not len(train.without_passes()):
         other = ' Try the protocol "per-user".' if name == LookupHeldout.name else ""
+        if name not in PROTOCOLS:
+            other = " New users need a history, and new items must be among the candidates."
         raise TooLittleDataError(
             f"There is too little data to evaluate: the split leaves {len(train):,} edges to fit "
             f"and {len(heldout):,} that can be scored.{other}"
         )
-    results = {}
+    # Where the next event is often a repeat, every model may list one.
+    next_event = name == LeaveLastOut.name or (train.events is not None and not train.dated)
+    options = {"repeats": True} if next_event and train.visits.repeating else {}
+    results, newcomers = {}, {}
     for label, model in named.items():
         with task(label):
             started = time.perf_counter()
-            if train.events is None and name in PROTOCOLS and isinstance(model, Blend):
-                model = replace(model, horizon=None)  # this protocol has dropped the times
-            fit = model.fit(train, seed=seed)
+            fit = _fitted(model, name, split, seed)
             fitted = time.perf_counter()
-            scores = _scored(fit, split, heldout, n)
-            seconds = fitted - started, time.perf_counter() - fitted
-            results[label] = ModelResult(fit, scores, *seconds)
-    return Comparison(name, split, heldout, unscored, n, results)
+            scores = _scored(fit, split, heldout, n, options)
+            scored = time.perf_counter()
+            results[label] = ModelResult(fit, scores, fitted - started, scored - fitted)
+            if len(new) and isinstance(fit, Fit):
+                scores = _scored(fit, split, new, n, options, new=True)
+                newcomers[label] = ModelResult(None, scores, 0.0, time.perf_counter() - scored)
+    group = Comparison(name, split, new, {}, n, newcomers) if newcomers else None
+    return Comparison(name, split, heldout, unscored, n, results, new_users=group)
 
 
-def _scored(fit: Any, split: Split, heldout: Interactions, n: int) -> Scores:
-    train, candidates = split.train, split.candidates
-    if isinstance(fit, Fit):  # so that what scoring caches does not stay with the fit
+def _fitted(model: Any, protocol: str, split: Split, seed: int) -> Any:
+    train, described = split.train, split.item_covariates
+    if isinstance(model, Blend) and protocol in PROTOCOLS:
+        if train.events is None:  # this protocol has dropped the times
+            model = replace(model, horizon=None)
+        elif protocol == LeaveLastOut.name and train.dated and train.implicit and model.time:
+            model = replace(model, horizon=model.horizon or "next")
+    if described is not None and "item_covariates" in inspect.signature(model.fit).parameters:
+        return model.fit(train, seed=seed, item_covariates=described)
+    return model.fit(train, seed=seed)
+
+
+def _scored(
+    fit: Any,
+    split: Split,
+    heldout: Interactions,
+    n: int,
+    options: dict[str, bool],
+    new: bool = False,
+) -> Scores:
+    """Score a fit on some of a split's edges. The `options` are for a stock fit's `recommend`."""
+    train, candidates, lookup = split.train, split.candidates, split.lookup
+    catalogue = len(train.items if candidates is None else candidates)
+    if stock := isinstance(fit, Fit):  # what scoring caches must not stay with the fit
         fit = replace(fit, scorer=replace(fit.scorer, cache=ItemCache()))
-    if split.lookup is not None:
-        fit = fit.fold_in(split.lookup, None if candidates is None else candidates.values)
+        if candidates is not None:  # a model that knows none of them has empty lists
+            candidates = Ids(candidates[fit.items.codes(candidates) >= 0])
+    hidden = None if lookup is None or candidates is None else candidates.values
+    if stock and (new or lookup is not None):
+        fit = fit.fold_in(None if new else lookup, hidden, users=heldout.users.values)
+    elif lookup is not None:
+        fit = fit.fold_in(lookup, hidden)
     if train.implicit:
-        catalogue = len(train.items if candidates is None else candidates)
-        return score_lists(fit, heldout, candidates, catalogue, n)
+        return score_lists(fit, heldout, candidates, catalogue, n, **options if stock else {})
     return score_values(fit, heldout, _column_sds(train, heldout) if train.is_table else None)
 
 
@@ -187,10 +247,12 @@ def compare(
     Parameters
     ----------
     data : Interactions, or a Split
-    models : dict or list of models, optional
+        ``Split("train.csv", "test.csv")`` takes files of your own.
+    models : dict or list of models, or of their names, optional
         By default, those that suit the data, and the baselines. See `Model` for one of your own.
-    protocol : {"lookup-heldout", "per-user", "time"}, LookupHeldout, PerUser or ByTime, optional
-        By default "lookup-heldout", or "per-user" for a table.
+    protocol : {"lookup-heldout", "per-user", "time", "leave-last-out"}, or its class, optional
+        By default "lookup-heldout"; "per-user" for a table, and "leave-last-out" for events that
+        have positions and no dates.
     seed : int
         Of the split and of the fits.
     n : int

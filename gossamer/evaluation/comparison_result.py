@@ -15,6 +15,15 @@ from gossamer.evaluation.scoring import Scores, standard_error
 from gossamer.metrics import METRICS
 from gossamer.printing import Printable
 
+# The counts in `unscored` that `describe` puts in other words.
+_SCORED = "edges_scored_from_the_prior", "new_items", "edges_to_new_items"
+_NEW_USERS = (
+    "new_users",
+    "edges_of_new_users",
+    "users_without_history",
+    "edges_of_users_without_history",
+)
+
 
 @dataclass(frozen=True, eq=False)
 class ModelResult:
@@ -44,6 +53,8 @@ class Comparison(Printable):
     folds : tuple of Comparison
         By time, one for each period. The scores are their means, and the split, the fits and
         `by_degree` are the last one's.
+    new_users : Comparison or None
+        The same fits' results for the heldout users who have no history, if there are any.
     """
 
     protocol: str
@@ -53,6 +64,7 @@ class Comparison(Printable):
     n: int
     results: dict[str, ModelResult]
     folds: tuple["Comparison", ...] = ()
+    new_users: "Comparison | None" = None
 
     @property
     def fit_seconds(self) -> float:
@@ -81,7 +93,8 @@ class Comparison(Printable):
         """A row for each model, the best first.
 
         A column that ends in `_se` is a standard error over users. `difference` is the gap to the
-        best model in `metric`, and its standard error is paired.
+        best model in `metric`, and its standard error is paired. `new_users` is the `metric` of
+        that group.
         """
         metric, rows = self.metric, {}
         sign = -1 if METRICS[metric].higher_is_better else 1
@@ -103,6 +116,9 @@ class Comparison(Printable):
                 "score_seconds": result.score_seconds,
             }
         table = pd.DataFrame(list(rows.values()), pd.Index(names, name="model"))
+        if self.new_users:
+            group = self.new_users.table
+            table = table.assign(new_users=group[metric], new_users_se=group[f"{metric}_se"])
         last = ["difference", "difference_se", "fit_seconds", "score_seconds"]
         table = table[[*table.columns.drop(last), *last]]
         table.attrs = {"protocol": self.protocol, "unscored": self.unscored}
@@ -115,9 +131,10 @@ class Comparison(Printable):
         The `score` is the error, the RMSE, or the share of the heldout edges that were listed.
         """
         train, heldout = self.split.train, self.heldout
-        history = train if self.split.lookup is None else self.split.lookup
+        histories = [train] if self.split.lookup is None else [train, self.split.lookup]
+        known = np.sum([_among(h.user_degrees, h.users, heldout.users) for h in histories], axis=0)
         sides = {
-            "user": _among(history.user_degrees, history.users, heldout.users)[heldout.user_codes],
+            "user": known[heldout.user_codes],
             "item": _among(train.item_degrees, train.items, heldout.items)[heldout.item_codes],
         }
         rows = []
@@ -136,11 +153,11 @@ class Comparison(Printable):
         """Return the scores as text, with the columns that people read."""
         table, metric = self.table, self.metric
         text = table.map(lambda value: "-" if np.isnan(value) else f"{value:.4f}")
-        shown = text[[name for name in METRICS if name in table]]
+        shown = text[[name for name in (*METRICS, "new_users") if name in table]]
         shown.insert(1, "s.e.", text[f"{metric}_se"])
         seconds = (table["fit_seconds"] + table["score_seconds"]).map("{:.1f}".format)
         headings = {name: one.heading.format(n=self.n) for name, one in METRICS.items()}
-        return shown.assign(seconds=seconds).rename(columns=headings)
+        return shown.assign(seconds=seconds).rename(columns=headings | {"new_users": "new users"})
 
     def winner(self) -> list[str]:
         """Say which model is best, and then whether its lead is more than noise."""
@@ -159,29 +176,31 @@ class Comparison(Printable):
 
     def describe(self) -> str:
         """Say how the data was split, and what could not be scored."""
-        if self.split.cutoff is not None:
-            return self._describe_periods()
-        heldout, counts = self.heldout, {key: n for key, n in self.unscored.items() if n}
-        text = (
-            f"Protocol {self.protocol}: fitted on {len(self.split.train):,} edges, and scored on "
-            f"{len(heldout):,} edges of {heldout.n_users:,} users."
-        )
-        if cold := counts.pop("edges_scored_from_the_prior", 0):
-            text += f" {cold:,} of them have a user or item that train lacks."
-        causes = "; ".join(f"{key.replace('_', ' ')}: {count:,}" for key, count in counts.items())
-        return f"{text}\nNot scored: {causes or 'nothing'}."
+        folds, counts = self.folds or (self,), {key: n for key, n in self.unscored.items() if n}
+        scored = f"scored on {sum(len(fold.heldout) for fold in folds):,} edges of"
+        if self.split.cutoff is None:
+            fitted, whose = f"{len(self.split.train):,} edges", f"{self.heldout.n_users:,} users"
+        else:
+            dates = ", ".join(self.by_period.index.strftime("%F"))
+            fitted, whose = f"all before each cutoff ({dates})", "the periods after"
+        lines = [f"Protocol {self.protocol}: fitted on {fitted}, and {scored} {whose}."]
+        if cold := sum(fold._to_new_items() for fold in folds):
+            lines[0] += f" {cold:,} of them are to items that train lacks"
+            lines[0] += ": a list without them misses." if self.heldout.implicit else "."
+        if self.new_users:
+            groups = [one.heldout for one in self.new_users.folds or (self.new_users,)]
+            users, edges = sum(one.n_users for one in groups), sum(map(len, groups))
+            lines.append(
+                f"{users:,} new users, with {edges:,} edges, are scored as a group of their own: "
+                f'"new users" is their {self.metric_label}.'
+            )
+        causes = [key for key in counts if key not in _SCORED + _NEW_USERS * bool(self.new_users)]
+        listed = "; ".join(f"{key.replace('_', ' ')}: {counts[key]:,}" for key in causes)
+        return "\n".join([*lines, f"Not scored: {listed or 'nothing'}."])
 
-    def _describe_periods(self) -> str:
-        cutoffs, counts = self.by_period.index, self.unscored
-        scored = sum(len(fold.heldout) for fold in self.folds)
-        lists = "have no list to score", "count as misses"
-        users, items = lists if self.heldout.implicit else ("are scored from the prior",) * 2
-        dates = ", ".join(cutoffs.strftime("%F"))
-        return (
-            f"Protocol {self.protocol}: fitted on all before each cutoff ({dates}), and scored on "
-            f"{scored:,} edges of the periods after.\n{counts['new_users']:,} new users, with "
-            f"{counts['edges_of_new_users']:,} edges, {users}. {counts['new_items']:,} new items, "
-            f"with {counts['edges_to_new_items']:,} edges, {items}."
+    def _to_new_items(self) -> int:
+        return int(
+            self.heldout.item_degrees[self.split.train.items.codes(self.heldout.items) < 0].sum()
         )
 
     def _blocks(self) -> list[str | pd.DataFrame]:

@@ -137,6 +137,7 @@ def _as_dict(compared: Comparison) -> dict[str, Any]:
         "list_length": compared.n if compared.heldout.implicit else None,
         "scores": records(compared.table.reset_index()),
         "by_degree": records(compared.by_degree),
+        "new_users": compared.new_users and records(compared.new_users.table.reset_index()),
     } | ({"by_period": records(periods)} if len(periods) else {})
 
 
@@ -176,13 +177,13 @@ def evaluate(
 ) -> Evaluation:
     """Run `compare`, whose arguments these are, and the sparse NMF's predictive degree check.
 
-    Data with times is compared by time too.
+    Data with dates is compared by time too.
     """
     given = data if isinstance(data, Split) else as_interactions(data)
     compared = comparison(given, models, protocol, seed, n)
     data = compared.split.train if isinstance(given, Split) else given
     by_time, untimed = None, ""
-    if data.events is not None and compared.protocol in (LookupHeldout.name, PerUser.name):
+    if data.dated and compared.protocol in (LookupHeldout.name, PerUser.name):
         by_time = _by_time(data, models, seed, n)
         if by_time is None:
             untimed = "The log's last periods hold too little to judge the models by time."

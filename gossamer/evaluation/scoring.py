@@ -21,6 +21,8 @@ class Model(Protocol):
       by time, `pairs` has a column `time` too;
     - `recommend(users, n, candidates)` for counts and binary data, with `user`, `rank` and `item`;
     - `fold_in(history, hidden_items)` under the lookup/heldout protocol.
+
+    It is not asked about the group of new users.
     """
 
     def fit(self, data: Interactions, seed: int) -> Any: ...
@@ -115,11 +117,11 @@ def _score_votes(output: pd.DataFrame, users: Array) -> Scores:
 
 
 def score_lists(
-    fit: Any, heldout: Interactions, candidates: Ids | None, catalogue: int, n: int
+    fit: Any, heldout: Interactions, candidates: Ids | None, catalogue: int, n: int, **options: bool
 ) -> Scores:
     """Score each heldout user's top `n` among `catalogue` items."""
     offered = None if candidates is None else candidates.values
-    output = fit.recommend(heldout.users.values, n, offered)
+    output = fit.recommend(heldout.users.values, n, offered, **options)
     user, item = heldout.users.codes(output["user"]), heldout.items.codes(output["item"])
     places = output["rank"].to_numpy(int) - 1
     valid = (user >= 0) & (places >= 0) & (places < n)
@@ -132,6 +134,8 @@ def score_lists(
         "ndcg": metrics.ndcg(hits, heldout.user_degrees),
         "recall": metrics.recall(hits, heldout.user_degrees),
         "precision": metrics.precision(hits),
+        "hit_rate": metrics.hit_rate(hits),
+        "mrr": metrics.mrr(hits),
     }
     values = {name: float(terms.mean()) for name, terms in by_user.items()}
     values["catalogue_coverage"] = output["item"].nunique() / catalogue

@@ -15,11 +15,12 @@ import numpy as np
 from gossamer import __version__
 from gossamer.arrays import DataTree
 from gossamer.data import DataLike, Interactions, TableLike, periods
+from gossamer.data.splits import Split
 from gossamer.data.tables.recognition import MOSTLY_FILLED
 from gossamer.errors import GossamerError, TooLittleDataError
 from gossamer.estimators import VBPCAFit
 from gossamer.evaluation import Evaluation, evaluate, forecast, sparsity, upvote_check
-from gossamer.evaluation.comparing import Models, ProtocolLike
+from gossamer.evaluation.comparing import Models, ProtocolLike, read_split
 from gossamer.evaluation.evaluating import write_json, write_tree
 from gossamer.inference.chains import ROUGH_DRAWS
 from gossamer.io.atomic import make_folder, write_bytes
@@ -128,7 +129,7 @@ class Report:
 
 
 def report(
-    data: DataLike,
+    data: DataLike | Split,
     *,
     labels: TableLike | None = None,
     title: str = "Gossamer report",
@@ -143,7 +144,7 @@ def report(
 
     Parameters
     ----------
-    data : Interactions, or anything that they can be read from
+    data : Interactions, anything that they can be read from, or a Split
     labels : path, frame, Series or dict, optional
         The items' titles, by id.
     title : str
@@ -155,6 +156,9 @@ def report(
     Report
         `save(path)` writes the page, and a notebook shows it.
     """
+    if isinstance(data, Split):
+        protocol = read_split(data)
+        data = protocol.train
     data = periods.with_ends(as_interactions(data))
     if not len(data):
         raise GossamerError("The data has no edges.")

@@ -48,12 +48,15 @@ _COLUMNS = {
     "log_loss": "log loss is lower the better the probabilities are",
     "recall": "recall is the share of a user's held-out items that are listed",
     "precision": "precision is the share of a list that is right",
+    "hit_rate": "hit rate is the share of the lists that have a right item",
+    "mrr": "MRR is the mean of 1 over the rank of the first right item",
     "catalogue_coverage": "coverage is the share of the items that any list holds",
 }
 _HOLDING_OUT = {
     "lookup-heldout": "Some users were kept out of the fit. Each model then saw a part of their "
     "edges, and had to predict the rest.",
     "per-user": "Some edges of each user were hidden, and each model had to predict them.",
+    "leave-last-out": "Each user's last event or basket was hidden, for each model to foresee.",
 }
 
 
@@ -105,7 +108,7 @@ def best(section: Section, evaluation: Evaluation) -> None:
             gist += " This ignores time: the next answer is the one to act on."
         section.sentences += filter(None, [gist, " ".join(details)])
     else:
-        other = ' Try the protocol "per-user".' * (compared.split.lookup is not None)
+        other = ' Try the protocol "per-user".' * (compared.protocol == "lookup-heldout")
         section.sentences.append(
             f"Too few edges are held out to choose a model: {len(compared.heldout)}.{other}"
         )
