@@ -26,17 +26,8 @@ _HOMES = {
     "set_threads": "threads",
     "show_progress": "progress",
 }
-_MODULES = {
-    "data": "data",
-    "datasets": "io.datasets",
-    "estimators": "estimators",
-    "evaluation": "evaluation",
-    "io": "io",
-    "models": "models",
-    "report": "report",
-    "simulate": "models.simulate",
-    "sklearn": "sklearn",
-}
+_MODULES = {name: name for name in ("data", "estimators", "evaluation", "io", "models", "report")}
+_MODULES |= {"datasets": "io.datasets", "simulate": "models.simulate", "sklearn": "sklearn"}
 
 if TYPE_CHECKING:
     from gossamer import data as data

@@ -38,6 +38,7 @@ ProtocolName = Annotated[
 Horizon = Annotated[str | None, typer.Option(help="How far ahead to score by time, such as 14d.")]
 ReadOptions = dict[str, Any]
 
+_ITEM_COLUMNS = "item", "similar_item"
 _READING = {
     "user": "The column of users: its name, or its position from 0.",
     "item": "The column of items.",
@@ -176,11 +177,9 @@ def show_table(table: "pd.DataFrame", output: Path | None, json_wanted: bool) ->
         gs.io.write_table(table, output)
 
 
-def titled(
-    table: "pd.DataFrame", fitted: "Fit[Any]", labels: Path | None, **columns: str
-) -> "pd.DataFrame":
-    """Put titles after those of the `columns` of items that a table has, under the given names."""
-    columns = {column: name for column, name in columns.items() if column in table}
+def titled(table: "pd.DataFrame", fitted: "Fit[Any]", labels: Path | None) -> "pd.DataFrame":
+    """Put titles after any columns of items that a table has."""
+    columns = {one: one.replace("item", "title") for one in _ITEM_COLUMNS if one in table}
     if labels is None or not columns:
         return table
     from gossamer.serving.labels import with_titles

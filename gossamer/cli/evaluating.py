@@ -8,13 +8,12 @@ import typer
 import gossamer as gs
 from gossamer.cli import common
 from gossamer.cli.common import DataFile, Horizon, Json, ProtocolName, ReadOptions, Seed, reads
-from gossamer.cli.serving import Labels
+from gossamer.cli.serving import Labels, Length
 from gossamer.errors import GossamerError
 
 Folder = Annotated[
     Path | None, typer.Option("-o", "--output", metavar="FOLDER", help="Keep the results here.")
 ]
-Length = Annotated[int, typer.Option("-n", help="The length of the ranked lists.")]
 Models = Annotated[
     list[str] | None,
     typer.Option("--model", "--models", help="Such as blend,knn. By default, all that suit."),
@@ -116,17 +115,10 @@ def report(
     """Write one page on a file: what is in it, which model predicts best, and how it will grow."""
     _prepare(save, file, labels)
     common.check_output(output, file, labels)
-    data = common.read(file, reading)
+    data, rule = common.read(file, reading), common.protocol(protocol, horizon)
+    options: Any = {"models": _names(models), "protocol": rule, "seed": seed, "n": n}
     with common.announcing():
-        result = gs.report.report(
-            data,
-            labels=labels,
-            title=title or file.name,
-            models=_names(models),
-            protocol=common.protocol(protocol, horizon),
-            seed=seed,
-            n=n,
-        )
+        result = gs.report.report(data, labels=labels, title=title or file.name, **options)
     common.show(common.as_json(result.to_dict()) if json else f"\n{result!r}\n")
     _write(result, output, save)
 

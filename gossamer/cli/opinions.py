@@ -47,9 +47,7 @@ def ideal_points(
     fitted = _fitted(file, reading)
     points = fitted.ideal_points(dimensions, anchor or None, seed=seed)
     table = points.items if items else points.users.sort_values("position")
-    common.show_table(
-        common.titled(table.reset_index(), fitted, labels, item="title"), output, json
-    )
+    common.show_table(common.titled(table.reset_index(), fitted, labels), output, json)
     if plot:
         common.save_figure(gs.report.plot_ideal_points(points, names), plot)
 
@@ -73,8 +71,6 @@ def groups(
     fitted = _fitted(file, reading)
     common.say(found := fitted.groups(count, seed=seed))
     table = found.items.sort_values("gap_low", ascending=False) if items else found.users
-    common.show_table(
-        common.titled(table.reset_index(), fitted, labels, item="title"), output, json
-    )
+    common.show_table(common.titled(table.reset_index(), fitted, labels), output, json)
     if plot:
         common.save_figure(gs.report.plot_groups(found, labels), plot)

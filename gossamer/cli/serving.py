@@ -248,7 +248,7 @@ def recommend(
         common.say("No item is left to list. --repeats allows those that a user has met.")
     if unknown := table["user"][~table["known_user"]].nunique():
         common.say(f"Unknown users, who get the list for a newcomer: {unknown:,}.")
-    common.show_table(common.titled(table, fitted, labels, item="title"), output, json)
+    common.show_table(common.titled(table, fitted, labels), output, json)
 
 
 def similar(
@@ -272,5 +272,4 @@ def similar(
     fitted, options = gs.load(model), {"exclude": exclude, "cap": _cap(cap, item_covariates)}
     options |= {} if shrinkage is None else {"shrinkage": shrinkage}
     table = fitted.similar_items(items or None, n, candidates, **options)
-    table = common.titled(table, fitted, labels, item="title", similar_item="similar_title")
-    common.show_table(table, output, json)
+    common.show_table(common.titled(table, fitted, labels), output, json)

@@ -133,15 +133,13 @@ def compare_splits(
         except TooLittleDataError as error:  # a quiet period, unless all are
             obstacle = error
             continue
-        folds = [*map(_without_fits, folds), fold]
+        if folds:  # only the last fold keeps its fits
+            results = {label: replace(one, fit=None) for label, one in folds[-1].results.items()}
+            folds[-1] = replace(folds[-1], results=results)
+        folds.append(fold)
     if not folds:
         raise obstacle
     return _pooled(folds)
-
-
-def _without_fits(fold: Comparison) -> Comparison:
-    results = {name: replace(one, fit=None) for name, one in fold.results.items()}
-    return replace(fold, results=results)
 
 
 def _pooled(folds: list[Comparison]) -> Comparison:

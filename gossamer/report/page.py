@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -169,24 +169,19 @@ def report(
     except TooLittleDataError as error:
         result, obstacle = Report(title, seed, None), str(error)
 
-    def evaluation() -> Evaluation:
-        if result.evaluation is None:
-            raise GossamerError(obstacle)
-        return result.evaluation
-
     with task("report"):
-        _answer(result, data, evaluation, labels)
+        _answer(result, data, obstacle, labels)
     result.seconds = time.perf_counter() - began
     return result
 
 
-def _answer(
-    result: Report,
-    data: Interactions,
-    evaluation: Callable[[], Evaluation],
-    labels: TableLike | None,
-) -> None:
+def _answer(result: Report, data: Interactions, obstacle: str, labels: TableLike | None) -> None:
     found, seed = result.findings, result.seed
+
+    def evaluation() -> Evaluation:
+        if result.evaluation is None:
+            raise GossamerError(obstacle)
+        return result.evaluation
 
     @contextmanager
     def asking(question: str, what: str) -> Iterator[Section]:
