@@ -106,3 +106,12 @@ def test_a_panel_whose_persons_determine_some_columns():
     fit = gs.VBPCA(likelihood="table").fit(table)
     assert np.abs(fit.posterior.users.mean).max() < 500
     assert (fit.impute()["y"] - base / 4)[np.isnan(y)].std() < 2
+
+
+def test_draws_of_a_skewed_column_keep_to_the_tail_that_it_shows():
+    """The bulk looks lognormal, but no amount is above e cubed."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"amount": np.exp(rng.uniform(0, 3, 400)), "x": rng.normal(size=400)})
+    table.loc[:99, "amount"] = np.nan
+    tables = gs.VBPCA(likelihood="table").fit(table).impute(draws=20)
+    assert table["amount"].max() < max(one["amount"].max() for one in tables) < 2 * np.exp(3)

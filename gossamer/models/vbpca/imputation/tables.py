@@ -74,17 +74,25 @@ def drawn_tables(scorer: Any, count: int, seed: int) -> Iterator[Array]:
     person[alone] = person.max() + 1 + np.arange(alone.sum())
     work = len(found) * (_VARIABLE_WORK + cells.size)
     thin = int(np.clip(_WORK_PER_DRAW / work, *_THIN)) if found else 0
-    warmup = _ROUNDS * _DRAWS_PER_ROUND
-    with task("imputing", warmup + count) as advance:
-        for number in range(-warmup, count):
-            if found and number < 0 and not number % _DRAWS_PER_ROUND:
-                order = in_order([one for _, one in found])
-                sampler = SequenceSampler(order, person if panel else None, rng)
+    variables = [one for _, one in found]
+    numbers = [one for one in variables if isinstance(one, Number) and one.curved]
+    with task("imputing", _ROUNDS * _DRAWS_PER_ROUND + count) as advance:
+
+        def step() -> list[Array]:
             for _ in range(thin):
                 sampler.sweep()
             advance()
+            return [one.values.copy() for one in numbers]
+
+        early = []
+        for _ in range(_ROUNDS if found else 0):
+            sampler = SequenceSampler(in_order(variables), person if panel else None, rng)
+            early += [step() for _ in range(_DRAWS_PER_ROUND)]
+        for number, *draws in zip(numbers, *early, strict=True):
+            number.limit_tails(np.median(draws, axis=0))
+        for _ in range(count):
+            step()
             for items, one in found:
                 values = one.values[:, None]
                 cells[:, items] = values == range(len(items)) if isinstance(one, Label) else values
-            if number >= 0:
-                yield cells
+            yield cells

@@ -11,10 +11,12 @@ import numpy as np
 from gossamer.arrays import Array
 from gossamer.models.likelihoods.base import ValueSummary
 from gossamer.models.likelihoods.censored import FAR, truncated_normal, upper_tails
+from gossamer.models.likelihoods.columns import from_latent, to_latent
 from gossamer.models.likelihoods.table import Table
 
 _MINOR = 0.3  # the scale of a feature that only bends a straight relation
 _EM_STEPS = 8
+_TAIL_REACH = 3  # mean excesses; one in twenty values beyond the furthest known one goes further
 _ANY = ValueSummary("ratings", 1, 0.0, 1.0, np.zeros(0))
 
 
@@ -88,16 +90,14 @@ class Number(Variable):
     def __init__(self, values: Array, gaps: Array) -> None:
         super().__init__(values, gaps)
         known = self.values[self.known]
-        self._center, self._sd, self._reached = (
-            known.mean(),
-            known.std(),
-            [known.min(), known.max()],
-        )
+        self._center, self._sd = known.mean(), known.std()
+        self._reached = known.min(), known.max()
         line, curve = (Table.of([known], _ANY, curved=curved) for curved in (False, True))
         self.curved = not np.array_equal(line.columns.curve, curve.columns.curve)
         self.scales = [line, curve][: 1 + self.curved]
         self.levels = np.unique(known) if line.columns.ordered[0] else np.zeros(0)
         self.noise = 0.5 if len(self.levels) == 2 else None
+        self._support = np.array([-np.inf, np.inf])
         self.use(line)
         self.values[self.gaps] = self._for(self.gaps).decoded(self.first_latents()[self.gaps, 0])
 
@@ -106,6 +106,19 @@ class Number(Variable):
         self._censored = self._ranges(self.known)
         # An end is a limit at which values pile up only if the column has reached it.
         self._beyond = np.setdiff1d(scale.columns.levels[0, [0, -1]], self._reached)
+
+    def limit_tails(self, typical: Array) -> None:
+        """Keep later draws on a curve near the known values and the gaps' `typical` ones.
+
+        The curve is fitted to the bulk, and can stretch a tail far more than its cells do. So each
+        tail is judged by the mean excess of its own few values, as in Hill's estimator.
+        """
+        if self._scale is not self.scales[0]:
+            curve = self._scale.columns.curve[0]
+            latent = to_latent(curve, np.unique(typical))[0]
+            few = int(np.sqrt(len(latent)))
+            excess = latent[:few].mean() - latent[few], latent[-few:].mean() - latent[-few - 1]
+            self._support = from_latent(curve, latent[[0, -1]] + _TAIL_REACH * np.array(excess))
 
     def _for(self, values: Array, scale: Table | None = None) -> Table:
         return (scale or self._scale).at(np.zeros(len(values), int))
@@ -127,7 +140,8 @@ class Number(Variable):
 
     def decoded(self, latent: Array) -> Array:
         values = self._for(latent).decoded(latent[:, 0])
-        return np.where((values[:, None] == self._beyond).any(axis=1), np.nan, values)
+        outside = (values < self._support[0]) | (values > self._support[1])
+        return np.where(outside | (values[:, None] == self._beyond).any(axis=1), np.nan, values)
 
     def redraw(self, latent: Array, mean: Array, sd: float, rng: np.random.Generator) -> None:
         rows, low, high = self._censored
