@@ -73,7 +73,9 @@ class Cap(NamedTuple):
 def _column(seen: Interactions, source: Any, name: str | None = None) -> pd.Series:
     if isinstance(source, pd.Series | Mapping) and name is None:
         source = pd.Series(source).rename("category").rename_axis("item").reset_index()
-    table = read_attributes(source, "item", seen.items, unique=False, schema=seen.schema)
+    table = read_attributes(
+        source, "item", seen.items, unique=False, search=True, schema=seen.schema
+    )
     name = table.columns[0] if name is None and table.shape[1] == 1 else name
     require_choice("The cap's column, as in (table, column, 2),", name, list(table))
     return table[name]
