@@ -18,6 +18,7 @@ from gossamer.stored import Stored
 DAY = 86_400.0
 YEAR = 365.25 * DAY
 LATEST = 7e9  # a time in 2191, which stands for "now" wherever a log has ended before it
+NEXT = "next"  # the horizon of each user's next event, whenever that comes
 _UNITS = {"h": DAY / 24, "d": DAY, "w": 7 * DAY, "y": YEAR}
 # Rows of one pair this close are one visit, such as a view, a cart and a purchase.
 _VISIT = DAY / 2
@@ -58,11 +59,11 @@ class Events(Stored):
         """
         if not self.dated:
             return self.time.clip(np.finfo(np.float32).min)
-        first, last = self.ends or (np.finfo(float).min, LATEST)
+        first, last = self.ends or (np.finfo(float).min, np.inf)
         clock, unknown = self.time.clip(None, last), self.time < first
         if unknown.any():
             medians = pd.Series(clock[~unknown]).groupby(self.item[~unknown]).quantile(0.5, "lower")
-            usual = medians.quantile(0.5, "lower") if len(medians) else last
+            usual = medians.quantile(0.5, "lower") if len(medians) else min(last, LATEST)
             clock[unknown] = medians.reindex(self.item[unknown], fill_value=usual)
         return np.asarray(clock)
 
@@ -104,11 +105,11 @@ class Visits(NamedTuple):
     time: Array
 
     @classmethod
-    def of(cls, edge: Array, time: Array, dated: bool = True) -> "Visits":
+    def of(cls, edge: Array, time: Array, merged: bool = True) -> "Visits":
         order = np.lexsort((time, edge))
         edge, time = edge[order], time[order]
         gaps = np.diff(time, prepend=0)
-        fresh = (np.diff(edge, prepend=-1) != 0) | (gaps >= _VISIT if dated else gaps > 0)
+        fresh = (np.diff(edge, prepend=-1) != 0) | (gaps >= _VISIT if merged else gaps > 0)
         return cls(edge[fresh], time[fresh])
 
     @property

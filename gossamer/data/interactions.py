@@ -207,10 +207,14 @@ class Interactions(Stored):
 
     @cached_property
     def visits(self) -> Visits:
-        """The occasions on which each edge was met. A return is none."""
+        """The `occasions`, where those of one edge within half a day are one."""
+        return self.occasions(merged=self.dated)
+
+    def occasions(self, merged: bool = False) -> Visits:
+        """Return the distinct times at which each edge was met. A return is none."""
         assert self.events is not None
         met = (self.event_edges >= 0) & ((self.events.value > 0) | (not self.implicit))
-        return Visits.of(self.event_edges[met], self.events.clock[met], self.dated)
+        return Visits.of(self.event_edges[met], self.events.clock[met], merged)
 
     def events_of(self, users: Ids) -> Events:
         """Return the events of some users' edges, in the codes of `users` and of `items`."""

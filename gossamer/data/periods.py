@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data.events import DAY, LATEST, YEAR, Events, as_date, baskets
@@ -20,6 +21,7 @@ _FEW_OUTLIERS, _OUTLIER_SHARE, _LEAST_EVENTS = 3, 0.01, 50
 _FIRST_PACE, _LAST_PACE = 0.01, 0.3
 _FUTURE_SHARE = 0.1  # of the rows, which may be dated over a year from today
 _UNFINISHED = 0.6  # of the rows of the weeks or months before it
+_SESSION_SHARE = 0.95
 _SAMPLE, _ROWS_PER_DATE = 20_000, 10
 
 
@@ -111,6 +113,14 @@ def between(data: Interactions, start: float, stop: float) -> Interactions:
     """Return the data that the events after `start`, and up to `stop`, would have given alone."""
     log = require_events(data)
     return merged(data, log.take((log.clock > start) & (log.clock <= stop)))
+
+
+def holds_sessions(data: Interactions) -> bool:
+    """Whether a log's users are visits: they have events in order, and hardly any comes back."""
+    log = require_events(data)
+    times = pd.Series(log.clock).groupby(log.user)
+    lengths = (lengths := times.max() - times.min())[lengths > 0]
+    return bool(len(lengths) and (lengths < DAY).mean() >= _SESSION_SHARE)
 
 
 def last_events(data: Interactions) -> tuple[Interactions, Interactions]:

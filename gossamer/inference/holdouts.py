@@ -1,4 +1,4 @@
-"""Holding out part of the training data: by users, by edges or by time."""
+"""Holding out part of the training data: by users, by edges, by time or by order."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -74,6 +74,14 @@ def by_time(data: Interactions, bounds: Sequence[float]) -> Iterator[Split]:
         train, later = periods.between(data, -np.inf, cutoff), periods.between(data, cutoff, end)
         if len(train) and len(later):
             yield Split(train, later, cutoff=float(cutoff))
+
+
+def by_order(data: Interactions, turns: int) -> Iterator[Split]:
+    """Hold out each user's last basket, and in each further turn the one before."""
+    for _ in range(turns):
+        data, last = periods.last_events(data)
+        if len(last):
+            yield Split(data, last)
 
 
 def last_periods(data: Interactions, length: float, count: int) -> Iterator[Split]:

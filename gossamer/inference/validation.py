@@ -38,7 +38,7 @@ class Validation:
     repeats: bool = False
 
     @classmethod
-    def of(cls, split: Split, *, repeats: bool = False) -> "Validation":
+    def of(cls, split: Split, *, repeats: bool = False, most: int = MOST_USERS) -> "Validation":
         """Take the users who have a history.
 
         One may have no heldout edge: without those, listed items would seem to be taken too often.
@@ -46,7 +46,7 @@ class Validation:
         train, hidden = split.train, np.zeros(split.train.n_items, bool)
         if split.lookup is None:
             came = np.flatnonzero(split.heldout.users.codes(train.users) >= 0)
-            users = came[id_uniforms(train.users, 0, _PERIOD_STREAM)[came] * len(came) < MOST_USERS]
+            users = came[id_uniforms(train.users, 0, _PERIOD_STREAM)[came] * len(came) < most]
             ids = Ids(train.users[users])
             lookup = Interactions(ids, train.items, train.matrix[users], train.kind)
         else:

@@ -73,9 +73,7 @@ def read_history(
     matrix = _matrix(user[kept], item[kept], value[kept], shape, model.implicit)
     if model.kind == "binary":
         matrix.data[:] = 1
-    events = model.events and (rows.events or _undated(model, rows))
-    if events is not None and not forget:
-        events = model.events_of(users).joined(events)
+    events = model.events and _events(model, rows, forget)
     kind, schema = model.kind, model.schema
     return Interactions(users, model.items, matrix, kind, None, schema, events, rows.original)
 
@@ -90,17 +88,38 @@ def _matrix(
     return merge(user, item, value, shape, add, None)[0]
 
 
-def _undated(model: Interactions, rows: _Rows) -> Events:
-    """Rows without times have only just happened."""
-    events = Events(
-        rows.users, model.items, rows.user, rows.item, np.full(len(rows.user), LATEST), rows.value
-    )
-    return events.take(rows.item >= 0)
+def _events(model: Interactions, rows: _Rows, forget: bool) -> Events:
+    """Return the users' earlier events and then the new ones, which are now unless they are dated.
+
+    Without times, rows are in their order, and the cells of a matrix are one basket.
+    """
+    known = rows.item >= 0
+    cells = rows.user[known], rows.item[known], np.zeros(known.sum()), rows.value[known]
+    new = rows.events or Events(rows.users, model.items, *cells, None, False)
+    returning = not forget and _codes(model, rows.users).max(initial=-1) >= 0
+    earlier = model.events_of(rows.users) if returning else None
+    if not (new.dated and model.dated):
+        timed = np.isfinite(new.time)
+        time = np.where(timed, new.time, new.time.max(initial=0) + 1 + np.arange(len(timed)))
+        time += LATEST * model.dated
+        if earlier is not None:  # a position that starts again is in a later session
+            user = rows.users.codes(new.users)[new.user]
+            behind = np.zeros(len(rows.users) + 1)
+            last = np.full(len(behind), -np.inf)
+            np.maximum.at(last, earlier.user, earlier.time)
+            np.maximum.at(behind, user, last[user] - time + 1)
+            time += behind[user]
+        new = replace(new, time=time, dated=model.dated)
+    return new if earlier is None else earlier.joined(new)
+
+
+def _codes(model: Interactions, users: Ids) -> Array:
+    return model.users.codes(list(users) if len(users) == 1 else users)
 
 
 def _after_earlier(model: Interactions, rows: _Rows) -> _Rows:
     """Put the users' edges in the model first, so that a pair's new value wins."""
-    codes = model.users.codes(list(rows.users) if len(rows.users) == 1 else rows.users)
+    codes = _codes(model, rows.users)
     if codes.max(initial=-1) < 0:
         return rows
     returning = np.flatnonzero(codes >= 0)
@@ -146,7 +165,7 @@ def _read_rows(model: Interactions, source: DataLike | None) -> _Rows:
             stacklevel=4,
         )
     edges = history.user_codes, codes[history.item_codes], history.values
-    return _Rows(history.users, *edges, history.events, history.original)
+    return _Rows(history.users, *edges, history.events or history.ledger.rows, history.original)
 
 
 def _plain_rows(model: Interactions, source: DataLike | None) -> _Rows | None:
@@ -157,7 +176,7 @@ def _plain_rows(model: Interactions, source: DataLike | None) -> _Rows | None:
     columns, schema = _plain_columns(model, source), model.schema
     if columns is None or schema.layout != "edges" or schema.codes or schema.weights:
         return None
-    users, items, *values = columns
+    (users, items, *values), time = columns
     label, amounts = users[0], values[0] if values else [1] * len(users)
     if isinstance(label, str):
         plain_user = 0 < len(label.encode(errors="replace")) <= LONGEST_ID
@@ -175,18 +194,25 @@ def _plain_rows(model: Interactions, source: DataLike | None) -> _Rows | None:
     if not values and model.kind != "binary" and len(set(item.tolist())) < len(item):
         return None  # whether rows without values are counted depends on how the model's were read
     ids = Ids(np.array([label], object if isinstance(label, str) else np.int64))
-    return _Rows(ids, np.zeros(len(item), np.int32), item, value)
+    user = np.zeros(len(item), np.int32)
+    events = Events(ids, model.items, user, item, time, value, None, False)
+    return _Rows(ids, user, item, value, events)
 
 
-def _plain_columns(model: Interactions, source: DataLike | None) -> list[list[Any]] | None:
-    """Return the users, the items and any values of a few rows, if their order is beyond doubt."""
+def _plain_columns(
+    model: Interactions, source: DataLike | None
+) -> tuple[list[list[Any]], Array] | None:
+    """Return the users, the items and any values of a few rows, and apart their positions."""
     if not isinstance(source, list | pd.DataFrame) or len(source) > _MOST_PLAIN_ROWS:
         return None
+    time = np.full(len(source), -np.inf)
     if isinstance(source, list):
         alike = {tuple} == set(map(type, source)) and set(map(len, source)) in ({2}, {3})
-        return [list(column) for column in zip(*source, strict=True)] if alike else None
+        return ([list(column) for column in zip(*source, strict=True)], time) if alike else None
     named = model.schema.columns if model.schema.named else {}
-    usual = [named.get(role, role) for role in ("user", "item", "value")]
-    if source.columns.tolist() not in (usual, usual[:2]) or source.index.names != [None]:
-        return None
-    return [column.tolist() for _, column in source.items()]
+    *usual, position = [named.get(role, role) for role in ("user", "item", "value", "time")]
+    columns = {name: column.tolist() for name, column in source.items()}
+    if not model.dated and set(map(type, columns.get(position, [None]))) == {int}:
+        time = np.array(columns.pop(position), float)
+    plain = list(columns) in (usual, usual[:2]) and source.columns.is_unique
+    return (list(columns.values()), time) if plain and source.index.names == [None] else None

@@ -117,7 +117,8 @@ def assemble(
     rule = "added up" if implicit else "the latest wins" if timed else "the last row wins"
     if schema.kind == "binary":
         matrix.data[:], rule = 1, "kept once"
-    events, ledger = _log(edges, used, read, implicit)
+    follows = not edges.matrix and bool((remembered(options, "columns") or {}).get("time"))
+    events, ledger = _log(edges, used, read, implicit, follows)
     schema = replace(schema, layout=edges.layout, time_format=(read and read.form) or usual)
     if edges.layout == "wide" and options.get("schema") is None:
         schema = replace(schema, own_scales=has_own_scales(schema.kind, matrix))
@@ -142,9 +143,16 @@ def assemble(
 
 
 def _log(
-    edges: RawEdges, rows: tuple[Array, Array, Array], read: times.Times | None, implicit: bool
+    edges: RawEdges,
+    rows: tuple[Array, Array, Array],
+    read: times.Times | None,
+    implicit: bool,
+    in_order: bool,
 ) -> tuple[Events | None, Ledger]:
-    """Return the rows as events if they have times, and otherwise keep what the edges lose."""
+    """Return the rows as events if they have times, and otherwise keep what the edges lose.
+
+    Rows that follow a log are `in_order`, even without times.
+    """
     user, item, value = rows
     ordered = read is not None and read.numbers.max() > -np.inf
     if read and not ordered:
@@ -153,7 +161,7 @@ def _log(
         edges.notes.append(f"the time gives only the order, as {times.UNDATED}")
     elif read and read.form == times.SERIAL:
         edges.notes.append("the times are taken for a spreadsheet's numbers of days")
-    if not (ordered or (implicit and value.min() < 0)):
+    if not (ordered or in_order or (implicit and value.min() < 0)):
         return None, NO_LEDGER
     time, dated = read[:2] if read else (np.full(len(user), -np.inf), False)
     log = Events(edges.users, edges.items, user, item, time, value, None, ordered and dated)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from gossamer.data import DataLike, Interactions, TableLike
-from gossamer.data.events import as_seconds, as_text
+from gossamer.data.events import NEXT, as_text
 from gossamer.errors import GossamerError, require_choice
 from gossamer.inference.checkpoint import Checkpoint
 from gossamer.inference.inputs import refuse_lost_edges, refuse_options, training_data
@@ -42,10 +42,12 @@ class Blend(Settings):
     knn : ItemKNN
     filter : GraphFilter
     time : bool
-        Whether to use a log's times. Lists of events then foresee the next period, and predicted
+        Whether to use a log's times. Lists of events then foresee what comes next, and predicted
         votes and ratings follow how users and items drift.
     horizon : str or timedelta, optional
-        The length of that period, for events: by default 14 days, or a tenth of a shorter log.
+        For events, how far to look ahead: a period such as "7d", or "next" for each user's next
+        event or basket. The default is "next" for positions and for a log of sessions. For other
+        logs it is 14 days, or a tenth of a shorter log.
     vbpca : VBPCA
         The only member for votes, ratings and tables. Its rank is "auto".
     """
@@ -61,7 +63,8 @@ class Blend(Settings):
 
     def __post_init__(self) -> None:
         require_choice("time", self.time, (True, False))
-        object.__setattr__(self, "horizon", as_text(self.horizon))
+        if self.horizon != NEXT:
+            object.__setattr__(self, "horizon", as_text(self.horizon))
         if self.horizon and not self.time:
             raise GossamerError("A horizon needs times. Leave out either it or time=False.")
         members = self.nmf, self.knn, self.filter, self.vbpca
@@ -110,7 +113,7 @@ class Blend(Settings):
         earlier = given.kept(self)
         if data.implicit:
             members = self.nmf, self.knn, self.filter
-            return BlendFit(self, *given.of_events(members, self._seconds, earlier))
+            return BlendFit(self, *given.of_events(members, self._text, earlier))
         return BlendFit(self, *given.of_values(self.vbpca, earlier))
 
     def around(self, nmf: NMFFit, seed: int = 0) -> BlendFit:
@@ -118,13 +121,11 @@ class Blend(Settings):
         data = nmf.seen if nmf.seen.implicit else nmf.seen.binary()
         self._refuse_unusable(data := data if self.time else data.with_times_aside())
         members = self.nmf, self.knn, self.filter
-        return BlendFit(
-            self, *BlendTraining(data, seed).of_events(members, self._seconds, None, nmf)
-        )
+        return BlendFit(self, *BlendTraining(data, seed).of_events(members, self._text, None, nmf))
 
     @property
-    def _seconds(self) -> float | None:
-        return as_seconds(self.horizon) if self.horizon else None
+    def _text(self) -> str | None:
+        return None if self.horizon is None else str(self.horizon)
 
     def _refuse_unusable(self, data: Interactions) -> None:
         usual = Blend()
@@ -137,3 +138,8 @@ class Blend(Settings):
             )
         if self.horizon and data.events is None:
             raise GossamerError("A horizon needs a log with times, and this data has none.")
+        if self.horizon not in (None, NEXT) and not data.dated:
+            raise GossamerError(
+                f"A horizon of {self.horizon} needs dates, and these times are only an order. "
+                'Leave it out, or give "next".'
+            )

@@ -39,7 +39,7 @@ class BlendTraining:
         start, data = self.start, self.data
         if not isinstance(start, BlendFit) or start.settings != settings:
             return None
-        kinds = [(one.kind, one.is_table, one.events is None) for one in (start.seen, data)]
+        kinds = [(one.kind, one.is_table, not one.events, one.dated) for one in (start.seen, data)]
         described = start.scorer.covariates == tuple(one is not None for one in self.covariates)
         recent = len(data) <= _MOST_GROWTH * start.scorer.learned_on
         holds = kinds[0] == kinds[1] and described and recent and start.scorer.holds_for(data)
@@ -54,7 +54,7 @@ class BlendTraining:
     def of_events(
         self,
         members: tuple[SparseNMF, ItemKNN, GraphFilter],
-        horizon: float | None,
+        horizon: str | None,
         earlier: Any,
         nmf: NMFFit | None = None,
     ) -> tuple[Interactions, BlendScorer]:

@@ -11,12 +11,12 @@ from gossamer import metrics
 from gossamer.arrays import Array, joined_columns
 from gossamer.inference.validation import LIST_LENGTH, Validation
 from gossamer.models.blend.correction import Examples
-from gossamer.models.blend.events.members import SOURCES, Members, distinct
+from gossamer.models.blend.events.members import Members, distinct
 from gossamer.models.blend.network import Network, Signals, TrainingSettings, train
 from gossamer.threads import each, spans
 
 # A few items from anywhere teach the network to score the pairs that no shortlist holds.
-_SHORTLIST, _RANDOM_ITEMS = 64, 8
+_SHORTLIST, _NEXT_SHORTLIST, _RANDOM_ITEMS = 64, 100, 8
 # Choosing between sets of signals takes less training than the final network.
 _FINAL, _TRIAL, _PLAIN = (
     TrainingSettings(48, 3000),
@@ -34,7 +34,8 @@ class Shortlists(NamedTuple):
     """One holdout's lists. All but `signals` has a row for each list.
 
     `signals` has an entry for each place that is `filled`. `relevant` counts the user's heldout
-    items, and `members` holds the NDCG of each member's own list.
+    items, and `members` holds the NDCG of each member's own list. A learner is `taught` all the
+    hits and a `share` of the misses, and of a list without a hit no other place is filled.
     """
 
     signals: Signals
@@ -43,26 +44,30 @@ class Shortlists(NamedTuple):
     hits: Array
     relevant: Array
     user_keys: Array
+    taught: Array
+    share: float
 
     @classmethod
-    def of(cls, members: Members, check: Validation, seed: int) -> "Shortlists":
-        """Ask `members`, who know the lookup edges, about the hidden items."""
-        user, items, seen = check.question()
+    def of(
+        cls, members: Members, check: Validation, seed: int, sources: list[str], share: float = 1.0
+    ) -> "Shortlists":
+        """Ask some `sources` of `members`, who know the lookup edges, about the hidden items."""
+        (user, items, seen), rng = check.question(), np.random.default_rng(seed)
+        depth = {members.lead: _NEXT_SHORTLIST if members.lead == "order" else _SHORTLIST}
         lists = {
-            name: one.top(
-                user, items, seen, _SHORTLIST if name == members.lead else LIST_LENGTH
-            ).codes
+            name: one.top(user, items, seen, depth.get(name, LIST_LENGTH)).codes
             for name, one in members.rankers.items()
+            if name in sources
         }
-        extra = np.random.default_rng(seed).choice(items, (len(user), _RANDOM_ITEMS))
-        codes, relevant = (
-            distinct(np.hstack([lists[members.lead], extra])),
-            check.heldout.user_degrees,
-        )
+        extra = rng.choice(items, (len(user), _RANDOM_ITEMS))
+        codes = distinct(np.hstack([lists[members.lead], extra]))
+        hits, relevant = check.hits(codes), check.heldout.user_degrees
+        taught = hits | (rng.random(codes.shape) < share)
+        codes[~(taught | hits.any(axis=1, keepdims=True))] = -1
 
         def measure(part: slice) -> Signals:
             rows, places = np.nonzero(codes[part] >= 0)
-            found = members.measured(user[part][rows], codes[part][rows, places], list(SOURCES))
+            found = members.measured(user[part][rows], codes[part][rows, places], sources)
             return {name: values.astype(np.float32) for name, values in found.items()}
 
         scores = {
@@ -70,7 +75,7 @@ class Shortlists(NamedTuple):
             for name, listed in lists.items()
         }
         signals = joined_columns(each(measure, spans(len(user), _USERS_AT_ONCE)))
-        return cls(signals, scores, codes >= 0, check.hits(codes), relevant, check.user_keys)
+        return cls(signals, scores, codes >= 0, hits, relevant, check.user_keys, taught, share)
 
 
 class ListExamples(Examples[Network]):
@@ -79,9 +84,10 @@ class ListExamples(Examples[Network]):
     shares = (1.0,)  # the chances of a part of the network would not be calibrated
 
     def __init__(self, parts: Sequence[Shortlists], lead: str, seed: int) -> None:
-        self._filled, self._hits, self._relevant, keys = (
-            np.concatenate([part[at] for part in parts]) for at in range(2, 6)
+        self._filled, self._hits, self._relevant, keys, self._taught = (
+            np.concatenate([part[at] for part in parts]) for at in range(2, 7)
         )
+        self._share = parts[0].share
         self._timed, self.lead, self._seed = lead == "time", lead, seed
         period = np.repeat(np.arange(len(parts)), [len(part.filled) for part in parts])
         super().__init__(keys, period if self._timed else None, _FOLDS)
@@ -106,10 +112,11 @@ class ListExamples(Examples[Network]):
     def _trained(
         self, signals: Sequence[str], places: Array, settings: TrainingSettings
     ) -> Network:
-        places = places & self._filled
+        places = places & self._filled & self._taught
         scales = np.array([self._scales[name] for name in signals], np.float32)
         given = self._at(signals, places), scales, self._hits[places]
-        return train(*given, settings, self._seed)
+        network = train(*given, settings, self._seed)
+        return replace(network, bias=network.bias + np.log(self._share))
 
     def _table(self, values: Array) -> Array:
         table = np.full(self._filled.shape, -np.inf)
@@ -120,7 +127,7 @@ class ListExamples(Examples[Network]):
         """Keep one member's order, and learn only the chance that goes with its scores."""
         signals, listed = (f"{member}.score", "degrees.user"), np.zeros_like(self._filled)
         np.put_along_axis(listed, _best(self._table(self._values[signals[0]])), True, axis=1)
-        fitted = self._trained(signals, listed, _PLAIN)
+        fitted = self._trained(signals, listed | (self._share < 1), _PLAIN)
         rising = np.maximum(fitted.linear, [_LEAST_SLOPE, -np.inf])
         # In float64, scores far below the scale stay apart.
         return replace(fitted, linear=rising, scales=fitted.scales.astype(float))

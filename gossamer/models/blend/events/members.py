@@ -16,6 +16,7 @@ from gossamer.data import Interactions
 from gossamer.models.blend.network import Signals
 from gossamer.models.blend.signals.content import Content
 from gossamer.models.blend.signals.nmf import NMFMember
+from gossamer.models.blend.signals.order import OrderFeatures
 from gossamer.models.blend.signals.time import TimeFeatures
 from gossamer.models.graph_filter.scorer import FilterScorer
 from gossamer.models.graph_filter.settings import GraphFilter
@@ -45,26 +46,33 @@ class Members(Stored):
     filter: FilterScorer
     content: Content
     time: TimeFeatures | None = None
+    order: OrderFeatures | None = None
     cache: Annotated[ItemCache, UNSAVED] = field(default_factory=ItemCache)
 
     @property
     def train(self) -> Interactions:
-        return self.knn.train
+        return self.content.train
 
     @property
     def seen(self) -> Interactions:
-        return self.knn.seen
+        return self.content.seen
 
     @property
     def rankers(self) -> dict[str, Ranker]:
         """The quickest to serve come first."""
         members: dict[str, Ranker] = {"knn": self.knn, "filter": self.filter, "nmf": self.nmf}
-        return members | ({"time": self.time} if self.time else {})
+        later = {"time": self.time, "order": self.order}
+        return members | {name: one for name, one in later.items() if one}
 
     @property
     def lead(self) -> str:
         """Whose lists are the cheapest that, at a few times the length, hold what a blend lists."""
-        return "time" if self.time else "knn"
+        return "time" if self.time else "order" if self.order else "knn"
+
+    @property
+    def repeats(self) -> bool:
+        foreseeing = self.time or self.order
+        return foreseeing is not None and foreseeing.repeat_share > 0
 
     def measured(self, user: Array, item: Array, sources: Sequence[str]) -> Signals:
         """Return all the signals of some sources, under names such as "knn.score"."""
@@ -91,6 +99,7 @@ class Members(Stored):
             filter=self.filter.fold(seen, hidden),
             content=content or self.content.fold(seen),
             time=self.time and self.time.fold(seen),
+            order=self.order and self.order.fold(seen),
         )
 
     @cached_property
@@ -110,9 +119,11 @@ class Members(Stored):
 
     def cold_odds(self, user: Array, item: Array) -> Array:
         """Return the odds of pairs in which the user or the item has no edge."""
-        if self.time is None:
-            return self.content.odds(user, item, self.item_shares)
-        return self.content.odds(user, item, self.time.item_shares, self.time.visits_per_user)
+        if self.time:
+            return self.content.odds(user, item, self.time.item_shares, self.time.visits_per_user)
+        if self.order:
+            return self.content.odds(user, item, self.order.item_shares, self.order.basket_size)
+        return self.content.odds(user, item, self.item_shares)
 
 
 def _degrees(members: Members, user: Array, item: Array) -> Signals:
@@ -126,6 +137,7 @@ SOURCES: dict[str, Callable[[Members, Array, Array], Signals]] = {
     "knn": lambda members, *pairs: members.knn.signals(*pairs),
     "covariates": lambda members, *pairs: members.content.signals(*pairs),
     "time": lambda members, *pairs: members.time.signals(*pairs) if members.time else {},
+    "order": lambda members, *pairs: members.order.signals(*pairs) if members.order else {},
 }
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions, periods
-from gossamer.data.events import as_date, in_words
+from gossamer.data.events import NEXT, as_date, in_words
 from gossamer.inference.graph import Edges
 from gossamer.inference.holdouts import HIDDEN_SHARE
 from gossamer.inference.ranking import Ranking
@@ -32,6 +32,7 @@ class EventPrediction(Prediction):
     """The `odds` that the user has met the item, were the item hidden from us.
 
     With times, they are the odds that the user meets it in the next period, should they come back.
+    By order, they are the odds that it is in the user's next basket.
     """
 
     scorer: "EventBlendScorer"
@@ -47,6 +48,8 @@ class EventPrediction(Prediction):
             return columns
         if scorer.horizon_model is not None:
             return columns | self.within(None)
+        if scorer.lead == "order":
+            return columns | {"probability": odds / (1 + odds)}
         # For an item that was on offer and not taken, the chance is the hidden share of the odds,
         # up to 1. On validation splits it levelled off as tanh does.
         later = np.tanh(HIDDEN_SHARE * odds).clip(max=_SUREST)
@@ -98,10 +101,12 @@ class EventBlendScorer(BlendScorer):
 
     @property
     def repeats(self) -> bool:
-        return self.members.time is not None and self.members.time.repeat_share > 0
+        return self.members.repeats
 
     def holds_for(self, data: Interactions) -> bool:
         """A whole new period is a third of what there is to learn from."""
+        if self.members.order:
+            return data.occasions().repeating == self.repeats
         if self.members.time is None or self.horizon_model is None:
             return True
         due = self.horizon_model.learned_at + self.members.time.recency.horizon
@@ -113,6 +118,8 @@ class EventBlendScorer(BlendScorer):
             asked = self.horizon_model and self.horizon_model.asked
             now, horizon = as_date(time.recency.now), in_words(asked or time.recency.horizon)
             facts |= {"as_of": now, "horizon": horizon, "repeats": self.repeats}
+        elif self.members.order:
+            facts |= {"horizon": NEXT, "repeats": self.repeats}
         return facts | {"converged": self.members.nmf.fitted.converged}
 
     def left_out(self, user: Array) -> Edges:

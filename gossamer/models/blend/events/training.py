@@ -9,18 +9,19 @@ import pandas as pd
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions, periods
-from gossamer.data.events import DAY
+from gossamer.data.events import DAY, NEXT, as_seconds
 from gossamer.data.splits import Split
-from gossamer.inference.holdouts import by_users, last_periods
+from gossamer.inference.holdouts import by_order, by_users, last_periods
 from gossamer.inference.source import Source
 from gossamer.inference.validation import Validation
 from gossamer.models.blend.correction import CLEARLY, Correction
 from gossamer.models.blend.events.examples import ListExamples, Shortlists
 from gossamer.models.blend.events.horizon import HorizonModel
-from gossamer.models.blend.events.members import Members, MemberSettings
+from gossamer.models.blend.events.members import SOURCES, Members, MemberSettings
 from gossamer.models.blend.events.scorer import EventBlendScorer
 from gossamer.models.blend.network import Network
 from gossamer.models.blend.signals.content import Content
+from gossamer.models.blend.signals.order import MEMORIES, OrderFeatures
 from gossamer.models.blend.signals.time import TimeFeatures
 from gossamer.models.nmf.fit import NMFFit
 from gossamer.serving.covariates import with_described
@@ -34,6 +35,9 @@ _OPTIONAL = {"nmf": CLEARLY, "filter": 1.0, "knn": 1.0, "covariates": 1.0}
 _TIMED_OPTIONAL = _OPTIONAL | {"filter": -1.0, "knn": -1.0}
 _LEAST_HITS = 30  # with fewer, nothing can be learned
 _PERIODS = 3
+_NEXT_LISTS, _NEXT_TURNS = 45_000, 3  # so many next events are learned from, at most
+_RECALLED = 50  # the length of the lists by which a memory is chosen
+_TAUGHT_LISTS = 4500  # and as many misses as this many lists hold
 _LENGTHS = np.array([1 / 14, 1 / 4, 1, _PERIODS])  # in periods, at which hazards are measured
 _MOST_USERS, _LISTED = 3000, 10  # whose lists measure them
 _MOST_EDGES_WITH_LISTS = 2_000_000  # beyond it, listing for all users takes longer than the fit
@@ -45,7 +49,7 @@ def blended(
     nmf: NMFFit,
     data: Interactions,
     seed: int,
-    horizon: float | None,
+    horizon: str | None,
     tables: tuple[pd.DataFrame | None, pd.DataFrame | None] = (None, None),
     earlier: EventBlendScorer | None = None,
 ) -> EventBlendScorer:
@@ -57,8 +61,16 @@ def blended(
     listed = np.ones(seen.n_users, bool)
     if earlier is None:
         refitted = partial(_refitted, settings, nmf, members, seed)
-        timed = data.events and _by_time(members, refitted, horizon, seed)
-        scorer = timed or _by_users(members, data, refitted, seed)
+        scorer = None
+        if horizon == NEXT or (data.events and not data.dated):
+            scorer = _by_order(members, seed)
+        elif data.dated:
+            sessions = not horizon and periods.holds_sessions(data)
+            asked = as_seconds(horizon) if horizon else None
+            scorer = (
+                _by_order(members, seed) if sessions else _by_time(members, refitted, asked, seed)
+            )
+        scorer = scorer or _by_users(members, data, refitted, seed)
     else:
         if then := earlier.members.time:
             now = TimeFeatures.of(
@@ -66,6 +78,9 @@ def blended(
             )
             members = replace(members, time=now)
             listed = now.recency.users["idle"] <= 1  # lists for all would be most of a night's work
+        if order := earlier.members.order:
+            order = OrderFeatures.of(seen, earlier.repeats, order.memory, seed)
+            members = replace(members, order=order)
         scorer = replace(
             earlier,
             members=members,
@@ -73,7 +88,7 @@ def blended(
             listed=None,
             listed_scores=None,
         )
-    if scorer.lead is None or len(seen) > _MOST_EDGES_WITH_LISTS:
+    if scorer.lead in (None, "order") or len(seen) > _MOST_EDGES_WITH_LISTS:
         return scorer
     return scorer.with_lists(listed)
 
@@ -114,8 +129,8 @@ def chosen(
     """
     own = {name: examples.members[name] for name in alone}
     best = min(own, key=lambda name: own[name].mean())
-    # By time it also gives the chances of a period, so there it need only not be surely worse.
-    needed = -1.0 if examples.lead == "time" else 1.0
+    # Where it also gives the chances of what comes next, it need only not be surely worse.
+    needed = 1.0 if examples.lead == "knn" else -1.0
     if correction := examples.correction(signals, shifts, own[best], needed):
         return examples.base, examples.lead, {"static": correction}
     errors = _OPTIONAL.get(best, 1.0)
@@ -139,7 +154,9 @@ def _by_users(whole: Members, data: Interactions, refitted: Refit, seed: int) ->
         members = refitted(checks[0].train) if checks else whole
         content = members.content.knowing(whole.content)
         folded = (members.fold(one.lookup, one.hidden, content.fold(one.lookup)) for one in checks)
-        return [Shortlists.of(*pair, seed) for pair in zip(folded, checks, strict=True)]
+        return [
+            Shortlists.of(*pair, seed, list(SOURCES)) for pair in zip(folded, checks, strict=True)
+        ]
 
     parts = (part for turn in by_users(data, seed) for part in asked(turn))
     if (examples := _examples(parts, whole.lead, seed)) is None:
@@ -148,6 +165,42 @@ def _by_users(whole: Members, data: Interactions, refitted: Refit, seed: int) ->
         return _scorer(whole, Network.geometric(scales, bias), None, {})
     optional = {source: errors for source, errors in _OPTIONAL.items() if source != whole.lead}
     return _scorer(whole, *chosen(examples, *examples.selected(optional), examples.members))
+
+
+def _by_order(whole: Members, seed: int) -> EventBlendScorer | None:
+    """Replay each user's last baskets. Return None if no user has more than one.
+
+    The order's own signals hold what the other members know, so those are not asked.
+    """
+    data, parts, memory = whole.seen, list[Shortlists](), ""
+    repeats, sources = data.occasions().repeating, ["degrees", "covariates", "order"]
+    share = _TAUGHT_LISTS / min(_NEXT_LISTS, max(_NEXT_TURNS * data.n_users, _TAUGHT_LISTS))
+    for split in by_order(data, _NEXT_TURNS):
+        order = OrderFeatures.of(split.train, repeats, memory, seed)
+        memory = memory or _best_memory(order, Validation.of(split, repeats=repeats))
+        room = _NEXT_LISTS - sum(len(part.hits) for part in parts)
+        check = Validation.of(split, repeats=repeats, most=room)
+        content, order = whole.content.part(split.train), replace(order, memory=memory)
+        then = Members(whole.nmf, whole.knn, whole.filter, content, order=order)
+        parts.append(Shortlists.of(then, check, seed, sources, share))
+        if room < 1.2 * len(check.users):
+            break
+    if not parts:
+        return None
+    members = replace(whole, order=OrderFeatures.of(data, repeats, memory, seed))
+    if (examples := _examples(parts, "order", seed)) is None:
+        base = Network.geometric({"order.score": _LEAST_RATE}, float(np.log(_LEAST_RATE / 10)))
+        return _scorer(members, base, "order", {})
+    examples.signals.remove("degrees.item")  # the order has a safer measure of that
+    return _scorer(members, *chosen(examples, *examples.selected(_OPTIONAL), ["order"]))
+
+
+def _best_memory(order: OrderFeatures, check: Validation) -> str:
+    def recall(memory: str) -> int:
+        lists = replace(order, memory=memory).top(*check.question(), _RECALLED)
+        return int(check.hits(lists.codes).sum())
+
+    return max(MEMORIES, key=recall)
 
 
 def _by_time(
@@ -162,7 +215,7 @@ def _by_time(
             continue
         time = TimeFeatures.of(split.train, split.cutoff or 0.0, horizon, repeats)
         then = replace(refitted(split.train), time=time)
-        parts.append(Shortlists.of(then, check, seed))
+        parts.append(Shortlists.of(then, check, seed, list(SOURCES)))
         returns.append((time.recency, split.heldout.users.codes(split.train.users) >= 0))
         earliest = earliest or then
     time = TimeFeatures.of(data, now, horizon, repeats)

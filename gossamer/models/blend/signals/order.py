@@ -1,0 +1,223 @@
+"""What the order of a user's events says of their next one."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Annotated, Self
+
+import numpy as np
+from scipy import sparse
+
+from gossamer.arrays import Array, joined_ranges
+from gossamer.data import Interactions
+from gossamer.inference.edge_products import edge_sums
+from gossamer.inference.graph import Edges
+from gossamer.inference.ranking import Ranking, dots, filled_up
+from gossamer.models.blend.network import Signals
+from gossamer.models.blend.signals.transitions import LEAST_DEGREE, RELATIONS, Steps, Transitions
+from gossamer.models.knn.similarity import Product
+from gossamer.serving.scorer import ItemCache, all_unless
+from gossamer.stored import OTHER_USERS, UNSAVED, Stored
+
+MEMORIES = {"short": (0.2, 0.4, 0.3, 0.1), "long": (0.02, 0.08, 0.3, 0.6), "flat": (0, 0, 0, 1)}
+"""How the history at each decay counts towards the shortlist."""
+
+_DECAYS = np.array([0, 0.6, 0.9, 1])  # an event counts by one of these, to the power of its `back`
+_SECOND_STEP, _SECOND_WEIGHT = 24, 0.5  # the likeliest next items lead on to others
+_TRENDING, _TREND_WEIGHT, _OWN_WEIGHT = 200, 2.0, 4.0
+_PRIOR_VISITS = 5.0
+_WINDOWS = 0.01, 0.1  # the shares of a dated log, just before the user's last event
+
+
+class History:
+    """Some users' edges, with their `counts` and `shares` at each decay, shape (edges, decays)."""
+
+    def __init__(self, seen: Interactions) -> None:
+        self.edges, self.steps, owner = Edges.of(seen.matrix), Steps.of(seen), seen.user_codes
+        edge, back = self.steps.edge, self.steps.back
+        self.counts = _sums(edge, _DECAYS ** back[:, None], len(seen))
+        self.totals = np.maximum(_sums(owner, self.counts, seen.n_users), 1e-30)
+        self.shares = (self.counts / self.totals[owner]).astype(np.float32)
+        self.roots = (self.counts / np.sqrt(self.totals[owner])).astype(np.float32)
+        self.back, self.baskets = np.full(len(seen), np.inf), np.zeros(seen.n_users)
+        np.minimum.at(self.back, edge, back)
+        np.maximum.at(self.baskets, owner[edge], back + 1)
+        self.now = np.full(seen.n_users, -np.inf)
+        np.maximum.at(self.now, owner[edge], self.steps.time)
+
+    def of_users(self, users: Array) -> tuple[Edges, Array]:
+        """Return some users' edges, and their places among all."""
+        degrees = self.edges.degrees[users]
+        at, starts = (
+            joined_ranges(self.edges.starts[users], degrees),
+            np.append(0, degrees.cumsum()),
+        )
+        return Edges(starts, self.edges.ends[at], self.edges.values[at], self.edges.columns), at
+
+
+@dataclass(frozen=True, eq=False)
+class OrderFeatures(Stored):
+    """The transitions of `train`, for the users of `seen`.
+
+    Attributes
+    ----------
+    items : dict of ndarray, shape (items,)
+        How popular each item is, how much of that was late in its users' histories, and how often
+        it is taken first, or again.
+    trend : ndarray, shape (items,)
+        Each item's share of the latest events.
+    repeat_share : float
+        Of all events, if lists are to hold repeats, and otherwise 0.
+    basket_size : float
+    memory : str
+        One of the `MEMORIES`.
+    """
+
+    train: Annotated[Interactions, OTHER_USERS]
+    seen: Interactions
+    transitions: Transitions
+    items: Annotated[dict[str, Array], "items"]
+    trend: Annotated[Array, "items"]
+    repeat_share: float
+    basket_size: float
+    memory: str
+    steady: Annotated[bool, UNSAVED] = False
+    cache: Annotated[ItemCache, UNSAVED] = field(default_factory=ItemCache)
+
+    @classmethod
+    def of(cls, train: Interactions, repeats: bool, memory: str, seed: int) -> Self:
+        history, item, count = History(train), train.item_codes, train.n_items
+        steps, totals = history.steps, _sums(item, history.counts, count)
+        first = steps.back + 1 == history.baskets[train.user_codes[steps.edge]]
+        parts = {f"late {decay}": totals[:, at] for at, decay in enumerate(_DECAYS[:-1])}
+        parts["first"] = np.bincount(item[steps.edge], first, count)
+        parts["again"] = totals[:, -1] - train.item_degrees
+        visits = np.maximum(totals[:, -1], LEAST_DEGREE)
+        items = {name: _shrunk(part, totals[:, -1]) for name, part in parts.items()}
+        items["share"] = (visits / visits.sum()).astype(np.float32)
+        latest = totals[:, 0] + totals[:, 1] / 3
+        if train.dated:
+            recent = steps.time >= np.quantile(steps.time, 1 - _WINDOWS[1])
+            latest = np.bincount(item[steps.edge], recent + _WINDOWS[0], count)
+        transitions, size = (
+            Transitions.of(train, steps, seed),
+            len(first) / (steps.basket.max() + 1),
+        )
+        share = repeats * float(parts["again"].sum() / len(first))
+        return cls(train, train, transitions, items, latest / latest.sum(), share, size, memory)
+
+    def fold(self, seen: Interactions) -> Self:
+        return replace(self, seen=seen)
+
+    def without_trend(self) -> Self:
+        """Return what it would be if each item had always been as popular as it is overall."""
+        late = {name: one for name, one in self.items.items() if name.startswith("late")}
+        usual = {name: np.full_like(one, one @ self.items["share"]) for name, one in late.items()}
+        items, trend = self.items | usual, self.items["share"]
+        return replace(self, items=items, trend=trend, steady=True, cache=ItemCache())
+
+    @property
+    def item_shares(self) -> Array:
+        """The share of the next baskets that hold each item; last, 0 for an unknown one."""
+        return self.cache.once("shares", lambda: np.append(self.trend * self.basket_size, 0))
+
+    @cached_property
+    def _history(self) -> History:
+        return History(self.seen)
+
+    def _table(self) -> Edges:
+        """Each item leads to its neighbours and to itself, and a last row to what is trending."""
+        own = _OWN_WEIGHT * self.repeat_share / (1 - self.repeat_share)
+        near = self.transitions.neighbours.matrix() + own * sparse.eye_array(len(self.trend))
+        trending = self.trend * (self.trend >= np.sort(self.trend)[-_TRENDING:][0])
+        rows = near, sparse.csr_array(_TREND_WEIGHT * trending[None])
+        return Edges.of(sparse.vstack(rows, "csr"))
+
+    def _product(self, users: Array) -> Product:
+        """Return the scores of some users: two steps on from their history."""
+        (own, at), count = self._history.of_users(users), len(self.trend)
+        own = own.with_values(self._history.shares[at] @ np.float32(MEMORIES[self.memory]))
+        ones, rows = self.cache.once("ones", lambda: np.ones(count)), np.arange(len(users))
+        ahead = Product(own, self.transitions.neighbours).top(rows, ones, own, _SECOND_STEP)
+        row, place = np.nonzero(ahead.codes >= 0)
+        weights = ahead.scores[row, place]
+        weights *= _SECOND_WEIGHT / np.bincount(row, weights)[row]
+        owner = np.concatenate([np.repeat(rows, own.degrees), row, rows])
+        ends = np.concatenate([own.ends, ahead.codes[row, place], np.full(len(rows), count, "i4")])
+        values = np.concatenate([own.values, weights, np.ones(len(rows))], dtype=np.float32)
+        order = owner.argsort(kind="stable")
+        starts = owner[order].searchsorted(np.arange(len(users) + 1))
+        queries = Edges(starts, ends[order], values[order], count + 1)
+        return Product(queries, self.cache.once("table", self._table))
+
+    @property
+    def _floor(self) -> Array:
+        return self.cache.once("floor", lambda: 1e-6 * (self.trend + self.items["share"]))
+
+    def score(self, user: Array, item: Array) -> Array:
+        users, row = np.unique(user, return_inverse=True)
+        return np.asarray(self._product(users).entries(row, item) + self._floor[item])
+
+    def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
+        squares = np.full(seen.columns, 1.0 if items is None else np.inf)
+        squares[items] = 1
+        found = self._product(user).top(np.arange(len(user)), squares, seen, n)
+        return filled_up(found, all_unless(items, seen), self._floor, seen)
+
+    def signals(self, user: Array, item: Array) -> Signals:
+        history, edge = self._history, self.seen.edge_positions(user, item)
+        users, row = np.unique(user, return_inverse=True)
+        own, at = history.of_users(users)
+        found = {"score": self._product(users).entries(row, item) + self._floor[item]}
+        # A user's own steps are among the transitions, unless they were folded in.
+        sums = self.transitions.sums(own, history.roots[at], row, item) * (edge < 0)[:, None, None]
+        shares = np.ascontiguousarray(history.shares[at].T)
+        popular = own.with_values(self.items["share"][own.ends] ** 0.5).values
+        for place, decay in enumerate(_DECAYS):
+            found |= {f"{name} {decay}": sums[:, place, at] for at, name in enumerate(RELATIONS)}
+            for name, vectors in zip(("latent", "cosine"), self.transitions.vectors, strict=True):
+                profiles = edge_sums(own, vectors, shares[place])
+                found[f"{name} {decay}"] = dots(profiles, row, vectors, item)
+        found["taste"] = own.row_totals(shares[1] * popular)[row]
+        found["baskets"], found["items"] = history.baskets[user], own.degrees[row]
+        found["basket"] = history.totals[user, 0]
+        found |= {f"item {name}": trait[item] for name, trait in self.items.items()}
+        if self.train.dated:
+            found |= self._lately(history.now[user], item)
+        return found | (self._own(user, edge) if self.repeat_share else {})
+
+    def _own(self, user: Array, edge: Array) -> Signals:
+        history, met = self._history, edge >= 0
+        found = {f"own {decay}": history.counts[edge, at] for at, decay in enumerate(_DECAYS)}
+        found["own last"] = 1 / (1 + history.back[edge])
+        found["own share"] = history.counts[edge, -1] / history.baskets[user]
+        found["own"] = np.ones(len(edge))
+        again = history.totals[user, -1] / history.edges.degrees[user] - 1
+        return {name: values * met for name, values in found.items()} | {"again": again}
+
+    def _lately(self, now: Array, item: Array) -> Signals:
+        """Return each item's share of the events just before a time."""
+
+        def ranked() -> tuple[Array, Array]:
+            steps = Steps.of(self.train)
+            order = steps.time.argsort(kind="stable")
+            items = self.train.item_codes[steps.edge[order]].astype(np.int64)
+            return steps.time[order], np.sort(items * len(order) + np.arange(len(order)))
+
+        times, keys = self.cache.once("ranked", ranked)
+        last, base, found = times.searchsorted(now), item.astype(np.int64) * len(times), {}
+        for window in _WINDOWS:
+            first = np.maximum(last - int(window * len(times)) - 1, 0)
+            count = keys.searchsorted(base + last) - keys.searchsorted(base + first)
+            shares = count / np.maximum(last - first, 1)
+            found[f"trend {window}"] = self.items["share"][item] if self.steady else shares
+        return found
+
+
+def _sums(rows: Array, values: Array, count: int) -> Array:
+    return np.column_stack([np.bincount(rows, column, count) for column in values.T])
+
+
+def _shrunk(part: Array, whole: Array) -> Array:
+    """Return each item's ratio, drawn towards that of all items."""
+    shares = (part + _PRIOR_VISITS * part.sum() / whole.sum()) / (whole + _PRIOR_VISITS)
+    return np.asarray(shares, np.float32)
