@@ -17,6 +17,7 @@ from gossamer.arrays import Array
 from gossamer.data.ids import Ids
 from gossamer.data.schema import Options
 from gossamer.data.tables.columns import OTHER_LAYOUTS
+from gossamer.data.tables.names import is_row_number, names_rows
 from gossamer.data.tables.source import Rows, TableSource
 from gossamer.errors import GossamerError
 from gossamer.io.content import HEAD_SIZE, Content
@@ -46,6 +47,8 @@ def delimited_table(
     if dialect.layout == "edges" and set(map(len, dialect.rows)) != {dialect.width}:
         list(_even(islice(_records(text, dialect), len(dialect.rows)), dialect, Counter()))
     load = partial(_load_lists if dialect.layout == "lists" else _load, text, dialect)
+    if options.get("layout") == "table" and not (names_rows(names[0]) or is_row_number(names[0])):
+        load = partial(_load, text, dialect, empty_too=True)  # a case without an id may be all gaps
     facts: dict[str, Any] = {"sep": dialect.sep, "encoding": encoding, "layout": dialect.layout}
     return TableSource(f"{dialect}, {encoding}", names, bool(dialect.header), sample, load, **facts)
 
@@ -55,7 +58,7 @@ def _records(text: Content, dialect: Dialect) -> Iterator[Row]:
     return records(lines, dialect.sep, dialect.skip, dialect.fits)
 
 
-def _load(text: Content, dialect: Dialect, wanted: Sequence[int]) -> Rows:
+def _load(text: Content, dialect: Dialect, wanted: Sequence[int], empty_too: bool = False) -> Rows:
     set_aside = Counter[str]()
     lines: range | Array
     if columns := _parse_plain(text, dialect, wanted):
@@ -71,7 +74,18 @@ def _load(text: Content, dialect: Dialect, wanted: Sequence[int]) -> Rows:
         kept = pc.invert(reduce(pc.and_, map(pc.equal, columns, unwanted)))
         set_aside["repeating the header"] += (len(kept) - pc.sum(kept).as_py()) * any(unwanted)
         columns, lines = [one.filter(kept) for one in columns], np.asarray(lines)[kept.to_numpy()]
+    if empty_too and len(lines):
+        filled, lines = lines, np.union1d(lines, _empty_rows(text, dialect, lines[-1]))
+        places = pa.array(np.searchsorted(filled, lines), mask=~np.isin(lines, filled))
+        columns = [one.take(places).fill_null("") for one in columns]
     return Rows(columns, lambda row: f"line {lines[row]}", set_aside)
+
+
+def _empty_rows(text: Content, dialect: Dialect, last: int) -> Array:
+    """Return the lines of separators alone. Those after the `last` row are a sheet's leftovers."""
+    empty = dialect.sep * (dialect.width - 1)
+    lines = islice(enumerate(lines_of(text), 1), dialect.skip, last)
+    return np.array([number for number, line in lines if line.rstrip("\r\n") == empty], int)
 
 
 def _parse_plain(text: Content, dialect: Dialect, wanted: Sequence[int]) -> list[pa.ChunkedArray]:

@@ -95,6 +95,8 @@ def sniff(all_lines: Iterator[str], options: Options, known: Ids | None) -> Dial
     line, first = rows[start]
     body = [row for _, row in rows[start + 1 :]]
     titles = sum(not _is_marked(row) for _, row in rows[:start])
+    if has_header is None and options.get("layout") == "table":
+        has_header = _heads_a_table(first, body)
     if has_header is None and layout != "wide":
         if header := _commented_header(lines[: line - 1], sep, len(first), heads):
             return Dialect(sep, layout, header, line - 1, titles, len(first), [first, *body])
@@ -275,6 +277,16 @@ def _is_header(first: list[str], body: list[list[str]], line: int, known: Ids | 
     return verdict
 
 
+def _heads_a_table(first: list[str], body: list[list[str]]) -> bool:
+    """A table's headings may be numbers, such as years, if they rise and are unlike its values."""
+    numbers = {at: cell for at, cell in enumerate(first) if cells.is_number(cell)}
+    rising = [int(cell) for cell in numbers.values() if cell.isdecimal()]
+    recur = any(row[at : at + 1] == [cell] for row in body for at, cell in numbers.items())
+    if len(numbers) > 1 and all(first[1:]) and len(rising) == len(numbers) and not recur:
+        return rising == sorted(set(rising))
+    return _header_evidence(first[:50], body) is not False
+
+
 def _header_evidence(first: list[str], body: list[list[str]]) -> bool | None:
     columns = [cells.filled([row[at] for row in body if at < len(row)]) for at in range(len(first))]
     pairs = list(zip(first, columns, strict=True))
@@ -289,10 +301,8 @@ def _header_evidence(first: list[str], body: list[list[str]]) -> bool | None:
     if any(cells.is_number(cell) or cells.is_time(cell) for cell in first):
         return None if keys[0] and first[0] not in columns[0] else False
     numeric = [column for cell, column in pairs if cell and column]
-    if (
-        sum(all(map(cells.is_number, column)) for column in numeric) > 2
-    ):  # more words above numbers than two odd ids could explain
-        return True
+    if sum(all(map(cells.is_number, column)) for column in numeric) > 2:
+        return True  # more words above numbers than two odd ids could explain
     if any(cell in column or _same_family(cell, column) for cell, column in pairs):
         return False
     if any(keys):

@@ -20,7 +20,7 @@ from scipy import sparse
 
 from gossamer.data import TableLike
 from gossamer.data.ids import Ids
-from gossamer.data.schema import Options, formatted_option
+from gossamer.data.schema import Layout, Options, formatted_option
 from gossamer.data.tables.frames import frame_table
 from gossamer.data.tables.matrices import MatrixLike, check_size
 from gossamer.data.tables.source import TableSource, error_context, shown
@@ -54,12 +54,13 @@ def is_path(source: object) -> TypeGuard[FilePath]:
 def opened_table(
     source: TableLike, options: Options, known: Ids | None, *, with_index: bool = False
 ) -> Iterator[TableSource]:
-    """Do as `opened` for a file or a frame that has named or numbered columns, and no layout."""
+    """Do as `opened` for a file or a frame that has named or numbered columns."""
     if not is_path(source):
         with error_context("the table"):
             yield frame_table(source, with_index=with_index)
         return
-    with opened(source, {**options, "layout": "edges"}, known) as found:
+    layout: Layout = "table" if options.get("layout") == "table" else "edges"
+    with opened(source, {**options, "layout": layout}, known) as found:
         if isinstance(found, MatrixFile):
             raise GossamerError("a table is needed here, not a matrix.")
         yield found

@@ -25,7 +25,11 @@ _NUMERAL = r"[+-]?[\d.,]*\d([eE][+-]?\d+)?"
 
 
 def write_table(
-    table: pd.DataFrame | Interactions, path: FilePath | None = None, *, numerals: bool = False
+    table: pd.DataFrame | Interactions,
+    path: FilePath | None = None,
+    *,
+    numerals: bool = False,
+    header: bool = True,
 ) -> None:
     """Write a table, atomically, in the format that the suffix names.
 
@@ -42,12 +46,14 @@ def write_table(
         goes to standard output.
     numerals : bool
         Whether text such as -1.50 is a number as someone spelled it, and needs no apostrophe.
+    header : bool
+        Whether CSV and TSV begin with the columns' names.
     """
     if path is None:
-        _print(_delimited(_as_table(table), ",", numerals))
+        _print(_delimited(_as_table(table), ",", numerals, header))
         return
     with writing(path) as file:
-        write_into(file, table, path, numerals)
+        write_into(file, table, path, numerals, header)
 
 
 def table_format(path: FilePath) -> str:
@@ -63,12 +69,16 @@ def table_format(path: FilePath) -> str:
 
 
 def write_into(
-    file: BinaryIO, table: pd.DataFrame | Interactions, path: FilePath, numerals: bool = False
+    file: BinaryIO,
+    table: pd.DataFrame | Interactions,
+    path: FilePath,
+    numerals: bool = False,
+    header: bool = True,
 ) -> None:
     """Write a table to an open file, in the format that `path` names."""
     suffix, arrow = table_format(path), _as_table(table)
     sep = _SEPARATORS.get(suffix)
-    blocks = _delimited(arrow, sep, numerals) if sep else _json_lines(arrow)
+    blocks = _delimited(arrow, sep, numerals, header) if sep else _json_lines(arrow)
     if suffix in (".parquet", ".pq"):
         from pyarrow import parquet
 
@@ -117,10 +127,10 @@ def plain_frame(data: Interactions, frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(**{"quantity" if returns else _VALUE_NAMES[data.kind]: values})
 
 
-def _delimited(table: pa.Table, sep: str, numerals: bool) -> Iterator[bytes]:
-    header = [pa.array([name]) for name in table.column_names]
+def _delimited(table: pa.Table, sep: str, numerals: bool, header: bool) -> Iterator[bytes]:
+    names = [[pa.array([name]) for name in table.column_names]] if header else []
     batches = (batch.columns for batch in table.to_batches(_BATCH_ROWS) if len(batch))
-    for columns in (header, *batches):
+    for columns in (*names, *batches):
         text = [_cell_text(column, numerals) for column in columns]
         text[-1] = pc.binary_join_element_wise(text[-1], "", "\n")
         lines = pc.binary_join_element_wise(*text, sep)

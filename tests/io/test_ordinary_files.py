@@ -224,3 +224,20 @@ def test_output_that_cannot_hold_every_character(tmp_path, encoding):
     line = [sys.executable, "-m", "gossamer", "info", tmp_path / "r.csv"]
     environment = os.environ | {"PYTHONIOENCODING": encoding}
     assert rb"\u7528" in subprocess.check_output(line, env=environment)
+
+
+@pytest.mark.parametrize(("first", "rows"), [("a", 5), ("id", 3)])
+def test_a_table_without_ids_keeps_its_empty_rows(read_text, first, rows):
+    data = read_text(f"{first},b,c\n,,\n1,2.5,3\n\n,,\n2,,4\n3,1.5,\n,,\n", layout="table")
+    assert data.n_users == rows
+    assert data.original.table["c"].dropna().tolist() == [3, 4]
+
+
+@pytest.mark.parametrize(("first", "rows"), [("2001,2002,2003", 2), ("0.5,7,9", 3), ("1,2,3", 3)])
+def test_a_first_row_of_numbers_heads_a_table_only_if_it_is_unlike_the_rest(read_text, first, rows):
+    assert read_text(f"{first}\n1,5,6\n4,,2\n", layout="table").n_users == rows
+
+
+def test_a_table_can_be_written_without_its_header(tmp_path):
+    gs.io.write_table(pd.DataFrame({"a": [1], "b": ["x"]}), tmp_path / "out.csv", header=False)
+    assert (tmp_path / "out.csv").read_text() == "1,x\n"
