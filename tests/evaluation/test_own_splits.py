@@ -49,6 +49,13 @@ def test_positions_are_judged_by_each_users_last_basket(baskets):
         gs.compare(interactions("binary"), protocol=gs.LeaveLastOut())
 
 
+def test_a_blend_of_a_dated_log_is_asked_for_the_next_event(baskets, monkeypatch):
+    shorten_blend(monkeypatch)
+    log = baskets.assign(time=pd.Timestamp("2025-01-01") + pd.to_timedelta(baskets["time"], "D"))
+    result = comparison(log.drop_duplicates(["user", "item"]), ["blend"], "leave-last-out")
+    assert result.results["Blend"].fit.settings.horizon == "next"
+
+
 def test_new_users_get_the_newcomers_list_and_leave_the_main_scores_alone(baskets):
     train, test = cut(baskets)
     train, new = train[train["user"] >= 40], test["user"] < 40
