@@ -75,11 +75,8 @@ class ColumnCoding(Stored):
             return cls._of_numbers(name, column)
         elif column.dtype.kind in "mM":
             return None
-        elif types.infer_dtype(filled := column.dropna()) != "boolean" and (
-            (pd.to_numeric(filled.astype(str), errors="coerce").abs() < _LONG_ID).sum()
-            >= MOSTLY_NUMBERS * len(filled)
-        ):
-            return cls._of_numbers(name, pd.to_numeric(filled.astype(str), errors="coerce"))
+        elif column.dtype.kind != "b" and (amounts := _amounts(column.dropna())) is not None:
+            return cls._of_numbers(name, amounts)
         elif _holds_remarks(name, column):
             return None
         texts = column.dropna().astype(object).map(id_text)
@@ -139,9 +136,7 @@ class ColumnCoding(Stored):
             values = (values + 1) / 2 if self.votes else values
             values = [labels[code] for code in np.rint(values).astype(int)]
             if isinstance(column.dtype, pd.CategoricalDtype):
-                column = column.cat.add_categories(
-                    pd.Index(values).difference(column.cat.categories)
-                )
+                column = column.cat.add_categories(pd.Index(values).difference(had))
             elif gaps.all():
                 column = column.astype(object)
         elif column.dtype.kind in "iu":
@@ -155,6 +150,12 @@ class ColumnCoding(Stored):
         column = column.copy()
         column.iloc[np.flatnonzero(gaps)] = values
         return column
+
+
+def _amounts(cells: pd.Series) -> pd.Series | None:
+    """Return some objects as numbers, if most of them are."""
+    numbers = pd.to_numeric(cells.astype(str), errors="coerce")
+    return numbers if (numbers.abs() < _LONG_ID).sum() >= MOSTLY_NUMBERS * len(cells) else None
 
 
 def _holds_remarks(name: str, column: pd.Series) -> bool:
@@ -176,8 +177,9 @@ def _plain(label: object) -> object:
     return label if isinstance(label, int | float | np.bool_ | np.number) else id_text(label)
 
 
-def positions_by_name(frame: pd.DataFrame) -> dict[str, int]:
+def columns_by_name(frame: pd.DataFrame) -> dict[str, pd.Series]:
+    """Return a frame's columns in order, under the text of their labels."""
     header = pd.Index(list(map(id_text, frame.columns)), dtype=object)
     if header.has_duplicates:
         raise GossamerError(f"More than one column is called {header[header.duplicated()][0]!r}.")
-    return {name: at for at, name in enumerate(header)}
+    return {id_text(label): column for label, column in frame.items()}

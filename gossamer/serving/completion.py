@@ -31,9 +31,7 @@ class CompletingFit(Fit[Held_co]):
                 f"The whole matrix has {count:,} cells, and at most {_MOST_CELLS:,} can be "
                 "completed. Use predict for the pairs that you need."
             )
-        cells, valued = np.full(seen.matrix.shape, np.nan), seen.without_passes(keep_ids=True)
-        cells[valued.user_codes, valued.item_codes] = valued.values
-        return cells
+        return filling.dense_cells(seen.without_passes(keep_ids=True))
 
     def complete(self) -> "xr.Dataset":
         """Fill in the whole matrix, if it has at most 50 million cells.
@@ -108,16 +106,12 @@ class CompletingFit(Fit[Held_co]):
             if draws is None:
                 tables = [filled(best)]
             else:
-                names = [
-                    one for column in seen.schema.codings if column.split for one in column.items
-                ]
-                labels = np.isin(item, seen.items.codes(names))
+                split = [name for one in seen.schema.codings if one.split for name in one.items]
+                labels = np.isin(item, seen.items.codes(split))
                 drawn = fit.scorer.prediction(user, item).drawn_values(draws, labels, seed)
                 if seen.kind == "votes":
                     drawn = (np.where(values > 0, 1.0, -1.0) for values in drawn)
-                tables = [
-                    filled(values + 0 * best) for values in drawn
-                ]  # a gap without a fill stays
+                tables = [filled(one + 0 * best) for one in drawn]  # a gap without a fill stays
         filling.warn_of_gaps(tables[0])
         return tables[0] if draws is None else tables
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions
-from gossamer.data.codings import ColumnCoding, positions_by_name
+from gossamer.data import Interactions
+from gossamer.data.codings import ColumnCoding, columns_by_name
 from gossamer.data.tables.frames import as_frame
 from gossamer.serving.lookup import some_of
 
@@ -28,6 +28,22 @@ def source_order(data: Interactions) -> tuple[Array, Array]:
     return rows, data.items.codes([item for coding in codings_of(data) for item in coding.items])
 
 
+def dense_cells(data: Interactions) -> Array:
+    """Return the whole matrix, with NaN in its gaps."""
+    cells = np.full(data.matrix.shape, np.nan)
+    cells[data.user_codes, data.item_codes] = data.values
+    return cells
+
+
+def persons_of(data: Interactions) -> Array:
+    """Return the id of each user's person in a panel, and None for a row that has none."""
+    persons = np.full(data.n_users, None)
+    if data.original and data.original.persons is not None:
+        rows = data.users.codes(data.original.rows)
+        persons[rows[rows >= 0]] = data.original.persons[rows >= 0]
+    return persons
+
+
 def filled_table(data: Interactions, numbers: Array) -> Any:
     """Return the table with its gaps filled from `numbers`, which are in `source_order`.
 
@@ -37,16 +53,15 @@ def filled_table(data: Interactions, numbers: Array) -> Any:
     table, codings = data.original and data.original.table, codings_of(data)
     names = [coding.name for coding in codings]
     if (frame := as_frame(table)) is None:
-        header = Ids(np.array(names, object)).values.astype(data.items.values.dtype)
+        header = np.array(names, object).astype(data.items.values.dtype)
         frame = pd.DataFrame(np.nan, data.users[source_order(data)[0]], header)
     elif isinstance(table, np.ndarray) and frame.shape[1] == len(codings):
         frame = frame.set_axis(names, axis=1)
-    places, columns, first = positions_by_name(frame), [column for _, column in frame.items()], 0
-    for coding in codings:
-        some, first = numbers[:, first : first + len(coding.items)], first + len(coding.items)
-        if coding.name in places and not np.isnan(some).any():
-            columns[places[coding.name]] = coding.filled(columns[places[coding.name]], some)
-    result = pd.concat(columns, axis=1).set_axis(frame.columns, axis=1)
+    columns, ends = columns_by_name(frame), np.cumsum([len(coding.items) for coding in codings])
+    for coding, some in zip(codings, np.hsplit(numbers, ends[:-1]), strict=True):
+        if coding.name in columns and not np.isnan(some).any():
+            columns[coding.name] = coding.filled(columns[coding.name], some)
+    result = pd.concat(columns.values(), axis=1).set_axis(frame.columns, axis=1)
     if isinstance(table, np.ndarray):
         return result.to_numpy()
     if table is None or isinstance(table, pd.DataFrame):

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gossamer.arrays import Array
 from gossamer.data.ids import id_text
-from gossamer.data.schema import Options, Schema, formatted_option
+from gossamer.data.schema import Options, Schema, formatted_option, remembered
 from gossamer.data.tables import cells, kinds, names
 from gossamer.data.tables.recognition import MOSTLY_FILLED
 from gossamer.data.tables.source import RowError, shown
@@ -27,6 +27,14 @@ def code_key(cell: object) -> str:
         return id_text(float(text.replace(",", ".").replace("\u2212", "-")))
     except ValueError:
         return text
+
+
+def missing_keys(options: Options) -> tuple[str, ...]:
+    """Return the codes for no value: those that were given, or else the schema's."""
+    if (given := options.get("missing")) is None:
+        return remembered(options, "missing") or ()
+    listed: Any = [given] if np.isscalar(given) else given
+    return tuple(map(code_key, listed))
 
 
 def interpret(
@@ -110,9 +118,8 @@ def _stated(options: Options) -> tuple[Schema, bool]:
     schema = earlier if earlier and inherits else Schema(kind or "ratings")
     if schema.kind == "votes" and inherits:
         schema = replace(schema, zero=schema.zero or "pass")
-    if (missing := options.get("missing")) is not None:
-        listed: Any = [missing] if np.isscalar(missing) else missing
-        schema = replace(schema, missing=tuple(map(code_key, listed)), vouched=True)
+    if options.get("missing") is not None:
+        schema = replace(schema, missing=missing_keys(options), vouched=True)
     if weights := options.get("weights"):
         table = {code_key(event): _number("weights", weight) for event, weight in weights.items()}
         schema = replace(schema, kind=kind or "weights", weights=table, codes=None)
@@ -145,9 +152,7 @@ def _numbers(
         labels = cells.blanked(labels, gaps)
         strange = [at for at, key in enumerate(keys) if key not in table and not gaps[at]]
         if table and not strange:
-            meanings = [
-                None if gap else str(table[key]) for key, gap in zip(keys, gaps, strict=True)
-            ]
+            meanings = [str(table.get(key, "")) for key in keys]
             return cells.numbers(pa.array(meanings, pa.string()), ".")
         # What Gossamer wrote, or a program made, holds plain values in place of a schema's codes.
         plain = settled and not (options.get("codes") or options.get("weights"))
@@ -189,13 +194,9 @@ def _stored(values: Array, name: str, schema: Schema, options: Options, worded: 
     if schema.kind in ("counts", "weights"):
         stated = (options.get("kind") or options.get("schema")) and not opinions
         if not (stated or schema.weights or names.is_among(name, names.QUANTITY_NAMES)):
-            returns = f"If it is a return, give {formatted_option('kind', schema.kind)}. " * (
-                not opinions
-            )
-            refuse(
-                values < 0,
-                f"is negative. {returns}For scores, give {formatted_option('kind', 'ratings')}.",
-            )
+            returns = f"If it is a return, give {formatted_option('kind', schema.kind)}. "
+            scores = f"For scores, give {formatted_option('kind', 'ratings')}."
+            refuse(values < 0, f"is negative. {'' if opinions else returns}{scores}")
     if schema.kind == "counts":
         advice = f"For fractional strengths, give {formatted_option('kind', 'weights')}."
         refuse(values % 1 != 0, f"is not a whole number, as counts are. {advice}")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data.codings import MOST_LABELS, positions_by_name
+from gossamer.data.codings import MOST_LABELS, columns_by_name
 from gossamer.data.ids import id_text
 from gossamer.data.tables import cells, names
 
@@ -15,9 +15,7 @@ _NOT_PERSONS = names.DESCRIBING_NAMES | names.OCCASION_NAMES
 def person_column(frame: pd.DataFrame) -> str | None:
     """Return the name of the column or the level of the index that holds ids, if there is one."""
     evidence = {name: _evidence(name, column) for name, column in _columns(frame).items()}
-    return max(
-        filter(lambda name: evidence[name], evidence), key=evidence.__getitem__, default=None
-    )
+    return max(filter(evidence.get, evidence), key=evidence.__getitem__, default=None)
 
 
 def persons(frame: pd.DataFrame, name: str | None) -> Array | None:
@@ -31,7 +29,7 @@ def persons(frame: pd.DataFrame, name: str | None) -> Array | None:
 def _columns(frame: pd.DataFrame) -> dict[str, pd.Series]:
     levels = (frame.index.get_level_values(at) for at in range(frame.index.nlevels))
     indexed = {id_text(level.name): level.to_series() for level in levels if level.name}
-    return indexed | {name: frame.iloc[:, at] for name, at in positions_by_name(frame).items()}
+    return indexed | columns_by_name(frame)
 
 
 def _evidence(name: str, column: pd.Series) -> tuple[int, ...]:
@@ -44,13 +42,10 @@ def _evidence(name: str, column: pd.Series) -> tuple[int, ...]:
     if not _LEAST_PERSONS <= len(labels) <= len(column) / _LEAST_ROWS:
         return ()
     if heading < 2 and not numeric:
-        measured = (
-            cells.is_number(label) or cells.is_time(label) for label in labels[:MOST_LABELS]
-        )
+        some = labels[:MOST_LABELS]
+        measured = any(map(cells.is_number, some)) or any(map(cells.is_time, some))
         dated = "time" in names.roles_of(name) or names.is_among(name, _NOT_PERSONS)
-        return (
-            () if len(labels) <= MOST_LABELS or dated or any(measured) else (heading, len(labels))
-        )
+        return () if len(labels) <= MOST_LABELS or dated or measured else (heading, len(labels))
     # "school" may count years of it. Ids come in runs of rows, or each as often as the others.
     regular = (np.diff(codes) >= 0).all() or np.ptp(np.bincount(codes)) == 0
     return (heading, len(labels)) if heading > 1 or (regular and complete) else ()

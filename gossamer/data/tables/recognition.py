@@ -16,10 +16,7 @@ MOSTLY_FILLED = 0.5
 """The share of its cells from which a matrix is no sparse graph."""
 
 _EDGE_COLUMNS = 4  # user, item, value and time
-_LOG_COLUMNS, _LOG_ROWS = (
-    12,
-    500,
-)  # in more columns or fewer rows, whole numbers are likelier values
+_LOG_COLUMNS, _LOG_ROWS = 12, 500  # in more columns or fewer rows, whole numbers are likely values
 _DISTINCT_PAIRS = 0.9  # of an edge list's rows, at least
 _FEW = 20  # rows, cells or distinct numbers show nothing: they may be a sample, or a scale
 _OPTIONS_OF_EDGES = "user", "item", "value", "time", "kind", "zero", "codes", "weights"

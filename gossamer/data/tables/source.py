@@ -98,6 +98,10 @@ class RawEdges:
     notes: list[str] = field(default_factory=list)
 
 
+def in_column(place: Place, name: str) -> Place:
+    return lambda row: f"{place(row)}, column {shown(name)}"
+
+
 @contextmanager
 def located(place: Place, codes: Array | None = None) -> Iterator[None]:
     """Add its line to a fault in a row or, given `codes`, in one of the distinct cells."""

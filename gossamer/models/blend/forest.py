@@ -13,10 +13,8 @@ from gossamer.stored import Stored
 
 _TREES, _BAG_SHARE = 48, 0.75
 _FEATURE_SHARE, _MOST_FEATURES = 0.7, 16  # that are tried at a split
-_LEAST_SPLIT, _LEAVES = (
-    4,
-    500,
-)  # the rows that a node needs to split, and about a tree's most leaves
+_LEAST_SPLIT = 4  # the rows that a node needs to split
+_LEAVES = 500  # about the most that a tree has
 
 
 @dataclass(frozen=True, eq=False)

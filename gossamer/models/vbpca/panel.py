@@ -10,6 +10,7 @@ from scipy.special import fdtrc
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.models.likelihoods import Likelihood, Table
+from gossamer.serving.filling import persons_of
 from gossamer.stored import Stored
 
 _SIGNIFICANCE, _MOST_COLUMNS, _ROUNDING = 0.01, 64, 1e-6
@@ -20,11 +21,7 @@ def _latents(table: Likelihood, data: Interactions) -> pd.DataFrame:
     assert isinstance(table, Table)
     cells, table = np.full((data.n_users, len(table.counts)), np.nan), table.at(data.item_codes)
     cells[data.user_codes, table.item] = table.typical_latents(data.values)
-    persons = np.full(data.n_users, None)
-    if data.original and data.original.persons is not None:
-        rows = data.users.codes(data.original.rows)
-        persons[rows[rows >= 0]] = data.original.persons[rows >= 0]
-    return pd.DataFrame(cells, pd.Index(persons, dtype=object))
+    return pd.DataFrame(cells, pd.Index(persons_of(data), dtype=object))
 
 
 @dataclass(frozen=True, eq=False)

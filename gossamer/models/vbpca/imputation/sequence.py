@@ -37,9 +37,8 @@ def in_order(variables: Sequence[Variable]) -> list[Variable]:
     rows = rows if len(rows) >= _ROWS_PER_FEATURE * len(variables) else every
 
     def skew(one: Number) -> float:
-        return one.evidence(constant, one.scales[-1], every) - one.evidence(
-            constant, one.scales[0], every
-        )
+        curved, straight = (one.evidence(constant, one.scales[at], every) for at in (-1, 0))
+        return curved - straight
 
     def evidence(order: list[Number]) -> float:
         design, total = np.hstack([constant, *(one.features(one.values) for one in labels)]), 0.0
@@ -130,11 +129,8 @@ class SequenceSampler:
         rows, weights, rng = variable.gaps, self.weights[features], self.rng
         slopes = (self.errors[rows] / self.noise) @ weights.T
         curvature, sd = (weights / self.noise) @ weights.T, self.noise[latent.start] ** 0.5
-        errors, values, first = (
-            self.errors[rows, latent],
-            variable.values[rows],
-            self.features[rows, features],
-        )
+        errors, values = self.errors[rows, latent], variable.values[rows]
+        first = self.features[rows, features]
         mean, change, gain = self.latent[rows, latent] - errors, 0 * first, np.zeros(len(rows))
         shortest = (1 + sd**2 * np.trace(curvature)) ** -0.5 / 16
         for _ in range(_PROPOSALS):

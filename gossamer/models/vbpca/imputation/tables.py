@@ -11,7 +11,7 @@ from gossamer.data import Interactions
 from gossamer.models.vbpca.imputation.sequence import SequenceSampler, in_order
 from gossamer.models.vbpca.imputation.variables import Label, Number, Variable
 from gossamer.progress import task
-from gossamer.serving.filling import codings_of
+from gossamer.serving.filling import codings_of, dense_cells, persons_of
 
 MOST_ITEMS = 200
 """In a wider table, the factors give the draws. A regression on so many would be slow and vague."""
@@ -39,14 +39,9 @@ def _variables(data: Interactions, cells: Array, gaps: Array) -> list[tuple[Arra
 
 def _rows(scorer: Any) -> tuple[Array, Array, Array]:
     """Return a scorer's cells with their best guesses, a mask of those, and any persons' ids."""
-    seen = scorer.seen
-    cells, persons = np.full(seen.matrix.shape, np.nan), np.full(seen.n_users, None)
-    cells[seen.user_codes, seen.item_codes] = seen.values
-    gaps = np.isnan(cells)
+    gaps = np.isnan(cells := dense_cells(scorer.seen))
     cells[gaps] = scorer.prediction(*np.nonzero(gaps)).fills()
-    if seen.original and seen.original.persons is not None:
-        persons[seen.users.codes(seen.original.rows)] = seen.original.persons
-    return cells, gaps, persons
+    return cells, gaps, persons_of(scorer.seen)
 
 
 def _with_training_rows(scorer: Any) -> tuple[Array, Array, Array]:
@@ -56,11 +51,9 @@ def _with_training_rows(scorer: Any) -> tuple[Array, Array, Array]:
         return own
     cells, gaps, persons = map(np.concatenate, zip(own, _rows(scorer.origin), strict=True))
     keys = pd.util.hash_pandas_object(pd.DataFrame(np.where(gaps, np.nan, cells)), index=False)
-    new, old = np.split(keys.to_numpy(), [len(own[0])])
+    new, old = keys[: len(own[0])], keys[len(own[0]) :]
     # Each of the new rows accounts for one like training row.
-    again = pd.Series(old).groupby(old).cumcount() < pd.Series(old).map(
-        pd.Series(new).value_counts()
-    )
+    again = old.groupby(old).cumcount() < old.map(new.value_counts())
     kept = np.append(np.ones(len(new), bool), ~again)
     return cells[kept], gaps[kept], persons[kept]
 

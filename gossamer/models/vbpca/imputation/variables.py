@@ -74,9 +74,8 @@ class Label(Variable):
         uniforms, own = rng.random((len(rows), latent.shape[1])), (np.arange(len(rows)), label)
         others = truncated_normal(mean[rows], sd, -FAR, latent[rows, label][:, None], uniforms)
         others[own] = -FAR
-        others[own] = truncated_normal(
-            mean[rows, label], sd, others.max(axis=1), FAR, uniforms[own]
-        )
+        highest = others.max(axis=1)
+        others[own] = truncated_normal(mean[rows, label], sd, highest, FAR, uniforms[own])
         latent[rows] = others
 
 
