@@ -2,11 +2,12 @@
 
 import os
 from contextlib import suppress
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gossamer.arrays import Array
 from gossamer.data import IdsLike, TableLike
@@ -21,6 +22,8 @@ from gossamer.io.formats import opened_table
 from gossamer.io.reader import complete_ids
 
 Side = Literal["user", "item"]
+
+_NUMBERS = r"[\s\[({]*[-+\d.eE]+([\s,;|]+[-+\d.eE]+)+[\s\])}]*"
 
 
 def read_attributes(
@@ -52,7 +55,8 @@ def read_attributes(
     Returns
     -------
     pandas.DataFrame
-        Indexed by id. Numeric columns are float64 and the others text, with NaN for a blank.
+        Indexed by id. Numeric columns are float64 and the others text, with NaN for a blank. A
+        list becomes "a|b", and a column `v` of vectors becomes `v[0]`, `v[1]` and so on.
     """
     check_options(options)
     with opened_table(source, options, known, with_index=has_own_index(source)) as table:
@@ -64,9 +68,15 @@ def read_attributes(
         ]
         rows = table.load([key, *others])
         index = pd.Index(complete_ids(rows.columns[:1], rows.place, table), name=table.names[key])
-        columns = [_attribute(column, table, options) for column in rows.columns[1:]]
-        frame = pd.DataFrame(dict(enumerate(columns)), index=range(len(index)))
-        frame = frame.set_axis(index).set_axis([table.names[at] for at in others], axis=1)
+        columns: list[tuple[str, Any]] = []
+        for at, column in zip(others, rows.columns[1:], strict=True):
+            name, values = table.names[at], _attribute(column, table, options)
+            parts = (
+                [(f"{name}[{k}]", one) for k, one in enumerate(values.T)] if values.ndim > 1 else []
+            )
+            columns += parts or [(name, values)]
+        frame = pd.DataFrame(dict(enumerate(one for _, one in columns)), index=range(len(index)))
+        frame = frame.set_axis(index).set_axis([name for name, _ in columns], axis=1)
         copies = frame.reset_index(allow_duplicates=True).duplicated().to_numpy()
         if unique and (clash := index.duplicated() & ~copies).any():
             place, label = rows.place(int(clash.argmax())), index[clash.argmax()]
@@ -141,11 +151,34 @@ def _column_holding(table: TableSource, known: Ids, usual: int) -> int:
     return best if counts[best] >= enough else usual
 
 
+def _vectors(column: pa.ChunkedArray) -> Array | None:
+    """Return a row for each cell, if the cells are lists of as many numbers, or spell those."""
+    if is_text(column):
+        column = cells.blanked(column, cells.matches(column, r"\s*"))
+        if not cells.matches(column.drop_null()[:100], _NUMBERS).all():
+            return None
+        column = pc.split_pattern_regex(pc.utf8_trim(column, "[](){} \n"), r"\s*[\s,;|]\s*")
+    try:
+        lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+        numbers = pc.list_flatten(column).cast(pa.float64()).to_numpy()
+    except pa.ArrowException:
+        return None
+    if len(widths := np.unique(lengths[lengths > 0])) != 1:
+        return None
+    vectors = np.full((len(column), widths[0]), np.nan)
+    vectors[lengths > 0] = numbers.reshape(-1, widths[0])
+    # Whole numbers that never come twice in a cell are the ids of tags.
+    measured = (numbers % 1 > 0).any() or (np.diff(np.sort(vectors)) == 0).any(axis=1).mean() > 0.5
+    return vectors if measured else None
+
+
 def _attribute(
     column: pa.ChunkedArray, table: TableSource, options: Options
 ) -> Array | pd.api.extensions.ExtensionArray:
     """Return a column as numbers if it holds nothing else, and otherwise as text."""
     if pa.types.is_nested(column.type):
+        if (vectors := _vectors(column)) is not None:
+            return vectors
         joined = ["|".join(map(str, cell)) if cell else None for cell in column.to_pylist()]
         return pa.array(joined, pa.string()).to_pandas().array
     # A category or a typed text column is text by its owner's choice, even if it is all digits.
@@ -161,5 +194,7 @@ def _attribute(
             numbers, worded = cells.numbers(blanked, options.get("decimal"), usual=usual)
             if not worded:
                 return numbers[codes]
+    if (vectors := _vectors(text)) is not None:
+        return vectors[codes]
     words = (cells.tidy(text) if table.sep else text).to_pandas()
     return words.mask(words == "").array.take(codes)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
+from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions, Schema
 from gossamer.data.codings import ColumnCoding
 from gossamer.data.events import Events
@@ -21,7 +22,8 @@ from gossamer.models.blend.events.members import Members
 from gossamer.models.blend.events.scorer import EventBlendScorer
 from gossamer.models.blend.fit import BlendFit
 from gossamer.models.blend.network import Network
-from gossamer.models.blend.signals.content import Content, CovariateFeatures
+from gossamer.models.blend.signals.content import Content
+from gossamer.models.blend.signals.description import PRIOR_EDGES, Description
 from gossamer.models.blend.signals.nmf import NMFMember
 from gossamer.models.blend.signals.recency import RecencyFeatures
 from gossamer.models.blend.signals.time import TimeFeatures
@@ -45,7 +47,8 @@ from gossamer.models.vbpca.fit import VBPCAFit
 from gossamer.models.vbpca.pca import Principal
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide, VertexPrior
 from gossamer.models.vbpca.scorer import VBPCAScorer
-from gossamer.serving.covariates import Column, Covariates
+from gossamer.serving.covariates import Covariates
+from gossamer.serving.encodings import Column
 from gossamer.serving.fit import Fit
 from gossamer.stored import Tree, from_tree, to_tree
 
@@ -183,6 +186,33 @@ def _recent(settings: Any, seen: Interactions, old: Tree) -> RecentScorer:
     return RecentScorer(seen=seen, trend=trend, own=own, **numbers)
 
 
+def _unwhitened(side: Tree, features: Array) -> Array:
+    return np.asarray(features @ np.linalg.inv(side["whitening"]) + side["center"])
+
+
+def _description(side: Tree) -> Description:
+    """Features were dense, centred and whitened. The whitening is now part of the products."""
+    covariates = Covariates(tuple(Column(*column) for column in side["covariates"]))
+    features, count = side["features"], len(covariates.columns)
+    columns = _unwhitened(side, features).round(4) * features.any(axis=1, keepdims=True)
+    stretches, axes = np.linalg.eigh(side["whitening"] @ side["whitening"].T)
+    axes *= np.sqrt(1 - stretches / stretches[-1])
+    rows = Edges.of(sparse.csr_array(columns * np.sqrt(stretches[-1])))
+    weights = np.full(count, stretches[-1])
+    return Description(covariates, np.ones(len(axes)), np.zeros(count), weights, axes, rows)
+
+
+def _content(train: Interactions, seen: Interactions, old: Tree) -> Content:
+    users, items = (side and _description(side) for side in (old["users"], old["items"]))
+    if users is None:
+        return Content(train, seen, None, items)
+    degrees, side = train.item_degrees[:, None], old["users"]
+    sums = old["audiences"][:-1, 1 : 1 + len(users.idf)] * (degrees + PRIOR_EDGES)
+    means = (sums - PRIOR_EDGES * side["usual_profile"]) / degrees.clip(1)
+    sums = _unwhitened(side, means) * degrees * np.sqrt(users.weights[0])
+    return Content(train, seen, users, items, Edges.of(sparse.csr_array(sums)))
+
+
 def _members(settings: Any, seen: Interactions, old: Tree) -> Members:
     knn = _knn(settings.knn, seen, old["knn"])
     nmf = NMFMember.of(None, seen, train := knn.train)  # type: ignore[arg-type]
@@ -193,17 +223,12 @@ def _members(settings: Any, seen: Interactions, old: Tree) -> Members:
         graph_filter = replace(
             settings.filter.scorer(train, settings.filter.validated(train, 0), 0), seen=seen
         )
-    users, items = (
-        side and CovariateFeatures(**side | {"covariates": _covariates(side["covariates"])})
-        for side in (old["users"], old["items"])
-    )
     if time := old["time"]:
         nearest = Edges(time["starts"], time["ends"], time["cosines"], seen.n_items)
         parts = RecencyFeatures(seen, time["now"], time["ahead"]), time["items"], nearest
         shares = time["repeat_share"], time["visits_per_user"]
         time = TimeFeatures(*parts, UserNeighbours(train, time["visits"]), *shares)
-    content = Content(train, seen, users, items, old.get("audiences"))
-    return Members(nmf, knn, graph_filter, content, time)
+    return Members(nmf, knn, graph_filter, _content(train, seen, old), time)
 
 
 def _blend(settings: Any, seen: Interactions, old: Tree) -> Any:

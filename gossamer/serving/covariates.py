@@ -1,5 +1,7 @@
-"""Turning a table about users or items into columns of numbers."""
+"""Tables about users or items: reading them, and turning them into features."""
 
+import re
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,15 +11,16 @@ import pandas as pd
 from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions, TableLike
 from gossamer.data.ledger import Attributes
+from gossamer.data.tables.names import last_word
+from gossamer.data.tables.source import shown
 from gossamer.errors import GossamerError
 from gossamer.io import read_attributes
 from gossamer.io.attributes import Side
+from gossamer.serving.encodings import Column, VectorColumn, as_text, encodings, is_whole
 from gossamer.serving.lookup import some_of
 from gossamer.stored import Stored
 
-_MOST_LEVELS = 64  # each is a feature, and the regression costs the cube of those
-_LEAST_MEMBERS = 3  # a rarer level only names its own vertices
-_MOST_DEVIATIONS = 6.0  # so that a mistyped number cannot make a wild prior
+_MOST_NUMBERS = {True: 15, False: 64}  # for sparse features or not; more columns are one vector
 
 Tables = tuple[pd.DataFrame | None, pd.DataFrame | None]
 """About users, and about items."""
@@ -26,11 +29,35 @@ Tables = tuple[pd.DataFrame | None, pd.DataFrame | None]
 def read_covariates(
     source: TableLike | None, side: Side, data: Interactions
 ) -> pd.DataFrame | None:
-    """Read a table about one side of some data, by the data's schema."""
+    """Read a table about one side of some data, with a row for each id, in the order of the ids."""
     if source is None:
         return None
     known = data.users if side == "user" else data.items
-    return read_attributes(source, side, known, schema=data.schema)
+    table = read_attributes(source, side, known, unique=False, schema=data.schema)
+    codes = Ids.encode(table.index)[1]
+    table = table.iloc[np.argsort(codes, kind="stable")]
+    codes = np.sort(codes)
+    several = bool((repeated := np.diff(codes, prepend=-1) == 0).any())
+    for name, column in table.items():
+        is_id = last_word(str(name)) in ("id", "ids") or (several and table.shape[1] == 1)
+        if is_id and is_whole(column):
+            table[name] = as_text(column)
+    if not several:
+        return table
+    # A row for each tag. Numbers beside the tags, such as their weights, are averaged.
+    by_id, numbers = table.groupby(codes), table.select_dtypes("number").columns
+    clashes = by_id.nunique() > 1
+    if clashes.any(axis=None) and not clashes.drop(columns=numbers).any(axis=None):
+        label = table.index[~repeated][clashes.any(axis=1).argmax()]
+        raise GossamerError(f"The {side} {shown(label)} has two rows with different numbers.")
+    merged = by_id.first().set_axis(table.index[~repeated])
+    for name in table.columns[clashes.any()]:
+        merged[name] = by_id[name].agg("mean" if name in numbers else _joined).to_numpy()
+    return merged
+
+
+def _joined(tags: pd.Series) -> str | None:
+    return "|".join(sorted({tag for tag in tags.to_numpy() if isinstance(tag, str)})) or None
 
 
 def covariates_of_refit(
@@ -67,107 +94,82 @@ def with_described(
     user_ids, user = data.users.joined([] if users is None else users.index)
     item_ids, item = data.items.joined([] if items is None else items.index)
     edges = user[data.user_codes], item[data.item_codes], data.values
-    ledger = replace(
-        data.ledger, covariates=(_kept(users, data.users, "user"), _kept(items, data.items, "item"))
-    )
+    kept = _kept(users, data, "user"), _kept(items, data, "item")
+    ledger = replace(data.ledger, covariates=kept)
     described = data.with_edges(user_ids, item_ids, *edges)
     return replace(described, events=data.events, original=data.original, ledger=ledger)
 
 
-def _kept(table: pd.DataFrame | None, ids: Ids, side: Side) -> Attributes | None:
+def _kept(table: pd.DataFrame | None, data: Interactions, side: Side) -> Attributes | None:
     if table is None:
         return None
-    used = [column.name for column in Covariates.learn(table, ids, side).columns]
-    return Attributes.of(table.rename(columns=str)[used])
+    ids = data.users if side == "user" else data.items
+    covariates = Covariates.learn(table, ids, side, sparse=data.implicit)
+    if covariates.unused:
+        warnings.warn(f"Left out of the {side} covariates: {_unusable(covariates)}", stacklevel=2)
+    return Attributes.of(table.rename(columns=str)[covariates.names])
 
 
-def _labels(column: pd.Series) -> pd.Series:
-    """Return a category column's labels, indexed by row. "a|b" is in both a and b."""
-    labels = column.reset_index(drop=True).dropna().astype(str).str.split("|").explode()
-    return labels.astype(str).str.strip()
-
-
-@dataclass(frozen=True)
-class Column(Stored):
-    """A number, as a standard score and whether it is there; or a category, as its `levels`."""
-
-    name: str
-    levels: tuple[str, ...] = ()
-    center: float = 0.0
-    scale: float = 0.0
-
-    def encode(self, column: pd.Series) -> Array:
-        if self.levels:
-            labels = _labels(column)
-            level = pd.Index(self.levels).get_indexer(labels)
-            flags = np.zeros((len(column), len(self.levels)), np.float32)
-            flags[labels.index[level >= 0], level[level >= 0]] = 1
-            return flags
-        if not pd.api.types.is_numeric_dtype(column) and column.notna().any():
-            raise GossamerError(f"The covariate {self.name!r} held numbers, and now holds text.")
-        scores = (column.to_numpy(float, na_value=np.nan) - self.center) / self.scale
-        limited = np.clip(np.nan_to_num(scores), -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
-        return np.column_stack([limited, np.isfinite(scores)]).astype(np.float32)
-
-    def regressors(self, column: pd.Series) -> tuple[Array, pd.DataFrame]:
-        """Return which rows lack the covariate, and a named regressor for each of its effects."""
-        if not self.levels:
-            numbers = column.to_numpy(float, na_value=np.nan) - self.center
-            lacking = ~np.isfinite(numbers)
-            return lacking, pd.DataFrame({self.name: np.where(lacking, 0, numbers)})
-        flags, lacking = self.encode(column), np.zeros(len(column), bool)
-        if len(self.levels) > 1 and flags.sum(axis=1).max() == 1:
-            # Levels that exclude each other are identified only as contrasts: with the commonest.
-            lacking, flags[:, 0] = ~flags.any(axis=1), 0
-        return lacking, pd.DataFrame(flags, columns=[f"{self.name}={one}" for one in self.levels])
+def _unusable(covariates: "Covariates") -> str:
+    names = ", ".join(map(repr, covariates.unused))
+    return f"{names}. A column needs numbers that vary, or levels or words that several ids share."
 
 
 @dataclass(frozen=True)
 class Covariates(Stored):
     """How a table becomes features. A missing row or cell has features of 0."""
 
-    columns: tuple[Column, ...]
+    columns: tuple[Column | VectorColumn, ...]
+    unused: tuple[str, ...] = ()
 
     @classmethod
-    def learn(cls, table: pd.DataFrame, ids: Ids, side: str) -> "Covariates":
-        """Learn the scales and levels from the rows of `table` that are among `ids`."""
-        known = table[ids.codes(table.index) >= 0]
-        if not len(known):
+    def learn(
+        cls, table: pd.DataFrame, ids: Ids, side: str, *, sparse: bool = False
+    ) -> "Covariates":
+        """Learn a few features from the rows among `ids`, or from all rows many `sparse` ones."""
+        if not (known := ids.codes(table.index) >= 0).any():
             raise GossamerError(
                 f"The ids do not match: the {side} covariates are for {some_of(table.index)}, and "
                 f"the data's {side}s look like {some_of(ids)}."
             )
-        columns = []
-        for name, column in known.items():
-            if pd.api.types.is_numeric_dtype(column):
-                numbers = np.sort(column[np.isfinite(column)].to_numpy(float))
-                if len(numbers) and numbers.std() > 0:
-                    columns.append(Column(str(name), (), numbers.mean(), numbers.std()))
-                continue
-            members = _labels(column).value_counts().sort_index()
-            common = members[members >= _LEAST_MEMBERS].nlargest(_MOST_LEVELS)
-            if len(common):
-                columns.append(Column(str(name), tuple(common.index)))
+        table = (table if sparse else table[known]).rename(columns=str)
+        groups: dict[str, list[str]] = {}
+        for name in table:
+            groups.setdefault(re.sub(r"\[\d+\]$", "", name), []).append(name)
+        numbers = [name for name in table.select_dtypes("number") if name in groups]
+        if (
+            len(pooled := [name for name in numbers if not is_whole(table[name])])
+            > _MOST_NUMBERS[sparse]
+        ):
+            groups = {name: parts for name, parts in groups.items() if name not in pooled}
+            groups[f"{pooled[0]} to {pooled[-1]}"] = pooled
+        found = {name: encodings(name, table[parts], sparse) for name, parts in groups.items()}
+        columns = tuple(column for some in found.values() for column in some)
+        learned = cls(columns, tuple(name for name, some in found.items() if not some))
         if not columns:
             raise GossamerError(
-                f"No column of the {side} covariates can be used: none is a number that varies, or "
-                f"a category with a level that {_LEAST_MEMBERS} {side}s share."
+                f"No column of the {side} covariates can be used: {_unusable(learned)}"
             )
-        return cls(tuple(columns))
+        return learned
+
+    @property
+    def names(self) -> list[str]:
+        """The table's columns that are read."""
+        return list(dict.fromkeys(name for column in self.columns for name in column.parts))
 
     @property
     def width(self) -> int:
         """The number of features."""
-        return sum(len(column.levels) or 2 for column in self.columns)
+        return sum(column.width for column in self.columns)
 
     def features(self, source: pd.DataFrame | None, ids: Ids) -> list[Array]:
         """Return the features of `ids`, from a table or from None."""
         table = self.rows(source, ids)
-        return [column.encode(table[column.name]) for column in self.columns]
+        return [column.encode(table).toarray() for column in self.columns]
 
     def rows(self, source: pd.DataFrame | None, ids: Ids) -> pd.DataFrame:
         """Return a row for each of `ids`, which is empty if the table has none."""
-        names = [column.name for column in self.columns]
+        names = self.names
         table = pd.DataFrame(columns=names) if source is None else source
         table = table.rename(columns=str)
         if missing := [name for name in names if name not in table]:

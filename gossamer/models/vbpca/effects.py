@@ -31,7 +31,7 @@ class _Regression:
     ) -> None:
         self._rows = np.flatnonzero(degrees)
         table = covariates.rows(table, ids).iloc[self._rows]
-        parts = [column.regressors(table[column.name]) for column in covariates.columns]
+        parts = [column.regressors(table) for column in covariates.columns]
         regressors = pd.concat([named for _, named in parts], axis=1)
         matrix = np.column_stack([np.ones(len(table)), *(gaps for gaps, _ in parts), regressors])
         basis = np.zeros(matrix.shape, order="F")

@@ -1,4 +1,4 @@
-"""What a table about users or about items says of who meets what, by ridge regression."""
+"""What tables about users and items tell a blend, above all of those that have no edge."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -6,113 +6,86 @@ from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from gossamer.arrays import Array
-from gossamer.data import Ids, Interactions
+from gossamer.data import Interactions
 from gossamer.inference.graph import Edges
-from gossamer.inference.kernels.simd import padded
-from gossamer.inference.ranking import Ranking
-from gossamer.models.blend.network import Signals
+from gossamer.inference.holdouts import item_parts
+from gossamer.inference.ranking import Ranking, dots, top_of_pairs
+from gossamer.models.blend.network import Network, Signals
+from gossamer.models.blend.signals.description import PRIOR_EDGES, Description, with_unknown
+from gossamer.models.blend.signals.new_items import Profiles
+from gossamer.models.blend.signals.sparse_products import identity, profile_dots, unit_rows
 from gossamer.models.likelihoods.events import weighted_history
-from gossamer.serving.covariates import Covariates, Tables
+from gossamer.serving.covariates import Tables
 from gossamer.serving.scorer import ItemCache, all_unless
-from gossamer.serving.vectors import Vectors, by_cosine
 from gossamer.stored import OTHER_USERS, UNSAVED, Stored
+from gossamer.threads import spans
 
-# Both shrink what rests on little: a feature that few vertices have, and a profile of few edges.
-_RIDGE_VERTICES, _PRIOR_EDGES = 5.0, 5.0
 _LEAST_LIFT = 0.05  # a regression can go below zero, and no covariate rules a pair out
-_COLD_SHARE = 6  # a shortlist is this many times as long as one that only covariates can find
-
-
-@dataclass(frozen=True, eq=False)
-class CovariateFeatures(Stored):
-    """One side's covariates, as `features` that are uncorrelated and have a variance of 1.
-
-    A vertex of the other side has a profile: the mean features of its neighbours. Regressing its
-    edges on the features predicts ``1 + profile @ features`` times the usual rate of edges.
-    """
-
-    covariates: Covariates
-    center: Annotated[Array, "width"]
-    whitening: Annotated[Array, "width", "width"]
-    features: Annotated[Array, "vertices", "width"]
-    usual_profile: Annotated[Array, "width"]
-
-    @classmethod
-    def learn(cls, table: pd.DataFrame, side: str, ids: Ids, degrees: Array) -> "CovariateFeatures":
-        """Describe `ids`. Only those with edges, by their `degrees`, set the scales."""
-        active = Ids(ids[degrees > 0])
-        covariates = Covariates.learn(table, active, side)
-        columns = np.hstack(covariates.features(table, active)).astype(float)
-        center = columns.mean(axis=0)
-        variances, axes = np.linalg.eigh((columns - center).T @ (columns - center))
-        whitening = axes * np.sqrt(len(columns) / (np.maximum(variances, 0) + _RIDGE_VERTICES))
-        features = cls(covariates, center, whitening, center, center).encoded(table, ids)
-        return cls(covariates, center, whitening, features, degrees @ features / degrees.sum())
-
-    def encoded(self, table: pd.DataFrame | None, ids: Ids) -> Array:
-        """Return the features of `ids`: zeros, as of an average vertex, where nothing is known."""
-        columns = np.hstack(self.covariates.features(table, ids))
-        features = (columns - self.center) @ self.whitening * columns.any(axis=1, keepdims=True)
-        return np.asarray(features, np.float32)
-
-    def taken(self, rows: Array) -> Self:
-        """Describe some of the vertices. A row of -1 is one of which nothing is known."""
-        return replace(self, features=self.features[rows] * (rows >= 0)[:, None])
-
-    def vectors(self) -> Array:
-        """Return a row (1, features) for each vertex, and a last for an unknown one."""
-        return _with_constant(np.pad(self.features, ((0, 1), (0, 0))))
-
-    def profiles(self, edges: sparse.sparray) -> Array:
-        """Return a row (1, profile) for each row of the other side's `edges`, and for none."""
-        sums = np.pad(edges @ self.features, ((0, 1), (0, 0))) + _PRIOR_EDGES * self.usual_profile
-        return _with_constant(sums / (np.append(edges.sum(axis=1), 0) + _PRIOR_EDGES)[:, None])
+_PAIRS_AT_ONCE = 2**15
+_YOUNG = 0.2  # an item is young if it came in this last share of a log's visits
 
 
 @dataclass(frozen=True, eq=False)
 class Content(Stored):
     """All that a blend knows beside the edges. Without any tables, it knows what is usual.
 
-    `audiences` are the items' profiles by user covariates.
+    Attributes
+    ----------
+    audiences : Edges or None
+        For each item, the sum of its training users' features.
+    network : Network or None
+        The log odds of new items, unless there was too little to learn them from.
     """
 
     train: Annotated[Interactions, OTHER_USERS]
     seen: Interactions
-    users: Annotated[CovariateFeatures | None, {"vertices": "users"}] = None
-    items: Annotated[CovariateFeatures | None, {"vertices": "items"}] = None
-    audiences: Annotated[Array | None, "items+1", None] = None
+    users: Annotated[Description | None, {"vertices": "users"}] = None
+    items: Annotated[Description | None, {"vertices": "items"}] = None
+    audiences: Annotated[Edges | None, {"rows": "items"}] = None
+    network: Network | None = None
     cache: Annotated[ItemCache, UNSAVED] = field(default_factory=ItemCache)
+
+    def check(self) -> None:
+        if (self.users and len(self.users.idf)) != (self.audiences and self.audiences.columns):
+            raise ValueError("the audiences are not of the users' features")
 
     @classmethod
     def learn(
         cls, data: Interactions, tables: Tables, seed: int, earlier: "Content | None" = None
     ) -> Self:
-        """Describe the users and the items. What an `earlier` one chose by holdouts is kept."""
-        sides = ("user", data.users, data.user_degrees), ("item", data.items, data.item_degrees)
-        users, items = (
-            None if table is None else CovariateFeatures.learn(table, *side)
-            for table, side in zip(tables, sides, strict=True)
-        )
-        return cls(data, data, users, items).part(data)
+        """Describe the users and the items. The signals of an `earlier` one stay on offer."""
+
+        def described(at: int, side: str, before: Description | None) -> Description | None:
+            if (table := tables[at]) is None:
+                return None
+            edges, ids = Edges.of(data.binary().matrix), (data.users, data.items)[at]
+            made = Description.learn(table, side, ids, edges if at else edges.flipped, seed)
+            return replace(made, helpful=True) if before and before.helpful else made
+
+        then = earlier or cls(data, data)
+        users, items = described(0, "user", then.users), described(1, "item", then.items)
+        content = cls(data, data, users, items).part(data)
+        if items is None or not items.helpful:
+            return content
+        network = content._profiles.calibrated(item_parts(data.items, seed), seed)
+        return replace(content, network=network)
 
     def part(self, train: Interactions) -> Self:
-        """Return what would have been learned from a part of the edges."""
+        """Describe a part of the edges, with the same weights of the columns."""
         users = self.users and self.users.taken(self.seen.users.codes(train.users))
         items = self.items and self.items.taken(self.seen.items.codes(train.items))
-        audiences = None if users is None else users.profiles(train.binary().matrix.T)
-        return type(self)(train, train, users, items, audiences)
+        audiences = Edges.of(train.binary().matrix.T.tocsr() @ users.matrix) if users else None
+        return type(self)(train, train, users, items, audiences, self.network)
 
     def fold(
         self, seen: Interactions, table: pd.DataFrame | None = None, earlier: Array | None = None
     ) -> Self:
         """Serve the users of `seen`, described by a `table` or by their `earlier` codes or ids."""
         if (users := self.users) is not None:
-            users = users.taken(self.seen.users.codes(seen.users) if earlier is None else earlier)
-            if table is not None:
-                users = replace(users, features=users.features + users.encoded(table, seen.users))
+            rows = self.seen.users.codes(seen.users) if earlier is None else earlier
+            users = users.taken(rows, table, seen.users)
         return replace(self, seen=seen, users=users)
 
     def knowing(self, whole: "Content") -> Self:
@@ -128,25 +101,33 @@ class Content(Stored):
         """Return whether each column is in use, under names such as "item genre"."""
         sides = {"user": self.users, "item": self.items}
         return {
-            f"{side} {column.name}": True
+            f"{side} {name}": used
             for side, one in sides.items()
-            for column in (one.covariates.columns if one else ())
+            for name, used in (one.in_use() if one else {}).items()
         }
 
     @cached_property
-    def _user_lifts(self) -> Vectors | None:
-        """How many times likelier than usual each pair is, by the user's covariates."""
-        if self.users is None or self.audiences is None:
-            return None
-        return Vectors(self.users.vectors(), self.audiences)
+    def _profiles(self) -> Profiles:
+        assert self.items is not None
+        train = self.cache.once("train", lambda: self.train.binary().matrix)
+        history = weighted_history(self.seen, self.train, self.cache)
+        return Profiles(self.items, train, history, self.cache.once("profiles", ItemCache))
 
-    @cached_property
-    def _item_lifts(self) -> Vectors | None:
-        """The same, by the item's covariates."""
-        if self.items is None:
-            return None
-        history = weighted_history(self.seen, self.train, self.cache).matrix()
-        return Vectors(self.items.profiles(history), self.cache.once("items", self.items.vectors))
+    def _user_lift(self, user: Array, item: Array) -> Array:
+        """Return how many times likelier than usual each pair is, by the user's covariates."""
+        users, audiences = self.users, self.audiences
+        assert users is not None
+        assert audiences is not None
+
+        def of_items() -> tuple[Array, Array, Array]:
+            sums, degrees = audiences.matrix(), np.append(self.train.item_degrees, 0)
+            return with_unknown(sums @ users.axes), sums.sum(axis=0) / degrees.sum(), degrees
+
+        latent, usual, degrees = self.cache.once("audiences", of_items)
+        sums = profile_dots(identity(self.seen.n_users), users.features, audiences, user, item)
+        sums = sums - dots(users.latent, user, latent, item)
+        expected = degrees[item] * users.whitened(usual, user)
+        return np.asarray(1 + (sums - expected) / (degrees[item] + PRIOR_EDGES))
 
     @cached_property
     def _degrees(self) -> Array:
@@ -161,14 +142,20 @@ class Content(Stored):
         return self.cache.once("shares", shares)
 
     def signals(self, user: Array, item: Array) -> Signals:
-        lifts = {"user": self._user_lifts, "item": self._item_lifts}
-        return {side: lift.score(user, item) for side, lift in lifts.items() if lift}
+        """Return the lift of each side whose covariates foretell any edges."""
+        signals = {}
+        if self.users and self.users.helpful:
+            signals["user"] = self._user_lift(user, item)
+        if self.items and self.items.helpful:
+            signals["item"] = self._profiles.lift(user, item)
+        return signals
 
     def odds(self, user: Array, item: Array, shares: Array, events: float | None = None) -> Array:
         """Return the odds of pairs in which the user or the item has no edge.
 
         They are the user's activity times the item's share. Where there is no edge to tell either,
-        it is the usual one, times the lift that the covariates give.
+        it is the usual one, times the lift that the covariates give. The `network` does better for
+        a described item and a user with a history.
 
         Parameters
         ----------
@@ -177,43 +164,62 @@ class Content(Stored):
         events : float, optional
             How many events a usual user has in the time that the odds speak of, if not for ever.
         """
-
-        def lift(lifts: Vectors | None) -> Array | float:
-            return 1.0 if lifts is None else np.maximum(lifts.score(user, item), _LEAST_LIFT)
-
         ever, degrees = self._shares, self._degrees[user]
         usual_degree = self.cache.once("degree", ever.sum)
         # The median of the present shares would be that of an item long forgotten.
         usual_share = self.cache.once("share", lambda: np.median(ever[ever > 0]))
-        if events is not None:
-            usual_share *= events / usual_degree
-        activity = np.where(degrees > 0, degrees / usual_degree, lift(self._user_lifts))
-        share = np.where(ever[item] > 0, shares[item], usual_share * lift(self._item_lifts))
-        return np.asarray(activity * share)
+        pace = 1.0 if events is None else events / usual_degree
+        if events is not None and self.items and self.train.events and self.train.events.dated:
+            pace = self.cache.once("pace", lambda: self._pace_of_new_items(shares, pace))
+        lifts = {side: one.clip(_LEAST_LIFT) for side, one in self.signals(user, item).items()}
+        activity = np.where(degrees > 0, degrees / usual_degree, lifts.get("user", 1.0))
+        new_share = pace * usual_share * lifts.get("item", 1.0)
+        odds = activity * np.where(ever[item] > 0, shares[item], new_share)
+        if self.network and self.items:
+            at = np.flatnonzero((degrees > 0) & (item >= 0) & (ever[item] == 0))
+            at = at[self.items.features.degrees[item[at]] > 0]
+            for part in spans(len(at), _PAIRS_AT_ONCE):
+                signals = self._profiles.signals(user[at[part]], item[at[part]])
+                odds[at[part]] = pace * np.exp(self.network(signals))
+        return np.asarray(odds)
+
+    def _pace_of_new_items(self, shares: Array, usual: float) -> float:
+        """Return the present share of a log's young items, over an item's mean share for ever.
+
+        The items that are still not met count among them, as they may be dead stock. So does one
+        item at the `usual` pace.
+        """
+        visits, ever = self.train.visits, self._shares
+        first = pd.Series(visits.time).groupby(self.train.item_codes[visits.edge]).min()
+        young = first.index[first > np.quantile(visits.time, 1 - _YOUNG)]
+        count = len(young) + np.count_nonzero(ever == 0)
+        return float((shares[young].sum() / ever[ever > 0].mean() + usual) / count)
 
     def shortlists(self, user: Array, items: Array | None, seen: Edges, n: int) -> list[Array]:
         """Return what covariates add to a shortlist of `n`: new items, and a newcomer's items."""
-        lists, shares, n = [], self._shares, n // _COLD_SHARE + 1
-        if self._item_lifts is not None:
-            offered = all_unless(items, seen)
-            if len(new := offered[shares[offered] == 0]):
-                lists.append(self._item_lifts.top(user, new, seen, n).codes)
-        if (lifts := self._user_lifts) is not None and not self._degrees[user].all():
-            weighted = self.cache.once("audiences", lambda: lifts.items * shares[:, None])
-            vectors = Vectors(lifts.users, weighted, self.cache.once("catalogue", ItemCache))
-            codes = vectors.top(user, items, seen, n).codes
-            lists.append(np.where(self._degrees[user, None] > 0, -1, codes))
+        if not any(self.sides):
+            return []
+        lists, shares, offered = [], self._shares, all_unless(items, seen)
+        if self.items and len(new := offered[shares[offered] == 0]):
+            lists.append(top_of_pairs(self._profiles.affinity, user, new, seen, n).codes)
+        if self.users and len(rows := np.flatnonzero(self._degrees[user] == 0)):
+
+            def odds(user: Array, item: Array) -> Array:
+                return np.asarray(shares[item] * self._user_lift(user, item))
+
+            theirs = Edges.of_rows(seen.matrix(), rows)
+            lists.append(Ranking.empty(len(user), n).codes)
+            lists[-1][rows] = top_of_pairs(odds, user[rows], offered, theirs, n).codes
         return lists
 
     def similar(self, item: Array, by_edges: Ranking) -> Ranking:
-        """Complete the items' neighbours `by_edges`: a new item has none."""
-        if self.items is None or not (new := self._shares[item] == 0).any():
+        """Complete the neighbours `by_edges`: a new item's are by the cosine of their features."""
+        if (items := self.items) is None or not (new := self._shares[item] == 0).any():
             return by_edges
-        vectors, degrees = partial(padded, self.items.features), partial(np.ones, self.seen.n_items)
-        found = by_cosine(vectors, degrees, self.cache, item[new], by_edges.codes.shape[1], 0.0)
-        by_edges.codes[new], by_edges.scores[new] = found
+        units = self.cache.once("units", lambda: Edges.of(unit_rows(items.matrix)))
+        own = identity(units.rows)
+        itself, n = Edges.of_rows(own.matrix(), item[new]), by_edges.codes.shape[1]
+        cosines = partial(profile_dots, own, units, units)
+        codes, scores = top_of_pairs(cosines, item[new], own.ends, itself, n)
+        by_edges.codes[new], by_edges.scores[new] = np.where(scores > 0, codes, -1), scores
         return by_edges
-
-
-def _with_constant(rows: Array) -> Array:
-    return padded(np.column_stack([np.ones(len(rows)), rows]))
