@@ -150,9 +150,13 @@ class Exposure(Stored):
         """Each start's share of the events in each component."""
         return _shares(self.items)
 
+    @property
+    def item_counts(self) -> list[Array]:
+        """For each start, the events of each of the fit's items in each component."""
+        return [_spread(side.counts, self.rows) for side in self.items]
+
     def item_features(self, degrees: Array) -> list[Array]:
-        counts = [_spread(side.counts, self.rows) for side in self.items]
-        return self.for_items.columns(counts, degrees, self.shares)
+        return self.for_items.columns(self.item_counts, degrees, self.shares)
 
     def blank(self, users: bool, count: int) -> list[Array]:
         """Return the features of vertices without edges."""

@@ -1,11 +1,13 @@
 """What VBPCA knows of who meets what, read back from the features that exposure gave it."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from scipy.special import expit
 
 from gossamer.arrays import Array
+from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.nmf.ascent import unknown_vertex
 from gossamer.models.vbpca.exposure import Exposure
 from gossamer.models.vbpca.features import Design
@@ -13,6 +15,8 @@ from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
 from gossamer.serving.propensity import positive_chance
 from gossamer.serving.scorer import ItemCache, Propensity
 from gossamer.serving.vectors import Vectors, side_by_side
+
+_FACTORS_WEIGHT = 0.5  # beside the components of exposure, in the likeness of items
 
 
 def _exposure_columns(side: VBPCASide, design: Design, width: int) -> Array:
@@ -40,13 +44,31 @@ def propensity(
     roots = columns[:, 1:].reshape(len(columns), starts, 2, -1)[:, :, 0].reshape(len(columns), -1)
     users = side_by_side([np.expm1(columns[:, :1]) * roots**2 / starts])
     items = cache.once("look vectors", lambda: _item_vectors(exposure))
-    rates, likelihood = (
-        Vectors(users, items, cache.once("exposure", ItemCache)),
-        posterior.likelihood,
-    )
+    rates = Vectors(users, items, cache.once("exposure", ItemCache))
+    return Propensity(rates, chance_of(posterior.likelihood))
+
+
+def chance_of(likelihood: Likelihood) -> Callable[[Array], Array]:
+    """Return what turns scores into the chance of an upvote, or of a value above the mean."""
     if likelihood.kinds == ("votes",):  # its scores are log odds
-        return Propensity(rates, expit)
-    return Propensity(rates, partial(positive_chance, likelihood.center, likelihood.scale))
+        return expit  # type: ignore[no-any-return]
+    return partial(positive_chance, likelihood.center, likelihood.scale)
+
+
+def item_directions(exposure: Exposure | None, items: VBPCASide) -> Array:
+    """Return what items are compared by: who meets them, and then who likes them.
+
+    Factors alone would not do. Those of an item with few edges are mostly its prior's, which
+    follows its degree, so they point to the bestsellers.
+    """
+    parts = [_FACTORS_WEIGHT * _units(items.mean[:, :-1])]
+    if exposure is not None:
+        parts.append(_units(np.sqrt(np.hstack(exposure.item_counts))))
+    return np.hstack(parts)
+
+
+def _units(rows: Array) -> Array:
+    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30))
 
 
 def item_degrees(items: VBPCASide, design: Design, exposure: bool) -> Array:

@@ -27,7 +27,7 @@ from gossamer.models.vbpca.gaussians import Gaussians
 from gossamer.models.vbpca.pca import Principal, coordinate_sds, effective_rank
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
 from gossamer.models.vbpca.prediction import LatentPrediction
-from gossamer.models.vbpca.propensity import item_degrees, propensity
+from gossamer.models.vbpca.propensity import item_degrees, item_directions, propensity
 from gossamer.serving.bayesian.scorer import PosteriorScorer
 from gossamer.serving.bayesian.uncertainty import every_draw
 from gossamer.serving.scorer import ByPairs, ItemCache, Propensity, Ranker
@@ -328,11 +328,12 @@ class VBPCAScorer(PosteriorScorer):
         return self._propensity
 
     def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:
-        if not self.rank:
+        if not self.rank and self.exposure is None:
             raise GossamerError("The fit kept no component, so no item is nearer than another.")
         items = self.posterior.items
         degrees = partial(item_degrees, items, self.designs[1], self.exposure is not None)
-        return by_cosine(lambda: items.mean[:, :-1], degrees, self.cache, item, n, shrinkage)
+        directions = partial(item_directions, self.exposure, items)
+        return by_cosine(directions, degrees, self.cache, item, n, shrinkage)
 
     def random_initialisation(self, seen: Interactions, rng: np.random.Generator) -> VBPCAPosterior:
         def side(old: VBPCASide) -> VBPCASide:

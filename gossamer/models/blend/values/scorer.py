@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, joined_ranges
 from gossamer.data import Interactions, periods
 from gossamer.data.events import LATEST, as_date
 from gossamer.inference.draws import Draw
@@ -20,13 +20,21 @@ from gossamer.models.blend.correction import Correction
 from gossamer.models.blend.ridge import Ridge
 from gossamer.models.blend.scorer import BlendScorer
 from gossamer.models.blend.signals.drift import DriftFeatures, arrival_gap, trend
-from gossamer.models.blend.signals.neighbours import SIDES, Neighbours, Residuals, features_of
+from gossamer.models.blend.signals.neighbours import (
+    SIDES,
+    Graph,
+    Neighbours,
+    Residuals,
+    features_of,
+)
 from gossamer.models.blend.values.columns import ColumnCorrection, corrected_cells
+from gossamer.models.blend.values.exposure import FilterExposure, ItemFilter
+from gossamer.models.knn.similarity import Cosine
 from gossamer.models.likelihoods import Logistic, Table
 from gossamer.models.vbpca.prediction import LatentPrediction
+from gossamer.models.vbpca.propensity import chance_of
 from gossamer.models.vbpca.scorer import VBPCAScorer
-from gossamer.serving.scorer import Embedding, Propensity
-from gossamer.serving.vectors import Vectors
+from gossamer.serving.scorer import Embedding, ItemCache, Propensity
 from gossamer.stored import OTHER_USERS
 from gossamer.threads import spans
 
@@ -128,7 +136,7 @@ class ValueBlendScorer(BlendScorer):
 
     @property
     def timed(self) -> bool:
-        return self.train.seen.events is not None and self.vbpca.observation.shared_scale
+        return self.train.seen.dated and self.vbpca.observation.shared_scale
 
     def holds_for(self, data: Interactions) -> bool:
         return not self.timed or len(data) <= _MOST_TIMED_GROWTH * self.learned_on
@@ -207,6 +215,7 @@ class ValueBlendScorer(BlendScorer):
             near = self.cache.once(side, partial(Neighbours.of, self.train, side))
             if self._history is not self.train:
                 near = near.fold(self._history, self.train.seen.users.codes(self.seen.users))
+                near = _narrowed(near) if near.by_item else near
             self._neighbours[side] = near
         return self._neighbours[side]
 
@@ -250,24 +259,42 @@ class ValueBlendScorer(BlendScorer):
         by_f = self.vbpca.vectors if self.vbpca.observation.shared_scale else self.vbpca
         return (self.draw or by_f).top(user, items, seen, n)
 
-    def propensity(self) -> Propensity | None:
+    def _chances(self, data: Interactions) -> Array:
+        """Return the `positive_chance` that goes with each edge's value."""
+        votes = data.kind == "votes"
+        return (1 + data.values) / 2 if votes else chance_of(self.vbpca.observation)(data.values)
+
+    def _item_filter(self) -> ItemFilter:
         """In a log, the items that are being met now count for more."""
-        if (propensity := self.vbpca.propensity()) is None or not self.timed:
-            return propensity
-        exposure = propensity.exposure
-        assert isinstance(exposure, Vectors)
+        lifts = np.ones(self.seen.n_items + 1)
+        if self.timed:
+            lifts = trend(self.train.edges.item_codes, self._ages(self.train), len(lifts))
+        return ItemFilter.of(Edges.of(self.train.seen.matrix), lifts)
 
-        def trending() -> Vectors:
-            edges = self.train.edges
-            lifts = trend(edges.item_codes, self._ages(self.train), edges.n_items + 1)
-            return Vectors(exposure.users[-1:], exposure.items * lifts[:, None].astype(np.float32))
-
-        return propensity._replace(
-            exposure=replace(self.cache.once("trend", trending), users=exposure.users)
+    @cached_property
+    def _propensity(self) -> Propensity:
+        shared, cache = self.cache.once("filter", lambda: (self._item_filter(), ItemCache()))
+        chances = Edges.of(self.seen.matrix, self._chances(self.seen))
+        return Propensity(
+            FilterExposure.of(shared, chances, cache), chance_of(self.vbpca.observation)
         )
 
+    def propensity(self) -> Propensity | None:
+        return None if self.vbpca.exposure is None else self._propensity
+
     def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:
-        return self.vbpca.similar(item, n, shrinkage)
+        """Compare items by who liked them. VBPCA answers for one that shares no such user."""
+        if self.vbpca.exposure is None:
+            return self.vbpca.similar(item, n, shrinkage)
+
+        def cosine() -> Cosine:
+            likes = Edges.of(self.train.seen.matrix, self._chances(self.train.seen) ** 0.5)
+            return Cosine(likes.flipped, likes, np.ones(likes.rows), shrinkage)
+
+        found = self.cache.latest("cosine", shrinkage, cosine).nearest(item, n, same=True)
+        if (lone := found.codes[:, 0] < 0).any():
+            found.codes[lone], found.scores[lone] = self.vbpca.similar(item[lone], n, shrinkage)
+        return found
 
     def embedding(self) -> Embedding | None:
         return self.vbpca.embedding()
@@ -310,6 +337,15 @@ class ValueBlendScorer(BlendScorer):
             return pd.DataFrame(columns=["side", "neighbour", "value", "contribution"])
         by_size = {"key": np.abs, "ascending": False, "kind": "stable", "ignore_index": True}
         return pd.concat(tables).sort_values("contribution", **by_size)
+
+
+def _narrowed(near: Neighbours) -> Neighbours:
+    """Compare items only with those in the histories, which for a few users is far less work."""
+    rows, wanted = near.rows, np.bincount(near.voted.ends, minlength=len(near.scales)) > 0
+    degrees = rows.degrees * wanted
+    edges = joined_ranges(rows.starts[:-1], degrees)
+    kept = Graph(np.append(0, np.cumsum(degrees)), *(part[edges] for part in rows[1:]))
+    return replace(near, index=kept.flipped(len(near.damping)))
 
 
 def _calibration(pairs: Pairs) -> list[Array]:

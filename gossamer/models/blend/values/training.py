@@ -39,7 +39,7 @@ def _cases(scorer: ValueBlendScorer, heldout: Interactions, sources: list[str]) 
     held = heldout.without_passes()
     user = scorer.seen.users.codes(held.users)[held.user_codes]
     item = scorer.seen.items.codes(held.items)[held.item_codes]
-    pairs = scorer.corrected(scorer.pairs(user, item, held.edge_times if held.events else None))
+    pairs = scorer.corrected(scorer.pairs(user, item, held.edge_times if held.dated else None))
     features = {source: scorer.measure(source, pairs, lambda x: x) for source in sources}
     peers = held.user_degrees[held.user_codes] + held.item_degrees[held.item_codes]
     return Cases(pairs, held.values, id_keys(held.users)[held.user_codes], peers, features)
@@ -99,7 +99,7 @@ def learned(
 
     static = ValueExamples([cases(*one, "calibration", *SIDES) for one in held])
     found = found._replace(corrections=_stage("static", static, SIDES))
-    if data.events is None:
+    if not data.dated:
         return found
     pilot = replace(
         rough, rank=min(rank or _PILOT_RANK, _PILOT_RANK), tol=max(vbpca.tol, _PILOT_TOL)
