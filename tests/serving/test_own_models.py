@@ -118,6 +118,15 @@ def test_intervals_hold_the_truth_where_the_guide_is_too_narrow(kind, monkeypatc
         )  # so short a chain of Metropolis steps mixes less
 
 
+def test_hamiltonian_chains_of_nearly_the_stock_prior_agree_with_gibbs():
+    own, stock = refined("votes", with_prior(1e3)), fitted("votes")
+    ours, theirs = (fit.intervals(stock.seen.pairs()[::5]) for fit in (own, stock))
+    low, high = (np.tanh(theirs[end] / 2) for end in ("score_low", "score_high"))
+    widths = (ours["score_high"] - ours["score_low"]) / (high - low)
+    assert widths.median() == pytest.approx(1, abs=0.2)
+    assert ((ours["score_low"] - low) / (high - low)).abs().median() < 0.15
+
+
 def test_exploring_a_changed_model_draws_other_lists_for_other_seeds(monkeypatch):
     shorten_chains(monkeypatch)
     own = refined("counts", Bursts, 30)

@@ -52,7 +52,7 @@ def hamiltonian_chains(
                 vector = hamiltonian.move(target, vector)
                 kept += [density(vector, None).sites] if move >= ADAPTING else []
                 advance()
-    names = own.of("all", "user", "item")
+    names = kept[0].keys() - own.of("edge")
     sites = {name: np.stack([one[name] for one in kept]) for name in names}
     samples, matched = stock.with_starts([(posterior, trace)]).from_sites(sites, seen)
     numbers = {n.removeprefix("model."): sites[n] for n in sorted(names) if sites[n].ndim == 1}
