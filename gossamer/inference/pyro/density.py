@@ -107,7 +107,7 @@ class Density:
         self,
         model: EdgeModel,
         names: Container[str],
-        given: Mapping[str, Array],
+        given: Mapping[str, Array] | Mapping[str, Tensor],
         f: Array | None,
         parameters: Mapping[str, Tensor] | None = None,
     ) -> None:
@@ -139,11 +139,8 @@ class Density:
             parts = {name: tensor(vector[at]) for name, at in self.places.items()}
             for name, parameter in self.parameters.items():
                 parameter.data.copy_(parts.pop(name))
-            inputs = [
-                *parts.values(),
-                *self.parameters.values(),
-                *([] if terms is None else [terms]),
-            ]
+            inputs = [*parts.values(), *self.parameters.values()]
+            inputs += [] if terms is None else [terms]
             for one in inputs:
                 one.requires_grad_()
             with _Scoring(parts, self.given) as scoring:

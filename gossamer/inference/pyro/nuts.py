@@ -1,7 +1,5 @@
 """Pyro's No-U-Turn sampler on a model whose hyperparameters are held fixed."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyro
 import torch
@@ -9,27 +7,13 @@ from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_value
 
 from gossamer.arrays import Array
-from gossamer.errors import require_count
+from gossamer.inference.chains import Plan
 from gossamer.inference.pyro.modules import EdgeModel, Guide, array, running
 from gossamer.progress import task
 
 
-@dataclass(frozen=True)
-class Chains:
-    """How much to sample; see `BayesianFit.sample`."""
-
-    draws: int
-    warmup: int
-    chains: int
-    max_tree_depth: int
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            require_count(name, value, least=4 if name == "draws" else 1)
-
-
 def sample(
-    model: EdgeModel, guide: Guide, plan: Chains, seed: int, device: str
+    model: EdgeModel, guide: Guide, plan: Plan, max_tree_depth: int, seed: int, device: str
 ) -> tuple[dict[str, Array], Array]:
     """Return each site's draws, chain after chain, and a mask of divergences (chains, draws)."""
     model = model.copy().requires_grad_(False)
@@ -40,11 +24,8 @@ def sample(
             with torch.no_grad():
                 first = pyro.poutine.trace(guide).get_trace()
             values = {name: first.nodes[name]["value"] for name in first.stochastic_nodes}
-            kernel = NUTS(
-                model,
-                max_tree_depth=plan.max_tree_depth,
-                init_strategy=init_to_value(values=values),
-            )
+            start = init_to_value(values=values)
+            kernel = NUTS(model, max_tree_depth=max_tree_depth, init_strategy=start)
             run = MCMC(
                 kernel, plan.draws, plan.warmup, hook_fn=lambda *_: advance(), disable_progbar=True
             )

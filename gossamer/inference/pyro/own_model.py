@@ -60,6 +60,11 @@ class OwnModel(Stored):
         """The draws of the sites that the stock model lacks."""
         return {name: draws for name, draws in self.kept.items() if name not in self.model.owners}
 
+    @property
+    def shared(self) -> dict[str, Array]:
+        """The part of `new` that holds for any users."""
+        return {name: draws for name, draws in self.new.items() if self.owners[name] != "user"}
+
     def sites(
         self, draw: Draw, posterior: Stored, number: int | None, unknown: tuple[str, ...] = ()
     ) -> dict[str, Tensor]:
@@ -91,8 +96,8 @@ class OwnModel(Stored):
         """Return the names of the sites that have one of these owners."""
         return {name for name, owner in self.owners.items() if owner in whose}
 
-    def for_users(self, posterior: Stored, seen: Interactions) -> EdgeModel:
-        """Return the model of a fold-in's users."""
+    def for_users(self, posterior: Stored, seen: Interactions) -> "OwnModel":
+        """Return the model of other users, whose own sites have no draws yet."""
         if self.tied:
             raise GossamerError(
                 f"This model cannot take new users: it holds {', '.join(self.tied)} for each "
@@ -108,7 +113,7 @@ class OwnModel(Stored):
                     f"This model cannot take new users: the size of {name!r} is fixed. Take it "
                     "from self.n_users each time that the site is drawn."
                 )
-        return model
+        return replace(self, model=model, kept=self.shared)
 
     def _state(self) -> dict[str, Tensor]:
         state, data = self.model.state_dict(), {"edge_user", "edge_item", "edge_value"}
@@ -116,10 +121,8 @@ class OwnModel(Stored):
 
     def around(self, model: EdgeModel, coding: Coding, swept: bool) -> "OwnModel":
         """Put the saved numbers into a model that the user's class has just made."""
-        own, saved = (
-            replace(self, model=model, coding=coding, swept=swept, numbers={}),
-            self.numbers,
-        )
+        own = replace(self, model=model, coding=coding, swept=swept, numbers={})
+        saved = self.numbers
         shapes = {name: tuple(values.shape) for name, values in own._state().items()}
         if differing := shapes.items() ^ {name: each.shape for name, each in saved.items()}.items():
             raise GossamerError(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from gossamer.data import IdsLike
 from gossamer.errors import require_count
+from gossamer.inference.chains import Plan
 from gossamer.serving.bayesian import sampling
 from gossamer.serving.bayesian.programs import Posterior_co, PyroFit
 from gossamer.serving.fit import from_scorer
@@ -133,14 +134,15 @@ class BayesianFit(PyroFit[Posterior_co]):
         Each of the `chains` starts at a draw from the guide, and keeps `draws` after `warmup`.
         `model` is as in `refine`, which is run first if it has new parameters that are untrained.
         """
-        from gossamer.inference.pyro.nuts import Chains
         from gossamer.serving.bayesian.refining import has_untrained, sample
 
-        plan = Chains(draws, warmup, chains, max_tree_depth)
-        model, fit = model or self.model(), self
+        require_count("draws", draws, least=4)
+        require_count("warmup", warmup)
+        require_count("max_tree_depth", max_tree_depth)
+        model, fit, plan = model or self.model(), self, Plan(chains, warmup, draws, thin=1)
         if has_untrained(self, model):  # NUTS would hold those parameters at their first values
             fit = self.refine(model, seed=seed, device=device)
-        return replace(self, scorer=sample(fit, model, plan, seed, device))
+        return replace(self, scorer=sample(fit, model, plan, max_tree_depth, seed, device))
 
     def to_datatree(
         self,

@@ -1,7 +1,6 @@
 """Hamiltonian chains on all sites of a changed model, for one that has no quicker sampler."""
 
-from dataclasses import replace
-from typing import Any
+from itertools import islice
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.inference.hamiltonian import ADAPTING, Hamiltonian, Metric
 from gossamer.inference.pyro.density import Density
-from gossamer.inference.pyro.modules import array
 from gossamer.inference.pyro.own_model import OwnModel
 from gossamer.progress import task
 from gossamer.serving.bayesian.scorer import PosteriorScorer
@@ -26,19 +24,17 @@ def hamiltonian_chains(
 
     The model's parameters are held.
     """
-    posterior, trace = stock.starts[stock.best_start]
-
-    def begun(number: int, draw: Any) -> Density:
-        sites = own.sites(draw, posterior, number)
-        return Density(own.model, own.owners, {n: array(one) for n, one in sites.items()}, None)
-
-    draws = list(enumerate(every_draw(stock, _GUIDE_DRAWS)))[:_GUIDE_DRAWS]
-    starts, density = np.array([begun(*one).start for one in draws]), begun(*draws[0])
+    posterior = stock.starts[stock.best_start][0]
+    draws = islice(every_draw(stock, _GUIDE_DRAWS), _GUIDE_DRAWS)
+    densities = [
+        Density(own.model, own.owners, own.sites(draw, posterior, number), None)
+        for number, draw in enumerate(draws)
+    ]
+    density, starts = densities[0], np.array([one.start for one in densities])
     sds, rng, kept = starts.std(axis=0), np.random.default_rng(0), []
     # The draws of a guide do not show the doubt in the sites that have a closed form.
-    guided = own.model.closed_form_sds(posterior)
-    for name in guided:
-        sds[density.places[name]] = guided[name]
+    for name, known in own.model.closed_form_sds(posterior).items():
+        sds[density.places[name]] = known
     metric = Metric.diagonal(np.maximum(sds, 1e-6))
 
     def target(vector: Array) -> tuple[float, Array]:
@@ -54,7 +50,4 @@ def hamiltonian_chains(
                 advance()
     names = kept[0].keys() - own.of("edge")
     sites = {name: np.stack([one[name] for one in kept]) for name in names}
-    samples, matched = stock.with_starts([(posterior, trace)]).from_sites(sites, seen)
-    numbers = {n.removeprefix("model."): sites[n] for n in sorted(names) if sites[n].ndim == 1}
-    samples = replace(samples, chains=_CHAINS, hyper=numbers)
-    return replace(stock.with_starts([(matched, trace)]), samples=samples), sites
+    return stock.with_sites(sites, seen, _CHAINS), sites

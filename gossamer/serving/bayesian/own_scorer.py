@@ -66,10 +66,8 @@ class _OneDraw:
                 # An unknown id takes another vertex's place in each draw, to get none's traits.
                 rows = np.where(user[places] < 0, (self.number or 0) % n_users, user[places])
                 columns = np.where(item[places] < 0, (self.number or 0) % n_items, item[places])
-                yield (
-                    places,
-                    own.run(sites, rows, columns, None if terms is None else terms[places]),
-                )
+                f = None if terms is None else terms[places]
+                yield places, own.run(sites, rows, columns, f)
 
     def terms(self, user: Array, item: Array) -> Array:
         return self.scorer.stock.pair_terms(self.draw.users[user], self.draw.items[item])
@@ -149,11 +147,8 @@ class OwnScorer(Scorer):
 
     def _draws(self, most: int | None = None) -> Iterator[_OneDraw]:
         """Yield all draws, or about `most` of them. Of chains, those are evenly spaced."""
-        step = (
-            1
-            if self.stock.samples is None or not most
-            else max(len(self.stock.samples.users) // most, 1)
-        )
+        samples = self.stock.samples
+        step = max(len(samples.users) // most, 1) if samples and most else 1
         draws = enumerate(every_draw(self.stock, most or GUIDE_DRAWS))
         return (_OneDraw(self, draw, number) for number, draw in islice(draws, 0, None, step))
 
@@ -233,11 +228,9 @@ class OwnScorer(Scorer):
 
         def sampler() -> PosteriorScorer:
             # A fold-in's file has no sites of the training users, so no chain starts from those.
-            edges = train.without_passes(keep_ids=True)
-            given = trained.starts[0][0], edges, own.coding.encode(edges.values)
-            model = own.model.for_users(*given) if self.folded else own.model
-            kept = {name: one for name, one in own.new.items() if own.owners[name] != "user"}
-            changed = replace(own, model=model, kept=kept)
+            changed = replace(own, kept=own.shared)
+            if self.folded:
+                changed = own.for_users(trained.starts[0][0], train)
             return replace(trained, seen=train, changed=changed, samples=None, cache=ItemCache())
 
         origin = trained.cache.once("own chain", sampler)
@@ -290,10 +283,8 @@ class OwnScorer(Scorer):
             with running(int(rng.integers(2**31)), "cpu"):
                 for places, nodes in one.traces(*pairs):
                     site = nodes["value"]
-                    rows[1:, places] = (
-                        array(site["value"]),
-                        array(site["fn"].log_prob(given[places])),
-                    )
+                    rows[1, places] = array(site["value"])
+                    rows[2, places] = array(site["fn"].log_prob(given[places]))
             for name, kept in own.new.items():
                 sites[name].append(draw.sites.get(name, kept[number % len(kept)]))
             return rows
@@ -318,31 +309,32 @@ class OwnScorer(Scorer):
     def fold_described(
         self, seen: Interactions, hidden: Array, table: pd.DataFrame | None, earlier: Array
     ) -> Self:
-        stock, own = self.stock.fold_described(seen, hidden, table, earlier), self.own
+        stock = self.stock.fold_described(seen, hidden, table, earlier)
         posterior = stock.starts[0][0]
-        model = own.for_users(posterior, seen)
-        kept = {name: draws for name, draws in own.new.items() if own.owners[name] != "user"}
-        own = replace(own, model=model, kept=kept)
+        own = self.own.for_users(posterior, seen)
         folded = replace(self, stock=stock, own=own, history=seen, hidden=hidden)
-        if not len(model.edge_user):
+        if not len(own.model.edge_user):
             return folded
         if own.swept and stock.own_solver:
             posterior, drawn = import_module(stock.own_solver).fold_in(own, posterior)
-            own = replace(own, kept=kept | drawn)
-            return replace(folded, stock=stock.with_users(posterior), own=own)
-        guide = self.guide(posterior)
-        draws = (one for _ in repeat(None) for one in folded._predicting())
+        else:
+            posterior, drawn = folded._users_by_svi(hidden)
+        own = replace(own, kept=own.kept | drawn)
+        return replace(folded, stock=stock.with_users(posterior), own=own)
+
+    def _users_by_svi(self, hidden: Array) -> tuple[Any, dict[str, Array]]:
+        """Return a fold-in's posterior, and draws of its users' new sites."""
+        own, posterior = self.own, self.stock.starts[0][0]
+        guide, draws = self.guide(posterior), (d for _ in repeat(None) for d in self._predicting())
 
         def given() -> dict[str, torch.Tensor]:
             one = next(draws)
-            sites = model.hide(own.sites(one.draw, posterior, one.number), hidden)
+            sites = own.model.hide(own.sites(one.draw, posterior, one.number), hidden)
             return {name: sites[name] for name in sites.keys() - own.of("user")}
 
-        further = svi.fold_in(model, guide, given)
+        further = svi.fold_in(own.model, guide, given)
         with running(0, "cpu"):
-            kept = kept | draws_of(further, GUIDE_DRAWS, own.of("user"))
-        stock = stock.with_users(guide.posterior(model))
-        return replace(folded, stock=stock, own=replace(own, kept=kept))
+            return guide.posterior(own.model), draws_of(further, GUIDE_DRAWS, own.of("user"))
 
     def signature(self) -> Array:
         """Return a few answers, by which a loaded model is known for the one that was saved."""

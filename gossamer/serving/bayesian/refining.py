@@ -10,7 +10,7 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.errors import ConvergenceWarning, GossamerError
-from gossamer.inference.chains import mixing
+from gossamer.inference.chains import Plan, mixing
 from gossamer.inference.loop import Trace
 from gossamer.inference.pyro import nuts, sites, svi
 from gossamer.inference.pyro.coding import Coding
@@ -89,38 +89,13 @@ def _scorer(
     own = replace(own, model=own.model.copy(), kept=kept)
     # The guide alone: the stock model's chain knows nothing of this model.
     stock = stock.of_users(np.arange(fit.seen.n_users))
-    guide = fit.guide_class
-    return OwnScorer(
-        stock=stock,
-        own=own,
-        kind=fit.seen.kind,
-        guide=guide,
-        training=(fit.seen, stock),
-    )
+    kind, guide = fit.seen.kind, fit.guide_class
+    return OwnScorer(stock=stock, own=own, kind=kind, guide=guide, training=(fit.seen, stock))
 
 
-def _matched(
-    fit: PyroFit[Any], model: EdgeModel, drawn: dict[str, Array], trace: Trace
-) -> PosteriorScorer:
-    """Return the scorer that holds draws of all sites, under the model's hyperparameters."""
-    scorer: PosteriorScorer = fit.scorer.stock.with_starts([(fit.guide().posterior(model), trace)])
-    samples, posterior = scorer.from_sites(drawn, fit.seen)
-    new = drawn.keys() - model.owners.keys()
-    numbers = {n.removeprefix("model."): drawn[n] for n in sorted(new) if drawn[n].ndim == 1}
-    return replace(
-        scorer.with_starts([(posterior, trace)]), samples=replace(samples, hyper=numbers)
-    )
-
-
-def _warn_unless_converged(trace: Trace, steps: svi.Steps) -> None:
-    if steps.tol and not trace.converged:
-        message = f"refine had not converged after {trace.sweeps} steps. Raise max_steps."
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
-
-
-def _swept(
+def _by_sweeps(
     fit: PyroFit[Any], own: OwnModel, guide: Guide | None, steps: svi.Steps, seed: int
-) -> tuple[Trace, OwnScorer]:
+) -> tuple[PosteriorScorer, dict[str, Array]]:
     """Fit a changed likelihood by the compiled sweep, and bring any guide to the result."""
     stock, start = fit.scorer.stock, replace(own, kept=_earlier(fit))
     with running(seed, "cpu", own.model):
@@ -130,8 +105,21 @@ def _swept(
     if guide is not None:
         type(guide).__init__(guide, posterior)  # type: ignore[call-arg]
         _completed(own.model, guide, drawn, seed)
-    stock = replace(stock.with_starts([(posterior, trace)]), engine="cavi", samples=None)
-    return trace, _scorer(fit, stock, own, drawn)
+    return replace(stock.with_starts([(posterior, trace)]), engine="cavi", samples=None), drawn
+
+
+def _trained(
+    fit: PyroFit[Any], model: EdgeModel, own: OwnModel | None, guide: Any, trace: Trace
+) -> tuple[PosteriorScorer, dict[str, Array]]:
+    """Return what SVI has left in a guide: the stock posterior, and draws of any other sites."""
+    stock = replace(fit.scorer.stock, engine="svi", samples=None)
+    if not isinstance(guide, Guide):
+        drawn = sites.draws_of(guide, GUIDE_DRAWS, (own or model).owners)
+        stock = stock.with_starts([(fit.guide().posterior(model), trace)])
+        return stock.with_sites(drawn, fit.seen), drawn
+    new = own.of("user", "item", "all") - model.owners.keys() if own else None
+    drawn = sites.draws_of(guide, GUIDE_DRAWS, new) if new else {}
+    return stock.with_starts([(guide.posterior(model), trace)]), drawn
 
 
 def refine(
@@ -143,28 +131,23 @@ def refine(
     device: str,
 ) -> Any:
     """Do the work of `BayesianFit.refine`, and return the scorer."""
-    own, drawn = _prepared(fit, model), {}
+    own = _prepared(fit, model)
     usual = guide is None or type(guide) is fit.guide_class
     if own and own.swept and usual and device == "cpu" and steps.batch_size is None:
-        trace, scorer = _swept(fit, own, cast(Guide | None, guide), steps, seed)
-        _warn_unless_converged(trace, steps)
-        return scorer
-    guide = guide or fit.guide()
-    if own and steps.batch_size and (names := own.of("edge")):
-        raise GossamerError(f"{min(names)!r} is drawn for each edge, so leave out batch_size.")
-    if isinstance(guide, Guide) and (own or not usual):
-        _completed(model, guide, _earlier(fit), seed)
-    trace = svi.optimise(model, guide, steps, seed, device)
-    _warn_unless_converged(trace, steps)
-    if not isinstance(guide, Guide):
+        stock, drawn = _by_sweeps(fit, own, cast(Guide | None, guide), steps, seed)
+    else:
+        guide = guide or fit.guide()
+        if own and steps.batch_size and (names := own.of("edge")):
+            raise GossamerError(f"{min(names)!r} is drawn for each edge, so leave out batch_size.")
+        if isinstance(guide, Guide) and (own or not usual):
+            _completed(model, guide, _earlier(fit), seed)
+        trace = svi.optimise(model, guide, steps, seed, device)
         with running(seed, device, guide):
-            drawn = sites.draws_of(guide, GUIDE_DRAWS, (own or model).owners)
-        return _scorer(fit, replace(_matched(fit, model, drawn, trace), engine="svi"), own, drawn)
-    if own and (new := own.of("user", "item", "all") - model.owners.keys()):
-        with running(seed, device, guide):
-            drawn = sites.draws_of(guide, GUIDE_DRAWS, new)
-    stock = fit.scorer.stock.with_starts([(guide.posterior(model), trace)])
-    return _scorer(fit, replace(stock, engine="svi", samples=None), own, drawn)
+            stock, drawn = _trained(fit, model, own, guide, trace)
+    if steps.tol and not stock.converged:
+        message = f"refine had not converged after {stock.starts[0][1].sweeps} steps."
+        warnings.warn(f"{message} Raise max_steps.", ConvergenceWarning, stacklevel=3)
+    return _scorer(fit, stock, own, drawn)
 
 
 def has_untrained(fit: PyroFit[Any], model: EdgeModel) -> bool:
@@ -174,16 +157,17 @@ def has_untrained(fit: PyroFit[Any], model: EdgeModel) -> bool:
     return bool(added) and not model.trained
 
 
-def sample(fit: PyroFit[Any], model: EdgeModel, plan: nuts.Chains, seed: int, device: str) -> Any:
+def sample(
+    fit: PyroFit[Any], model: EdgeModel, plan: Plan, max_tree_depth: int, seed: int, device: str
+) -> Any:
     """Do the work of `BayesianFit.sample`, and return the scorer."""
-    own = _prepared(fit, model)
-    guide = fit.guide()
+    own, stock, guide = _prepared(fit, model), fit.scorer.stock, fit.guide()
     if own:
         _completed(model, guide, _earlier(fit), seed)
-    drawn, diverging = nuts.sample(model, guide, plan, seed, device)
-    scorer = _matched(fit, model, drawn, fit.scorer.stock.starts[fit.scorer.stock.best_start][1])
-    assert scorer.samples is not None
-    samples = replace(scorer.samples, diverging=diverging, chains=plan.chains)
+    drawn, diverging = nuts.sample(model, guide, plan, max_tree_depth, seed, device)
+    scorer = stock.with_starts([(guide.posterior(model), stock.starts[stock.best_start][1])])
+    scorer = scorer.with_sites(drawn, fit.seen, plan.chains)
+    samples = replace(scorer.samples, diverging=diverging)
     r_hat = mixing(sampling.edge_scores(scorer, fit.seen, samples))[0].max()
     if not (mixed := bool(r_hat < sampling.MOST_R_HAT and diverging.mean() < _MOST_DIVERGING)):
         warnings.warn(
@@ -211,7 +195,7 @@ def with_code(fit: PyroFit[Any], kind: type[EdgeModel]) -> OwnScorer:
     )
     if own is None or saved.signed is None:
         raise wrong
-    model = own.for_users(fit.posterior, fit.seen) if saved.folded else own.model
+    model = own.for_users(fit.posterior, fit.seen).model if saved.folded else own.model
     scorer = replace(
         saved, own=saved.own.around(model, own.coding, own.swept), guide=fit.guide_class
     )

@@ -150,6 +150,13 @@ class PosteriorScorer(uncertainty.DrawingScorer):
         mask = hidden if hidden.any() else None
         return replace(self, samples=None, seen=seen, origin=origin, hidden=mask, **changes)
 
+    def with_sites(self, sites: dict[str, Array], seen: Interactions, chains: int = 0) -> Self:
+        """Return the scorer that holds draws of a Pyro model's sites, and one guide like them."""
+        samples, guide = self.from_sites(sites, seen)
+        numbers = {n.removeprefix("model."): sites[n] for n in sorted(sites) if sites[n].ndim == 1}
+        matched = self.with_starts([(guide, self.starts[self.best_start][1])])
+        return replace(matched, samples=replace(samples, chains=chains, hyper=numbers))
+
     def terms(self, draws: Draws, user: Array, item: Array) -> Array:
         """Return `pair_terms` of every draw, shape (draws, pairs)."""
         both = zip(draws.users, draws.items, strict=True)

@@ -114,7 +114,7 @@ def _from_samples(
     for at, number in enumerate(numbers):
         both = ([known[number], extra[at].astype(known.dtype)] for known, extra in parts)
         users, items, weights = map(np.concatenate, both)
-        yield Draw(users, items, weights)
+        yield Draw(users, items, weights, {n: one[number] for n, one in samples.hyper.items()})
 
 
 def _from_guide(scorer: DrawingScorer, count: int, rng: np.random.Generator) -> Iterator[Draw]:
@@ -155,11 +155,7 @@ def one_draw(scorer: DrawingScorer, rng: np.random.Generator) -> Draw:
 def stream(scorer: DrawingScorer, count: int, plan: Plan | None = None, seed: int = 0) -> Stream:
     """Return `count` aligned draws, rounded up to the `plan`'s chains, or else all `samples`."""
     if (samples := scorer.samples) is not None:
-        draws = (
-            replace(draw, hyper={name: values[number] for name, values in samples.hyper.items()})
-            for number, draw in enumerate(every_draw(scorer))
-        )
-        return Stream(draws, len(samples.users), samples.chains)
+        return Stream(every_draw(scorer), len(samples.users), samples.chains)
     if not (chain := scorer.chain):
         return Stream(every_draw(scorer, count), count, 0)
     plan = plan or chain.plan(count)
