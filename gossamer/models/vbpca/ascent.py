@@ -1,5 +1,6 @@
 """Coordinate ascent for VBPCA."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -324,18 +325,8 @@ class VBPCASolver:
         return change < max(_PAPER_CHANGE, _PAPER_SHARE * self.errors[-1])
 
     checkpointed: ClassVar[tuple[str, ...]] = (
-        *("users", "items", "vertices", "likelihood", "_turn"),
-        *(
-            "sweeps",
-            "_share",
-            "_last_bound",
-            "errors",
-            "widest",
-            "_age",
-            "_gain",
-            "_fall",
-            "_narrower_bound",
-        ),
+        *("users", "items", "vertices", "likelihood", "_turn", "sweeps", "errors", "widest"),
+        *("_share", "_last_bound", "_age", "_gain", "_fall", "_narrower_bound"),
     )
 
     def posterior(self) -> VBPCAPosterior:
@@ -345,8 +336,17 @@ class VBPCASolver:
         return VBPCAPosterior(VBPCASide(self.users.prior, *users), items, self.likelihood, weights)
 
 
-def fold_in(edges: Edges, features: Array, posterior: VBPCAPosterior) -> tuple[VBPCASide, Array]:
-    """Infer new users and their noise weights, with the items and the priors frozen."""
+def fold_in(
+    edges: Edges,
+    features: Array,
+    posterior: VBPCAPosterior,
+    sweeps: int = _FOLD_SWEEPS,
+    renew: Callable[[Gaussians, Gaussians], object] = lambda users, items: None,
+) -> tuple[VBPCASide, Array]:
+    """Infer new users and their noise weights, with the items and the priors frozen.
+
+    Before each sweep, `renew` may change the likelihood. Its items are those of `Edges.compact`.
+    """
     items, prior, likelihood = posterior.items, posterior.users.prior, posterior.likelihood
     edges, used = edges.compact()
     frozen = gaussians(items.mean[used], items.spread[used], users=False, diagonal=items.diagonal)
@@ -356,7 +356,8 @@ def fold_in(edges: Edges, features: Array, posterior: VBPCAPosterior) -> tuple[V
     censored = isinstance(likelihood, Censored)  # latent values settle slowly
     with serial_blas():
         # A fixed number of sweeps keeps each user's result independent of the others in the batch.
-        for sweep in range(_FOLD_SWEEPS * (4 if items.diagonal else 1) * (2 if censored else 1)):
+        for sweep in range(sweeps * (4 if items.diagonal else 1) * (2 if censored else 1)):
+            renew(shard.users, frozen)
             shard.measure(frozen, likelihood, None)
             shard.update(likelihood, prior, _step(likelihood, _FOLD_SHARE if sweep else 1.0))
     *users, weights = shard.parameters()

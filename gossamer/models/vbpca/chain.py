@@ -51,10 +51,7 @@ def _revived(side: VBPCASide, rank: int, variance: float, widening: float) -> VB
 
 def _with_learned_prior(side: VBPCASide, ard: bool) -> VBPCASide:
     """Return a side with the prior that suits its vertices best."""
-    mean, count = side.mean.astype(float), len(side.mean)
-    squares, crosses = mean.T @ mean + count * side.mean_covariance(), side.features.T @ mean
-    prior = replace(side.prior, gram=gram(side.features), widening=0.0)
-    summary = SideSummary(prior, count, squares, crosses)
+    summary = SideSummary.of(side)
     for _ in range(_PRIOR_STEPS):
         summary.learn_variances(side.prior.learned(ard))
         summary.learn_relevance()
@@ -96,11 +93,8 @@ class VBPCAChain(Chain):
             return VBPCASide(side.prior, side.features[:-1], mean, spread)
 
         first = self._start.likelihood
-        means = {
-            name: float(draws.hyper[name].mean())
-            for name in first.parameters().keys() & draws.hyper
-        }
-        likelihood = replace(first, **means)
+        drawn = first.parameters().keys() & draws.hyper
+        likelihood = replace(first, **{name: float(draws.hyper[name].mean()) for name in drawn})
         weights = draws.weights * np.float32(likelihood.noise_level / first.noise_level)
         # The components that came back have no direction in the guide. The last draw gives one.
         target = (draws.items.mean(axis=0) + draws.items[-1]) / 2
@@ -108,6 +102,5 @@ class VBPCAChain(Chain):
         start = VBPCAPosterior(*sides, likelihood, self._start.weights[:-1])
         draws, guide = aligned_draws(replace(draws, weights=weights), start)
         users = _with_learned_prior(guide.users, ard=False)
-        return draws, [
-            replace(guide, users=users, items=_with_learned_prior(guide.items, ard=True))
-        ]
+        items = _with_learned_prior(guide.items, ard=True)
+        return draws, [replace(guide, users=users, items=items)]

@@ -66,9 +66,8 @@ class DrawnSide(Vertices):
     ) -> None:
         """Give the users' edges new draws of their latent values."""
         precisions = likelihood.edge_precisions(self.edges, weights / likelihood.noise_level)
-        self.edges = latents.drawn(
-            likelihood, self.f(self.edges, items, likelihood), precisions, rng
-        )
+        f = self.f(self.edges, items, likelihood)
+        self.edges = latents.drawn(likelihood, f, precisions, rng)
 
     def draw(
         self,
@@ -102,10 +101,8 @@ class DrawnSide(Vertices):
             kernels.draw_vertices(*where, *given, *state, scratch, stretch)
             return *self.sums(prior, rows), stretch
 
-        sums: tuple[Array, Array, Array] = summed(
-            each_with_stream(block, edges.blocks(size * size // 2), rng)
-        )
-        return sums
+        squares, crosses, stretch = summed(each_with_stream(block, edges.blocks(size**2 // 2), rng))
+        return squares, crosses, stretch
 
     def stretch(self, factors: Array) -> None:
         """Multiply each coordinate by its factor."""
@@ -227,27 +224,23 @@ class VBPCASampler:
             self.users.draw_latents(self.latents, *given)
             self.items.edges = self.users.edges.flipped
         for side, (own, other) in enumerate([(self.users, self.items), (self.items, self.users)]):
-            sums = self.draw_vertices(own, other, self.priors[side])
-            self.priors[side] = self.draw_prior(own, self.priors[side], *sums)
+            prior, law, rng = self.priors[side], self.law, self.rng
+            # Only the product of the two sides' scales is identified, so the users' stay at 1.
+            learned = self.learn & prior.learned(ard=not own.users)
+            squares, crosses, factors = self.draw_vertices(own, other, prior, learned)
+            own.stretch(factors)
+            prior = replace(prior, variances=prior.variances * factors**2)
+            sums = squares * factors**2, crosses * factors
+            prior = draw_prior(prior, sums, self.grams[side], learned, law, rng)
+            self.priors[side] = draw_relevance(prior, law, rng) if self.learn else prior
         self.draw_likelihood()
 
     def draw_vertices(
-        self, own: DrawnSide, other: DrawnSide, prior: VertexPrior
+        self, own: DrawnSide, other: DrawnSide, prior: VertexPrior, learned: Array
     ) -> tuple[Array, Array, Array]:
-        return own.draw(other, prior, self.likelihood, self.weights, self.rng)
-
-    def draw_prior(
-        self, own: DrawnSide, prior: VertexPrior, squares: Array, crosses: Array, stretch: Array
-    ) -> VertexPrior:
-        rng, law = self.rng, self.law
-        # Only the product of the two sides' scales is identified, so the users' stay at 1.
-        learned = self.learn & prior.learned(ard=not own.users)
-        factors = draw_stretch(stretch, prior.variances, learned, law, rng)
-        own.stretch(factors)
-        prior = replace(prior, variances=prior.variances * factors**2)
-        sums = squares * factors**2, crosses * factors
-        prior = draw_prior(prior, sums, self.grams[not own.users], learned, law, rng)
-        return draw_relevance(prior, law, rng) if self.learn else prior
+        """Draw one side. Return its `sums`, and the factors by which to `stretch` it."""
+        squares, crosses, stretch = own.draw(other, prior, self.likelihood, self.weights, self.rng)
+        return squares, crosses, draw_stretch(stretch, prior.variances, learned, self.law, self.rng)
 
     def draw_likelihood(self) -> None:
         if self.likelihood.quadratic:

@@ -105,7 +105,7 @@ class EdgeState:
         propose: Callable[[Array], Array],
         rng: np.random.Generator,
     ) -> Array:
-        """Offer one coordinate of a side the move of `draw_stretch`, and return the factors."""
+        """Offer one coordinate the move of `draw_stretch`. Return the factors to stretch by."""
         users, items = (own, other) if own.users else (other, own)
         f, (curvature, linear, _), slot = self.f(users, items), self.stand_in.terms, own.slots[k]
         part = users.mean[self.user, slot] * items.mean[self.edges.ends, slot]
@@ -115,7 +115,6 @@ class EdgeState:
         excess = self._over_stand_in(f + (factors[k] - 1) * part)
         if not (excess - self._excess).sum() > -rng.standard_exponential():
             return np.ones(len(factors))
-        own.stretch(factors)
         self._excess = excess
         return factors
 
@@ -134,27 +133,18 @@ class MetropolisSampler(VBPCASampler):
         state.match()
 
     def draw_vertices(
-        self, own: DrawnSide, other: DrawnSide, prior: VertexPrior
+        self, own: DrawnSide, other: DrawnSide, prior: VertexPrior, learned: Array
     ) -> tuple[Array, Array, Array]:
-        self.state.draw(own, other, prior, self.rng)
-        no_stretch = np.zeros((own.rank + 2, own.rank + 1))
-        return *own.sums(prior), no_stretch
-
-    def draw_prior(
-        self, own: DrawnSide, prior: VertexPrior, squares: Array, crosses: Array, stretch: Array
-    ) -> VertexPrior:
-        """Each stretch costs a run of the likelihood, so one coordinate gets one: an early one."""
-        learned, rng = prior.learned(ard=not own.users), self.rng
+        factors, rng = np.ones(len(learned)), self.rng
+        self.state.draw(own, other, prior, rng)
+        # Each stretch costs a run of the likelihood, so one coordinate gets one: an early one.
         k = -1 if own.users or self._sweeps % 3 == 0 else (rng.geometric(0.4) - 1) % len(learned)
         if learned[k] and (not own.users or self._sweeps % 2):
             propose = partial(
                 draw_stretch, variances=prior.variances, learned=learned, law=self.law, rng=rng
             )
-            other = self.items if own.users else self.users
             factors = self.state.stretch(own, other, k % len(learned), propose, rng)
-            prior = replace(prior, variances=prior.variances * factors**2)
-            squares, crosses = squares * factors**2, crosses * factors
-        return super().draw_prior(own, prior, squares, crosses, stretch)
+        return *own.sums(prior), factors
 
     def draw_likelihood(self) -> None:
         self._sweeps += 1

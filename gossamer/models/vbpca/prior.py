@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.models.vbpca.posterior import PINNED_VARIANCE, VertexPrior
+from gossamer.models.vbpca.posterior import PINNED_VARIANCE, VBPCASide, VertexPrior
 from gossamer.stored import Stored
 
 # On the scale of standardised values and of log odds, these are beyond any real variance.
@@ -58,6 +58,14 @@ class SideSummary(Stored):
         relevance[:, 0] *= features > 1  # the constant alone serves the bias only
         prior = VertexPrior(variances, np.zeros((features, size)), relevance, gram)
         return cls(prior, count, np.zeros((size, size)), np.zeros((features, size)))
+
+    @classmethod
+    def of(cls, side: VBPCASide) -> "SideSummary":
+        """Sum up a guide's vertices."""
+        mean, count = side.mean.astype(float), len(side.mean)
+        prior = replace(side.prior, gram=gram(side.features), widening=0.0)
+        squares = mean.T @ mean + count * side.mean_covariance()
+        return cls(prior, count, squares, side.features.T @ mean)
 
     def regress(self) -> Array:
         """Update the coefficients. Return the residuals' second moments, with the ridge penalty."""

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from gossamer.arrays import Array
 from gossamer.errors import GossamerError
@@ -18,13 +17,14 @@ from gossamer.inference.pyro.sites import latent, nodes_of
 from gossamer.inference.shards import Local
 from gossamer.models.likelihoods.base import Likelihood
 from gossamer.models.likelihoods.stand_in import MOST_EDGES, StandIn, numbered
+from gossamer.models.vbpca import ascent
 from gossamer.models.vbpca.ascent import UserShard, VBPCASolver, gaussians
-from gossamer.models.vbpca.gaussians import Gaussians, Step
+from gossamer.models.vbpca.gaussians import Gaussians
 from gossamer.models.vbpca.model import GaussianVertices, VBPCAModel
 from gossamer.models.vbpca.own.additions import VERTEX_SITES, Additions, first_values
 from gossamer.models.vbpca.own.ridge import Biases
-from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
-from gossamer.models.vbpca.prior import SideSummary, gram
+from gossamer.models.vbpca.posterior import VBPCAPosterior
+from gossamer.models.vbpca.prior import SideSummary
 from gossamer.serving.bayesian.uncertainty import GUIDE_DRAWS
 
 _MOST_PROBES = 256  # global numbers, each of which costs a gradient whenever curvature is measured
@@ -34,17 +34,12 @@ _SHORTER, _LONGER, _LEAST_SHARE = 0.7, 1.1, 0.1
 _EAGER, _SLOW = 3, 0.02
 _AGED = 14  # sweeps, after which ARD has judged a component
 _JUDGED = 4  # bounds, which span one rotation of the components
-_FOLD_SWEEPS, _FOLD_STEP = 15, Step(0.7, 2.0)
+_FOLD_SWEEPS = 15  # a few more than usual, for the users' own sites
 
 
 def own_edges(own: OwnModel) -> Edges:
     user, item = (ends.numpy() for ends in own.model.pairs)
     return numbered(user, item, (own.model.n_users, own.model.n_items))
-
-
-def _added_parameters(model: Any) -> dict[str, Tensor]:
-    named = model.named_parameters()
-    return {n: p for n, p in named if p.requires_grad and n.split(".")[0] not in ("users", "items")}
 
 
 def can_sweep(own: OwnModel, stock: VBPCAModel) -> bool:
@@ -55,10 +50,8 @@ def can_sweep(own: OwnModel, stock: VBPCAModel) -> bool:
         return False
     with running(0, "cpu"):
         nodes = nodes_of(model)
-        sites, f = (
-            {n: site["value"] for n, site in latent(nodes).items()},
-            array(nodes["f"]["value"]),
-        )
+        sites = {name: site["value"] for name, site in latent(nodes).items()}
+        f = array(nodes["f"]["value"])
         whole, usual = terms_of(model, sites, None), terms_of(stock, sites, None)
         apart, moved = (terms_of(model, sites, f + shift) for shift in (0, np.arange(len(f)) % 2))
 
@@ -72,12 +65,15 @@ def can_sweep(own: OwnModel, stock: VBPCAModel) -> bool:
         and all(
             same(whole[n], apart[n]) and same(moved[n][at], apart[n][at]) for n, at in held.items()
         )
-        and _additions(own, own_edges(own), {}, 0).ridge.probes <= _MOST_PROBES
+        and _additions(own, {}, 0).ridge.probes <= _MOST_PROBES
     )
 
 
-def _additions(own: OwnModel, edges: Edges, first: dict[str, Array], seed: int) -> Additions:
-    return Additions(own, edges, ("all", "user", "item"), first, _added_parameters(own.model), seed)
+def _additions(own: OwnModel, first: dict[str, Array], seed: int) -> Additions:
+    """Take all sites and parameters but the vertices' and their priors'."""
+    free = {name: one for name, one in own.model.named_parameters() if one.requires_grad}
+    added = {n: one for n, one in free.items() if n.split(".")[0] not in ("users", "items")}
+    return Additions(own, own_edges(own), ("all", "user", "item"), first, added, seed)
 
 
 class _Matching:
@@ -91,8 +87,9 @@ class _Matching:
         How far the next sweep is to go. The bound is only estimated, and so cannot say.
     """
 
-    def __init__(self, additions: Additions, edges: Edges, stock: Likelihood) -> None:
-        self.additions, self.edges = additions, edges
+    def __init__(self, additions: Additions, stock: Likelihood) -> None:
+        self.additions = additions
+        self.edges = edges = additions.ridge.edges
         self.stand_in = StandIn.on(edges, stock)
         self._user, self._first = np.repeat(np.arange(edges.rows), edges.degrees), True
         self._mean = self._change = np.zeros(len(edges.ends))
@@ -102,16 +99,12 @@ class _Matching:
         """Move the additions, and with them the biases of `sides`. Return the biases' moves."""
         additions, stand_in = self.additions, self.stand_in
         mean, variance = vertices[0].pair_moments(self._user, vertices[1], self.edges.ends)
-        mean, variance = (
-            mean + np.float64(stand_in.offset),
-            variance + _FIRST_VARIANCE * self._first,
-        )
+        mean = mean + np.float64(stand_in.offset)
+        variance = variance + _FIRST_VARIANCE * self._first
         moves, change = [], mean - self._mean
         self.change = float(np.mean(stand_in.terms[0] * change**2))
         overshot = stand_in.terms[0] @ (change * self._change) < 0
-        self.share = (
-            max(_SHORTER * self.share, _LEAST_SHARE) if overshot else min(_LONGER * self.share, 1)
-        )
+        self.share = np.clip(self.share * (_SHORTER if overshot else _LONGER), _LEAST_SHARE, 1)
         self._mean, self._change = mean, change * (not self._first)
         if self._first:
             if not np.isfinite(additions.log_likelihood(mean)).all():
@@ -140,22 +133,23 @@ class _Matching:
         return weights, drawn
 
 
-def _summary(side: VBPCASide) -> SideSummary:
-    mean, count = side.mean.astype(float), len(side.mean)
-    squares, crosses = mean.T @ mean + count * side.mean_covariance(), side.features.T @ mean
-    return SideSummary(replace(side.prior, gram=gram(side.features)), count, squares, crosses)
-
-
 class _Solver(VBPCASolver):
-    def begin(self, matching: _Matching, shard: UserShard, start: VBPCAPosterior) -> None:
-        """Take the place of a fit's solver at its end."""
-        self.matching, self.shard, self._stock = matching, shard, start.likelihood
-        self.widest, self._age = start.items.mean.shape[1] - 1, _AGED
-        shard.users, self.vertices = (
-            gaussians(side.mean, side.spread, users=side is start.users, diagonal=side.diagonal)
-            for side in (start.users, start.items)
-        )
-        self.users, self.items = _summary(start.users), _summary(start.items)
+    """Goes on from the end of a fit, with stand-ins as its likelihood."""
+
+    def __init__(
+        self, matching: _Matching, start: VBPCAPosterior, most_rank: int, seed: int
+    ) -> None:
+        edges, users, items, stand_in = matching.edges, start.users, start.items, matching.stand_in
+        self.matching, self._stock = matching, start.likelihood
+        self.shard, kept = UserShard(edges, users.features, stand_in), users.mean.shape[1] - 1
+        ranks = sorted({max(n, kept, 1) for n in (0, min(kept + _REVIVED, most_rank), most_rank)})
+        given = (edges.rows, len(edges.ends)), items.features, stand_in, ranks, seed, None
+        biased = bool(users.prior.variances[-1])
+        super().__init__(Local(self.shard), *given, diagonal=users.diagonal, user_bias=biased)
+        self.widest, self._age = kept, _AGED
+        self.shard.users = gaussians(users.mean, users.spread, users=True, diagonal=users.diagonal)
+        self.vertices = gaussians(items.mean, items.spread, users=False, diagonal=items.diagonal)
+        self.users, self.items = SideSummary.of(users), SideSummary.of(items)
 
     def _restore_spread(self) -> None:
         if not self._stock.quadratic:
@@ -195,28 +189,18 @@ class _Solver(VBPCASolver):
 
     def has_converged(self, bounds: list[float], tol: float) -> bool:
         gain = np.diff(bounds[-_JUDGED:]).sum() / (_JUDGED - 1) / self.n_edges
-        level = (
-            self.sweeps > _EAGER
-            and max(gain / 2, self.matching.change / 9) < tol
-            and self.matching.additions.settled
-        )
-        return level and self._mature and not self._crowded() and not np.isnan(self.users.log_det)
+        level = self.sweeps > _EAGER and max(gain / 2, self.matching.change / 9) < tol
+        judged = self._mature and not self._crowded() and not np.isnan(self.users.log_det)
+        return level and self.matching.additions.settled and judged
 
 
 def solve(
     own: OwnModel, start: VBPCAPosterior, most_rank: int, sweeps: int, tol: float, seed: int
 ) -> tuple[VBPCAPosterior, Trace, dict[str, Array]]:
     """Go on from a posterior, and train the model in place. Return draws of its new sites too."""
-    edges, users, items = own_edges(own), start.users, start.items
     model: Any = own.model
-    additions = _additions(own, edges, first_values(own, start), seed)
-    matching, kept = _Matching(additions, edges, start.likelihood), users.mean.shape[1] - 1
-    shard = UserShard(edges, users.features, matching.stand_in)
-    ranks = sorted({kept or 1, min(kept + _REVIVED, most_rank), most_rank} - {*range(kept or 1)})
-    given = (edges.rows, len(edges.ends)), items.features, matching.stand_in, ranks, seed, None
-    biased = bool(users.prior.variances[-1])
-    solver = _Solver(Local(shard), *given, diagonal=users.diagonal, user_bias=biased)
-    solver.begin(matching, shard, start)
+    matching = _Matching(_additions(own, first_values(own, start), seed), start.likelihood)
+    solver = _Solver(matching, start, most_rank, seed)
     solver.max_sweeps = sweeps
     trace = ascend(solver, sweeps, partial(solver.has_converged, tol=tol))
     weights, drawn = matching.result(start.weights, seed)
@@ -229,21 +213,14 @@ def solve(
 
 def fold_in(own: OwnModel, start: VBPCAPosterior) -> tuple[VBPCAPosterior, dict[str, Array]]:
     """Infer the users of a fold-in's model, and their own sites. `start` has their features."""
-    (edges, used), items, users = own_edges(own).compact(), start.items, start.users
-    frozen = gaussians(items.mean[used], items.spread[used], users=False, diagonal=items.diagonal)
-    given = first_values(own, start)
-    matching = _Matching(Additions(own, edges, ("user",), given), edges, start.likelihood)
-    shard = UserShard(edges, users.features, matching.stand_in)
-    shard.reset(users.prior.coefficients.astype(np.float32), items.diagonal)
-    for sweep in range(_FOLD_SWEEPS * (3 if items.diagonal else 1)):
-        biases = Biases.about(shard.users.values()[:, -1], users.features, users.prior)
-        matching.renew((shard.users, frozen), [biases])
-        shard.measure(frozen, matching.stand_in, None)
-        shard.update(
-            matching.stand_in,
-            users.prior,
-            _FOLD_STEP._replace(share=1) if not sweep else _FOLD_STEP,
-        )
+    edges, features, prior = own_edges(own), start.users.features, start.users.prior
+    additions = Additions(own, edges.compact()[0], ("user",), first_values(own, start))
+    matching = _Matching(additions, start.likelihood)
+
+    def renew(users: Gaussians, items: Gaussians) -> None:
+        matching.renew((users, items), [Biases.about(users.values()[:, -1], features, prior)])
+
+    standing_in = replace(start, likelihood=matching.stand_in)
+    users = ascent.fold_in(edges, features, standing_in, _FOLD_SWEEPS, renew)[0]
     weights, drawn = matching.result(start.weights, 0)
-    side = VBPCASide(users.prior, *shard.parameters()[:3])
-    return replace(start, users=side, weights=weights), drawn
+    return replace(start, users=users, weights=weights), drawn
