@@ -19,14 +19,13 @@ _PRIOR_DRAWS, _JITTER = 31, 0.01  # the jitter moves a product of new sites off 
 
 
 class Evaluation(NamedTuple):
-    """The log density, its terms for each edge, and the values of the sites.
+    """The log density, and its terms for each edge.
 
     If they were asked for, `gradient` is that of the vector, and `slopes` that of each edge's f.
     """
 
     total: float
     edges: Array
-    sites: dict[str, Array]
     gradient: Array
     slopes: Array
 
@@ -37,7 +36,6 @@ class _Scoring(Messenger):
     def __init__(self, free: dict[str, Tensor], given: Mapping[str, Tensor]) -> None:
         super().__init__()
         self.free, self.given = free, given
-        self.values: dict[str, Tensor] = {}
         self.transforms: dict[str, Transform] = {}
         self.terms: dict[str, Tensor] = {}
         self.edges: list[Tensor] = []
@@ -47,7 +45,7 @@ class _Scoring(Messenger):
             msg["value"] = self.given[name]
         elif name in self.free:
             onto = self.transforms[name] = biject_to(msg["fn"].support)
-            msg["value"] = self.values[name] = onto(self.free[name])
+            msg["value"] = onto(self.free[name])
             self.terms[f"{name} volume"] = onto.log_abs_det_jacobian(self.free[name], msg["value"])
 
     def _pyro_post_sample(self, msg: Any) -> None:
@@ -127,10 +125,10 @@ class Density:
         self.start = np.concatenate([[], *(array(part).ravel() for part in parts.values())])
 
     def values(self, vectors: Array) -> dict[str, Array]:
-        """Return the sites in some vectors. Their supports are as in the last call."""
+        """Return the sites in a vector, or in each of some. Supports are as in the last call."""
         with torch.no_grad():
             return {
-                name: array(onto(tensor(vectors[:, self.places[name]])))
+                name: array(onto(tensor(vectors[..., self.places[name]])))
                 for name, onto in self._transforms.items()
             }
 
@@ -152,7 +150,6 @@ class Density:
                 slopes = [np.nan_to_num(one.numpy().ravel(), posinf=0, neginf=0) for one in found]
         self._transforms = scoring.transforms
         edges = sum(scoring.edges[1:], scoring.edges[0]).numpy(force=True)
-        sites = {name: array(value) for name, value in scoring.values.items()}
         by_edge = np.zeros(0) if f is None else slopes.pop()
         value = float(np.nan_to_num(total.item(), nan=-np.inf, neginf=-np.inf))
-        return Evaluation(value, edges, sites, np.concatenate([[], *slopes]), by_edge)
+        return Evaluation(value, edges, np.concatenate([[], *slopes]), by_edge)

@@ -73,9 +73,8 @@ class Likelihood(Stored, ABC):
     def _law(self, f: Array, weights: Array | float = 1.0) -> "ArrayLaw":
         from gossamer.models.likelihoods.distributions import ArrayLaw
 
-        return ArrayLaw(
-            self.distribution, f, weights, {n: getattr(self, n) for n in self.parameters()}
-        )
+        learned = {name: getattr(self, name) for name in self.parameters()}
+        return ArrayLaw(self.distribution, f, weights, learned)
 
     def edge_terms(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
         """Return the expected slope, curvature and misfit, for f ~ N(mean, variance).

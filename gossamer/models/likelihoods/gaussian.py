@@ -60,7 +60,6 @@ class Gaussian(Likelihood):
     high: float = np.inf
     votes: bool = False
 
-    kinds: ClassVar[tuple[str, ...]] = "votes", "ratings", "counts", "weights"
     quadratic: ClassVar = True
     conjugate: ClassVar = True
 

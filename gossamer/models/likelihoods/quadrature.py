@@ -23,10 +23,8 @@ def expected_terms(
     log_likelihood: LogLikelihood, mean: Array, variance: Array, count: int = 7
 ) -> tuple[Array, Array, Array]:
     """Return what `Likelihood.edge_terms` does, from `count` nodes."""
-    sd, (nodes, weights) = (
-        np.sqrt(np.maximum(variance, _LEAST_SD**2, dtype=float)),
-        gauss_hermite(count),
-    )
+    sd = np.sqrt(np.maximum(variance, _LEAST_SD**2, dtype=float))
+    nodes, weights = gauss_hermite(count)
     values = np.fmax([log_likelihood(mean + sd * node) for node in nodes], _LOWEST)
     level, slope, bend = (weights * np.array([np.ones(count), nodes, 1 - nodes**2])) @ values
     return slope / sd, _positive(bend / sd**2, mean), -level

@@ -19,10 +19,11 @@ from gossamer.models.likelihoods.gaussian import (
     mean_weights,
     student_noise,
 )
+from gossamer.models.likelihoods.quadrature import gauss_hermite
 
 # Components that start under much noise are dropped before they have found their signal.
 _FIRST_NOISE, _FIRST_SHAPE = 0.03, 2.0
-_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
+_NODES, _NODE_WEIGHTS = gauss_hermite(24)
 _SURE = 8.0  # sds from a cut point
 _NOTHING: Any = None
 
@@ -220,7 +221,7 @@ class Table(Censored):
         median, (first, second, trimmed) = self._measured(mean), np.zeros((3, len(mean)))
         # A curve's far tail is a guess that no cell supports, and must not carry the mean away.
         most = np.inf if self.columns.ranges is None else self.columns.ranges[self.item]
-        for node, weight in zip(_NODES, _NODE_WEIGHTS / _NODE_WEIGHTS.sum(), strict=True):
+        for node, weight in zip(_NODES, _NODE_WEIGHTS, strict=True):
             gap = self._measured(mean + node * sd) - median
             first, second = first + weight * gap, second + weight * gap**2
             trimmed = trimmed + weight * np.clip(gap, -most, most)

@@ -56,14 +56,18 @@ def statistics(edges: Edges, binary: bool, own: Array, other: Array, sums: Array
     return sum(each(block, edges.blocks(own.shape[1])))
 
 
+def kernel_prior(prior: GGP, mass: Array) -> tuple[Array, ...]:
+    """Return the vertex kernels' arguments `prior`, `mass` and `real`."""
+    numbers = np.array([prior.sigma, prior.tau, prior.shape, prior.rate, len(mass)])
+    return numbers, *padded(np.stack([mass, np.ones(len(mass))]))
+
+
 def update(vertices: Vertices, prior: GGP, mass: Array, exact: bool) -> tuple[Array, float]:
     """Update vertices from the sums in their `counts`, given the other side's `mass`.
 
     Returns their own mass in each component, and their terms of the bound (0 unless `exact`).
     """
-    rank = len(mass)
-    settings = np.array([prior.sigma, prior.tau, prior.shape, prior.rate, rank])
-    given = settings, *padded(np.stack([mass, np.ones(rank)])), exact
+    rank, given = len(mass), (*kernel_prior(prior, mass), exact)
     arrays = vertices.counts, vertices.factors, vertices.popularity
 
     def block(rows: slice) -> Array:

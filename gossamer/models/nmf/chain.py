@@ -126,15 +126,11 @@ class NMFChain(Chain):
             part = slice(chain * length, (chain + 1) * length)
             own = Draws(draws.users[part], draws.items[part], draws.weights[part])
             start, sides = self.beginning(chain), []
-            for name, side in (("user", start.users), ("item", start.items)):
-                names = {key.removeprefix(f"{name}_"): key for key in draws.hyper if name in key}
-                means = {
-                    field: float(draws.hyper[key][part].mean()) for field, key in names.items()
-                }
+            for name, side in (("user_", start.users), ("item_", start.items)):
+                keys = [key for key in draws.hyper if key.startswith(name)]
+                means = {k.removeprefix(name): float(draws.hyper[k][part].mean()) for k in keys}
                 prior = replace(side.prior, **means)
                 sides.append(replace(side, prior=replace(prior, rate=prior.shape)))
-            target = masses(own.items[length // 2])
-            guides.append(
-                aligned_draws(own, NMFPosterior(*sides), self._edges, self._binary, target)[1]
-            )
+            given = self._edges, self._binary, masses(own.items[length // 2])
+            guides.append(aligned_draws(own, NMFPosterior(*sides), *given)[1])
         return draws, guides

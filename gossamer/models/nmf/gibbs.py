@@ -15,6 +15,7 @@ from gossamer.inference.kernels.variates import Stream, each_with_stream
 from gossamer.models.ggp.process import GGP, LEAST_SIGMA
 from gossamer.models.nmf import gibbs_kernels as kernels
 from gossamer.models.nmf.alignment import masses
+from gossamer.models.nmf.ascent import kernel_prior
 from gossamer.models.nmf.kernels import FLOOR
 from gossamer.models.nmf.posterior import NMFPosterior
 from gossamer.threads import spans
@@ -64,12 +65,6 @@ class SampledSide:
         self.popularity = np.append(popularity, popularity.min()).astype(float)
         self.edgeless = np.append(np.flatnonzero(edges.degrees == 0), edges.rows)
 
-    @property
-    def settings(self) -> Array:
-        """The prior, as the kernels take it."""
-        prior = self.prior
-        return np.array([prior.sigma, prior.tau, prior.shape, prior.rate, self.rank])
-
     def allocate(self, other: Array, mass: Array, binary: bool, rng: np.random.Generator) -> None:
         """Divide the events among the components, given the other side's factors and mass."""
 
@@ -79,14 +74,12 @@ class SampledSide:
 
         each_with_stream(block, self.edges.blocks(self.factors.shape[1]), rng)
         # Without an edge the posterior is improper: stand in one event of unknown component.
-        self.counts[self.edgeless, : self.rank] = rng.multinomial(
-            1, mass / mass.sum(), len(self.edgeless)
-        )
+        events = rng.multinomial(1, mass / mass.sum(), len(self.edgeless))
+        self.counts[self.edgeless, : self.rank] = events
 
     def draw(self, mass: Array, rng: np.random.Generator) -> Array:
         """Draw the vertices, given their counts and the other side's mass. Return their sum."""
-        rank = self.rank
-        given = self.settings, *padded(np.stack([mass, np.ones(rank)]))
+        rank, given = self.rank, kernel_prior(self.prior, mass)
         arrays = self.counts, self.factors, self.popularity
 
         def block(rows: slice, stream: Stream) -> Array:

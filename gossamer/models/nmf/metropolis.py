@@ -14,6 +14,7 @@ from gossamer.inference.pyro.modules import array
 from gossamer.inference.ranking import dots
 from gossamer.models.ggp.process import GGP
 from gossamer.models.nmf import gibbs_kernels as kernels
+from gossamer.models.nmf.ascent import kernel_prior
 from gossamer.models.nmf.gibbs import SampledSide, SideMaker
 from gossamer.models.nmf.model import NMFModel
 
@@ -29,7 +30,7 @@ def has_stock_priors(model: NMFModel) -> bool:
     return same and [model.users, model.items] == model.stock_sides
 
 
-class StandIn:
+class PoissonStandIn:
     """Stands for each edge's likelihood by `rate ** events * exp(slope * rate)`, times exp(-rate).
 
     That has `events` events for certain, and Poisson(slope * rate) more, so the stock step can take
@@ -57,7 +58,7 @@ class MetropolisSide(SampledSide):
 
     def __init__(
         self,
-        stand_in: StandIn,
+        stand_in: PoissonStandIn,
         order: Array,
         factors: Array,
         popularity: Array,
@@ -109,13 +110,13 @@ class MetropolisSide(SampledSide):
         rejected = np.flatnonzero(~(gains > -rng.standard_exponential(len(gains))))
         self.factors[rejected], self.popularity[rejected] = factors[rejected], popularity[rejected]
         # The move along the ridge changes no rate, so it is for the rejected vertices too.
-        move = partial(kernels.along_ridges, rejected, self.settings, self.factors, self.popularity)
-        each_with_stream(lambda _, stream: move(stream), [slice(None)], rng)
+        given = rejected, kernel_prior(self.prior, mass)[0], self.factors, self.popularity
+        each_with_stream(lambda _, stream: kernels.along_ridges(*given, stream), [slice(None)], rng)
         return np.asarray(self.factors[:-1, : self.rank].sum(axis=0, dtype=float))
 
 
 def side_makers(model: NMFModel, rates: Array) -> tuple[SideMaker, SideMaker]:
     """Return what makes a chain's users and its items, given the edges' typical `rates`."""
-    make = partial(MetropolisSide, StandIn(model, rates))
+    make = partial(MetropolisSide, PoissonStandIn(model, rates))
     users, items = (np.argsort(array(codes), kind="stable") for codes in model.pairs)
     return partial(make, users), partial(make, items)

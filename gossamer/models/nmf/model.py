@@ -64,8 +64,7 @@ class NMFModel(EdgeModel):
 
     def distribution(self, rate: Tensor) -> TorchDistributionMixin:
         """Return the distribution of the pairs' values."""
-        likelihood = Presence() if self.binary else Poisson()
-        values: TorchDistributionMixin = likelihood.distribution(rate)
+        values: TorchDistributionMixin = self.likelihood.distribution(rate)
         return values
 
     def masses(self, users: Tensor | None) -> tuple[Tensor, Tensor]:

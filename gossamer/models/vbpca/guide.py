@@ -59,10 +59,6 @@ class GaussianGuide(LocalModule):
         root = np.where(prior.present[..., None], root, np.eye(len(prior.gram)))
         self.hold(coefficient_root=root)
 
-    def root(self, rows: Tensor | None = None) -> Tensor:
-        """Return the full guide's Cholesky roots, shape (rows, rank + 1, rank + 1)."""
-        return self._full(rows).scale_tril
-
     def _full(self, rows: Tensor | None) -> ShearedNormal:
         return ShearedNormal(*(rows_of(part, rows) for part in (self.mean, self.scale, self.shear)))
 
@@ -70,7 +66,7 @@ class GaussianGuide(LocalModule):
     def spread(self) -> Tensor:
         if self.diagonal:
             return torch.square(self.scale)
-        root = self.root()
+        root = self._full(None).scale_tril
         a, b = torch.tril_indices(*root.shape[1:])
         return (root @ root.mT)[:, a, b]
 

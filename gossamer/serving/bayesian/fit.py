@@ -89,7 +89,9 @@ class BayesianFit(PyroFit[Posterior_co]):
         held_steps: int = 0,
         device: str = "cpu",
     ) -> Self:
-        """Continue under Pyro's SVI, until the bound gains less than the settings' `tol`.
+        """Go on fitting, until the bound gains less than the settings' `tol`.
+
+        A changed likelihood of VBPCA runs in the compiled sweep, and all else under Pyro's SVI.
 
         Parameters
         ----------

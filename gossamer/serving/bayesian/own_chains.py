@@ -46,7 +46,9 @@ def hamiltonian_chains(
             hamiltonian = Hamiltonian(metric, _LEAPFROGS, rng)
             for move in range(ADAPTING + _DRAWS):
                 vector = hamiltonian.move(target, vector)
-                kept += [density(vector, None).sites] if move >= ADAPTING else []
+                if move >= ADAPTING:
+                    density(vector, None)  # a site's support may depend on the others
+                    kept.append(density.values(vector))
                 advance()
     names = kept[0].keys() - own.of("edge")
     sites = {name: np.stack([one[name] for one in kept]) for name in names}

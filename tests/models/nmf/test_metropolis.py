@@ -9,7 +9,7 @@ from pyro import poutine
 import gossamer as gs
 from experiments.extensions import changed_nmf
 from gossamer.inference.pyro.modules import tensor
-from gossamer.models.nmf.metropolis import StandIn, has_stock_priors
+from gossamer.models.nmf.metropolis import PoissonStandIn, has_stock_priors
 
 
 def stock(likelihood="binary"):
@@ -20,7 +20,8 @@ def stock(likelihood="binary"):
 
 def test_a_poisson_likelihood_is_its_own_stand_in():
     fit = stock("counts")
-    stand_in = StandIn(fit.model(), np.random.default_rng(0).lognormal(0, 2, len(fit.seen)))
+    rates = np.random.default_rng(0).lognormal(0, 2, len(fit.seen))
+    stand_in = PoissonStandIn(fit.model(), rates)
     np.testing.assert_array_equal(stand_in.events, fit.seen.values)
     np.testing.assert_allclose(stand_in.slope, 0, atol=1e-6)
 

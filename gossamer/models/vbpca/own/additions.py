@@ -70,9 +70,8 @@ class Additions:
             for name, one in density.parameters.items()
         }
         self.ridge, self.vector = Ridge(density, edges, own.owners | learned), density.start
-        self.latent = np.arange(len(self.vector)) < sum(
-            density.places[n].size for n in density.sites
-        )
+        sampled = sum(density.places[name].size for name in density.sites)
+        self.latent = np.arange(len(self.vector)) < sampled
         self._signs = rng.choice([-1.0, 1.0], len(self.vector))
         self._radius, self._steps = np.ones(len(self.vector)), 0
         self._gains, self._last = np.ones(len(self.vector)), np.zeros(len(self.vector))
@@ -109,9 +108,8 @@ class Additions:
         white[np.abs(white) < _NEGLIGIBLE] = 0
         move = ridge.metric.coloured(white)
         # A number that turns back has overshot, and one that is held back may go further next.
-        self._gains = np.where(
-            move * self._last < 0, self._gains / 2, np.minimum(1.3 * self._gains, 1)
-        )
+        turned = move * self._last < 0
+        self._gains = np.where(turned, self._gains / 2, np.minimum(1.3 * self._gains, 1))
         far = np.abs(move := move * self._gains) > self._radius
         move = move.clip(-self._radius, self._radius)
         self._radius = np.where(far, 2 * self._radius, np.maximum(self._radius / 2, 1))

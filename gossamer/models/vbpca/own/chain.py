@@ -80,7 +80,7 @@ class OwnEdgeState(EdgeState):
 
     def added(self, draw: Draw) -> Draw:
         additions, weights = self.additions, draw.weights
-        sites = {n: one[0] for n, one in additions.density.values(additions.vector[None]).items()}
+        sites = additions.density.values(additions.vector)
         if "user_weight" in sites:
             unknown = self.rng.standard_gamma(self.weight_shape) / self.weight_shape
             weights = np.append(sites.pop("user_weight"), unknown)
