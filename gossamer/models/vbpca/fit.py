@@ -127,6 +127,8 @@ class VBPCAFit(OpinionsFit, CompletingFit[VBPCAScorer]):
         self._require_train()
         with serial_blas():
             sides = self.scorer.sampled.effects(draws)
+        if not sides:
+            raise GossamerError("This fold-in has no chains. Use the fit that it came from.")
         drawn = pd.concat(sides, axis=1, names=["side", "covariate"])
         low, high = interval(drawn.to_numpy())
         columns = {"mean": drawn.mean(), "sd": drawn.std(), "low": low, "high": high}

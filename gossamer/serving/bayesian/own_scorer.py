@@ -224,7 +224,7 @@ class OwnScorer(Scorer):
         """This scorer, with draws from the model's own chains in place of the guide's."""
         (train, trained), own = self.training, self.own
         if self.stock.engine == "nuts" and not self.folded:
-            return self
+            return replace(self, stock=replace(self.stock, seen=train, changed=own))
 
         def sampler() -> PosteriorScorer:
             # A fold-in's file has no sites of the training users, so no chain starts from those.
@@ -242,7 +242,8 @@ class OwnScorer(Scorer):
         if origin.chain:
             return replace(self, stock=origin)
         stock, kept = hamiltonian_chains(self.stock, own, train)
-        return replace(self, stock=stock, own=replace(own, kept=kept))
+        own = replace(own, kept=kept)
+        return replace(self, stock=replace(stock, seen=train, changed=own), own=own)
 
     @property
     def sampled(self) -> Any:
@@ -266,10 +267,11 @@ class OwnScorer(Scorer):
     def drawn(self, seed: int) -> ByPairs:
         require_count("seed", seed, least=0)
         rng = np.random.default_rng(seed)
-        if self.sampled.chain:
+        if (samples := self.sampled.samples) is None:
             return ByPairs(_OneDraw(self._chained, one_draw(self.sampled, rng), seed).score)
-        draws = list(self._chained._draws())
-        return ByPairs(draws[rng.integers(len(draws))].score)
+        # A sample goes with the new sites of its own number.
+        number = int(rng.integers(len(samples.users)))
+        return ByPairs(next(islice(self._chained._draws(), number, None)).score)
 
     def replicates(self, chosen: Subset, count: int, rng: np.random.Generator) -> Replicates:
         own, pairs = self._chained.own, (chosen.user, chosen.item)

@@ -14,6 +14,7 @@ import gossamer as gs
 from gossamer.inference.hamiltonian import Hamiltonian, Metric
 from gossamer.models.likelihoods import LIKELIHOODS, Likelihood
 from gossamer.models.likelihoods.quadrature import expected_terms
+from tests.builders import shorten_chains
 
 
 @given(st.floats(-2, 2), st.floats(0.01, 0.5), st.integers(0, 20))
@@ -146,6 +147,20 @@ def test_each_model_gets_the_engine_that_can_take_it():
     assert 0.9 < refined[2].model().share <= 1
     with pytest.raises(gs.GossamerError, match="subsample"):
         fit.refine(fit.model(Subsampled))
+
+
+@pytest.mark.filterwarnings("ignore::gossamer.errors.ConvergenceWarning")
+def test_a_changed_prior_has_effects_by_either_sampler(monkeypatch):
+    shorten_chains(monkeypatch)
+    plain, regression = planted()
+    items = pd.DataFrame({"item": range(40), "odd": np.arange(40) % 2})
+    fit = plain.settings.fit(plain.seen, item_covariates=items)
+    own = fit.refine(fit.model(Heavy), max_steps=8)
+    for one in (own, own.sample(draws=8, warmup=4, max_tree_depth=2)):
+        assert one.effects()["mean"].item() == pytest.approx(regression.slope, abs=0.08)
+    assert "item_effect" in own.to_datatree(users=[0])["posterior"]
+    with pytest.raises(gs.GossamerError, match="the fit that it came from"):
+        own.fold_in([], users=["idle"]).effects()
 
 
 def test_a_hierarchy_of_users_slopes_keeps_its_spread():
