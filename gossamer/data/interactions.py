@@ -202,8 +202,15 @@ class Interactions(Stored):
     def event_edges(self) -> Array:
         """Each event's edge, or -1 if a return has cancelled that."""
         assert self.events is not None
-        user = self.users.codes(self.events.users)[self.events.user]
-        return self.edge_positions(user, self.items.codes(self.events.items)[self.events.item])
+        log = self.events
+        user, item = (
+            codes if ids is own else own.codes(ids)[codes]
+            for own, ids, codes in (
+                (self.users, log.users, log.user),
+                (self.items, log.items, log.item),
+            )
+        )
+        return self.edge_positions(user, item)
 
     @cached_property
     def visits(self) -> Visits:

@@ -123,6 +123,14 @@ def holds_sessions(data: Interactions) -> bool:
     return bool(len(lengths) and (lengths < DAY).mean() >= _SESSION_SHARE)
 
 
+def as_days(data: Interactions) -> Interactions:
+    """Date a log of positions so that each basket is a day, and everyone's last is today."""
+    if (log := data.events) is None or log.dated:
+        return data
+    time = -DAY * baskets(log.user, log.clock)[1]
+    return replace(data, events=replace(log, time=time, dated=True))
+
+
 def last_events(data: Interactions) -> tuple[Interactions, Interactions]:
     """Split off each user's last basket. A user who has only one stays whole in the first part."""
     log = data.events or require_events(data)

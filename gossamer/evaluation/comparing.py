@@ -56,7 +56,7 @@ def _named(models: Models, train: Interactions) -> dict[str, Model]:
     if models is None and train.is_table:  # the others take all columns to share one scale
         return {"Blend": Blend(), "VBPCA": VBPCA(), "ItemMean": ItemMean(smoothing=0)}
     if models is None:
-        return default_models(kind, train.dated)
+        return default_models(kind, train.dated or (train.implicit and bool(train.events)))
     if not isinstance(models, Mapping):
         listed: list[Any] = list(models) if isinstance(models, list | tuple) else [models]
         listed = [_stock(one) if isinstance(one, str) else one for one in listed]
@@ -170,7 +170,7 @@ def _compared(name: str, split: Split, models: Models, seed: int, n: int) -> Com
         )
     # Where the next event is often a repeat, every model may list one.
     next_event = name == LeaveLastOut.name or (train.events is not None and not train.dated)
-    options = {"repeats": True} if next_event and train.visits.repeating else {}
+    options = {"repeats": True} if next_event and train.occasions().repeating else {}
     results, newcomers = {}, {}
     for label, model in named.items():
         with task(label):

@@ -52,7 +52,7 @@ def test_positions_are_judged_by_each_users_last_basket(baskets):
 def test_a_blend_of_a_dated_log_is_asked_for_the_next_event(baskets, monkeypatch):
     shorten_blend(monkeypatch)
     log = baskets.assign(time=pd.Timestamp("2025-01-01") + pd.to_timedelta(baskets["time"], "D"))
-    result = comparison(log.drop_duplicates(["user", "item"]), ["blend"], "leave-last-out")
+    result = comparison(log, ["blend"], "leave-last-out")
     assert result.results["Blend"].fit.settings.horizon == "next"
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions, periods
-from gossamer.data.events import as_seconds, as_text, in_words
+from gossamer.data.events import DAY, as_seconds, as_text, in_words
 from gossamer.inference.graph import Edges
 from gossamer.inference.holdouts import last_periods
 from gossamer.inference.ranking import Ranking, top_among, union
@@ -35,13 +35,16 @@ class RecentScorer(Scorer):
     trend: ItemScorer
     own: bool
     repeating: bool
+    dated: bool = True
 
     @property
     def repeats(self) -> bool:
         return self.own or self.repeating
 
     def facts(self) -> dict[str, Any]:
-        return {"half_life": in_words(self.half_life), "repeats": self.repeats}
+        length = in_words(self.half_life)
+        length = length if self.dated else f"{self.half_life / DAY:.3g} baskets"
+        return {"half_life": length, "repeats": self.repeats}
 
     def predict(self, user: Array, item: Array) -> dict[str, Array]:
         if not self.own:
@@ -62,7 +65,7 @@ class RecentScorer(Scorer):
         return top_among(self.score, user, offered, seen, n)
 
     def fold(self, seen: Interactions, hidden: Array) -> Self:
-        return replace(self, seen=seen)
+        return replace(self, seen=periods.as_days(seen))
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,6 +76,7 @@ class Trending(Baseline):
     ----------
     half_life : str or timedelta, optional
         Such as "2d". By default, the one that would have served the log's last period best.
+        Where times are positions, each of a user's baskets counts as a day.
     """
 
     half_life: str | timedelta | None = None
@@ -85,8 +89,9 @@ class Trending(Baseline):
         object.__setattr__(self, "half_life", as_text(self.half_life))
 
     def _fitted(self, data: Interactions, seed: int) -> RecentScorer:
+        dated, data = data.dated, periods.as_days(data)
         now, repeating = periods.span(data)[1], data.visits.repeating
-        horizon = periods.last_cutoffs(data, None, 0)[0] or 1.0
+        horizon = (periods.last_cutoffs(data, None, 0)[0] or 1.0) if dated else DAY
         half_life = as_seconds(self.half_life) if self.half_life else horizon
         for split in last_periods(data, horizon, int(not self.half_life)):
             if not len((period := Validation.of(split, repeats=repeating or self._own)).users):
@@ -98,7 +103,9 @@ class Trending(Baseline):
             half_life = (
                 horizon * HALF_LIVES[np.argmax([period.ndcg(period.hits(c)) for c in lists])]
             )
-        return replace(self._scorer(data, now, half_life, horizon), repeating=repeating)
+        return replace(
+            self._scorer(data, now, half_life, horizon), repeating=repeating, dated=dated
+        )
 
     def _scorer(
         self, data: Interactions, now: float, half_life: float, horizon: float

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gossamer.arrays import Array
+from gossamer.data.events import NEXT
 from gossamer.errors import GossamerError
 from gossamer.models.blend.scorer import BlendScorer
 from gossamer.models.graph_filter.settings import FilterFit
@@ -100,6 +101,32 @@ class BlendFit(CompletingFit[BlendScorer]):
         self._member("vbpca")
         return super()._cells()
 
+    def summary(self) -> dict[str, Any]:
+        """Return the sizes, what the fit chose, and which of the things given are in use."""
+        kept = zip(("user", "item"), self.seen.ledger.covariates, strict=True)
+        given = {
+            f"{side} {name}": True for side, one in kept for name in (one.columns if one else ())
+        }
+        uses = {"history": True} | self.scorer.uses()
+        said = {
+            name: "in use" if used else f"not in use: {self._why_unused(name)}"
+            for name, used in (uses | given | uses).items()
+        }
+        return super().summary() | said
+
+    def _why_unused(self, name: str) -> str:
+        if name in ("order", "time") and not self.settings.time:
+            return "time=False"
+        if name in ("order", "time") and self.seen.events is None:
+            return "the data has no times"
+        if name == "time" and not self.seen.dated:
+            return "the times are no dates"
+        if name == "order" and not self.seen.implicit:
+            return "fit data.binary() to foresee the next event"
+        if name == "order" and self.seen.dated and self.settings.horizon != NEXT:
+            return 'horizon="next" asks for it'
+        return "it did not help on held-out data"
+
     def explain(self, user: str | int, item: str | int) -> pd.DataFrame:
         """Say which neighbours speak for a pair's score, the strongest first.
 
@@ -108,7 +135,8 @@ class BlendFit(CompletingFit[BlendScorer]):
         pandas.DataFrame
             The `neighbour`, the `value` on its edge, and its `contribution`, which is how far the
             score would fall without it. For events, those are the user's 100 items that are nearest
-            to `item`, with their `similarity`, and the fall is that of the score's logarithm. For
+            to `item`, with their `similarity`, and the fall is that of the score's logarithm. The
+            `reason` is "neighbour" or, in a row of the item itself, "own" or "trending". For
             votes and ratings, the `side` is "items" for an item that the user met, and "users" for
             a user who met the item.
         """

@@ -47,6 +47,10 @@ class BlendScorer(Scorer):
     def reasons(self, user: Array, item: Array) -> pd.DataFrame:
         """Return `BlendFit.explain` of one pair."""
 
+    def uses(self) -> dict[str, bool]:
+        """Return whether the "order", the "time" and any covariates bear on the answers."""
+        return {"order": False, "time": "drift" in self.signals}
+
     def holds_for(self, data: Interactions) -> bool:
         """Whether the corrections serve for some later data of the same kind."""
         return True

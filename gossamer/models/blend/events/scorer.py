@@ -25,6 +25,7 @@ from gossamer.threads import each, spans
 _PAIRS_AT_ONCE = 2**13  # their hidden units stay in cache
 _SUREST = 0.95  # no group of listed items was taken more often than about this
 _MOST_REASONS = 100  # each costs a fold-in
+_LEAST_TREND = 0.05  # of the log odds, below which an item is not called trending
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +123,14 @@ class EventBlendScorer(BlendScorer):
             facts |= {"horizon": NEXT, "repeats": self.repeats}
         return facts | {"converged": self.members.nmf.fitted.converged}
 
+    def uses(self) -> dict[str, bool]:
+        order, time = self.members.order, self.members.time
+        described = (
+            "covariates" in sources_of(self.signals) or not self.members.item_shares[:-1].all()
+        )
+        columns = {name: used and described for name, used in self.members.content.facts().items()}
+        return {"order": bool(order), "time": bool(time or (order and order.train.dated))} | columns
+
     def left_out(self, user: Array) -> Edges:
         """Return what stays out of the users' lists by default."""
         rows = np.full(len(user), -1) if self.repeats else user
@@ -202,10 +211,25 @@ class EventBlendScorer(BlendScorer):
             edges = replace(edges, events=replace(log, users=ids, user=stand_in))
         stand_ins = self.fold_described(edges, self.hidden, None, np.repeat(user, len(ids)))
         log_odds = np.log(stand_ins.score(ids.values, np.repeat(item, len(ids))))
-        order = np.argsort(log_odds[:-1], kind="stable")
-        at, falls = nearest[order], log_odds[-1] - log_odds[order]
-        columns = {"neighbour": seen.items[history.indices[at]], "similarity": cosines[at]}
-        return pd.DataFrame(columns | {"value": history.data[at], "contribution": falls})
+        near, falls = history.indices[nearest], log_odds[-1] - log_odds[:-1]
+        table = pd.DataFrame(
+            {"neighbour": seen.items[near], "similarity": cosines[nearest]}
+            | {"value": history.data[nearest], "contribution": falls}
+            | {"reason": np.where(near == item, "own", "neighbour")}
+        )
+        if (rise := stand_ins._trend_gain(ids.values[-1:], item)) > _LEAST_TREND:
+            value = history[:, item].sum()
+            table.loc[len(table)] = seen.items[item][0], 1.0, value, rise, "trending"
+        return table.sort_values("contribution", ascending=False, kind="stable", ignore_index=True)
+
+    def _trend_gain(self, user: Array, item: Array) -> float:
+        """Return how far one pair's log odds would fall if its item were no more popular lately."""
+        time, order = self.members.time, self.members.order
+        steady = replace(
+            self.members, time=time and time.without_trend(), order=order and order.without_trend()
+        )
+        without = replace(self, members=steady).score(user, item)
+        return float(np.log(self.score(user, item) / without)[0])
 
     def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:
         return self.members.content.similar(item, self.members.knn.similar(item, n, shrinkage))

@@ -102,7 +102,7 @@ class OrderFeatures(Stored):
             Transitions.of(train, steps, seed),
             len(first) / (steps.basket.max() + 1),
         )
-        share = repeats * float(parts["again"].sum() / len(first))
+        share = repeats * float((parts["again"].sum() + 0.5) / (len(first) + 1))
         return cls(train, train, transitions, items, latest / latest.sum(), share, size, memory)
 
     def fold(self, seen: Interactions) -> Self:

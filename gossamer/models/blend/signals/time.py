@@ -71,6 +71,13 @@ class TimeFeatures(Stored):
     def fold(self, seen: Interactions) -> Self:
         return replace(self, recency=replace(self.recency, seen=seen))
 
+    def without_trend(self) -> Self:
+        """Return what it would be if each item had always been as popular as it is overall."""
+        ever = self.items[f"share {len(HALF_LIVES) - 1}"]
+        usual = {name: ever for name in self.items if name.startswith("share")}
+        usual["new"] = np.full_like(ever, self.items["new"] @ ever)
+        return replace(self, items=self.items | usual, cache=ItemCache())
+
     def periods_in(self, horizon: float) -> float:
         """Return the activity to expect within a horizon, by its weekdays, in usual periods."""
         training = replace(self.recency, seen=self.peers.train)
