@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice, takewhile
+from statistics import mode
 
 from gossamer.data.ids import Ids
 from gossamer.data.schema import Layout, Options, formatted_option, remembered
@@ -217,8 +218,7 @@ def _named_header(rows: list[Row], heads: Test) -> int | None:
 
 
 def _usual_width(rows: list[Row]) -> int:
-    widths = Counter(len(row) for _, row in reversed(rows) if len(row) > 1)
-    return widths.most_common(1)[0][0] if widths else 1
+    return mode([len(row) for _, row in reversed(rows) if len(row) > 1] or [1])
 
 
 def _table_start(rows: list[Row], *, ragged: bool) -> int:

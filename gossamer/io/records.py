@@ -78,7 +78,7 @@ def _has_width(width: int) -> Callable[[list[str]], bool]:
 
 def _literal(line: str, sep: str) -> list[str]:
     """Split at every separator. Only quotes around a whole cell are taken off."""
-    cells = line.split() if sep == " " else [cell.strip() for cell in line.split(sep)]
+    cells = line.split() if sep == " " else list(map(str.strip, line.split(sep)))
     if '"' not in line:
         return cells
     return [c[1:-1].replace('""', '"').strip() if re.fullmatch(QUOTED, c) else c for c in cells]

@@ -128,11 +128,11 @@ def _id_labels(cells: pa.Array, *, delimited: bool) -> pa.Array:
         return cells
     if delimited:
         cells = tidy(_as_integers(cells))
-    lengths = pc.binary_length(cells)
-    if (first := pc.index(pc.greater(lengths, LONGEST_ID), True).as_py()) >= 0:
-        raise RowError(f"a field of {lengths[first].as_py():,} bytes is too long for an id.", first)
-    empty = pc.equal(lengths, 0)
-    return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
+    lengths = pc.binary_length(cells).to_numpy(zero_copy_only=False)
+    if (long := lengths > LONGEST_ID).any():
+        first = long.argmax()
+        raise RowError(f"a field of {int(lengths[first]):,} bytes is too long for an id.", first)
+    return blanked(cells, lengths == 0)
 
 
 def _as_integers(cells: pa.Array) -> pa.Array:
