@@ -59,7 +59,7 @@ def test_a_returning_users_positions_may_start_again(fit):
 
 
 def test_the_chance_of_the_next_event_is_the_true_one(fit):
-    log = walks(seed=1).assign(user=lambda t: t["user"] + 1000)
+    log = walks(seed=1).query("time < 5").assign(user=lambda t: t["user"] + 1000)
     folded = fit.fold_in(log)
     assert folded.predict(folded.recommend(n=1))["probability"].mean() == pytest.approx(
         0.7, abs=0.07
@@ -130,6 +130,7 @@ def test_transitions_are_the_counts_of_a_plain_loop(rows):
             counts[code, basket] += 0.6 ** (len(times) - 1 - at)
             for gap, then in enumerate(bought[at + 1 : at + 9]):
                 later[np.ix_(basket, then)] += 0.7**gap / np.sqrt(len(basket) * len(then))
+    later *= len(data) / max(later.sum(), 1)
     np.fill_diagonal(later, 0)
     history, found = History(data), Transitions.of(data, Steps.of(data), 0)
     user, item = np.indices(counts.shape).reshape(2, -1)

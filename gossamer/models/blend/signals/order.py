@@ -23,7 +23,7 @@ MEMORIES = {"short": (0.2, 0.4, 0.3, 0.1), "long": (0.02, 0.08, 0.3, 0.6), "flat
 
 _DECAYS = np.array([0, 0.6, 0.9, 1])  # an event counts by one of these, to the power of its `back`
 _SECOND_STEP, _SECOND_WEIGHT = 24, 0.5  # the likeliest next items lead on to others
-_TRENDING, _TREND_WEIGHT, _OWN_WEIGHT = 200, 2.0, 4.0
+_TRENDING, _TREND_WEIGHT, _OWN_WEIGHT = 200, 0.5, 1.0
 _PRIOR_VISITS = 5.0
 _WINDOWS = 0.01, 0.1  # the shares of a dated log, just before the user's last event
 
@@ -92,7 +92,7 @@ class OrderFeatures(Stored):
         parts["first"] = np.bincount(item[steps.edge], first, count)
         parts["again"] = totals[:, -1] - train.item_degrees
         visits = np.maximum(totals[:, -1], LEAST_DEGREE)
-        items = {name: _shrunk(part, totals[:, -1]) for name, part in parts.items()}
+        items = {name: _lift(part, totals[:, -1]) for name, part in parts.items()}
         items["share"] = (visits / visits.sum()).astype(np.float32)
         latest = totals[:, 0] + totals[:, 1] / 3
         if train.dated:
@@ -110,8 +110,7 @@ class OrderFeatures(Stored):
 
     def without_trend(self) -> Self:
         """Return what it would be if each item had always been as popular as it is overall."""
-        late = {name: one for name, one in self.items.items() if name.startswith("late")}
-        usual = {name: np.full_like(one, one @ self.items["share"]) for name, one in late.items()}
+        usual = {name: np.ones_like(one) for name, one in self.items.items() if "late" in name}
         items, trend = self.items | usual, self.items["share"]
         return replace(self, items=items, trend=trend, steady=True, cache=ItemCache())
 
@@ -217,7 +216,7 @@ def _sums(rows: Array, values: Array, count: int) -> Array:
     return np.column_stack([np.bincount(rows, column, count) for column in values.T])
 
 
-def _shrunk(part: Array, whole: Array) -> Array:
-    """Return each item's ratio, drawn towards that of all items."""
-    shares = (part + _PRIOR_VISITS * part.sum() / whole.sum()) / (whole + _PRIOR_VISITS)
-    return np.asarray(shares, np.float32)
+def _lift(part: Array, whole: Array) -> Array:
+    """Return each item's ratio over that of all items, drawn towards 1."""
+    usual = (part.sum() + 1) / whole.sum()
+    return np.asarray((part / usual + _PRIOR_VISITS) / (whole + _PRIOR_VISITS), np.float32)

@@ -25,7 +25,7 @@ _NEIGHBOURS, _RANK = 64, 128
 _WINDOW, _GAP_DECAY = 8, 0.7  # an item is "later" within so many baskets, and less so with each
 _MOST_TOGETHER = 128  # events that are paired with each other, which bounds a crawler's cost
 _POPULARITY = 0.3  # a neighbour's count is divided by its degree to this power
-_SPECTRUM_RIDGE = 10.0  # without it, each small island of the graph takes a singular vector
+_SPECTRUM_RIDGE = 5.0  # without it, each small island of the graph takes a singular vector
 
 
 class Steps(NamedTuple):
@@ -47,6 +47,7 @@ class Transitions(Stored):
     """Each item's `neighbours`, with about the chance of each, and their `strengths`.
 
     A strength is the count of one of the `RELATIONS`, over the root of both items' degrees.
+    Counts are scaled to add up to the number of edges, so that they mean the same in a holdout.
     """
 
     neighbours: Annotated[Edges, {"rows": "items", "edges": "transitions"}]
@@ -59,13 +60,15 @@ class Transitions(Stored):
         degrees, item = np.maximum(train.item_degrees, LEAST_DEGREE), np.arange(train.n_items)
         damped = sparse.diags_array(np.maximum(together.sum(axis=1), 1) ** -0.5) @ together
         first = sparse.vstack([window, now / 2, damped / 2])
-        mixed = _counts(first, sparse.vstack([now, window, together]))
+        mixed = _counts(first, sparse.vstack([now, window, together]), len(train))
         itself = Edges.listed(item[:, None].astype(np.int32), np.ones((len(item), 1)), len(item))
         top = mixed.top(item, degrees ** (2 * _POPULARITY), itself, min(_NEIGHBOURS, len(item)))
         table = Edges.listed(top.codes, top.scores, len(item))
         rows = np.repeat(item, table.degrees)
         pairs = (previous, now), (window, now), (now, window), (damped, together)
-        strengths = np.column_stack([_counts(*pair).entries(rows, table.ends) for pair in pairs])
+        strengths = np.column_stack(
+            [_counts(*pair, len(train)).entries(rows, table.ends) for pair in pairs]
+        )
         strengths /= np.sqrt(degrees[rows] * degrees[table.ends])[:, None]
         chances = table.with_values(table.values / degrees[rows] ** (1 - _POPULARITY))
         return cls(chances, strengths.astype(np.float32), _spectrum(table, seed))
@@ -147,9 +150,10 @@ def _incidence(train: Interactions, steps: Steps, seed: int) -> tuple[sparse.csr
     return moved(0), moved(1), window, together
 
 
-def _counts(first: sparse.csr_array, second: sparse.csr_array) -> Product:
-    """Return the items x items matrix ``first.T @ second``."""
-    return Product(Edges.of(first.T.tocsr()), Edges.of(second.tocsr()))
+def _counts(first: sparse.csr_array, second: sparse.csr_array, total: int) -> Product:
+    """Return the items x items matrix ``first.T @ second``, scaled to a `total`."""
+    scale = total / max(first.sum(axis=1) @ second.sum(axis=1), 1)
+    return Product(Edges.of(first.T.tocsr() * scale), Edges.of(second.tocsr()))
 
 
 def _spectrum(table: Edges, seed: int) -> Spectrum:
