@@ -54,7 +54,8 @@ class ItemFilter(NamedTuple):
         basis, degrees = spectrum.vectors, graph.flipped.degrees + 0.5
         shares, scales, leading = degrees / degrees.sum(), degrees**_HISTORY_POWER, abs(basis[:, 0])
         scales /= (shares * scales) @ leading * leading.sum(dtype=float)
-        prior, lifts = _PRIOR_LIKES * shares * lifts, lifts * degrees / (degrees + _SHRINKAGE)
+        prior = _PRIOR_LIKES * shares * lifts
+        lifts = lifts * degrees / (degrees + _SHRINKAGE * lifts)  # a lift also magnifies noise
         vectors = side_by_side([basis * lifts[:, None].astype(np.float32), prior[:, None]])
         return cls(graph, spectrum.values.astype(np.float32), basis, scales, lifts, prior, vectors)
 
