@@ -3,18 +3,16 @@
 import numpy as np
 from scipy import sparse
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, Graph
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.compiling import kernel
-
-Rows = tuple[Array, Array, Array]
 
 
 @kernel
 def _profile_dots(
-    history: Rows,
-    left: Rows,
-    right: Rows,
+    history: Graph,
+    left: Graph,
+    right: Graph,
     rows: Array,
     others: Array,
     profile: Array,
