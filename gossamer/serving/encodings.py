@@ -16,6 +16,7 @@ from gossamer.stored import Stored
 # Dense features cost the cube of their number, and a level of two vertices only names them.
 _MOST_LEVELS, _LEAST_MEMBERS, _DENSE_COMPONENTS = 64, 3, 16
 _SPARSE_COMPONENTS, _KNOTS = 128, 11
+_FREE_TEXT = 0.99  # if more of a column's labels are rare, only its words can be shared
 _MOST_DEVIATIONS = 6.0  # so that a mistyped number cannot make a wild prior
 _SEPARATORS = {"levels": r"\|", "tags": r"[|,;/>\t\n]", "words": r"[^\pL\pM\pN]+"}
 
@@ -158,6 +159,8 @@ def _of_text(name: str, column: pd.Series, sparse: bool) -> list[Column | Vector
     else:
         # Splitting "a, b" leaves fewer distinct labels, and splitting "Austin, Texas" more.
         split = min(members, key=lambda one: len(members[one]) * (1 + (one == "words")))
+        if (members[split] < _LEAST_MEMBERS).mean() > _FREE_TEXT:
+            split = "words"
         shared = {split: members[split][members[split] >= _LEAST_MEMBERS].nlargest(_MOST_LEVELS)}
     return [Column(name, tuple(one.index), split=how) for how, one in shared.items() if len(one)]
 

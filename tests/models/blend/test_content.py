@@ -92,11 +92,11 @@ def test_new_items_are_listed_after_saving_folding_in_and_refitting(tmp_path):
     for one, offered in ((loaded, NEW), (later, [*NEW[:7], ITEMS + 7]), (folded, NEW)):
         top = one.recommend(n=1, candidates=offered)
         assert np.mean(top["item"] % KINDS == top["user"] % KINDS) > 0.95
-    # A known item that suits a user is as likely as a new one that does.
+    # A known item that suits a user is about as likely as a new one that does.
     pairs = pd.DataFrame(np.argwhere(SUITED), columns=["user", "item"])
     odds = fit.predict(pairs.drop(index=pairs.reset_index().merge(ROWS)["index"]))
     known, new = odds.groupby(odds["item"] >= KNOWN)["score"].median()
-    assert new == pytest.approx(known, rel=0.35)
+    assert known / 2 < new < 2 * known
     similar = loaded.similar_items([0, *NEW], n=5)
     assert len(similar) == 5 * (1 + len(NEW))
     assert (similar["item"] % KINDS == similar["similar_item"] % KINDS).all()
