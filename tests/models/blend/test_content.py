@@ -102,16 +102,11 @@ def test_new_items_are_listed_after_saving_folding_in_and_refitting(tmp_path):
     assert (similar["item"] % KINDS == similar["similar_item"] % KINDS).all()
 
 
-def test_a_logs_dead_stock_lowers_the_odds_of_its_new_items():
-    dates = 1_700_000_000 + 86_400 * ROWS["item"]
-    data = gs.Interactions.from_frame(ROWS.assign(time=dates))
-
-    def pace(count):
+def test_a_logs_new_items_take_the_share_that_new_items_lately_took():
+    """The items come one by one, so the last tenth of the visits all went to 24 or so new ones."""
+    data = gs.Interactions.from_frame(ROWS.assign(time=1_700_000_000 + 86_400 * ROWS["item"]))
+    for count, share in ((8, 8 / 24), (40, 1.0)):
         table = read_covariates(TABLE[: KNOWN + count], "item", data)
         content = Content.learn(with_described(data, None, table), (None, table), 0)
-        shares = np.append(content.seen.item_degrees, 0) / USERS / 10
-        pairs = all_pairs([KNOWN])
-        return np.mean(content.odds(*pairs, shares, 1.0) / content.odds(*pairs, shares))
-
-    assert pace(1) == pytest.approx(0.1, rel=0.15)
-    assert pace(40) == pytest.approx(0.1 * 48 / 88, rel=0.15)
+        odds = content.odds(*all_pairs(NEW[:count]), np.zeros(ITEMS + 1), events=0.01)
+        assert odds.sum() / USERS == pytest.approx(0.01 * share, rel=0.25)

@@ -24,7 +24,7 @@ from gossamer.threads import spans
 
 _LEAST_LIFT = 0.05  # a regression can go below zero, and no covariate rules a pair out
 _PAIRS_AT_ONCE = 2**15
-_YOUNG = 0.2  # an item is young if it came in this last share of a log's visits
+_RECENT = 0.1  # the last share of a log's visits, which says how many go to new items
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,30 +170,36 @@ class Content(Stored):
         usual_share = self.cache.once("share", lambda: np.median(ever[ever > 0]))
         pace = 1.0 if events is None else events / usual_degree
         if events is not None and self.items and self.train.events and self.train.events.dated:
-            pace = self.cache.once("pace", lambda: self._pace_of_new_items(shares, pace))
+            pace = events * self.cache.once("pace", self._pace_of_new_items)
+        # A long history means many items for ever, but hardly more in one period or basket.
+        ever_activity = np.where(degrees > 0, degrees / usual_degree, 1.0)
+        paces = np.ones(len(user)) if events is None else pace / ever_activity
         lifts = {side: one.clip(_LEAST_LIFT) for side, one in self.signals(user, item).items()}
-        activity = np.where(degrees > 0, degrees / usual_degree, lifts.get("user", 1.0))
-        new_share = pace * usual_share * lifts.get("item", 1.0)
+        activity = np.where(degrees > 0, ever_activity, lifts.get("user", 1.0))
+        new_share = paces * usual_share * lifts.get("item", 1.0)
         odds = activity * np.where(ever[item] > 0, shares[item], new_share)
         if self.network and self.items:
             at = np.flatnonzero((degrees > 0) & (item >= 0) & (ever[item] == 0))
             at = at[self.items.features.degrees[item[at]] > 0]
             for part in spans(len(at), _PAIRS_AT_ONCE):
                 signals = self._profiles.signals(user[at[part]], item[at[part]])
-                odds[at[part]] = pace * np.exp(self.network(signals))
+                odds[at[part]] = np.exp(self.network(signals))
+            if events is not None:  # the pace is a share of the chance, and not of the odds
+                odds[at] *= paces[at] / (1 + odds[at])
         return np.asarray(odds)
 
-    def _pace_of_new_items(self, shares: Array, usual: float) -> float:
-        """Return the present share of a log's young items, over an item's mean share for ever.
+    def _pace_of_new_items(self) -> float:
+        """Return a new item's share of a log's next visits, over an item's mean share for ever.
 
-        The items that are still not met count among them, as they may be dead stock. So does one
-        item at the `usual` pace.
+        New items take as many as they lately did. If there are more of them now, as with dead
+        stock, each gets fewer.
         """
         visits, ever = self.train.visits, self._shares
-        first = pd.Series(visits.time).groupby(self.train.item_codes[visits.edge]).min()
-        young = first.index[first > np.quantile(visits.time, 1 - _YOUNG)]
-        count = len(young) + np.count_nonzero(ever == 0)
-        return float((shares[young].sum() / ever[ever > 0].mean() + usual) / count)
+        item = self.train.item_codes[visits.edge]
+        recent = visits.time >= np.quantile(visits.time, 1 - _RECENT)
+        debuts = item[recent][~np.isin(item[recent], item[~recent])]
+        count = max(len(np.unique(debuts)), np.count_nonzero(ever[:-1] == 0), 1)
+        return float((len(debuts) + 1) / recent.sum() / count / ever[ever > 0].mean())
 
     def shortlists(self, user: Array, items: Array | None, seen: Edges, n: int) -> list[Array]:
         """Return what covariates add to a shortlist of `n`: new items, and a newcomer's items."""
