@@ -274,6 +274,12 @@ def test_what_cannot_work_is_refused_with_its_cause(kind, changed, message):
         refined(kind, changed, 1).fold_in([("new", 7, 1)])
 
 
+def test_a_model_of_another_rank_is_refused():
+    fit = fitted("counts")
+    with pytest.raises(gs.GossamerError, match="another rank"):
+        fit.refine(gs.SparseNMF(3, 1).fit(fit.seen).model())
+
+
 def test_autoguides_refine_and_take_nothing_from_each_other():
     for fit in (fitted("ratings"), fitted("counts")):
         model, first = fit.model(), pyro.poutine.trace(fit.guide()).get_trace().nodes

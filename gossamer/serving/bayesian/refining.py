@@ -33,6 +33,12 @@ def _prepared(fit: PyroFit[Any], model: EdgeModel) -> OwnModel | None:
     stock = fit._model(None)
     if not all(map(np.array_equal, map(array, model.pairs), map(array, stock.pairs))):
         raise GossamerError("The model was made from a fit to other data.")
+    held, priors = model.state_dict(), {n: one for n, one in stock.state_dict().items() if "." in n}
+    if any(held[name].shape != priors[name].shape for name in held.keys() & priors.keys()):
+        raise GossamerError(
+            "The model has another rank or other features than this fit. refine may change a "
+            "model's rank, so go on from the fit that it returned."
+        )
     if not sites.is_changed(model, stock):
         return None
     edges = fit.seen.without_passes(keep_ids=True)
