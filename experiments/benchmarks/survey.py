@@ -17,7 +17,7 @@ import pandas as pd
 from sklearn import datasets
 
 import gossamer as gs
-from experiments.benchmarks import guesses, pooled
+from experiments.benchmarks import guesses, new_items, pooled, sessions
 from experiments.harness import Experiment, data_path
 from gossamer import metrics
 from gossamer.data import periods
@@ -230,7 +230,7 @@ def cases(run, name):
 
 
 def configure(parser):
-    jobs = [*JOBS, "pooled", "best guesses"]
+    jobs = [*JOBS, *TARGETS]
     parser.add_argument("--jobs", nargs="+", choices=jobs, default=jobs)
 
 
@@ -259,14 +259,21 @@ def harmless(run, jobs):
     return not rows["fails"].any()
 
 
+TARGETS = {
+    "pooled": pooled_estimates,
+    "best guesses": guesses.best_guesses,
+    "sessions": sessions.sessions,
+    "new items": new_items.new_items,
+}
+
+
 def main():
     run = Experiment("survey", __doc__, configure)
     gs.show_progress(False)
     jobs = [name for name in run.args.jobs if name in JOBS]
     with warnings.catch_warnings(action="ignore"):
         passed = [harmless(run, jobs)] if jobs else []
-        passed += [pooled_estimates(run)] if "pooled" in run.args.jobs else []
-        passed += [guesses.best_guesses(run)] if "best guesses" in run.args.jobs else []
+        passed += [job(run) for name, job in TARGETS.items() if name in run.args.jobs]
     if not (all(passed) or run.quick):
         sys.exit(1)
 
