@@ -179,7 +179,8 @@ def _attribute(
     if pa.types.is_nested(column.type):
         if (vectors := _vectors(column)) is not None:
             return vectors
-        joined = ["|".join(map(str, cell)) if cell else None for cell in column.to_pylist()]
+        lists = (one.items() if isinstance(one, dict) else one for one in column.to_pylist())
+        joined = ["|".join(map(str, cell)) if cell else None for cell in lists]
         return pa.array(joined, pa.string()).to_pandas().array
     # A category or a typed text column is text by its owner's choice, even if it is all digits.
     declared = table.sep is None and (is_text(column) or pa.types.is_dictionary(column.type))

@@ -34,6 +34,8 @@ def read_covariates(
         return None
     known = data.users if side == "user" else data.items
     table = read_attributes(source, side, known, unique=False, schema=data.schema)
+    if len(twice := table.columns[table.columns.duplicated()]):
+        raise GossamerError(f"The {side} covariates have two columns named {shown(twice[0])}.")
     codes = Ids.encode(table.index)[1]
     table = table.iloc[np.argsort(codes, kind="stable")]
     codes = np.sort(codes)
@@ -111,7 +113,7 @@ def _kept(table: pd.DataFrame | None, data: Interactions, side: Side) -> Attribu
 
 
 def _unusable(covariates: "Covariates") -> str:
-    names = ", ".join(map(repr, covariates.unused))
+    names = ", ".join(map(repr, covariates.unused)) or "there are only ids"
     return f"{names}. A column needs numbers that vary, or levels or words that several ids share."
 
 

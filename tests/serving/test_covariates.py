@@ -89,12 +89,17 @@ def test_a_column_that_cannot_be_used_is_named():
         gs.VBPCA(2).fit(
             DATA.to_frame().assign(value=np.arange(ITEMS) % 5 + 1.5), item_covariates=table
         )
-    with pytest.raises(gs.GossamerError, match="No column.*'sku', 'one'"):
+    with pytest.raises(gs.GossamerError, match=r"No column.*'sku', 'one'"):
         gram(table.drop(columns="tags"), True)
+
+
+def test_two_columns_of_one_name_are_refused():
+    with pytest.raises(gs.GossamerError, match="two columns named"):
+        gram(table_of(a=TAGS, b=TAGS).set_axis(["item", "a", "a"], axis=1), True)
 
 
 def test_two_rows_may_differ_in_a_number_only_beside_tags():
     rows = pd.DataFrame({"item": [1, 1, 2], "tag": list("xyx"), "weight": [0.5, 1.5, 2.0]})
     assert read_covariates(rows, "item", DATA).to_numpy().tolist() == [["x|y", 1.0], ["x", 2.0]]
-    with pytest.raises(gs.GossamerError, match="item .?1.? has two rows"):
+    with pytest.raises(gs.GossamerError, match=r"item .?1.? has two rows"):
         read_covariates(rows.assign(tag="x"), "item", DATA)

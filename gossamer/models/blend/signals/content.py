@@ -23,6 +23,7 @@ from gossamer.stored import OTHER_USERS, UNSAVED, Stored
 from gossamer.threads import spans
 
 _LEAST_LIFT = 0.05  # a regression can go below zero, and no covariate rules a pair out
+_MOST_COMMON = 5000  # a lift seldom brings a rarer item into a newcomer's list
 _PAIRS_AT_ONCE = 2**15
 _RECENT = 0.1  # the last share of a log's visits, which says how many go to new items
 
@@ -208,14 +209,16 @@ class Content(Stored):
         lists, shares, offered = [], self._shares, all_unless(items, seen)
         if self.items and len(new := offered[shares[offered] == 0]):
             lists.append(top_of_pairs(self._profiles.affinity, user, new, seen, n).codes)
-        if self.users and len(rows := np.flatnonzero(self._degrees[user] == 0)):
+        rows = np.flatnonzero(self._degrees[user] == 0)
+        if self.users and self.users.helpful and len(rows):
 
             def odds(user: Array, item: Array) -> Array:
                 return np.asarray(shares[item] * self._user_lift(user, item))
 
             theirs = Edges.of_rows(seen.matrix(), rows)
+            common = np.sort(offered[np.argsort(-shares[offered], kind="stable")[:_MOST_COMMON]])
             lists.append(Ranking.empty(len(user), n).codes)
-            lists[-1][rows] = top_of_pairs(odds, user[rows], offered, theirs, n).codes
+            lists[-1][rows] = top_of_pairs(odds, user[rows], common, theirs, n).codes
         return lists
 
     def similar(self, item: Array, by_edges: Ranking) -> Ranking:
