@@ -18,6 +18,7 @@ nav:
   - Home: index.md
   - Jobs:
       - Recommend from a shop's log: tutorial-implicit.md
+      - Foresee the next click or basket: sessions.md
       - Predict votes or ratings: tutorial-votes.md
       - Fill in a table: tables.md
       - Place legislators or participants: ideal-points.md

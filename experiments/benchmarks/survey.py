@@ -17,7 +17,7 @@ import pandas as pd
 from sklearn import datasets
 
 import gossamer as gs
-from experiments.benchmarks import guesses, new_items, pooled, sessions
+from experiments.benchmarks import guesses, likes, new_items, pooled, sessions
 from experiments.harness import Experiment, data_path
 from gossamer import metrics
 from gossamer.data import periods
@@ -259,11 +259,18 @@ def harmless(run, jobs):
     return not rows["fails"].any()
 
 
+def first_likes(run):
+    """Return whether three likes give as good a list from ratings as from the likes alone."""
+    ratios = run.table("likes", likes.new_users(run)).query("likes == 3")["ratio"]
+    return np.log(ratios).mean() >= 0
+
+
 TARGETS = {
     "pooled": pooled_estimates,
     "best guesses": guesses.best_guesses,
     "sessions": sessions.sessions,
     "new items": new_items.new_items,
+    "likes": first_likes,
 }
 
 

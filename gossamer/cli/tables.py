@@ -83,4 +83,9 @@ def impute(
         _with_fills(given, gaps, one, typed) for one in ([filled] if draws is None else filled)
     ]
     numbered = pd.concat(tables, keys=range(1, len(tables) + 1), names=["draw", None])
-    gs.io.write_table(tables[0] if draws is None else numbered.droplevel(1), output, numerals=True)
+    gs.io.write_table(
+        tables[0] if draws is None else numbered.droplevel(1),
+        output,
+        numerals=True,
+        header=source.named,
+    )

@@ -36,7 +36,7 @@ def sampled(data: Interactions, share: float, seed: int) -> Interactions:
 
 def item_parts(items: Ids, seed: int) -> Array:
     """Return the fifth of the items, from 0, with which each is held out."""
-    return (1 - id_uniforms(items, inner_seed(seed), SPLIT_ITEMS)) // HIDDEN_SHARE
+    return np.asarray((1 - id_uniforms(items, inner_seed(seed), SPLIT_ITEMS)) // HIDDEN_SHARE)
 
 
 def by_users(data: Interactions, seed: int) -> Iterator[Iterator[Split]]:

@@ -241,3 +241,17 @@ def test_positions_are_kept_as_an_order_and_rows_of_one_time_are_a_basket():
     assert list(last.time) == [3, 3]
     with pytest.raises(gs.GossamerError, match="only the order"):
         ByTime().split(data)
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers", "ordered"),
+    [("step", [2, 1, 3], True), ("position", [1, 2, 3], True), ("position", [4, 1, 2], False)],
+)
+def test_a_column_that_counts_a_users_events_is_their_time(name, numbers, ordered):
+    frame = pd.DataFrame({"user": "a", "item": list("xyz"), "clicks": 1, name: numbers})
+    assert (gs.Interactions.from_frame(frame).events is not None) == ordered
+
+
+def test_round_times_since_1970_do_not_spell_dates():
+    frame = pd.DataFrame({"user": "a", "item": range(500), "time": 1.7e9 + 1e4 * np.arange(500)})
+    assert gs.Interactions.from_frame(frame).events.time.tolist() == frame["time"].tolist()

@@ -23,6 +23,8 @@ from gossamer.data.tables.source import RawEdges, TableSource, located
 from gossamer.errors import GossamerError, NoRowsError
 from gossamer.stored import UNSAVED, Stored, Tree
 
+_MANY_ROWS = 1_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class Original(Stored):
@@ -93,7 +95,8 @@ def assemble(
     export = known_export(table.names if table else [])
     value, schema = _values(edges, kept, export_options(table, edges.columns, options))
     schema = with_source(schema, table, edges.columns, options)
-    pa.default_memory_pool().release_unused()  # what held the text can now hold the matrix
+    if len(kept) > _MANY_ROWS:
+        pa.default_memory_pool().release_unused()  # what held the text can now hold the matrix
     rows: Any = slice(None) if kept.all() else np.flatnonzero(kept)
     implicit, usual = schema.kind in IMPLICIT_KINDS, remembered(options, "time_format")
     timed, shape = edges.time is not None, (len(edges.users), len(edges.items))

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
+from operator import itemgetter
 from typing import Any
 
 from gossamer.data.schema import Options, formatted_option, remembered
@@ -50,6 +52,8 @@ def find_columns(table: TableSource, options: Options, roles: Sequence[str] = RO
     times = [at for at in spare if _mostly(cells.is_time, table.sample[at], 1)]
     if "time" in roles and "time" not in found and len(times) == 1 and not table.named:
         found["time"] = times
+    if "time" in roles and "time" not in found and len(ordering := _positions(table, found)) == 1:
+        found["time"], times = ordering, times + ordering
     if "value" in roles and "value" not in found:
         found |= _unnamed_value(table, options, found, [at for at in spare if at not in times])
     if not table.named and "value" in roles and len(spare) > 3 and options.get("item") is None:
@@ -57,6 +61,30 @@ def find_columns(table: TableSource, options: Options, roles: Sequence[str] = RO
     if len(found.get("time", [])) == 1:
         found["time"] = _date_and_clock(table, found["time"][0], _spare(table, found))
     return {role: found[role] for role in roles if found.get(role)}
+
+
+def _positions(table: TableSource, found: Found) -> list[int]:
+    """Find the columns that count each user's events or baskets.
+
+    A "position" may also be the place on a page, which a user's rows have in no rising order.
+    """
+
+    def rises(at: int) -> bool:
+        rows = zip(table.sample[found["user"][0]], table.sample[at], strict=True)
+        steps = [
+            int(second) - int(first)
+            for (user, first), (other, second) in pairwise(sorted(rows, key=itemgetter(0)))
+            if user == other
+        ]
+        return min(steps, default=0) >= 0
+
+    named = [at for at in _spare(table, found) if names.plain(table.names[at]) in names.ORDER_NAMES]
+    whole = [at for at in named if all(map(str.isdecimal, table.sample[at]))]
+    return [
+        at
+        for at in whole
+        if not names.is_among(table.names[at], names.DESCRIBING_NAMES) or rises(at)
+    ]
 
 
 def _date_and_clock(table: TableSource, chosen: int, spare: list[int]) -> list[int]:

@@ -32,6 +32,7 @@ _DIGITS = {
     17: ["%Y%m%d%H%M%S%f"],
 }
 _CHANCE_DATES = 10  # fewer times since 1970 can spell dates with a short year by chance
+_NEARLY_ALL = 0.9
 _UNSET = r"(0000|0001|9999)(\D.*|\d{4,})|\d\d?\D\d\d?\D(0000|0001|9999)(\D.*)?|00\D00\D.*|0+"
 # A weekday, the ending of "1st", and a zone's long name add nothing. A year goes before the time.
 _REWRITES = {
@@ -72,16 +73,18 @@ def digit_formats(numbers: Array, usual: str | None) -> list[str]:
 
     def is_date(digits: str, form: str) -> bool:
         with suppress(ValueError):
-            return 1900 <= datetime.strptime(digits, form).year <= 2100
+            date = datetime.strptime(digits, form)  # which would take one digit for a month
+            return 1900 <= date.year <= 2100 and date.strftime(form).startswith(digits)
         return False
 
-    return [
-        form
-        for full in (width, width + 1)  # a leading zero may be lost
-        for form in _DIGITS.get(full, [])
-        if "%y" not in form or form == usual or full < 8 or len(some) >= _CHANCE_DATES
-        if 2 * sum(is_date(digits.zfill(full), form) for digits in some) > len(some)
-    ]
+    def serves(form: str, full: int) -> bool:
+        share = np.mean([is_date(digits.zfill(full), form) for digits in some])
+        if "%y" in form and form != usual and full >= 8:  # as times since 1970 can do by chance
+            return bool(share >= _NEARLY_ALL and len(some) >= _CHANCE_DATES)
+        return bool(share > 0.5)
+
+    widths = width, width + 1  # a leading zero may be lost
+    return [form for full in widths for form in _DIGITS.get(full, []) if serves(form, full)]
 
 
 def padded(text: pa.Array, form: str) -> pa.Array:

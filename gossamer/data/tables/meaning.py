@@ -213,4 +213,9 @@ def _stored(values: Array, name: str, schema: Schema, options: Options, worded: 
             f"is negative. If it is a return, give {formatted_option('kind', 'weights')}. If "
             f"every row is an event, give {formatted_option('value', False)}.",
         )
+    earlier = (remembered(options, "columns") or {}).get("value") or ""
+    if remembered(options, "kind") == "binary" and not names.is_among(earlier, names.OPINION_NAMES):
+        refuse(
+            values < 0, "is negative, and the earlier data has no dislikes. Leave such rows out."
+        )
     return np.where(np.isnan(values), np.nan, 1.0)  # a rating of 0 or a downvote is a meeting too

@@ -31,6 +31,11 @@ DESCRIBING_NAMES = _words(
     "position page version type group category genre store region zip status"
 )
 OCCASION_NAMES = _words("wave visit occasion period round year quarter month week day days time")
+# Whole numbers under these put a user's rows in order, if no other column has their times.
+ORDER_NAMES = _words(
+    "position pos step seq sequence seqno order ordernumber orderno ordernum basket basketnumber "
+    "basketno basketnum visitnumber eventnumber"
+)
 EVENT_NAMES = _words("clicked viewed purchased bought watched played seen visited")
 
 # For each role, tiers of names: a column in an earlier tier beats one in a later tier.

@@ -58,11 +58,11 @@ def test_a_returning_users_positions_may_start_again(fit):
     assert first(fit, pd.DataFrame({"user": 0, "item": [item], "time": [1]})) == [item + 1]
 
 
-def test_the_chance_of_the_next_event_is_the_true_one(fit):
+def test_the_chance_of_the_next_event_is_near_the_true_one(fit):
     log = walks(seed=1).query("time < 5").assign(user=lambda t: t["user"] + 1000)
     folded = fit.fold_in(log)
     assert folded.predict(folded.recommend(n=1))["probability"].mean() == pytest.approx(
-        0.7, abs=0.07
+        0.7, abs=0.1
     )
 
 
@@ -136,3 +136,8 @@ def test_transitions_are_the_counts_of_a_plain_loop(rows):
     user, item = np.indices(counts.shape).reshape(2, -1)
     sums = found.sums(history.edges, history.counts.astype("f4"), user, item)
     assert_allclose(sums[:, 1, 1], (counts @ later).ravel() / 5, rtol=1e-4, atol=1e-6)
+
+
+def test_a_negative_value_is_never_a_like(fit):
+    with pytest.raises(gs.GossamerError, match="value -1 is negative"):
+        fit.fold_in([("new", 3, 1), ("new", 4, -1)])

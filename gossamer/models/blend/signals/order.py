@@ -94,7 +94,7 @@ class OrderFeatures(Stored):
         visits = np.maximum(totals[:, -1], LEAST_DEGREE)
         items = {name: _lift(part, totals[:, -1]) for name, part in parts.items()}
         items["share"] = (visits / visits.sum()).astype(np.float32)
-        latest = totals[:, 0] + totals[:, 1] / 3
+        latest: Array = totals[:, 0] + totals[:, 1] / 3
         if train.dated:
             recent = steps.time >= np.quantile(steps.time, 1 - _WINDOWS[1])
             latest = np.bincount(item[steps.edge], recent + _WINDOWS[0], count)
@@ -134,7 +134,7 @@ class OrderFeatures(Stored):
     def _product(self, users: Array) -> Product:
         """Return the scores of some users: two steps on from their history."""
         (own, at), count = self._history.of_users(users), len(self.trend)
-        own = own.with_values(self._history.shares[at] @ np.float32(MEMORIES[self.memory]))
+        own = own.with_values(self._history.shares[at] @ np.array(MEMORIES[self.memory], "f4"))
         ones, rows = self.cache.once("ones", lambda: np.ones(count)), np.arange(len(users))
         ahead = Product(own, self.transitions.neighbours).top(rows, ones, own, _SECOND_STEP)
         row, place = np.nonzero(ahead.codes >= 0)
@@ -150,7 +150,9 @@ class OrderFeatures(Stored):
 
     @property
     def _floor(self) -> Array:
-        return self.cache.once("floor", lambda: 1e-6 * (self.trend + self.items["share"]))
+        return np.asarray(
+            self.cache.once("floor", lambda: (self.trend + self.items["share"]) / 1e6)
+        )
 
     def score(self, user: Array, item: Array) -> Array:
         users, row = np.unique(user, return_inverse=True)
