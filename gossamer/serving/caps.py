@@ -10,6 +10,7 @@ from gossamer.arrays import Array
 from gossamer.data import Ids, Interactions
 from gossamer.errors import GossamerError, require_choice, require_count
 from gossamer.io import read_attributes
+from gossamer.serving.encodings import split_labels
 from gossamer.serving.lookup import matching_codes
 from gossamer.serving.scorer import ItemCache
 
@@ -45,12 +46,11 @@ class Cap(NamedTuple):
 
     @classmethod
     def of(cls, column: pd.Series, items: Ids, most: int) -> "Cap":
-        """Take a column that is indexed by item. "a|b" is in both a and b, and a gap in none."""
+        """Take a column that is indexed by item. "a|b" or "a, b" is in both, and a gap in none."""
         column = column.set_axis(matching_codes(items, column.index, "items of the cap")).dropna()
-        labels = column[column.index >= 0].astype(str).str.split("|").explode().astype(str)
-        labels = labels.str.strip()
+        rows, labels = split_labels(column := column[column.index >= 0], "tags")
         categories: list[list[str]] = [[] for _ in range(len(items))]
-        for item, label in set(labels[labels != ""].items()):
+        for item, label in set(zip(column.index[rows], labels.to_pylist(), strict=True)):
             categories[item].append(label)
         sizes = Counter(label for own in categories for label in own).values()
         return cls(categories, most, categories.count([]) + sum(min(size, most) for size in sizes))

@@ -31,7 +31,7 @@ def as_text(column: pd.Series) -> pd.Series:
     return column.map(spell, na_action="ignore").astype(object)
 
 
-def _labels(column: pd.Series, split: str) -> tuple[Array, pa.Array]:
+def split_labels(column: pd.Series, split: str) -> tuple[Array, pa.Array]:
     """Return the row of each label in a column, and the labels."""
     text = pa.array(as_text(column), pa.large_string(), from_pandas=True)
     text = pc.utf8_lower(text) if split == "words" else text
@@ -79,7 +79,7 @@ class Column(Stored):
 
     def encode(self, table: pd.DataFrame) -> csr_array:
         if self.levels:
-            rows, labels = _labels(table[self.name], self.split)
+            rows, labels = split_labels(table[self.name], self.split)
             level = pc.index_in(labels, pa.array(self.levels, labels.type)).fill_null(-1).to_numpy()
             places = rows[level >= 0], level[level >= 0]
             counts = csr_array((np.ones(len(places[0]), "f4"), places), (len(table), self.width))
@@ -147,7 +147,7 @@ def encodings(name: str, table: pd.DataFrame, sparse: bool) -> list[Column | Vec
 def _of_text(name: str, column: pd.Series, sparse: bool) -> list[Column | VectorColumn]:
     members = {}
     for split in ("tags", "words") if sparse else _SEPARATORS:
-        rows, labels = _labels(column, split)
+        rows, labels = split_labels(column, split)
         coded = labels.dictionary_encode()
         held = pd.unique(coded.indices.to_numpy().astype(np.int64) * len(column) + rows)
         counts = np.bincount(held // len(column))
