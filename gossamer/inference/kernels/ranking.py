@@ -47,7 +47,7 @@ def sort_heap(scores: Array, codes: Array) -> None:
 
 
 @inlined
-def _has(ends: Array, low: int, high: int, code: int) -> bool:
+def has(ends: Array, low: int, high: int, code: int) -> bool:
     """Return whether the sorted `ends[low:high]` hold `code`."""
     count = high - low
     while count > 1:
@@ -65,7 +65,7 @@ def top_of_rows(
     for row in range(len(table)):
         for column in range(len(items)):
             score, item = table[row, column], items[column]
-            if score >= scores[row, 0] and not _has(seen, starts[row], starts[row + 1], item):
+            if score >= scores[row, 0] and not has(seen, starts[row], starts[row + 1], item):
                 offer(scores[row], codes[row], score, item)
         sort_heap(scores[row], codes[row])
 
@@ -84,7 +84,7 @@ def top_of_edges(
     for row in range(len(scores)):
         for edge in range(firsts[row], firsts[row + 1]):
             item = items[edge]
-            if item >= 0 and not _has(seen, starts[row], starts[row + 1], item):
+            if item >= 0 and not has(seen, starts[row], starts[row + 1], item):
                 offer(scores[row], codes[row], values[edge], item)
         sort_heap(scores[row], codes[row])
 
@@ -134,7 +134,7 @@ def top_of_panels(
                 for lane in range(LANES):
                     score, item = lanes[lane], items[panel, lane]
                     wanted = score >= scores[user, 0] and item >= 0
-                    if wanted and not _has(seen, starts[user], starts[user + 1], item):
+                    if wanted and not has(seen, starts[user], starts[user + 1], item):
                         offer(scores[user], codes[user], score, item)
                 bars[user] = scores[user, 0]
     for user in range(len(users)):
@@ -154,7 +154,7 @@ def fill_up(
         for item in order:
             if place == codes.shape[1]:
                 break
-            fresh = not _has(seen, starts[row], starts[row + 1], item)
+            fresh = not has(seen, starts[row], starts[row + 1], item)
             for earlier in range(listed):
                 fresh &= codes[row, earlier] != item
             if fresh:

@@ -1,10 +1,17 @@
-"""The filter's terms for some pairs, at a cost that does not grow with the catalogue."""
+"""The filter's best items for some users, and its terms for some pairs."""
+
+from typing import Any
 
 import numpy as np
 
 from gossamer.arrays import Array, Graph
 from gossamer.inference.kernels.compiling import inlined, kernel
-from gossamer.inference.kernels.simd import LANES, load, prefetch, splat, store, total
+from gossamer.inference.kernels.ranking import has, offer, sort_heap
+from gossamer.inference.kernels.simd import LANES, any_less, load, prefetch, splat, store, total
+
+USERS = 2 * LANES  # who are ranked for in one pass over the items
+_AHEAD = np.uintp(32)  # edges between asking for a row and using it
+_SLACK = 1e-4  # covers the rounding of a score and of its bound
 
 
 @inlined
@@ -96,3 +103,101 @@ def pair_terms(
                 part += product * load(gains, width + k)
             out[6 + band, pair] = total(part)
         out[5, pair] = total(whole)
+
+
+@inlined
+def _estimates(
+    offered: Graph, at: int, overlaps: Array, slope: float, heads: Array, weights: Array
+) -> Any:
+    """Return row `at` of slope * offered @ overlaps + heads @ weights, as two vectors."""
+    starts, others, values = offered
+    a, b, c, d = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
+    for far in range(np.uintp(starts[at]), np.uintp(starts[at + 1])):
+        coming = others[min(far + _AHEAD, np.uintp(len(others) - 1))] * USERS
+        prefetch(overlaps, coming)
+        prefetch(overlaps, coming + LANES)
+        a += values[far] * load(overlaps, others[far] * USERS)
+        b += values[far] * load(overlaps, others[far] * USERS + LANES)
+    a, b = slope * a, slope * b
+    for k in range(heads.shape[1] // 2):  # four sums hide the latency of the additions
+        even, odd = heads[np.uintp(at), 2 * k], heads[np.uintp(at), 2 * k + 1]
+        a += even * load(weights, 2 * k * USERS)
+        b += even * load(weights, 2 * k * USERS + LANES)
+        c += odd * load(weights, (2 * k + 1) * USERS)
+        d += odd * load(weights, (2 * k + 1) * USERS + LANES)
+    return a + c, b + d
+
+
+@kernel
+def best_items(
+    history: Graph,
+    history_scales: Array,
+    by_item: Graph,
+    vectors: Array,
+    gains: Array,
+    slope: float,
+    catalogue: tuple[Array, Graph, Array, Array, Array],
+    users: Array,
+    seen: tuple[Array, Array],
+    scores: Array,
+    codes: Array,
+    zeros: tuple[Array, ...],
+    table: Array,
+    places: Array,
+) -> None:
+    """Rank items by scale * (slope A'A + V diag(gains) V')x, for up to `USERS` users at once.
+
+    `catalogue` has the items' codes, edges, heads, scales and tails. A head is the start of a row
+    of V, and a tail the length of the rest in the metric |gains|. By Cauchy-Schwarz, the rest adds
+    at most the item's tail times the user's. A first pass completes the estimates that would enter
+    a list as they are, and keeps in `table` the items that their tails might lift into one. Few
+    still can by the second pass. A user without a history gets no list.
+    """
+    items, offered, heads, scales, tails = catalogue
+    overlaps, weights, head_weights, rows = zeros
+    bars, own_tails, ceilings = rows[0], rows[1], rows[2]
+    width, head, kept = vectors.shape[1], heads.shape[1], 0
+    bars[:] = np.inf
+    for row, user in enumerate(users):
+        _spread(history, user, history_scales, by_item, overlaps[:, row])
+        _project(history, user, history_scales, vectors, weights[row])
+        squares = 0.0
+        for k in range(width):
+            squares += (k >= head) * weights[row, k] ** 2 * abs(gains[k])
+            weights[row, k] = head_weights[k, row] = weights[row, k] * gains[k]
+        own_tails[row] = np.sqrt(squares) * (1 + _SLACK)
+        bars[row] = -np.inf if history[0][user] < history[0][user + 1] else np.inf
+    for second in (False, True):
+        for step in range(kept if second else len(items)):
+            at, slot = (places[step], step) if second else (step, kept)
+            item, scale, tail = items[at], scales[at], tails[at] * scales[at]
+            if second:
+                for k in range(head, width, LANES):
+                    prefetch(vectors, items[places[min(step + 4, kept - 1)]] * width + k)
+            else:
+                a, b = _estimates(offered, at, overlaps, slope, heads, head_weights)
+                store(table, slot * USERS, a * scale)
+                store(table, slot * USERS + LANES, b * scale)
+                places[slot] = at
+            hopeful = False
+            for first in range(0, USERS, LANES):
+                estimate, bar = load(table, slot * USERS + first), load(bars, first)
+                ceiling = estimate + tail * load(own_tails, first)
+                hopeful |= any_less(bar, ceiling)
+                ceiling = ceiling if second else estimate
+                if not any_less(bar, ceiling):
+                    continue
+                store(ceilings, first, ceiling)
+                for row in range(first, first + LANES):
+                    if ceilings[row] <= bars[row]:
+                        continue
+                    rest = splat(0.0)
+                    for k in range(head, width, LANES):
+                        rest += load(vectors, item * width + k) * load(weights, row * width + k)
+                    score, table[slot, row] = table[slot, row] + total(rest) * scale, -np.inf
+                    if score > bars[row] and not has(seen[1], seen[0][row], seen[0][row + 1], item):
+                        offer(scores[row], codes[row], score, item)
+                        bars[row] = scores[row, 0] - _SLACK * abs(scores[row, 0]) - 1e-30
+            kept += hopeful and not second
+    for row in range(len(users)):
+        sort_heap(scores[row], codes[row])

@@ -6,14 +6,12 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
-from gossamer.arrays import Array
+from gossamer.arrays import Array, Graph
 from gossamer.data import Interactions
-from gossamer.inference.edge_products import edge_sums
-from gossamer.inference.graph import BLOCK_NUMBERS, Edges
-from gossamer.inference.kernels.ranking import top_of_rows
+from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.simd import LANES, padded, padded_zeros
-from gossamer.inference.ranking import Ranking
-from gossamer.models.graph_filter.kernels import pair_terms
+from gossamer.inference.ranking import Ranking, filled_up
+from gossamer.models.graph_filter.kernels import USERS, best_items, pair_terms
 from gossamer.models.graph_filter.spectrum import NORMALISATION, Spectrum, normalised
 from gossamer.models.likelihoods.events import weighted_history
 from gossamer.serving.scorer import ItemCache, Scorer, all_unless
@@ -25,6 +23,7 @@ from gossamer.threads import each, each_shown, spans
 _HISTORY_POWER = -0.3
 # Where the vectors are cut into bands, from broad tastes to narrow ones; multiples of LANES.
 _BANDS = {"broad": 16, "middle": 64, "narrow": np.inf}
+_HEAD = 4 * LANES  # the vectors that are applied to every item of a catalogue
 _PAIRS_AT_ONCE = 2**14
 
 
@@ -33,7 +32,7 @@ class Response:
     """The filter h(P) = P / (P + ridge), as ``slope * P + V diag(gains[0]) V'``.
 
     It is exact on the leading vectors V, where it is `gains[1]`, and a straight line on the rest.
-    Arrays but `gains` have an entry for each item.
+    Arrays but `gains` have an entry for each item. For `tails`, see `best_items`.
     """
 
     slope: float
@@ -41,6 +40,7 @@ class Response:
     history_scales: Array
     item_scales: Array
     leverage: Array
+    tails: Array
     user_scales: Array
 
 
@@ -88,12 +88,14 @@ class FilterScorer(Scorer):
         slope = 1 / (self.ridge * unit + values[-1] / 2)
         gains = padded(np.stack([exact - slope * values, exact]))
         leverage = slope * diagonal + np.einsum("ik,ik,k->i", *[self._vectors] * 2, gains[0])
+        rest = self._vectors[:, _HEAD:]
         return Response(
             slope,
             gains,
             history_scales=(self._shares**_HISTORY_POWER).astype(np.float32),
             item_scales=(self._shares**self.popularity).astype(np.float32),
             leverage=leverage,
+            tails=np.sqrt(np.einsum("ik,ik,k->i", rest, rest, np.abs(gains[0, _HEAD:]))),
             user_scales=diagonal / np.sqrt(np.maximum(by_item.degrees, 1)),
         )
 
@@ -152,32 +154,31 @@ class FilterScorer(Scorer):
         each(fill, spans(len(known), _PAIRS_AT_ONCE))
         return {"mean": scores}
 
+    def _arranged(self, items: Array) -> tuple[Array, Graph, Array]:
+        """Put popular items first: they fill the lists, and then most others are soon ruled out."""
+        by_item = self._graph.flipped
+        order = items[np.argsort(-by_item.degrees[items], kind="stable")].astype(np.int32)
+        return order, Edges.of(by_item.matrix()[order]).arrays, self._vectors[order, :_HEAD]
+
     def top(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
-        """Filter a block of histories at a time, as the columns of a dense matrix."""
-        response, graph, history = self._response, self._graph, self._history.matrix()
+        response, vectors, by_item = self._response, self._vectors, self._graph.flipped
         codes, result = all_unless(items, seen), Ranking.empty(len(user), n)
-        offered, vectors = graph.flipped, self._vectors
-        if items is not None:
-            offered, vectors = Edges.of(offered.matrix()[items]), vectors[items]
+        order, *rows = self.cache.latest("arranged", codes.tobytes(), lambda: self._arranged(codes))
+        catalogue = order, *rows, response.item_scales[order], response.tails[order]
+        given = self._history.arrays, response.history_scales, by_item.arrays, vectors
+        width = vectors.shape[1]
+        shapes = (by_item.columns, USERS), (USERS, width), (width, USERS), (3, USERS)
 
-        def block(rows: slice) -> None:
-            some = history[user[rows]]
-            some.data *= response.history_scales[some.indices]
-            columns = padded_zeros(graph.columns, some.shape[0])
-            columns[some.indices, np.repeat(np.arange(some.shape[0]), np.diff(some.indptr))] = (
-                some.data * response.slope
-            )
-            table = (some @ self._vectors * response.gains[0]) @ vectors.T
-            table += edge_sums(offered, edge_sums(graph, columns))[:, : len(table)].T
-            table *= response.item_scales[codes]
-            table /= self._norms[user[rows], None].astype(np.float32)
-            table[np.diff(some.indptr) == 0] = self._shares[codes]
-            out = result.scores[rows], result.codes[rows]
-            top_of_rows(table, codes, seen.starts[rows.start :], seen.ends, *out)
+        def block(part: slice) -> None:
+            asked = user[part].astype(np.int32), (seen.starts[part.start :], seen.ends)
+            zeros = tuple(padded_zeros(*shape) for shape in shapes)
+            kept = np.empty((len(order), USERS), np.float32), np.empty_like(order)
+            out = result.scores[part], result.codes[part], zeros, *kept
+            best_items(*given, response.gains[0], response.slope, catalogue, *asked, *out)
 
-        width = np.clip(BLOCK_NUMBERS // graph.columns // LANES, 1, 8) * LANES
-        each_shown("ranking", block, spans(len(user), int(width)))
-        return result
+        each_shown("ranking", block, spans(len(user), USERS))
+        np.divide(result.scores, self._norms[user, None], out=result.scores)
+        return filled_up(result, codes, self._shares, seen)
 
     def similar(self, item: Array, n: int, shrinkage: float) -> Ranking:
         def directions() -> Array:

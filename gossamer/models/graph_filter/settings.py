@@ -12,7 +12,6 @@ from gossamer.models.graph_filter.scorer import FilterScorer
 from gossamer.models.graph_filter.spectrum import Spectrum, normalised
 from gossamer.serving.fit import Fit, from_scorer
 from gossamer.serving.settings import Settings
-from gossamer.threads import serial_blas
 
 # More vectors than this changed no validation score. A huge graph gets as many as fit in _STORED.
 _MOST_RANK, _LEAST_RANK, _STORED = 256, 16, 10**8
@@ -86,5 +85,4 @@ class GraphFilter(Settings):
         if not grids or (check := Validation.within(data, seed)) is None:
             return start
         scorer = replace(self.scorer(check.train, start, seed), seen=check.lookup)
-        with serial_blas():
-            return check.tuned("validating the filter", scorer, grids, start)
+        return check.tuned("validating the filter", scorer, grids, start)

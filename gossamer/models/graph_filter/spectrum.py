@@ -17,9 +17,10 @@ from gossamer.threads import each, serial_blas, spans, summed
 # validation split, and gives each small island of a graph the top singular value.
 NORMALISATION = 0.25
 # Subspace iteration: the filter needs the span of the vectors, and not each one exactly.
-_ITERATIONS, _SPARE_VECTORS = 5, 32
+# The basis is made orthonormal after so many products with AA'. A last single one mends rounding.
+_POWERS, _SPARE_VECTORS = (2, 2, 1), 32
 _NEGLIGIBLE = 1e-6  # an eigenvalue this far below the largest is rounding error in float32
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS, _BLOCK_COLUMNS = 4096, 32
 
 
 def normalised(edges: Edges) -> Edges:
@@ -29,8 +30,22 @@ def normalised(edges: Edges) -> Edges:
     return edges.with_values(products**-NORMALISATION)
 
 
-def _orthonormal(columns: Array, most: int) -> tuple[Array, Array]:
-    """Return up to `most` squared singular values of a tall matrix, and their left vectors."""
+def _product(factors: list[Edges], columns: Array) -> Array:
+    """Apply sparse matrices in turn, to so few columns at a time that those stay in the cache."""
+    out = padded_zeros(factors[-1].rows, columns.shape[1])
+    for part in spans(columns.shape[1], _BLOCK_COLUMNS):
+        some = padded(columns[:, part])
+        for factor in factors:
+            some = edge_sums(factor, some)
+        out[:, part] = some
+    return out
+
+
+def _orthonormal(columns: Array, most: int, least: float = _NEGLIGIBLE) -> tuple[Array, Array]:
+    """Return up to `most` squared singular values of a tall matrix, and their left vectors.
+
+    Singular values below `least` times the largest are left out.
+    """
     blocks = spans(len(columns), _BLOCK_ROWS)
 
     def gram(rows: slice) -> Array:
@@ -38,7 +53,7 @@ def _orthonormal(columns: Array, most: int) -> tuple[Array, Array]:
         return np.asarray(part.T @ part)
 
     values, rotation = np.linalg.eigh(summed(each(gram, blocks)))
-    kept = np.flatnonzero(values > _NEGLIGIBLE**2 * values[-1])[::-1][:most]
+    kept = np.flatnonzero(values > least**2 * values[-1])[::-1][:most]
     rotation = (rotation[:, kept] / np.sqrt(values[kept])).astype(np.float32)
     out = padded_zeros(len(columns), len(kept))
     each(lambda rows: np.matmul(columns[rows], rotation, out=out[rows, : len(kept)]), blocks)
@@ -68,11 +83,12 @@ class Spectrum(Stored):
         width = min(rank + _SPARE_VECTORS, graph.rows, graph.columns)
         rng = np.random.default_rng(seed)
         basis = padded(rng.standard_normal((graph.rows, width), dtype=np.float32))
-        with serial_blas(), task("singular vectors", _ITERATIONS) as advance:
-            for _ in range(_ITERATIONS):
-                basis = _orthonormal(edge_sums(graph, edge_sums(graph.flipped, basis)), width)[1]
+        with serial_blas(), task("singular vectors", len(_POWERS)) as advance:
+            for power in _POWERS:
+                basis = _product([graph.flipped, graph] * power, basis)
+                basis = _orthonormal(basis, width, _NEGLIGIBLE**power)[1]
                 advance()
-            values, vectors = _orthonormal(edge_sums(graph.flipped, basis), rank)
+            values, vectors = _orthonormal(_product([graph.flipped], basis), rank)
         count = np.count_nonzero(values > _NEGLIGIBLE * values[0])
         vectors = vectors[:, :count]
         step_size = np.maximum(np.abs(vectors).max(axis=1), 1e-30) / np.iinfo(np.int16).max

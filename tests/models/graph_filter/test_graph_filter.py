@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import gossamer as gs
-from gossamer.models.graph_filter.spectrum import NORMALISATION
+from gossamer.inference.graph import Edges
+from gossamer.models.graph_filter.spectrum import NORMALISATION, Spectrum
 from tests.builders import interactions
 
 RIDGE, POPULARITY = 2.0, 0.3
@@ -46,10 +48,30 @@ def test_the_vectors_are_the_leading_ones(data):
     assert_allclose(np.abs(vectors[:2] @ spectrum.vectors), np.eye(2), atol=1e-2)
 
 
+def test_eigenvalues_far_below_the_largest_are_found():
+    rng, values = np.random.default_rng(0), np.logspace(0, -4, 60)
+    left, right = (np.linalg.qr(rng.normal(size=(size, 60)))[0] for size in (200, 120))
+    graph = Edges.of(sparse.csr_array(left * np.sqrt(values) @ right.T))
+    assert_allclose(Spectrum.of(graph, 80, seed=0).values, values, rtol=0.01)
+
+
 def test_lists_and_pairs_get_the_same_scores(data):
     fit = gs.GraphFilter(5, RIDGE, POPULARITY).fit(data)
     lists = fit.recommend(n=4)
     assert_allclose(lists["score"], fit.predict(lists[["user", "item"]])["mean"], atol=1e-6)
+
+
+@pytest.mark.parametrize("step", [1, 3])
+@pytest.mark.parametrize("rank", [5, 150])
+def test_lists_leave_out_no_item_that_scores_higher(rank, step):
+    data = interactions("binary", users=210, items=300)
+    scorer, offered = gs.GraphFilter(rank, 0.5, POPULARITY).fit(data).scorer, slice(0, None, step)
+    table = scorer.score(*every_pair(data)).reshape(data.n_users, -1)
+    table[data.matrix.toarray() > 0] = -np.inf
+    users, items = np.arange(data.n_users), np.arange(data.n_items)[offered]
+    lists = scorer.top(users, items, Edges.of(data.matrix), 7)
+    assert_allclose(lists.scores, -np.sort(-table[:, offered])[:, :7], atol=1e-6)
+    assert_allclose(lists.scores, np.take_along_axis(table, lists.codes, 1), atol=1e-6)
 
 
 def test_the_signals_about_peers_equal_brute_force(data):
