@@ -3,7 +3,7 @@ BIN := .venv/bin
 LOWEST_TESTS := $(wildcard tests/data tests/io tests/cli) tests/test_progress.py tests/test_deployment.py \
 	tests/report/test_page.py $(patsubst %,tests/serving/test_%.py,contract datatree storage)
 
-.PHONY: demo test test-lowest lint docs survey bench bench-lists
+.PHONY: demo test test-lowest lint docs check-docs survey bench bench-lists
 
 demo: .venv/installed
 	$(BIN)/gossamer demo -o demo
@@ -22,6 +22,9 @@ lint: .venv/tools
 
 docs: .venv/tools
 	$(BIN)/mkdocs build
+
+check-docs: .venv/tools
+	$(BIN)/python -m tests.manual $(ARGS)
 
 survey: .venv/tools
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[survey]'

@@ -1,61 +1,62 @@
-"""The manual's examples run, in order, each page in a fresh folder."""
+"""The manual's examples run, with short training. `make check-docs` also compares their outputs."""
 
-import re
-import shlex
-import shutil
-from pathlib import Path
-
-import pandas as pd
 import pytest
 
-from gossamer.cli import main
 from gossamer.estimators import BayesianFit
+from tests import manual
 from tests.builders import shorten_blend, shorten_chains
 
-ROOT = Path(__file__).parent.parent
-PAGES = {
-    path.name: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-}
-BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-# What a page says, and the file that it then finds in its folder. Nothing is downloaded.
-REAL_FILES = {
-    'load("vtaiwan")': ("vtaiwan-votes.csv", "polis-votes.csv"),
-    'load("movietweetings")': ("movietweetings-ratings.dat",) * 2,
-    "movietweetings-movies.dat": ("movietweetings-movies.dat",) * 2,
-    "senate-110.csv.gz": ("senate-110.csv.gz",) * 2,
-    '"products.csv"': ("products.csv", "online-retail.csv"),
-}
-EXTENDING = "contributing.md"  # its examples add to the tables, so test_extending.py runs them
-SHOWN_CUSTOMER, ONE_CUSTOMER_IN = 12347, 16
+EXTENDING = "contributing"  # its examples add to the tables, so test_extending.py runs them
 
 
-def write_orders(real_data):
-    """Write a sample of the shop's customers, on which its page runs in seconds."""
-    log = pd.concat(map(pd.read_csv, sorted(real_data.glob("timed/online-retail/*.csv.gz"))))
-    log[(log["user"] - SHOWN_CUSTOMER) % ONE_CUSTOMER_IN == 0].to_csv("orders.csv", index=False)
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GOSSAMER_CACHE", str(tmp_path / "cache"))
+    return tmp_path
 
 
-@pytest.mark.parametrize(
-    "page", [name for name, text in PAGES.items() if BLOCK.search(text) and name != EXTENDING]
-)
-def test_examples_run(page, tmp_path, monkeypatch, request):
+@pytest.mark.parametrize("page", [name for name in manual.PAGES if name != EXTENDING])
+def test_examples_run(page, folder, monkeypatch, request):
     shorten_chains(monkeypatch)
     shorten_blend(monkeypatch)
     monkeypatch.setitem(BayesianFit.refine.__kwdefaults__, "max_steps", 50)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("GOSSAMER_CACHE", str(tmp_path))
-    code = "".join(code for _, code in BLOCK.findall(PAGES[page]))
-    for mention, (name, source) in REAL_FILES.items():
-        if mention in code:
-            shutil.copy(request.getfixturevalue("real_data") / "files" / source, name)
-    if '"orders.csv"' in code:
-        write_orders(request.getfixturevalue("real_data"))
-    names = {"__name__": "__main__"}
-    for language, code in BLOCK.findall(PAGES[page]):
-        if language == "python":
-            exec(compile(code, page, "exec"), names)
-            continue
-        for line in re.findall(r"^\$ gossamer (.*)", code, re.MULTILINE):
-            with pytest.raises(SystemExit) as stopped:
-                main(shlex.split(line, comments=True))
-            assert not stopped.value.code, line
+    text = manual.PAGES[page].read_text()
+    manual.provide_files(text, lambda: request.getfixturevalue("real_data"), one_customer_in=16)
+    manual.run_examples(text, page)
+
+
+@pytest.mark.parametrize(
+    ("shown", "printed", "same"),
+    [
+        ("a  0.41\nb 89%", "a 0.42 b 90%\n", True),
+        ("0.00", "-0.01", True),
+        ("0.41", "0.43", False),
+        ("0.41", "-0.41", False),
+        ("0.4", "0.45", False),
+        ("89%", "91%", False),
+        ("item 22726", "item 22727", False),
+        ("sparse 0.41", "dense 0.41", False),
+        ("0.41", "0.41 0.41", False),
+        ("0.41", "nan", False),
+    ],
+)
+def test_only_spacing_and_rounding_may_differ(shown, printed, same):
+    assert manual.agree(shown, printed) is same
+
+
+def test_a_wrong_output_fails_until_it_is_updated(folder):
+    page = folder / "page.md"
+    text = "```python\nx = 6\nprint(x)\n```\n```python\nprint(x * 7)\n```\n\n```text\n{}\n```\n"
+    page.write_text(text.format(41))
+    assert not manual.check(page, update=False)
+    assert page.read_text() == text.format(41)
+    assert manual.check(page, update=True)
+    assert page.read_text() == text.format(42)
+    assert manual.check(page, update=False)
+
+
+@pytest.mark.parametrize("example", ["python\n1 / 0", "console\n$ gossamer info missing.csv"])
+def test_an_example_that_breaks_fails_even_in_an_update(folder, example):
+    (folder / "page.md").write_text(f"```{example}\n```\n")
+    assert not manual.check(folder / "page.md", update=True)

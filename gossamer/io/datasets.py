@@ -12,6 +12,7 @@ from gossamer.io.atomic import make_folder
 from gossamer.io.reader import read
 
 _GITHUB = "https://raw.githubusercontent.com"
+_TWEETINGS = f"{_GITHUB}/sidooms/MovieTweetings/4d8280a3f1ea83e3e23f13d1710d19f43564274f"
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,20 @@ DATASETS = {
         "(compdemocracy.org/polis); see compdemocracy.org/case-studies/2015-vtaiwan-uberx",
     ),
     "movietweetings": Dataset(
-        url=f"{_GITHUB}/sidooms/MovieTweetings/4d8280a3f1ea83e3e23f13d1710d19f43564274f"
-        "/snapshots/100K/ratings.dat",
+        url=f"{_TWEETINGS}/snapshots/100K/ratings.dat",
         sha256="c0dd868c2632d10002ebc928ddc5345f33adeaa59eca52c2941c26a2c5e36fd6",
         file_name="movietweetings-ratings.dat",
         credit="data from MovieTweetings (Dooms et al. 2013), copyright Simon Dooms under the MIT "
         "licence; see github.com/sidooms/MovieTweetings",
+    ),
+}
+# Tables about a data set's items, which `fetch` gets and `load` cannot read as interactions.
+LABELS = {
+    "movietweetings-titles": replace(
+        DATASETS["movietweetings"],
+        url=f"{_TWEETINGS}/snapshots/100K/movies.dat",
+        sha256="e63fb84bc734e3c574f135634a40d3cbafab22b8f94f5fc0b80f80d1d2076efc",
+        file_name="movietweetings-movies.dat",
     ),
 }
 
@@ -59,6 +68,7 @@ def load(name: str, *, cache: str | os.PathLike[str] | None = None) -> Interacti
     Interactions
         Its `describe()` ends with the credit, which is also the last of `reading.notes`.
     """
+    require_choice("The data set", name, list(DATASETS))
     data = read(fetch(name, cache=cache))
     assert data.reading is not None
     notes = (*data.reading.notes, DATASETS[name].credit)
@@ -66,9 +76,14 @@ def load(name: str, *, cache: str | os.PathLike[str] | None = None) -> Interacti
 
 
 def fetch(name: str, *, cache: str | os.PathLike[str] | None = None) -> Path:
-    """Return the path of a data set's checked file. The parameters are those of `load`."""
-    require_choice("The data set", name, list(DATASETS))
-    dataset = DATASETS[name]
+    """Return the path of a checked file, downloading it the first time.
+
+    The parameters are those of `load`. `name` may also be "movietweetings-titles", which has the
+    films' titles and genres.
+    """
+    files = DATASETS | LABELS
+    require_choice("The data set", name, list(files))
+    dataset = files[name]
     folder = cache or os.environ.get("GOSSAMER_CACHE") or pooch.os_cache("gossamer")
     path = Path(folder).expanduser() / dataset.file_name
     if not path.is_file():

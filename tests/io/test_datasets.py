@@ -9,6 +9,7 @@ import pytest
 
 from gossamer import GossamerError
 from gossamer.data import datasets
+from gossamer.io import read_attributes
 
 VOTES = b"comment-id,voter-id,vote\n0,0,1\n0,1,-1\n"
 
@@ -36,6 +37,8 @@ def server(monkeypatch, tmp_path):
         local = {name: replace(data, url=server.url) for name, data in datasets.DATASETS.items()}
         local["small"] = replace(local["vtaiwan"], sha256=hashlib.sha256(VOTES).hexdigest())
         monkeypatch.setattr(datasets, "DATASETS", local)
+        labels = {name: replace(data, url=server.url) for name, data in datasets.LABELS.items()}
+        monkeypatch.setattr(datasets, "LABELS", labels)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -82,3 +85,11 @@ def test_an_unknown_name(server):
 def test_the_checksums_are_those_of_the_published_files(server, real_data, name, file, size):
     server.content = (real_data / "files" / file).read_bytes()
     assert len(datasets.load(name)) == size
+
+
+def test_titles_are_fetched_and_are_no_data_set(server, real_data):
+    with pytest.raises(GossamerError, match="'vtaiwan', 'movietweetings'"):
+        datasets.load("movietweetings-titles")
+    server.content = (real_data / "files" / "movietweetings-movies.dat").read_bytes()
+    titles = read_attributes(datasets.fetch("movietweetings-titles"))
+    assert titles.loc["0068646"].iloc[0] == "The Godfather (1972)"
