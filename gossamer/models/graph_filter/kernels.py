@@ -82,9 +82,11 @@ def pair_terms(
                 _reset(history, users[pair - 1], by_item, overlaps)
             _spread(history, user, scales, by_item, overlaps)
             _project(history, user, scales, vectors, projection)
-        if pair + 1 < len(items):
-            for k in range(0, width, LANES):
-                prefetch(vectors, items[pair + 1] * width + k)
+        coming = items[min(pair + 2, len(items) - 1)]
+        prefetch(others, starts[coming])
+        prefetch(values, starts[coming])
+        for k in range(0, width, LANES):
+            prefetch(vectors, coming * width + k)
         local = squares = fourths = largest = np.float32(0.0)
         count = 0
         for far in range(np.uintp(starts[item]), np.uintp(starts[item + 1])):

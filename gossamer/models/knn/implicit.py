@@ -7,17 +7,28 @@ from typing import Any
 import numpy as np
 
 from gossamer.arrays import Array
-from gossamer.inference.graph import Edges
+from gossamer.inference.graph import BLOCK_NUMBERS, Edges
 from gossamer.inference.ranking import Ranking, filled_up
 from gossamer.models.knn.kernels import neighbour_sums
 from gossamer.models.knn.scorer import NeighbourScorer
 from gossamer.models.knn.similarity import Cosine, Product
 from gossamer.models.likelihoods.events import weighted_history
 from gossamer.serving.scorer import all_unless
+from gossamer.threads import spans
 
 _TIE_BREAK = 1e-12  # below any score that a neighbour gives
 _PRIOR_USERS = 3  # who did not go on to the neighbour: an item with few users says little of that
 _FIRST_PLACE = 3  # places count from here, so that the first does not outweigh the next few
+
+
+def _all_nearest(cosine: Cosine, k: int, *, same: bool) -> Ranking:
+    """Search in pieces and keep float32, since fresh memory costs as much as the search."""
+    count, k = cosine.queries.rows, min(k, cosine.index.columns)
+    found = Ranking(np.empty((count, k), np.int32), np.empty((count, k), np.float32))
+    for rows in spans(count, BLOCK_NUMBERS // k):
+        some = np.arange(rows.start, rows.stop)
+        found.codes[rows], found.scores[rows] = cosine.nearest(some, k, same=same)
+    return found
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -34,21 +45,23 @@ class ImplicitScorer(NeighbourScorer):
     def facts(self) -> dict[str, Any]:
         return super().facts() | {"popularity": self.popularity}
 
-    def _table_of(self, cosine: Cosine, same: bool, name: str | None) -> tuple[Edges, Array]:
-        """Return every query's `k` neighbours, with cosines to the power `alpha`; and those."""
-        count, k = cosine.queries.rows, min(self.k, cosine.index.columns)
-        found = self.cache.get(name or "")
-        if found is None or found.codes.shape[1] < k:  # a longer table holds the shorter ones
-            found = cosine.nearest(np.arange(count), k, same=same)
-            found = Ranking(found.codes, found.scores.astype(np.float32))
-            self.cache.update({name: found} if name else {})
-        table = Edges.listed(found.codes[:, :k], found.scores[:, :k], cosine.index.columns)
-        return table.with_values(table.values ** np.float32(self.alpha)), table.values
+    def nearest_items(self, k: int) -> Ranking:
+        """Return every item's `k` nearest or more: a longer table holds the shorter ones."""
+        found: Ranking | None = self.cache.get(name := f"nearest {self.damping}")
+        if found is None or found.codes.shape[1] < min(k, self.train.n_items):
+            found = self.cache[name] = _all_nearest(self._item_cosine, k, same=True)
+        return found
+
+    def _table_of(self, found: Ranking, columns: int) -> tuple[Edges, Array]:
+        """Return the first `k` neighbours, with cosines to the power `alpha`; and the cosines."""
+        table = Edges.listed(found.codes[:, : self.k], found.scores[:, : self.k], columns)
+        powers = table.values if self.alpha == 1 else table.values ** np.float32(self.alpha)
+        return table.with_values(powers), table.values
 
     @property
     def _item_table(self) -> tuple[Edges, Array]:
         def table() -> tuple[Edges, Array]:
-            return self._table_of(self._item_cosine, True, f"nearest {self.damping}")
+            return self._table_of(self.nearest_items(self.k), self.train.n_items)
 
         return self.cache.latest("table", (self.damping, self.k, self.alpha), table)
 
@@ -57,7 +70,8 @@ class ImplicitScorer(NeighbourScorer):
         if self.by_item:
             return Product(weighted_history(self.seen, self.train, self.cache), self._item_table[0])
         history, train = self._history_edges(), self._train
-        nearest = self._table_of(self._cosine(history, train.flipped), history is train, None)[0]
+        found = _all_nearest(self._cosine(history, train.flipped), self.k, same=history is train)
+        nearest = self._table_of(found, train.rows)[0]
         return Product(nearest, weighted_history(self.train, self.train, self.cache))
 
     def _degrees_to(self, power: float) -> Array:
@@ -112,7 +126,8 @@ class ImplicitScorer(NeighbourScorer):
         )
         sums, places = np.zeros((len(user), 6), np.float32), np.full(len(degrees), -1, np.int32)
         given = self._product.queries.arrays, table.arrays, cosines, scales, discounts
-        neighbour_sums(*given, user.astype(np.int32), item.astype(np.int32), sums, places)
+        pairs = user.astype(np.int32), item.astype(np.int32)
+        neighbour_sums(*given, *pairs, sums, places, np.empty(len(discounts), np.int32))
         total, closest, conditional, count, ranked, nearest = sums.T
         return {
             "score": np.where(total > 0, total * self._lift[item], self._floor[item]) / self.unit,

@@ -226,12 +226,14 @@ def neighbour_sums(
     items: Array,
     out: Array,
     places: Array,
+    wanted: Array,
 ) -> None:
     """Fill a row of `out` for each pair, from the history's items that have its item in `table`.
 
     The columns are the sums of: the table's values, the cubes of the cosines, those times the
     history item's `scales`, ones, and `discounts` by the item's place in the row. The last is the
-    largest cosine. A user's pairs are together, and none comes twice. `places` holds -1 throughout.
+    largest cosine. A user's pairs are together, and none comes twice. `places` holds -1 throughout,
+    and `wanted` has room for a row of the table.
     """
     first = 0
     while first < len(users):
@@ -241,18 +243,20 @@ def neighbour_sums(
             stop += 1
         for edge in range(history[0][user], history[0][user + 1]):
             own, weight = history[1][edge], history[2][edge]
-            low = np.uintp(table[0][own])
-            for far in range(low, np.uintp(table[0][own + 1])):
-                pair = places[np.uintp(table[1][far])]
-                if pair >= 0:
-                    at, cosine = np.uintp(pair), cosines[far]
-                    cube = weight * cosine * cosine * cosine
-                    out[at, 0] += weight * table[2][far]
-                    out[at, 1] += cube
-                    out[at, 2] += cube * scales[own]
-                    out[at, 3] += weight
-                    out[at, 4] += weight * discounts[far - low]
-                    out[at, 5] = max(out[at, 5], cosine)
+            low, count = np.uintp(table[0][own]), np.uintp(0)
+            for far in range(low, np.uintp(table[0][own + 1])):  # the wanted ones, without a branch
+                wanted[count] = far - low
+                count += np.uintp(places[np.uintp(table[1][far])] >= 0)
+            for found in range(count):
+                far = low + np.uintp(wanted[found])
+                at, cosine = np.uintp(places[np.uintp(table[1][far])]), cosines[far]
+                cube = weight * cosine * cosine * cosine
+                out[at, 0] += weight * table[2][far]
+                out[at, 1] += cube
+                out[at, 2] += cube * scales[own]
+                out[at, 3] += weight
+                out[at, 4] += weight * discounts[far - low]
+                out[at, 5] = max(out[at, 5], cosine)
         for pair in range(first, stop):
             places[items[pair]] = -1
         first = stop

@@ -116,6 +116,8 @@ class ItemKNN(Settings):
         if not grids or (check := Validation.within(data, seed)) is None:
             return start
         scorer = self.scorer(check.train, check.lookup, start)
+        if "k" in grids and isinstance(scorer, ImplicitScorer) and scorer.by_item:
+            scorer.nearest_items(grids["k"][-1])  # one search then serves every k
         return check.tuned("validating k-NN", scorer, grids, start)
 
     def _for_values(self, data: Interactions, seed: int) -> dict[str, Any]:
