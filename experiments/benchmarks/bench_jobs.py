@@ -5,14 +5,18 @@ from functools import partial
 import gossamer as gs
 from experiments.benchmarks import peers
 from experiments.benchmarks.contenders import (
+    all_lists,
     als_top_20,
     command,
+    first_interval,
     first_user,
+    gibbs_means,
     nmf_sweep,
     on_data,
     on_fit,
     pandas_read,
     python,
+    sampling,
     saving,
     scored,
     scratch,
@@ -20,14 +24,41 @@ from experiments.benchmarks.contenders import (
     split_of,
     sweep,
     top_20,
+    uniform_lists,
     vbpca_sweep,
 )
+from experiments.benchmarks.tuned_peers import Irspack
 from experiments.extensions.own_model import ALS
 from experiments.harness import data_path
 
 
 def against_peers():
-    gowalla = "implicit/gowalla"
+    gowalla, anime = "implicit/gowalla", "ratings/anime"
+    rankers = {
+        "gossamer": gs.Blend(),
+        "rusket": peers.Rusket(),
+        "implicit": ALS(128, 10, 20),
+        "irspack": Irspack("RP3betaRecommender", {"alpha": 1, "beta": 0.3, "top_k": 300}),
+        "similaripy": peers.SimilaripyKNN(),
+    }
+    yield (
+        "Blend fit and all lists, gowalla",
+        {label: partial(all_lists, gowalla, model) for label, model in rankers.items()},
+    )
+    yield (
+        "Graph filter lists for all, gowalla",
+        {
+            "gossamer": partial(all_lists, gowalla, gs.GraphFilter(), with_fit=False),
+            "rusket": partial(all_lists, gowalla, peers.Rusket(), with_fit=False),
+        },
+    )
+    yield (
+        f"200 Gibbs sweeps, rank 16, {anime}",
+        {
+            "gossamer": partial(sampling, anime, gibbs_means),
+            "smurff": partial(sampling, anime, lambda *given: partial(peers.smurff_means, *given)),
+        },
+    )
     for rank in (32, 128):
         yield (
             f"NMF sweep, rank {rank}, gowalla",
@@ -62,6 +93,13 @@ def against_peers():
                 "myFM": partial(scored, name, [peers.MyFM()]),
             },
         )
+    yield (
+        f"VBPCA fit and predict, rank 8, {anime}",
+        {
+            "gossamer": partial(scored, anime, [gs.VBPCA(8)]),
+            "vbpca-py": partial(scored, anime, [peers.VBPCAPy(8, 100)]),
+        },
+    )
     models = {
         "gossamer": gs.ItemKNN(51),
         "Surprise": peers.SurpriseKNN(),
@@ -113,6 +151,22 @@ def against_peers():
         ("VBPCA", partial(vbpca_sweep, "votes/epinions", 16)),
     ):
         yield f"Threads, {label} sweep", {"gossamer": job, "on one thread": partial(job, 1)}
+    for name, model in (
+        ("votes/vtaiwan", gs.VBPCA()),
+        (anime, gs.VBPCA()),
+        ("implicit/movietweetings", gs.SparseNMF()),
+    ):
+        yield (
+            f"First interval, {name}",
+            {
+                "the fit": partial(on_data, name, model.fit),
+                "first interval": partial(first_interval, name, model),
+            },
+        )
+    yield (
+        "k-NN lists on uniform ratings",
+        {f"{count:,} ratings": partial(uniform_lists, count) for count in (30_000, 300_000)},
+    )
     yield (
         "Start-up",
         {

@@ -7,8 +7,10 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,7 @@ from scipy import sparse
 
 import gossamer as gs
 from experiments.harness import fixed_split
+from gossamer.evaluation.scoring import score_lists
 
 FIXED_SHAPE = {"sigma_users": 0.0, "sigma_items": 0.0, "shape_users": 0.05, "shape_items": 0.05}
 
@@ -45,10 +48,59 @@ def scored(name, models, timed=("fit_seconds", "score_seconds")):
     def run():
         table = gs.evaluation.compare(split, dict(enumerate(models)))
         best = table.iloc[0].filter(["error", "log_loss", "rmse", "ndcg", "recall"])
-        quality = ", ".join(f"{metric} {value:.4f}" for metric, value in best.items())
-        return {"seconds": table[list(timed)].to_numpy().sum(), "quality": quality}
+        return {"seconds": table[list(timed)].to_numpy().sum(), **best}
 
     return run
+
+
+def all_lists(name, model, with_fit=True):
+    """Time lists of 20 for every user, and perhaps the fit. Judging them is not timed."""
+    split = split_of(name)
+    data, heldout = split.train, split.scorable()[0]
+    few = data.select(data.user_codes < 2000)
+    model.fit(few, 0).recommend(few.users.values, 20, None)  # a single run must not load kernels
+    fitted = None if with_fit else model.fit(data, 0)
+
+    def run():
+        began = time.perf_counter()
+        lists = (fitted or model.fit(data, 0)).recommend(data.users.values, 20, None)
+        elapsed = time.perf_counter() - began
+        judged = SimpleNamespace(recommend=lambda users, *_: lists[lists["user"].isin(users)])
+        scores = score_lists(judged, heldout, None, data.n_items, 20).values
+        return {"seconds": elapsed, "ndcg": scores["ndcg"], "recall": scores["recall"]}
+
+    return run
+
+
+def sampling(name, means):
+    """Time `means(train, pairs)`, which returns the function that samples and predicts."""
+    split = split_of(name)
+    pairs = split.heldout.to_frame()
+    predict = means(split.train, pairs)
+    return lambda: {"rmse": np.sqrt(np.mean((predict() - pairs["value"]) ** 2))}
+
+
+def gibbs_means(data, pairs):
+    """The chain starts from a variational fit, which is not timed."""
+    fit = gs.VBPCA(16).fit(data)
+    warnings.simplefilter("ignore", gs.ConvergenceWarning)  # one short chain, as the peer's is
+    return lambda: fit.gibbs(chains=1, warmup=50, draws=150, thin=1).predict(pairs)["mean"]
+
+
+def first_interval(name, model):
+    split = split_of(name)
+    model.fit(split.train).save(path := scratch("model.nc"))
+    pairs = split.heldout.to_frame()[:1000]
+    return lambda: {"seconds": seconds(partial(gs.load(path).intervals, pairs))}
+
+
+def uniform_lists(count):
+    """Time k-NN's first lists of random stars, with 15 for each user and 30 for each item."""
+    rng = np.random.default_rng(0)
+    ends = {"user": count // 15, "item": count // 30, "value": 5}
+    rows = pd.DataFrame({name: 1 + rng.integers(end, size=count) for name, end in ends.items()})
+    data = gs.Interactions.from_frame(rows.drop_duplicates(["user", "item"]))
+    return lambda: {"seconds": seconds(gs.ItemKNN().fit(data).recommend)}
 
 
 def sweep(name, model, few, many, threads=None):

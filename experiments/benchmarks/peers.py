@@ -57,6 +57,59 @@ class HPF:
         return SimpleNamespace(fold_in=fold_in)
 
 
+class Rusket:
+    """rusket's ALS at rank 128, with 15 iterations."""
+
+    def fit(self, data, seed):
+        import rusket
+
+        model = rusket.ALS(factors=128, iterations=15, regularization=10, alpha=20, seed=seed)
+        model.fit(over_items(data, data.items))
+
+        def recommend(users, n, candidates):
+            lists, rows = model.batch_recommend(n, format="pandas"), data.users.codes(users)
+            codes, scores = (lists[c].to_numpy().reshape(-1, n)[rows] for c in ("item_id", "score"))
+            return ranked(np.asarray(users), data.items[codes], scores)
+
+        return SimpleNamespace(recommend=recommend)
+
+
+class SimilaripyKNN:
+    """Lists by the sum of cosines, with 100 neighbours for each item."""
+
+    def fit(self, data, seed):
+        import similaripy
+
+        seen, options = sparse.csr_array(over_items(data, data.items)), {"verbose": False}
+        table = similaripy.cosine(seen.T, k=100, **options)
+
+        def recommend(users, n, candidates):
+            top = similaripy.dot_product(seen, table, k=n, filter_cols=seen, **options)
+            lists = {"user": data.users[top.row], "item": data.items[top.col], "score": top.data}
+            lists = pd.DataFrame(lists).query("score > 0 and user in @users")
+            ranks = lists.groupby("user")["score"].rank("first", ascending=False)
+            return lists.assign(rank=ranks.astype(int))
+
+        return SimpleNamespace(recommend=recommend)
+
+
+def smurff_means(data, pairs):
+    """Predict some pairs by 200 of smurff's Gibbs sweeps at rank 16, of which 50 are warm-up."""
+    import smurff
+
+    train, mean = sparse.coo_matrix(data.matrix, dtype=float), data.values.mean()
+    train.data = train.data - mean
+    user, item = data.users.codes(pairs["user"]), data.items.codes(pairs["item"])
+    known = (user >= 0) & (item >= 0)
+    test = sparse.coo_matrix((np.ones(known.sum()), (user[known], item[known])), train.shape)
+    options = {"num_threads": thread_count(), "verbose": 0, "seed": 0}
+    session = smurff.TrainSession(num_latent=16, burnin=50, nsamples=150, **options)
+    session.addTrainAndTest(train, test, smurff.AdaptiveNoise(1.0, 10.0))
+    found = {tuple(one.coords): one.pred_avg for one in session.run()}
+    shifts = np.array([found.get(pair, 0.0) for pair in zip(user, item, strict=True)])
+    return np.clip(mean + shifts, data.values.min(), data.values.max())
+
+
 class MyFM:
     """Gibbs sampling at rank 16 with 200 draws, and a probit, which for stars is ordered.
 
@@ -110,7 +163,14 @@ class VBPCAPy:
         options = {"return_diagnostics": False, "rmsstop": None, "num_cpu": thread_count()}
         model = vbpca_py.VBPCA(self.rank, maxiters=self.sweeps, random_state=seed, **options)
         with warnings.catch_warnings(action="ignore"):
-            return model.fit(sparse.csr_matrix(data.matrix))
+            model.fit(matrix := sparse.csr_matrix(data.matrix))
+
+        def predict(user, item):
+            rows, columns = model.transform(matrix)[user], model.components_.T[item]
+            shifts = (user >= 0) * np.einsum("pk,pk->p", rows, columns)
+            return np.where(item >= 0, np.ravel(model.mean_)[item] + shifts, data.values.mean())
+
+        return predictor(data, predict)
 
 
 class SurpriseKNN:
