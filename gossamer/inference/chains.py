@@ -8,6 +8,8 @@ from itertools import islice
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtri
 
 from gossamer.arrays import Array
 from gossamer.errors import require_count
@@ -141,11 +143,28 @@ def metropolis(
     return now
 
 
+def _at_least_two(values: Array) -> Array:
+    """Return chains of the shape (chains, draws, n). A single one's halves stand in for two."""
+    if len(values) > 1:
+        return values
+    return values[0, values.shape[1] % 2 :].reshape(2, -1, values.shape[2])
+
+
+def split_r_hat(values: Array) -> Array:
+    """Return the rank-normalised split R-hat (Vehtari et al. 2021), as ArviZ does one by one."""
+    values = _at_least_two(values)
+    length, ratios = values.shape[1] // 2, []
+    halves = np.concatenate([values[:, :length], values[:, -length:]])
+    for one in halves, np.abs(halves - np.median(halves, axis=(0, 1))):  # the bulk, the tails
+        ranks = pd.DataFrame(one.reshape(-1, one.shape[2])).rank().to_numpy()
+        z = ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(halves.shape)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            ratios.append(z.mean(axis=1).var(axis=0, ddof=1) / z.var(axis=1, ddof=1).mean(axis=0))
+    return np.asarray(np.sqrt(np.maximum(*ratios) + (length - 1) / length))
+
+
 def mixing(values: Array) -> tuple[Array, Array]:
     """Return R-hat and the effective sample size of quantities of the shape (chains, draws, n)."""
     from arviz_stats.base import array_stats
 
-    if len(values) == 1:  # its halves stand in for two chains
-        values = values[0, values.shape[1] % 2 :].reshape(2, -1, values.shape[2])
-    axes = {"chain_axis": 0, "draw_axis": 1}
-    return array_stats.rhat(values, **axes), array_stats.ess(values, **axes)
+    return split_r_hat(values), array_stats.ess(_at_least_two(values), chain_axis=0, draw_axis=1)

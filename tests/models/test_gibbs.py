@@ -28,7 +28,7 @@ def test_sweeps_and_fresh_data_in_turn_keep_vbpcas_prior(kind):
     vertices = first.users.mean, first.items.mean
     edges = samplers.drawn_edges(*vertices, first.weights[:, 0], first.likelihood, rng)
     sampler = VBPCASampler(first, edges, rng, law=samplers.LAW)
-    for _ in range(650):
+    for _ in range(2000 if kind == "ratings" else 650):  # with noise, the scores wander slowly
         sampler.sweep()
         state, other = sampler.draw(), draw()
         edges = samplers.drawn_edges(
@@ -195,6 +195,15 @@ def test_the_engine_serves_its_draws_on_any_number_of_threads(kind, tmp_path):
     history = data.to_frame().head(300)
     assert fit.fold_in(history).predict(history)["mean"].corr(fit.predict(history)["mean"]) > 0.95
     assert fit.diagnostics().loc["scores: median", "r_hat"] < 1.1
+
+
+def test_r_hat_is_arvizs():
+    from arviz_stats.base import array_stats
+
+    rng = np.random.default_rng(0)
+    values = rng.normal(rng.normal(0, 0.3, (3, 1, 20)), rng.gamma(3, 1, (3, 1, 20)), (3, 41, 20))
+    expected = array_stats.rhat(values.round(1), chain_axis=0, draw_axis=1)
+    np.testing.assert_allclose(chains.split_r_hat(values.round(1)), expected)
 
 
 def test_chains_that_cannot_have_mixed_say_so_and_bad_options_are_named():

@@ -42,12 +42,12 @@ class DrawnSide(Vertices):
             return prior.gram, prior.gram
         return gram(self.features / np.sqrt(prior.spreads(self.thinness)[:, :1])), prior.gram
 
-    def sums(self, prior: VertexPrior, rows: slice = slice(None)) -> tuple[Array, Array]:
+    def sums(self, prior: VertexPrior) -> tuple[Array, Array]:
         """Sum the squares, and the products with the features, each over its vertex's spread."""
-        values = self.mean[rows].take(self.slots, axis=1)
-        weighted = values / prior.spreads(self.thinness[rows])
+        values = self.values()
+        weighted = values / prior.spreads(self.thinness)
         squares = np.einsum("ik,ik->k", weighted, values, dtype=float)
-        return squares, (self.features[rows].T @ weighted).astype(float)
+        return squares, (self.features.T @ weighted).astype(float)
 
     def free_values(self, prior: VertexPrior) -> Array:
         """Return the factors and the bias, with 0 for a bias that the model lacks."""
@@ -79,30 +79,30 @@ class DrawnSide(Vertices):
     ) -> tuple[Array, Array, Array]:
         """Draw the vertices, given the other side and the users' noise `weights`.
 
-        Returns their `sums`, and the `stretch` of `kernels.draw_vertices`.
+        Returns their `sums`, and the G and g of `kernels.draw_vertices`.
         """
         edges, size, offset = self.edges, len(self.slots), float(likelihood.offset)
         terms = likelihood.draw_terms(edges.values, lambda: self.f(edges, other, likelihood), rng)
+        scales = [np.ones(edges.rows, np.float32), np.ones(len(other.mean), np.float32)]
         if likelihood.quadratic:
-            precisions = (weights / likelihood.noise_level).astype(np.float32)
-            each = np.repeat(precisions, edges.degrees) if self.users else precisions[edges.ends]
+            scales[not self.users] = (weights / likelihood.noise_level).astype(np.float32)
             if (by_item := likelihood.item_precisions()) is not None:
-                each *= by_item[edges.ends] if self.users else np.repeat(by_item, edges.degrees)
-            terms = terms[0] * each, terms[1] * each
-        given = offset, terms, (self.slots.astype(np.uintp), np.uintp(self.one))
-        coefficients, pulls = prior.coefficients.astype(np.float32), prior_precisions(prior)
+                scales[self.users] = by_item.astype(np.float32)
+        given = offset, (*terms, *scales[::-1]), (self.slots, self.one)
+        coefficients, width = prior.coefficients.astype(np.float32), self.mean.shape[1]
+        precisions = prior_precisions(prior), np.exp(np.float32(-prior.widening) * self.thinness)
 
-        def block(rows: slice, stream: Stream) -> tuple[Array, Array, Array]:
-            stretch = np.zeros((size + 1, size))
-            before = self.features[rows] @ coefficients, pulls / prior.spreads(self.thinness[rows])
-            scratch = padded_zeros(size + 2, size + 1), padded_zeros(5, size * size * LANES)
-            state = before, self.relaxation, self.mean, other.mean, stream
+        def block(rows: slice, stream: Stream) -> tuple[Array, Array]:
+            totals, means = np.zeros((size + 2, size)), self.features[rows] @ coefficients
+            lanes = padded_zeros(6, (size * (size + 1) // 2 + 1) * LANES)
+            scratch = padded_zeros(LANES, (width + 1) * width), lanes
+            state = (means, *precisions), self.relaxation, self.mean, other.mean, stream
             where = edges.arrays, rows.start, rows.stop
-            kernels.draw_vertices(*where, *given, *state, scratch, stretch)
-            return *self.sums(prior, rows), stretch
+            kernels.draw_vertices(*where, *given, *state, scratch, totals)
+            return totals, (means.T @ self.features[rows]).astype(float)
 
-        squares, crosses, stretch = summed(each_with_stream(block, edges.blocks(size**2 // 2), rng))
-        return squares, crosses, stretch
+        totals, crosses = summed(each_with_stream(block, edges.blocks(size), rng))
+        return totals[-1], crosses.T, totals[:-1]
 
     def stretch(self, factors: Array) -> None:
         """Multiply each coordinate by its factor."""
@@ -116,7 +116,9 @@ def _accepts(
 ) -> bool:
     """Judge a new k-th variance by its prior, and by the `gain` of the other log densities."""
     allowed = PINNED_VARIANCE < new < VARIANCE_LIMITS[1]
-    return allowed and gain + law.log_ratio(variances, k, new) > -rng.standard_exponential()
+    return (
+        allowed and gain + law.log_ratio(variances.tolist(), k, new) > -rng.standard_exponential()
+    )
 
 
 def draw_stretch(
@@ -155,12 +157,14 @@ def draw_prior(
         if not (variances[group].any() and (relevance.any() or learned[group].any())):
             continue
         roots = np.sqrt(relevance)[:, None]
-        factor = dpotrf(np.eye(len(roots)) + roots * products * roots.T, lower=1)[0]
+        precision = roots * products * roots.T
+        precision.flat[:: len(roots) + 1] += 1
+        factor = dpotrf(precision.T, lower=1, clean=0, overwrite_a=1)[0]
         half = dtrtrs(factor, roots * crosses[:, group], lower=1)[0]
         if learned[group].any():
             residual = np.maximum(squares[group] - (half**2).sum(axis=0), 0)
             proposed = residual / rng.chisquare(count, len(residual))
-            for k, new in zip(coordinates[group], proposed, strict=True):
+            for k, new in zip(coordinates[group], proposed.tolist(), strict=True):
                 if _accepts(law, variances, k, new, 0.0, rng):
                     variances[k] = new
         half += np.sqrt(variances[group]) * rng.standard_normal(half.shape)

@@ -47,12 +47,12 @@ class Hyperprior:
     def of(cls, likelihood: Likelihood) -> Self:
         return cls(*(_LOG_ODDS_MEDIANS if likelihood.unit == "log odds" else _STANDARD_MEDIANS))
 
-    def log_ratio(self, variances: Array, k: int, new: float) -> float:
+    def log_ratio(self, variances: list[float], k: int, new: float) -> float:
         """Return the gain in the log density of the log variances, if the k-th becomes `new`."""
         old, rank = variances[k], len(variances) - 1
         rest, median = 0.0, self.bias_median
         if k < rank:
-            rest, median = max(variances[:-1].sum() - old, 0), self.factor_median
+            rest, median = max(sum(variances[:-1]) - old, 0), self.factor_median
         before, after = math.log((rest + old) / median), math.log((rest + new) / median)
         shares = math.log(new / old) / rank - (after - before) if k < rank else 0.0
         return self.concentration * shares - (after**2 - before**2) / (2 * self.log_sd**2)

@@ -10,7 +10,7 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.errors import ConvergenceWarning, GossamerError
-from gossamer.inference.chains import Plan, mixing
+from gossamer.inference.chains import Plan, split_r_hat
 from gossamer.inference.loop import Trace
 from gossamer.inference.pyro import nuts, sites, svi
 from gossamer.inference.pyro.coding import Coding
@@ -174,7 +174,7 @@ def sample(
     scorer = stock.with_starts([(guide.posterior(model), stock.starts[stock.best_start][1])])
     scorer = scorer.with_sites(drawn, fit.seen, plan.chains)
     samples = replace(scorer.samples, diverging=diverging)
-    r_hat = mixing(sampling.edge_scores(scorer, fit.seen, samples))[0].max()
+    r_hat = split_r_hat(sampling.edge_scores(scorer, fit.seen, samples)).max()
     if not (mixed := bool(r_hat < sampling.MOST_R_HAT and diverging.mean() < _MOST_DIVERGING)):
         warnings.warn(
             f"NUTS has not mixed: R-hat of the predictions reaches {r_hat:.2f}, and "

@@ -10,7 +10,7 @@ import pandas as pd
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.errors import ConvergenceWarning, GossamerError, require_count
-from gossamer.inference.chains import Plan, mixing
+from gossamer.inference.chains import Plan, mixing, split_r_hat
 from gossamer.inference.draws import Draws
 from gossamer.serving.bayesian.scorer import PosteriorScorer
 from gossamer.serving.bayesian.uncertainty import stream
@@ -72,7 +72,7 @@ def gibbs(
         samples, guides = chain.matched(samples)
     r_hat = np.inf
     if plan.draws >= _LEAST_JUDGED:
-        r_hat = np.quantile(mixing(edge_scores(scorer, seen, samples))[0], 1 - _WORST_SHARE)
+        r_hat = np.quantile(split_r_hat(edge_scores(scorer, seen, samples)), 1 - _WORST_SHARE)
     if not (mixed := bool(r_hat < MOST_R_HAT)):
         warnings.warn(
             f"The Gibbs chains have not mixed: R-hat of a tenth of the scores is {r_hat:.2f} or "
