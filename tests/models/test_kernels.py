@@ -9,13 +9,15 @@ from scipy import sparse, special
 
 from gossamer.inference.graph import Edges, cut
 from gossamer.inference.kernels import elementary
+from gossamer.inference.kernels.edges import rounded
 from gossamer.inference.kernels.simd import LANES, load, padded, padded_zeros, store
 from gossamer.inference.ranking import Catalogue, dots, top_of_pairs
 from gossamer.models.ggp.process import GGP
 from gossamer.models.likelihoods import Gaussian, Logistic
 from gossamer.models.nmf import ascent as nmf
 from gossamer.models.vbpca.ascent import gaussians
-from gossamer.models.vbpca.gaussians import Step
+from gossamer.models.vbpca.gaussians import Step, Vertices
+from gossamer.models.vbpca.gibbs import DrawnSide
 from gossamer.models.vbpca.posterior import VertexPrior
 
 seeds = st.integers(0, 10**6)
@@ -60,6 +62,48 @@ def test_nmf_statistics(seed, rank, binary):
     terms = table * np.log(np.expm1(rate) if binary else rate)
     np.testing.assert_allclose(sums[:, :rank], weights @ other, rtol=1e-5)
     assert bound == pytest.approx(terms.sum(), rel=1e-5, abs=1e-3)
+
+
+@pytest.mark.parametrize("rank", [5, 32, 40, 64, 75])
+def test_rounded_neighbours_are_read_as_their_nearest_bfloat16(rank):
+    import torch
+
+    rng = np.random.default_rng(rank)
+    _, edges = graph(rng, 23, 70, [1.0, 2.0])
+    own, other = (padded(rng.gamma(0.5, 1, (count, rank)) + 1e-4) for count in (23, 70))
+    nearest = padded(torch.tensor(other).bfloat16().float().numpy())
+    sums, expected = padded_zeros(23, rank), padded_zeros(23, rank)
+    bound = nmf.statistics(edges, False, own, rounded(other), sums)
+    assert bound == pytest.approx(nmf.statistics(edges, False, own, nearest, expected), rel=1e-5)
+    np.testing.assert_allclose(sums, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("users", [True, False])
+@pytest.mark.parametrize("rank", [0, 3, 14, 16, 31])
+def test_a_chains_vertices_are_drawn_about_their_conditional_means(rank, users):
+    rng = np.random.default_rng(rank)
+    table, edges = graph(rng, 23, 70, [-1.0, 0.5, 2.0])
+    start, theirs = rng.normal(size=(23, rank + 1)), rng.normal(size=(70, rank + 1))
+    features, weights = rng.normal(size=(23, 2)).astype("f4"), rng.gamma(4, 1, 23 if users else 70)
+    given = rng.gamma(4, 0.1, rank + 1), rng.normal(size=(2, rank + 1)), np.ones((2, 2)), np.eye(2)
+    prior, likelihood = VertexPrior(*given, widening=0.7), Gaussian(0.3, noise=2.0)
+    sides = [DrawnSide(start, features, edges, users=users) for _ in range(2)]
+    for side, relaxation in zip(sides, (0.6, -0.6), strict=True):  # the noise is the same
+        side.relaxation, other = relaxation, Vertices(theirs, users=not users)
+        squares, crosses, _ = side.draw(other, prior, likelihood, weights, np.random.default_rng(0))
+    found = start - (sides[0].values() - sides[1].values()) / 1.2
+
+    z = np.column_stack([theirs[:, :-1], np.ones(70)])
+    edge = (table != 0) * (weights[:, None] if users else weights) / 2
+    spreads = prior.spreads(side.thinness)
+    pulls = 1 / (prior.variances * spreads)
+    precision = np.einsum("ij,ja,jb->iab", edge, z, z) + pulls[..., None] * np.eye(rank + 1)
+    linear = edge * (table - 0.3 - theirs[:, -1]) @ z + pulls * (features @ prior.coefficients)
+    np.testing.assert_allclose(
+        found, np.linalg.solve(precision, linear[..., None])[..., 0], atol=1e-3
+    )
+    np.testing.assert_allclose(squares, (side.values() ** 2 / spreads).sum(axis=0), rtol=1e-4)
+    np.testing.assert_allclose(crosses, features.T @ (side.values() / spreads), atol=1e-3)
 
 
 @given(seeds, st.sampled_from([1, 5, 33]), st.sampled_from([-1.0, 0.0, 0.6]), st.booleans())

@@ -11,12 +11,23 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.inference.kernels.compiling import inlined, kernel
-from gossamer.inference.kernels.simd import LANES, load, prefetch, splat, store, total
+from gossamer.inference.kernels.simd import (
+    LANES,
+    load,
+    load_two,
+    padded_zeros,
+    prefetch,
+    splat,
+    store,
+    total,
+)
+from gossamer.threads import each, spans
 
 TILE = 2 * LANES
 _CACHED = 2**20  # float32s
 _AHEAD = 8  # edges between asking for a neighbour's row and using it
-_NUMBERS_AHEAD = 768  # narrow rows pass so quickly that more of them must cover the wait for memory
+_BYTES_AHEAD = 6144  # narrow rows pass so quickly that more of them must cover the wait for memory
+_ROWS_AHEAD = 2  # the same for a vertex's own rows, which the processor does not see coming
 
 
 @inlined
@@ -26,29 +37,45 @@ def _offset(ends: Array, edge: int, width: int) -> int:
 
 
 @inlined
+def _fetch_row(rows: Array, row: int) -> None:
+    for k in range(0, rows.shape[1], LANES):
+        prefetch(rows, row * rows.shape[1] + k)
+
+
+@inlined
+def _two_and_fetch(other: Array, at: int, coming: int, step: int) -> Any:
+    """Return `load_two`, and start loading the same of another row."""
+    prefetch(other, coming)
+    if other.itemsize == 4:  # rounded, the two share a cache line
+        prefetch(other, coming + step)
+    return load_two(other, at, step)
+
+
+@inlined
 def edge_dots(
     starts: Array, ends: Array, row: int, low: int, high: int, own: Array, other: Array, out: Array
 ) -> None:
     """Set out[e - low] = own[row of e] . other[ends[e]] for the edges from `low` to `high`."""
-    width = own.shape[1]
-    first, ahead = low, max(_AHEAD, _NUMBERS_AHEAD // width)
+    width, stride, first = own.shape[1], other.shape[1], low
+    ahead = max(_AHEAD, _BYTES_AHEAD // other.strides[0])
     # A row's first two vectors stay in registers. Where it has one, the second counts for nothing.
     step = min(LANES, width - LANES)
     while first < high:
         while starts[np.uintp(row + 1)] <= first:
             row += 1
         stop, mine = min(starts[np.uintp(row + 1)], high), row * width
+        _fetch_row(own, row + _ROWS_AHEAD)
         head, next_head = load(own, mine), load(own, mine + step) * (step // LANES)
         for edge in range(first, stop):
-            theirs, coming = ends[np.uintp(edge)] * width, _offset(ends, edge + ahead, width)
-            prefetch(other, coming)
-            prefetch(other, coming + step)
-            a = head * load(other, theirs) + next_head * load(other, theirs + step)
-            k = 2 * LANES
-            while k < width:
-                prefetch(other, coming + k)
-                a += load(own, mine + k) * load(other, theirs + k)
-                k += LANES
+            theirs, coming = ends[np.uintp(edge)] * stride, _offset(ends, edge + ahead, stride)
+            x, y = _two_and_fetch(other, theirs, coming, step)
+            a, k = head * x + next_head * y, 2 * LANES
+            while k + LANES < width:
+                x, y = _two_and_fetch(other, theirs + k, coming + k, LANES)
+                a += load(own, mine + k) * x + load(own, mine + k + LANES) * y
+                k += 2 * LANES
+            if k < width:
+                a += load(own, mine + k) * _two_and_fetch(other, theirs + k, coming + k, 0)[0]
             out[np.uintp(edge - low)] = total(a)
         first = stop
 
@@ -58,19 +85,19 @@ def edge_sums(
     starts: Array, ends: Array, row: int, low: int, high: int, by: Array, other: Array, out: Array
 ) -> int:
     """Add by[e - low] * other[ends[e]] to out[row of e]. Return the last edge's row."""
-    width, first = other.shape[1], low
+    width, stride, first = out.shape[1], other.shape[1], low
     while first < high:
         while starts[np.uintp(row + 1)] <= first:
             row += 1
         stop, k = min(starts[np.uintp(row + 1)], high), 0
+        _fetch_row(out, row + _ROWS_AHEAD)
         while k < width:
             # Two vectors at once hide the latency of the additions; an odd last one is repeated.
             step = min(LANES, width - LANES - k)
             a, b = splat(0.0), splat(0.0)
             for edge in range(first, stop):
-                weight, theirs = by[np.uintp(edge - low)], ends[np.uintp(edge)] * width + k
-                a += weight * load(other, theirs)
-                b += weight * load(other, theirs + step)
+                x, y = load_two(other, ends[np.uintp(edge)] * stride + k, step)
+                a, b = a + by[np.uintp(edge - low)] * x, b + by[np.uintp(edge - low)] * y
             mine = row * width + k
             a, b = a + load(out, mine), b + load(out, mine + step)
             store(out, mine, a)
@@ -83,10 +110,8 @@ def edge_sums(
 @inlined
 def fetch_tile(ends: Array, low: int, high: int, other: Array) -> None:
     """Start loading the neighbours' rows of some edges, unless all rows fit in the cache."""
-    width = other.shape[1]
     for edge in range(low, high if other.size > _CACHED else low):
-        for k in range(0, width, LANES):
-            prefetch(other, ends[np.uintp(edge)] * width + k)
+        _fetch_row(other, ends[np.uintp(edge)])
 
 
 @inlined
@@ -107,6 +132,30 @@ def sum_tile(terms: Array, count: int) -> Any:
     """Add up a tile's first `count` terms."""
     terms[count:TILE] = 0.0
     return np.float64(total(load(terms, 0) + load(terms, LANES)))
+
+
+@kernel
+def _round(bits: Array, out: Array) -> None:
+    half, shift = np.uint32(2**15), np.uint32(16)
+    for row in range(len(bits)):
+        for k in range(0, out.shape[1], LANES):
+            first, second = (
+                bits[row, 2 * k :],
+                bits[row, min(2 * k + LANES, bits.shape[1] - LANES) :],
+            )
+            for lane in range(LANES):
+                low, high = (first[lane] + half) >> shift, (second[lane] + half) >> shift
+                out[row, np.uintp(k + lane)] = low | high << shift
+
+
+def rounded(rows: Array) -> Array:
+    """Return padded rows as bfloat16, for the `other` of `edge_dots` and `edge_sums`.
+
+    Each two vectors are interleaved, and an odd last one with itself.
+    """
+    bits, out = rows.view(np.uint32), padded_zeros(len(rows), rows.shape[1] // 2).view(np.uint32)
+    each(lambda part: _round(bits[part], out[part]), spans(len(rows), 2**19 // rows.shape[1]))
+    return out.view(np.uint16)
 
 
 @kernel

@@ -116,6 +116,31 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     return (types.void(array, types.intp, vector), generate) if _is_flat(array) else None
 
 
+def _plain_two(array: Array, offset: int, step: int) -> tuple[Array, Array]:
+    if array.dtype == np.float32:
+        return load(array, offset), load(array, offset + step)
+    halves = (array.flat[offset : offset + 2 * LANES].astype(np.uint32) << 16).view(np.float32)
+    return halves[::2], halves[1::2]
+
+
+@primitive(_plain_two)
+def load_two(_: Any, array: Any, offset: Any, step: Any) -> Any:
+    """Read the vectors at `offset` and `step` later, of float32 rows or of `edges.rounded` ones."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        places = values, (values[0], builder.add(*values[1:]))
+        two = [builder.load(_address(context, builder, signature, at), align=4) for at in places]
+        if array.dtype == types.uint16:
+            bits = builder.bitcast(two[0], _INTS)
+            two = [
+                builder.shl(bits, _INTS([16] * LANES)),
+                builder.and_(bits, _INTS([-(2**16)] * LANES)),
+            ]
+        return cgutils.pack_array(builder, [builder.bitcast(one, _FLOATS) for one in two])
+
+    return types.UniTuple(vector, 2)(array, types.intp, types.intp), generate
+
+
 @primitive(lambda array, offset: None)
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start loading the cache line at a flat offset."""

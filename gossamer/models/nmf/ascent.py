@@ -8,7 +8,7 @@ from scipy.special import gammaln
 
 from gossamer.arrays import Array
 from gossamer.inference.graph import BLOCK_NUMBERS, Edges
-from gossamer.inference.kernels.edges import TILE
+from gossamer.inference.kernels.edges import TILE, rounded
 from gossamer.inference.kernels.simd import aligned, padded, padded_zeros
 from gossamer.inference.loop import Checkpoints, Trace, ascend, has_levelled_off
 from gossamer.inference.shards import Shards
@@ -82,15 +82,15 @@ def update(vertices: Vertices, prior: GGP, mass: Array, exact: bool) -> tuple[Ar
 
 
 class UserShard:
-    """Some users, with their edges."""
+    """Some users, with their edges. If it `rounds`, a sweep reads neighbours as bfloat16."""
 
     users: Vertices
     item_sums: Array
 
     checkpointed = ("users",)
 
-    def __init__(self, edges: Edges, binary: bool) -> None:
-        self.edges, self.binary = edges, binary
+    def __init__(self, edges: Edges, binary: bool, rounds: bool = False) -> None:
+        self.edges, self.binary, self.rounds = edges, binary, rounds
 
     def reset(self, level: Array) -> float:
         """Give every user the factors `level`. Return the constant of the bound, -sum log y!."""
@@ -111,9 +111,9 @@ class UserShard:
 
     def sweep(self, items: Array, prior: GGP, mass: Array, exact: bool) -> tuple[Any, ...]:
         """Return what `update` does, and then these edges' sums for the items."""
-        items = aligned(items)
-        results = self.update(items, prior, mass, exact)
-        statistics(self.edges.flipped, self.binary, items, self.users.factors, self.item_sums)
+        items, read = aligned(items), rounded if self.rounds else aligned
+        results = self.update(read(items), prior, mass, exact)
+        statistics(self.edges.flipped, self.binary, items, read(self.users.factors), self.item_sums)
         return *results, self.item_sums
 
     def parameters(self, prior: GGP, rank: int) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from gossamer.inference.kernels.elementary import (
     maximum,
     one_minus_exp,
 )
-from gossamer.inference.kernels.simd import LANES, any_less, load, splat, store, total
+from gossamer.inference.kernels.simd import LANES, any_less, load, prefetch, splat, store, total
 
 # The product of two factors stays a normal float32, however small the affinity shape is.
 FLOOR = 1e-17
@@ -169,6 +169,8 @@ def update(
         for lane in range(count):
             at, x = (low + lane) * width, xs[lane]
             for k in range(0, width, LANES):
+                prefetch(counts, at + k + LANES * width)  # the next 16 vertices
+                prefetch(factors, at + k + LANES * width)
                 n, exposure = load(counts, at + k), x * load(mass, k)
                 inverse = 1.0 / (rate + exposure)
                 affinity = (shape + n) * inverse

@@ -7,6 +7,7 @@ import numpy as np
 from gossamer.arrays import Array
 from gossamer.data import Interactions
 from gossamer.inference.graph import Edges
+from gossamer.inference.kernels.simd import LANES
 from gossamer.inference.loop import Trace
 from gossamer.inference.shards import Shards
 from gossamer.inference.source import Source
@@ -23,6 +24,9 @@ from gossamer.progress import task
 
 # Smoothed sweeps, which let the components sort themselves out. Inherited ones already have.
 _WARM_SWEEPS, _REFIT_WARM_SWEEPS = 30, 8
+# Beyond this many factors, a sweep mostly waits for memory, and is quicker with a copy in half the
+# bytes. That pays from some edges for each vertex, and blurs the bound by a tenth of this `tol`.
+_UNCACHED, _READS, _ROUNDED_TOL = 6e6, 4, 1e-4
 
 
 @dataclass(frozen=True)
@@ -80,12 +84,18 @@ def check_memory(part: Interactions, rank: int, starts: int) -> None:
     )
 
 
-def _shard(part: Interactions, likelihood: Poisson, present: Array) -> UserShard:
+def _shard(part: Interactions, likelihood: Poisson, present: Array, rounds: bool) -> UserShard:
     """Return a part's events, without the vertices that have none."""
     edges = Edges.of(part.matrix, likelihood.events(part.values))
     ends = edges.ends if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[edges.ends]
     edges = Edges(np.unique(edges.starts), ends, edges.values, int(present.sum()))
-    return UserShard(edges, likelihood.binary)
+    return UserShard(edges, likelihood.binary, rounds)
+
+
+def _rounds(plan: AscentPlan, source: Source) -> bool:
+    vertices = source.data.n_users + source.data.n_items
+    large = plan.rank > LANES and vertices * plan.rank > _UNCACHED
+    return large and len(source.data) > _READS * vertices and not 0 < plan.tol < _ROUNDED_TOL
 
 
 def _user_histogram(shard: UserShard) -> Histogram:
@@ -97,7 +107,7 @@ def run_starts(
 ) -> list[Start]:
     """Run every start. `earlier` is a fit to begin at, and each item's code in it or -1."""
     present = source.item_degrees > 0
-    shards = source.parts.derive(_shard, plan.likelihood, present)
+    shards = source.parts.derive(_shard, plan.likelihood, present, _rounds(plan, source))
     events, vertices = map(np.concatenate, zip(*shards.gather(_user_histogram), strict=True))
     distinct, which = np.unique(events, return_inverse=True)
     item_events = source.parts.apply(_item_events, plan.likelihood)[present]
