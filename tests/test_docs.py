@@ -3,10 +3,13 @@
 import pytest
 
 from gossamer.estimators import BayesianFit
+from gossamer.evaluation import sample_users
+from gossamer.io import datasets
 from tests import manual
 from tests.builders import shorten_blend, shorten_chains
 
 EXTENDING = "contributing"  # its examples add to the tables, so test_extending.py runs them
+SAMPLED = "README", "sessions"  # slow pages that need no particular user
 
 
 @pytest.fixture
@@ -21,6 +24,9 @@ def test_examples_run(page, folder, monkeypatch, request):
     shorten_chains(monkeypatch)
     shorten_blend(monkeypatch)
     monkeypatch.setitem(BayesianFit.refine.__kwdefaults__, "max_steps", 50)
+    if page in SAMPLED:
+        load = datasets.load
+        monkeypatch.setattr(datasets, "load", lambda name: sample_users(load(name), 0.1))
     text = manual.PAGES[page].read_text()
     manual.provide_files(text, lambda: request.getfixturevalue("real_data"), one_customer_in=16)
     manual.run_examples(text, page)
