@@ -123,6 +123,7 @@ def voted_neighbours(
     rows: Array,
     voters: Array,
     selves: Array,
+    signed: bool,
     best: Array,
     best_edges: Array,
     sums: Array,
@@ -133,7 +134,8 @@ def voted_neighbours(
 
     Pairs come sorted by row. The candidate selves[p] is the row itself, and no neighbour. The
     values of `voted` are the numbers by which its edges are reported, and `lengths` has the root of
-    each edge's candidate's square. Of the candidates with a cosine of zero, any may be listed.
+    each edge's candidate's square. Candidates with a cosine of zero are left out, unless they may
+    displace negative ones, of which only `signed` values give any.
 
     The first len(sums) candidates are common, and all their products with a row are added up
     through the index `common`. The others are many, and a voter has few of them. So `rare` lists
@@ -151,11 +153,16 @@ def voted_neighbours(
             _add_row(queries, common, row, sums)
             for edge in range(queries[0][row], queries[0][row + 1]):
                 query[queries[1][edge]] = queries[2][edge]
-        voter = voters[pair]
+        voter, coming = voters[pair], voters[min(pair + 4, len(rows) - 1)]
+        prefetch(ends, starts[coming])
+        prefetch(numbers, starts[coming])
+        prefetch(lengths, starts[coming])
+        prefetch(rare[1], rare[0][coming])
         first, degree = starts[voter], starts[voter + 1] - starts[voter]
         _voted_dots(ends[first : first + degree], sums, dots)
         _add_rare(rare, owners, voter, query, dots, places)
-        bar, found, low, length = -np.inf, 0, 0, _STRETCH * k
+        least = -np.inf if signed else 0.0
+        bar, found, low, length = least, 0, 0, _STRETCH * k
         while low < degree:  # each stretch of edges raises the bar for the next, longer one
             high = min(low + length, degree)
             for at in range(_contenders(dots, lengths[first:], low, high, bar, places)):
@@ -164,7 +171,8 @@ def voted_neighbours(
                 edges[found] = numbers[own]
                 found += ends[own] != selves[pair]
             select(keys, edges, found, best[pair], best_edges[pair], work)
-            low, length, found, bar = high, length * _STRETCH, min(found, k), best[pair, k - 1]
+            low, length, found = high, length * _STRETCH, min(found, k)
+            bar = max(best[pair, k - 1], least)
             for place in range(found):
                 keys[place], edges[place] = best[pair, place], best_edges[pair, place]
         if pair + 1 == len(rows) or row != rows[pair + 1]:
@@ -248,14 +256,14 @@ def neighbour_sums(
                 wanted[count] = far - low
                 count += np.uintp(places[np.uintp(table[1][far])] >= 0)
             for found in range(count):
-                far = low + np.uintp(wanted[found])
-                at, cosine = np.uintp(places[np.uintp(table[1][far])]), cosines[far]
+                hit = low + np.uintp(wanted[found])
+                at, cosine = np.uintp(places[np.uintp(table[1][hit])]), cosines[hit]
                 cube = weight * cosine * cosine * cosine
-                out[at, 0] += weight * table[2][far]
+                out[at, 0] += weight * table[2][hit]
                 out[at, 1] += cube
                 out[at, 2] += cube * scales[own]
                 out[at, 3] += weight
-                out[at, 4] += weight * discounts[far - low]
+                out[at, 4] += weight * discounts[hit - low]
                 out[at, 5] = max(out[at, 5], cosine)
         for pair in range(first, stop):
             places[items[pair]] = -1

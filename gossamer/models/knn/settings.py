@@ -117,7 +117,7 @@ class ItemKNN(Settings):
             return start
         scorer = self.scorer(check.train, check.lookup, start)
         if "k" in grids and isinstance(scorer, ImplicitScorer) and scorer.by_item:
-            scorer.nearest_items(grids["k"][-1])  # one search then serves every k
+            scorer.nearest_items(int(grids["k"][-1]))  # one search then serves every k
         return check.tuned("validating k-NN", scorer, grids, start)
 
     def _for_values(self, data: Interactions, seed: int) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from gossamer.arrays import Array, Graph, joined_ranges
@@ -64,7 +65,7 @@ class Product:
 
     def entries(self, rows: Array, columns: Array) -> Array:
         """Return the product's entries at some pairs."""
-        order = np.argsort(rows, kind="stable")
+        order = _sorting(rows)
         rows, columns = rows[order].astype(np.int32), columns[order].astype(np.int32)
         found, result = np.empty((2, len(rows)))
         graphs = self.queries.arrays, self.index.arrays
@@ -114,6 +115,10 @@ class Cosine:
         squares = index.values.astype(float) ** 2 * np.repeat(self.weights, index.degrees)
         totals = np.bincount(index.ends, squares, index.columns)
         return np.asarray(np.maximum(totals + self._added(squares), 1e-300))
+
+    @cached_property
+    def _signed(self) -> bool:
+        return bool((self.queries.values < 0).any() or (self.index.values < 0).any())
 
     @cached_property
     def _by_degree(self) -> tuple[Array, Edges, sparse.csr_array, Array]:
@@ -190,32 +195,39 @@ class Cosine:
         """Find each row's `k` nearest candidates among those that its voter has in `voted`.
 
         Calls `use(pairs, edges, cosines)` for blocks of the pairs: their positions, and the
-        neighbours' edges in `voted` with their cosines, shape (pairs, k), nearest first. Where
-        there are fewer than `k`, the edge is -1 and the cosine 0.
+        neighbours' edges in `voted` with their cosines, shape (pairs, at most k), nearest first.
+        Where there are fewer, the edge is -1 and the cosine 0.
         """
-        order = np.argsort(rows, kind="stable")
+        order = _sorting(rows)
         rows, voters = rows[order].astype(np.int32), voters[order].astype(np.int32)
         k = max(min(k, int(voted.degrees[voters].max(initial=0))), 1)
         places, common, rare, squares = self._by_degree
         selves = places[rows] if same else np.full_like(rows, -1)
-        asked, voter = np.unique(voters, return_inverse=True)
+        voter, asked = pd.factorize(voters)
         own = _renumbered(voted, asked, places)
         graphs = self._product.queries.arrays, common.arrays, *_joined(own, rare), squares, own
         lengths = np.sqrt(np.maximum(squares, 1e-40)).astype(np.float32)[own[1]]
-        norms = self._norms
+        norms, signed = self._norms, self._signed
 
         def block(whole: slice, scratch: kernels.Scratch) -> None:
             dense = np.zeros(common.columns, np.float32), np.zeros(common.rows, np.float32)
-            for piece in spans(whole.stop - whole.start, 2**17 // k):
+            for piece in spans(whole.stop - whole.start, 2**15 // k):
                 part = slice(whole.start + piece.start, whole.start + piece.stop)
                 edges, keys = Ranking.empty(part.stop - part.start, k)
-                given = *graphs, lengths, rows[part], voter[part], selves[part]
+                given = *graphs, lengths, rows[part], voter[part], selves[part], signed
                 kernels.voted_neighbours(*given, keys, edges, *dense, scratch)
-                keys[edges < 0] = 0
+                filled = max(np.count_nonzero(edges.max(axis=0) >= 0), 1)
+                edges = edges[:, :filled]
+                keys = np.where(edges < 0, 0.0, keys[:, :filled])
                 cosines = np.copysign(np.abs(keys) ** 0.5, keys) / norms[rows[part], None]
                 use(order[part], edges, cosines)
 
         self._product.run(rows, 3 * voted.degrees[voters] + 40 * k, block)
+
+
+def _sorting(codes: Array) -> Array:
+    """Return a stable argsort of codes in linear time: NumPy sorts 16-bit keys by radix."""
+    return np.lexsort((codes.astype(np.uint16), (codes >> 16).astype(np.uint16)))
 
 
 def _renumbered(voted: Edges, rows: Array, places: Array) -> Graph:

@@ -90,9 +90,10 @@ class ValueScorer(NeighbourScorer):
             shifts[:] = np.append(usual, 0)[voters]
 
         def use(pairs: Array, edges: Array, _: Array, weights: Array) -> None:
-            terms, sizes = weights * way.deviations[edges], np.abs(weights)
+            deviations, sizes = way.deviations.take(edges), np.abs(weights)
             for shift, k in zip(shifts, self._ks, strict=True):
-                total, size = terms[:, :k].sum(axis=1), sizes[:, :k].sum(axis=1)
+                total = np.einsum("pk,pk->p", weights[:, :k], deviations[:, :k])
+                size = np.einsum("pk->p", sizes[:, :k])  # quicker than `sum` on short rows
                 shift[known[pairs[size > 0]]] = total[size > 0] / size[size > 0]
 
         self._neighbours(user[known], item[known], use)
