@@ -48,6 +48,9 @@ def _part(help: str) -> Any:
     return typer.Option(metavar="FILE", help=help)
 
 
+_NEXT = "blend", "knn", "repeat", "popularity"  # the models that are asked for the next event
+
+
 def _names(models: list[str] | None) -> list[str] | None:
     return [name.strip() for name in ",".join(models).split(",")] if models else None
 
@@ -71,6 +74,10 @@ def evaluate(
 ) -> None:
     """Compare the models that suit a file, and check the fit."""
     _prepare(output, file, test, history, candidates, item_covariates)
+    chosen: Any = _names(models)
+    if horizon == "next":
+        protocol, horizon = protocol or (None if test else "leave-last-out"), None
+        chosen = [gs.Blend(horizon="next") if one == "blend" else one for one in chosen or _NEXT]
     if (protocol or horizon) if test else (history or candidates or item_covariates):
         raise GossamerError(
             "--test takes the place of --protocol and --horizon. "
@@ -82,7 +89,7 @@ def evaluate(
         heldout, lookup = (one and common.read(one, options, data.items) for one in (test, history))
         data = gs.Split(data, heldout, lookup, candidates, item_covariates=item_covariates)
     with common.announcing():
-        result = gs.evaluate(data, _names(models), common.protocol(protocol, horizon), seed, n)
+        result = gs.evaluate(data, chosen, common.protocol(protocol, horizon), seed, n)
     common.show(common.as_json(result.to_dict()) if json else f"\n{result!r}")
     if output:
         result.save(output)

@@ -18,6 +18,7 @@ from gossamer.data.tables.outliers import without_wild_cells
 from gossamer.data.tables.source import RowError, error_context, shown
 from gossamer.errors import GossamerError
 
+_LEAST_ROWS = 50  # a shorter log is taken as it is
 _CHANCE_ROWS = 2  # so few rows without times may well happen twice
 
 
@@ -26,7 +27,8 @@ def concat(earlier: Interactions, later: Interactions) -> Interactions:
 
     Amounts add up, a return cancels an earlier purchase, and a pair's latest vote or rating wins.
     The rows of a table without ids are numbered on. Rows that `earlier` has already are left out,
-    so adding a file twice does no harm.
+    so adding a file twice does no harm. If most returning users' positions start again, they
+    follow each one's last.
     """
     later = later.binary() if earlier.kind == "binary" else later
     if later.kind != earlier.kind:
@@ -37,8 +39,11 @@ def concat(earlier: Interactions, later: Interactions) -> Interactions:
     old, new, batches = _rows(earlier), _rows(later), earlier.ledger.batches
     if not len(new.time):
         return earlier
-    if np.isfinite(new.time).any():
-        new = new.take(~_repeated(old, new))
+    timed = np.isfinite(new.time).any()
+    again = _repeated(old, new) if timed else np.zeros(0, bool)
+    afresh = timed and not old.dated and again.mean() < 0.5 and _start_again(old, new)
+    if timed and not afresh:
+        new = new.take(~again)
     elif later.implicit or _numbered(later):  # votes and ratings only replace themselves
         batches = batches or (_digest(old),)
         if _digest(new) in batches and len(new.time) > _CHANCE_ROWS:
@@ -49,8 +54,10 @@ def concat(earlier: Interactions, later: Interactions) -> Interactions:
     if old.dated and (later.events or (untimed and earlier.events)):
         periods.require_events(later)
     if untimed:
-        last = old.time.max(initial=-np.inf) + (not old.dated)
-        new = replace(new, time=np.full(len(new.time), last))
+        steps = (not old.dated) * (1 + np.arange(len(new.time)))
+        new = replace(new, time=old.time.max(initial=-np.inf) + steps)
+    elif afresh:
+        new = new.following(old)
     rows = later.original.rows if later.original else later.users.values
     if _numbered(later) and earlier.users.values.dtype == np.int64:
         first = earlier.users.values.max(initial=-1) + 1
@@ -71,6 +78,13 @@ def concat(earlier: Interactions, later: Interactions) -> Interactions:
         return replace(both, ledger=Ledger(batches=batches))
     ledger = Ledger(log if both.implicit and (log.value < 0).any() else None, batches)
     return replace(both, events=None, original=original, ledger=ledger)
+
+
+def _start_again(old: Events, new: Events) -> bool:
+    """Whether most returning users' positions start again, which a few late rows do not explain."""
+    returning = old.users.codes(new.users)[new.user] >= 0
+    moved = new.following(old).time != new.time
+    return bool(len(old.time) >= _LEAST_ROWS and 2 * moved.sum() > returning.sum())
 
 
 def _rows(data: Interactions) -> Events:

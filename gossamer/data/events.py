@@ -22,7 +22,8 @@ NEXT = "next"  # the horizon of each user's next event, whenever that comes
 _UNITS = {"h": DAY / 24, "d": DAY, "w": 7 * DAY, "y": YEAR}
 # Rows of one pair this close are one visit, such as a view, a cart and a purchase.
 _VISIT = DAY / 2
-_REPEATING_SHARE = 0.05  # of visits; films are seen again less often, and goods bought again more
+_BUSIEST = 10
+REPEATING_SHARE = 0.05  # of visits; films are seen again less often, and goods bought again more
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,19 @@ class Events(Stored):
         time, value = np.append(self.time, later.time), np.append(self.value, later.value)
         return Events(users, items, user, item, time, value, None, self.dated)
 
+    def following(self, earlier: "Events") -> "Events":
+        """Move a user's positions behind their `earlier` ones, if they start again."""
+        log, known = earlier.joined(self), len(earlier.time)
+        first, last = (
+            pd.Series(earlier.clock).groupby(log.user[:known]).agg(end).reindex(log.user[known:])
+            for end in ("min", "max")
+        )
+        begins = pd.Series(self.clock).groupby(self.user).transform("min").to_numpy()
+        again = np.isfinite(self.time) & (begins <= first.to_numpy())
+        return replace(
+            self, time=np.where(again, self.time + last.to_numpy() + 1 - begins, self.time)
+        )
+
     def transpose(self) -> "Events":
         return replace(self, users=self.items, items=self.users, user=self.item, item=self.user)
 
@@ -120,7 +134,13 @@ class Visits(NamedTuple):
     @property
     def repeating(self) -> bool:
         """Whether people come back to the same items."""
-        return bool(len(self.edge) and self.repeats.mean() >= _REPEATING_SHARE)
+        return bool(len(self.edge) and self.repeats.mean() >= REPEATING_SHARE)
+
+
+def crawler_weights(sizes: Array) -> Array:
+    """Return 1 for each user, but ever less for one who has many times a busy user's events."""
+    sizes = np.maximum(sizes, 1)
+    return np.asarray(np.minimum(_BUSIEST * np.quantile(sizes, 0.95) / sizes, 1) ** 2)
 
 
 def baskets(user: Array, time: Array) -> tuple[Array, Array]:

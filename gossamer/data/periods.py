@@ -5,10 +5,18 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
-import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data.events import DAY, LATEST, YEAR, Events, as_date, baskets
+from gossamer.data.events import (
+    DAY,
+    LATEST,
+    REPEATING_SHARE,
+    YEAR,
+    Events,
+    as_date,
+    baskets,
+    crawler_weights,
+)
 from gossamer.data.interactions import Interactions
 from gossamer.data.tables.assembly import ids_in_use
 from gossamer.data.tables.repeats import merge
@@ -21,7 +29,7 @@ _FEW_OUTLIERS, _OUTLIER_SHARE, _LEAST_EVENTS = 3, 0.01, 50
 _FIRST_PACE, _LAST_PACE = 0.01, 0.3
 _FUTURE_SHARE = 0.1  # of the rows, which may be dated over a year from today
 _UNFINISHED = 0.6  # of the rows of the weeks or months before it
-_SESSION_SHARE = 0.95
+_SESSION_GAP = 1800.0  # seconds
 _SAMPLE, _ROWS_PER_DATE = 20_000, 10
 
 
@@ -115,12 +123,26 @@ def between(data: Interactions, start: float, stop: float) -> Interactions:
     return merged(data, log.take((log.clock > start) & (log.clock <= stop)))
 
 
-def holds_sessions(data: Interactions) -> bool:
-    """Whether a log's users are visits: they have events in order, and hardly any comes back."""
-    log = require_events(data)
-    times = pd.Series(log.clock).groupby(log.user)
-    lengths = (lengths := times.max() - times.min())[lengths > 0]
-    return bool(len(lengths) and (lengths < DAY).mean() >= _SESSION_SHARE)
+def holds_sequences(data: Interactions) -> bool:
+    """Whether the question to ask of some data is what each user does next.
+
+    It is for positions, and for sessions: events that mostly come minutes apart, from users who
+    stay under a day.
+    """
+    if (log := data.events) is None or not log.dated or not data.implicit:
+        return log is not None and not log.dated
+    order = np.lexsort((log.clock, log.user))
+    user, gaps = log.user[order][1:], np.diff(log.clock[order])
+    steps = (user == log.user[order][:-1]) & (gaps > 0)
+    brief = np.bincount(user, gaps * steps, len(log.users))[user] < DAY
+    return bool(2 * np.count_nonzero(steps & brief & (gaps < _SESSION_GAP)) > steps.sum())
+
+
+def repeats_next(data: Interactions) -> bool:
+    """Whether a user's next event is often a repeat, however soon it comes."""
+    user = data.user_codes[(met := data.occasions()).edge]
+    weights = crawler_weights(np.bincount(user))[user]
+    return bool(weights @ met.repeats >= REPEATING_SHARE * weights.sum())
 
 
 def as_days(data: Interactions) -> Interactions:

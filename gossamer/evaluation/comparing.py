@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gossamer.arrays import Array
-from gossamer.data import DataLike, Ids, Interactions
+from gossamer.data import DataLike, Ids, Interactions, periods
 from gossamer.data.schema import VALUED_KINDS
 from gossamer.data.splits import (
     PROTOCOLS,
@@ -99,7 +99,7 @@ def _splits(
         require_choice("protocol", given, list(PROTOCOLS))
         given = PROTOCOLS[given]()
     data = as_interactions(data)
-    if given is None and data.events is not None and not data.dated:
+    if given is None and periods.holds_sequences(data):
         split = LeaveLastOut().split(data)
         if len(split.heldout):  # or every user has one time, which then is no order
             return LeaveLastOut.name, [split]
@@ -169,14 +169,18 @@ def _compared(name: str, split: Split, models: Models, seed: int, n: int) -> Com
             f"and {len(heldout):,} that can be scored.{other}"
         )
     # Where the next event is often a repeat, every model may list one.
-    next_event = name == LeaveLastOut.name or (train.events is not None and not train.dated)
-    options = {"repeats": True} if next_event and train.occasions().repeating else {}
+    next_event = name == LeaveLastOut.name or (
+        name not in PROTOCOLS and periods.holds_sequences(train)
+    )
+    options = {"repeats": True} if next_event and periods.repeats_next(train) else {}
     results, newcomers = {}, {}
     for label, model in named.items():
         with task(label):
             started = time.perf_counter()
             fit = _fitted(model, name, split, seed)
             fitted = time.perf_counter()
+            if name == LeaveLastOut.name and train.dated and isinstance(model, Blend):
+                fit = fit.fold_in(train, replace=True)  # as of each user's last event, and not now
             scores = _scored(fit, split, heldout, n, options)
             scored = time.perf_counter()
             results[label] = ModelResult(fit, scores, fitted - started, scored - fitted)

@@ -94,23 +94,20 @@ def _events(model: Interactions, rows: _Rows, forget: bool) -> Events:
     Without times, rows are in their order, and the cells of a matrix are one basket.
     """
     known = rows.item >= 0
-    cells = rows.user[known], rows.item[known], np.zeros(known.sum()), rows.value[known]
+    cells = rows.user[known], rows.item[known], np.full(known.sum(), LATEST), rows.value[known]
     new = rows.events or Events(rows.users, model.items, *cells, None, False)
     returning = not forget and _codes(model, rows.users).max(initial=-1) >= 0
     earlier = model.events_of(rows.users) if returning else None
-    if not (new.dated and model.dated):
-        timed = np.isfinite(new.time)
-        time = np.where(timed, new.time, new.time.max(initial=0) + 1 + np.arange(len(timed)))
-        time += LATEST * model.dated
-        if earlier is not None:  # a position that starts again is in a later session
-            user = rows.users.codes(new.users)[new.user]
-            behind = np.zeros(len(rows.users) + 1)
-            last = np.full(len(behind), -np.inf)
-            np.maximum.at(last, earlier.user, earlier.time)
-            np.maximum.at(behind, user, last[user] - time + 1)
-            time += behind[user]
+    last = -np.inf if earlier is None else earlier.time.max(initial=-np.inf)
+    timed = np.isfinite(new.time)
+    if not (new.dated and model.dated) or last >= LATEST:
+        start = max(last, LATEST * model.dated, 0) + 1
+        time = new.time + start * model.dated
+        time = np.where(timed, time, time.max(initial=start) + 1 + np.arange(len(time)))
         new = replace(new, time=time, dated=model.dated)
-    return new if earlier is None else earlier.joined(new)
+    if earlier is None:
+        return new
+    return earlier.joined(new if model.dated or not timed.any() else new.following(earlier))
 
 
 def _codes(model: Interactions, users: Ids) -> Array:

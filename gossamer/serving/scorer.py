@@ -128,7 +128,7 @@ class Prediction:
         """Return the columns of `predict` that speak of the next `horizon` seconds."""
         raise GossamerError(
             "A horizon needs a Blend of clicks or purchases, fitted to a log with times that "
-            "helped to foresee its last periods. Such a fit's summary has a horizon."
+            "helped to foresee its last periods. To have one, fit Blend(horizon=) with a period."
         )
 
 

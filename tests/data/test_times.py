@@ -243,13 +243,13 @@ def test_positions_are_kept_as_an_order_and_rows_of_one_time_are_a_basket():
         ByTime().split(data)
 
 
-@pytest.mark.parametrize(
-    ("name", "numbers", "ordered"),
-    [("step", [2, 1, 3], True), ("position", [1, 2, 3], True), ("position", [4, 1, 2], False)],
-)
-def test_a_column_that_counts_a_users_events_is_their_time(name, numbers, ordered):
+@pytest.mark.parametrize("name", ["position", "order_number", "basket_id"])
+@pytest.mark.parametrize("numbers", [[3, 1, 2], [2, None, 1], [45003, 45001, 45002]])
+def test_a_column_that_counts_a_users_events_is_their_time(name, numbers, read_text):
     frame = pd.DataFrame({"user": "a", "item": list("xyz"), "clicks": 1, name: numbers})
-    assert (gs.Interactions.from_frame(frame).events is not None) == ordered
+    for data in (gs.Interactions.from_frame(frame), read_text(frame.to_csv(index=False))):
+        assert not data.dated
+        assert data.events.to_frame()["time"].equals(frame[name].astype(float))
 
 
 def test_round_times_since_1970_do_not_spell_dates():

@@ -104,7 +104,8 @@ def assemble(
     with located(lambda row: edges.place(np.flatnonzero(kept)[row])):
         if edges.time is not None:
             column = edges.time if kept.all() else edges.time.filter(kept)
-            read = times.read_times(column, options.get("time_format"), usual)
+            form, counting = options.get("time_format"), _counts_events(edges)
+            read = times.read_times(column, form or (times.ORDER if counting else None), usual)
     matrix, cancelled = repeats.merge(*used, shape, implicit, read and read.numbers)
     edges.set_aside["cancelled by returns"] += cancelled
     set_aside = dict(+edges.set_aside)
@@ -160,7 +161,7 @@ def _log(
     ordered = read is not None and read.numbers.max() > -np.inf
     if read and not ordered:
         edges.notes.append("no row has a time")
-    elif read and not read.dated:
+    elif read and not (read.dated or _counts_events(edges)):
         edges.notes.append(f"the time gives only the order, as {times.UNDATED}")
     elif read and read.form == times.SERIAL:
         edges.notes.append("the times are taken for a spreadsheet's numbers of days")
@@ -169,6 +170,10 @@ def _log(
     time, dated = read[:2] if read else (np.full(len(user), -np.inf), False)
     log = Events(edges.users, edges.items, user, item, time, value, None, ordered and dated)
     return (log, NO_LEDGER) if ordered else (None, Ledger(log))
+
+
+def _counts_events(edges: RawEdges) -> bool:
+    return names.plain(str(edges.columns.get("time"))) in names.ORDER_NAMES
 
 
 def _joined(name: str | tuple[str, ...]) -> str:

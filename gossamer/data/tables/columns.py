@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import pairwise
-from operator import itemgetter
 from typing import Any
 
 from gossamer.data.schema import Options, formatted_option, remembered
@@ -64,27 +62,9 @@ def find_columns(table: TableSource, options: Options, roles: Sequence[str] = RO
 
 
 def _positions(table: TableSource, found: Found) -> list[int]:
-    """Find the columns that count each user's events or baskets.
-
-    A "position" may also be the place on a page, which a user's rows have in no rising order.
-    """
-
-    def rises(at: int) -> bool:
-        rows = zip(table.sample[found["user"][0]], table.sample[at], strict=True)
-        steps = [
-            int(second) - int(first)
-            for (user, first), (other, second) in pairwise(sorted(rows, key=itemgetter(0)))
-            if user == other
-        ]
-        return min(steps, default=0) >= 0
-
+    """Find the columns that count each user's events or baskets."""
     named = [at for at in _spare(table, found) if names.plain(table.names[at]) in names.ORDER_NAMES]
-    whole = [at for at in named if all(map(str.isdecimal, table.sample[at]))]
-    return [
-        at
-        for at in whole
-        if not names.is_among(table.names[at], names.DESCRIBING_NAMES) or rises(at)
-    ]
+    return [at for at in named if _mostly(cells.is_number, table.sample[at], 1)]
 
 
 def _date_and_clock(table: TableSource, chosen: int, spare: list[int]) -> list[int]:
@@ -198,7 +178,8 @@ def _unnamed_value(table: TableSource, options: Options, found: Found, spare: li
         raise GossamerError(
             f"cannot tell which column holds the value, if any does. {_listing(table)} Choose with "
             f"{formatted_option('value', example)}, or keep only who met what with "
-            f"{formatted_option('value', False)}. {OTHER_LAYOUTS}"
+            f"{formatted_option('value', False)}. A column that puts the rows in order is the "
+            f"{formatted_option('time')}. {OTHER_LAYOUTS}"
         )
     return {"value": values} if values else {}
 

@@ -34,7 +34,7 @@ OCCASION_NAMES = _words("wave visit occasion period round year quarter month wee
 # Whole numbers under these put a user's rows in order, if no other column has their times.
 ORDER_NAMES = _words(
     "position pos step seq sequence seqno order ordernumber orderno ordernum basket basketnumber "
-    "basketno basketnum visitnumber eventnumber"
+    "basketno basketnum basketid visitnumber eventnumber eventindex clickindex"
 )
 EVENT_NAMES = _words("clicked viewed purchased bought watched played seen visited")
 

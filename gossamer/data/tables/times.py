@@ -17,6 +17,8 @@ from gossamer.data.tables.source import SAMPLE_ROWS, RowError
 
 SERIAL = "excel"
 """The format of a spreadsheet's numbers of days."""
+ORDER = "order"
+"""The format of numbers that are no dates, whatever they look like."""
 UNDATED = f"its numbers are no dates; see {formatted_option('time_format')}"
 
 _NUMBER = r"[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?"
@@ -73,6 +75,9 @@ def read_times(column: pa.ChunkedArray, form: str | None, usual: str | None) -> 
     """Read times by the given `form`, else by the `usual` one if that serves, else as they look."""
     if isinstance(column.type, pa.BaseExtensionType):  # such as pandas' periods
         column = as_arrow(column.to_pandas())
+    if form == ORDER:
+        labels, codes = cells.distinct(column)
+        return Times(np.nan_to_num(cells.numbers(labels, None)[0], nan=-np.inf)[codes], False)
     if is_text(column) and form is None:
         for kind in (pa.int64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
             with suppress(pa.ArrowInvalid):  # the usual forms need none of the work below

@@ -32,7 +32,8 @@ class Network(Stored):
     """The log odds of a hit: ``bias + linear @ x + outer @ relu(inner @ x + offsets)``.
 
     `x` holds the `signals`, `compressed` by their `scales`. Without hidden units, the odds are a
-    product of powers of signal + scale.
+    product of powers of signal + scale. `x` is held to the `limits` of what was learned from, as
+    hidden units run wild beyond those.
     """
 
     signals: tuple[str, ...]
@@ -42,6 +43,7 @@ class Network(Stored):
     inner: Annotated[Array, "units", "signals"]
     offsets: Annotated[Array, "units"]
     outer: Annotated[Array, "units"]
+    limits: Annotated[Array | None, 2, "signals"] = None
 
     @classmethod
     def geometric(cls, scales: dict[str, float], bias: float) -> "Network":
@@ -58,6 +60,8 @@ class Network(Stored):
 
     def __call__(self, signals: Signals) -> Array:
         inputs = compressed(np.array([signals[name] for name in self.signals], "f4"), self.scales)
+        if self.limits is not None:
+            np.clip(inputs, *self.limits[:, :, None], out=inputs)
         hidden = self.inner @ inputs
         hidden += self.offsets[:, None]
         np.maximum(hidden, 0, out=hidden)
@@ -98,7 +102,11 @@ def train(
     )
     linear = np.mean([one.linear for one in several], axis=0)
     bias = float(np.mean([one.bias for one in several]))
-    return Network(tuple(signals), scales, linear, bias, inner, offsets, outer / len(several))
+    ends = np.array([(values.min(), values.max()) for values in signals.values()], np.float32)
+    limits = compressed(ends, scales).T.copy() if settings.units else None
+    return Network(
+        tuple(signals), scales, linear, bias, inner, offsets, outer / len(several), limits
+    )
 
 
 def _trained(

@@ -30,7 +30,7 @@ _MODELS = {
     "ItemKNN": "predicts from similar items",
     "ItemKNN tuned": "also tunes its settings on the training data",
     "GraphFilter": "smooths each user's history over the graph of users and items",
-    "Blend": "combines SparseNMF, ItemKNN and GraphFilter",
+    "Blend": "combines whichever signals helped: other models', the order, and the times",
     **_BASELINES,
 }
 _OF_VALUES = {"Blend": "corrects VBPCA by its errors on similar items and users"}

@@ -56,7 +56,8 @@ def examples_where(useful, seed=0):
     }
     signals = {f"{name}.score": np.exp(table.ravel(), dtype="f4") for name, table in scores.items()}
     signals["degrees.user"] = np.ones(hits.size, np.float32)
-    lists = Shortlists(signals, own, np.ones(shape, bool), hits, relevant, np.arange(len(hits)))
+    every = np.ones(shape, bool)
+    lists = Shortlists(signals, own, every, hits, relevant, np.arange(len(hits)), every, 1.0)
     return ListExamples([lists], "knn", 0)
 
 

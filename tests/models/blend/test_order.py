@@ -141,3 +141,52 @@ def test_transitions_are_the_counts_of_a_plain_loop(rows):
 def test_a_negative_value_is_never_a_like(fit):
     with pytest.raises(gs.GossamerError, match="value -1 is negative"):
         fit.fold_in([("new", 3, 1), ("new", 4, -1)])
+
+
+@pytest.mark.parametrize("times", [{"time": [1, 2]}, {}])
+def test_added_rows_follow_a_history_as_those_of_a_fold_in_do(fit, times):
+    night = pd.DataFrame({"user": 0, "item": [30, 10]} | times)
+    both = gs.concat(fit.seen, gs.Interactions.from_frame(night, schema=fit.schema))
+    for data in (both, fit.fold_in(night).seen):
+        log = data.events.to_frame().query("user == 0").sort_values("time")
+        assert log["time"].is_unique
+        assert log["item"].tolist()[-2:] == [30, 10]
+
+
+def test_an_order_that_means_nothing_gives_the_lists_without_it():
+    rng = np.random.default_rng(0)
+    rows = [
+        (user, 5 * item + user % 5, at)
+        for user in range(400)
+        for at, item in enumerate(rng.choice(30, 12, replace=False))
+    ]
+    log = pd.DataFrame(rows, columns=["user", "item", "time"])
+    fit = QUICK.fit(log)
+    assert "did not help" in fit.summary()["order"]
+    assert fit.recommend().equals(QUICK.fit(log.drop(columns="time")).recommend())
+
+
+def test_a_first_click_gets_a_true_chance_though_all_histories_were_longer(fit):
+    firsts = fit.fold_in([(f"new {item}", item) for item in range(RING)])
+    assert firsts.predict(firsts.recommend(n=1))["probability"].mean() == pytest.approx(
+        0.7, abs=0.15
+    )
+
+
+def test_a_crawler_neither_turns_on_repeats_nor_teaches_its_order():
+    crawl = pd.DataFrame({"user": -1, "item": -np.arange(6000) % RING, "time": np.arange(6000)})
+    fit = QUICK.fit(pd.concat([walks(), crawl]))
+    assert not fit.summary()["repeats"]
+    assert fit.fold_in([("new", 30)]).predict([("new", 29)])["probability"][0] < 0.03
+
+
+def test_sessions_keep_their_order_when_some_visitors_return():
+    log = dated(walks(), "3s").assign(user=lambda t: t["user"] % 440)
+    assert first(QUICK.fit(log), [("new", 30), ("new", 10)]) == [11]
+
+
+def test_lists_of_news_hold_what_is_fresh_at_the_logs_end():
+    rng = np.random.default_rng(0)
+    log = walks(800).assign(item=lambda t: t["user"] // 4 + rng.integers(12, size=len(t)))
+    top = QUICK.fit(dated(log, "3s")).recommend(["nobody"], n=3)
+    assert top["item"].min() > 195

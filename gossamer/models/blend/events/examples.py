@@ -19,10 +19,11 @@ from gossamer.threads import each, spans
 _SHORTLIST, _NEXT_SHORTLIST, _RANDOM_ITEMS = 64, 100, 8
 # Choosing between sets of signals takes less training than the final network.
 _FINAL, _TRIAL, _PLAIN = (
-    TrainingSettings(48, 3000),
-    TrainingSettings(32, 1000),
-    TrainingSettings(0, 1000),
+    TrainingSettings(48, 1000),
+    TrainingSettings(32, 400),
+    TrainingSettings(0, 400),
 )
+_NEXT_FINAL = TrainingSettings(48, 3000)
 # A few periods show the same items to all users, and a larger network learns those by heart.
 _TIMED_TRIAL = TrainingSettings(12, 300, whitened=False)
 _TIMED_FINAL = _TIMED_TRIAL._replace(networks=4)
@@ -60,7 +61,8 @@ class Shortlists(NamedTuple):
             if name in sources
         }
         extra = rng.choice(items, (len(user), _RANDOM_ITEMS))
-        codes = distinct(np.hstack([lists[members.lead], extra]))
+        others = [lists["filter"]] if members.lead == "order" and "filter" in lists else []
+        codes = distinct(np.hstack([lists[members.lead], *others, extra]))
         hits, relevant = check.hits(codes), check.heldout.user_degrees
         taught = hits | (rng.random(codes.shape) < share)
         codes[~(taught | hits.any(axis=1, keepdims=True))] = -1
@@ -148,7 +150,7 @@ class ListExamples(Examples[Network]):
         return -metrics.ndcg(hits, self._relevant[self.judged])
 
     def learner(self, signals: Sequence[str]) -> Network:
-        settings = _TIMED_FINAL if self._timed else _FINAL
+        settings = {"time": _TIMED_FINAL, "order": _NEXT_FINAL}.get(self.lead, _FINAL)
         return self._trained(signals, self._filled, settings).less(self.base)
 
 

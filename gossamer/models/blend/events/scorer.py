@@ -24,6 +24,7 @@ from gossamer.threads import each, spans
 
 _PAIRS_AT_ONCE = 2**13  # their hidden units stay in cache
 _SUREST = 0.95  # no group of listed items was taken more often than about this
+_FILTER_SHARE = 5  # a shortlist by order is this many times as long as what the filter adds
 _MOST_REASONS = 100  # each costs a fold-in
 _LEAST_TREND = 0.05  # of the log odds, below which an item is not called trending
 
@@ -107,7 +108,7 @@ class EventBlendScorer(BlendScorer):
     def holds_for(self, data: Interactions) -> bool:
         """A whole new period is a third of what there is to learn from."""
         if self.members.order:
-            return data.occasions().repeating == self.repeats
+            return periods.repeats_next(data) == self.repeats
         if self.members.time is None or self.horizon_model is None:
             return True
         due = self.horizon_model.learned_at + self.members.time.recency.horizon
@@ -183,7 +184,10 @@ class EventBlendScorer(BlendScorer):
     def shortlist(self, user: Array, items: Array | None, seen: Edges, n: int) -> Ranking:
         """Return the lead's best items, and those that only covariates can find, without scores."""
         codes = self.members.rankers[str(self.lead)].top(user, items, seen, n).codes
-        if more := self.members.content.shortlists(user, items, seen, n):
+        more = self.members.content.shortlists(user, items, seen, n)
+        if self.lead == "order" and "filter.score" in self.signals:
+            more.append(self.members.filter.top(user, items, seen, n // _FILTER_SHARE).codes)
+        if more:
             codes = distinct(np.hstack([codes, *more]))
         return Ranking(codes, np.full(codes.shape, -np.inf))
 
@@ -217,6 +221,8 @@ class EventBlendScorer(BlendScorer):
             | {"value": history.data[nearest], "contribution": falls}
             | {"reason": np.where(near == item, "own", "neighbour")}
         )
+        table = table[np.where(near == item, self.repeats, table["contribution"] != 0)]
+        table = table.reset_index(drop=True)
         if (rise := stand_ins._trend_gain(ids.values[-1:], item)) > _LEAST_TREND:
             value = history[:, item].sum()
             table.loc[len(table)] = seen.items[item][0], 1.0, value, rise, "trending"

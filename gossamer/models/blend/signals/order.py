@@ -14,6 +14,7 @@ from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, dots, filled_up
 from gossamer.models.blend.network import Signals
 from gossamer.models.blend.signals.transitions import LEAST_DEGREE, RELATIONS, Steps, Transitions
+from gossamer.models.blend.signals.trend import WINDOWS, Trends
 from gossamer.models.knn.similarity import Product
 from gossamer.serving.scorer import ItemCache, all_unless
 from gossamer.stored import OTHER_USERS, UNSAVED, Stored
@@ -25,7 +26,6 @@ _DECAYS = np.array([0, 0.6, 0.9, 1])  # an event counts by one of these, to the 
 _SECOND_STEP, _SECOND_WEIGHT = 24, 0.5  # the likeliest next items lead on to others
 _TRENDING, _TREND_WEIGHT, _OWN_WEIGHT = 200, 0.5, 1.0
 _PRIOR_VISITS = 5.0
-_WINDOWS = 0.01, 0.1  # the shares of a dated log, just before the user's last event
 
 
 class History:
@@ -41,8 +41,8 @@ class History:
         self.back, self.baskets = np.full(len(seen), np.inf), np.zeros(seen.n_users)
         np.minimum.at(self.back, edge, back)
         np.maximum.at(self.baskets, owner[edge], back + 1)
-        self.now = np.full(seen.n_users, -np.inf)
-        np.maximum.at(self.now, owner[edge], self.steps.time)
+        self.ended = np.full(seen.n_users, -np.inf)
+        np.maximum.at(self.ended, owner[edge], self.steps.time)
 
     def of_users(self, users: Array) -> tuple[Edges, Array]:
         """Return some users' edges, and their places among all."""
@@ -70,6 +70,8 @@ class OrderFeatures(Stored):
     basket_size : float
     memory : str
         One of the `MEMORIES`.
+    steady : bool
+        Whether trends are left out.
     """
 
     train: Annotated[Interactions, OTHER_USERS]
@@ -86,24 +88,23 @@ class OrderFeatures(Stored):
     @classmethod
     def of(cls, train: Interactions, repeats: bool, memory: str, seed: int) -> Self:
         history, item, count = History(train), train.item_codes, train.n_items
-        steps, totals = history.steps, _sums(item, history.counts, count)
-        first = steps.back + 1 == history.baskets[train.user_codes[steps.edge]]
+        steps, weights = history.steps, history.steps.weights
+        met, degrees = item[steps.edge], np.bincount(steps.edge)
+        totals = _sums(met, weights[:, None] * _DECAYS ** steps.back[:, None], count)
         parts = {f"late {decay}": totals[:, at] for at, decay in enumerate(_DECAYS[:-1])}
-        parts["first"] = np.bincount(item[steps.edge], first, count)
-        parts["again"] = totals[:, -1] - train.item_degrees
+        first = steps.back + 1 == history.baskets[steps.user]
+        parts["first"] = np.bincount(met, weights * first, count)
+        parts["again"] = np.bincount(met, weights * (1 - 1 / degrees[steps.edge]), count)
         visits = np.maximum(totals[:, -1], LEAST_DEGREE)
         items = {name: _lift(part, totals[:, -1]) for name, part in parts.items()}
         items["share"] = (visits / visits.sum()).astype(np.float32)
-        latest: Array = totals[:, 0] + totals[:, 1] / 3
+        trend = totals[:, 0] + totals[:, 1] / 3
         if train.dated:
-            recent = steps.time >= np.quantile(steps.time, 1 - _WINDOWS[1])
-            latest = np.bincount(item[steps.edge], recent + _WINDOWS[0], count)
-        transitions, size = (
-            Transitions.of(train, steps, seed),
-            len(first) / (steps.basket.max() + 1),
-        )
-        share = repeats * float((parts["again"].sum() + 0.5) / (len(first) + 1))
-        return cls(train, train, transitions, items, latest / latest.sum(), share, size, memory)
+            trends = Trends(met, steps.time, weights, count)
+            trend = trends.mixture(trends.ends[-1]) + items["share"] / 100
+        share = repeats * float((parts["again"].sum() + 0.5) / (weights.sum() + 1))
+        rest = trend / trend.sum(), share, len(met) / (steps.basket.max() + 1), memory
+        return cls(train, train, Transitions.of(train, steps, seed), items, *rest)
 
     def fold(self, seen: Interactions) -> Self:
         return replace(self, seen=seen)
@@ -123,13 +124,29 @@ class OrderFeatures(Stored):
     def _history(self) -> History:
         return History(self.seen)
 
+    @property
+    def _trends(self) -> Trends | None:
+        def trends() -> Trends:
+            steps, train = Steps.of(self.train), self.train
+            return Trends(train.item_codes[steps.edge], steps.time, steps.weights, train.n_items)
+
+        return self.cache.once("trends", trends) if self.train.dated and not self.steady else None
+
+    def _when(self, user: Array) -> Array:
+        """A fitted user's next event comes after the log's end, and a session's after its last."""
+        return np.full(len(user), np.inf) if self.seen is self.train else self._history.ended[user]
+
     def _table(self) -> Edges:
-        """Each item leads to its neighbours and to itself, and a last row to what is trending."""
+        """Each item leads to its neighbours and itself, and further rows to what was trending."""
         own = _OWN_WEIGHT * self.repeat_share / (1 - self.repeat_share)
-        near = self.transitions.neighbours.matrix() + own * sparse.eye_array(len(self.trend))
-        trending = self.trend * (self.trend >= np.sort(self.trend)[-_TRENDING:][0])
-        rows = near, sparse.csr_array(_TREND_WEIGHT * trending[None])
-        return Edges.of(sparse.vstack(rows, "csr"))
+        rows = [self.transitions.neighbours.matrix() + own * sparse.eye_array(len(self.trend))]
+        trends = self._trends
+        for trend in map(trends.mixture, trends.ends) if trends else [self.trend]:
+            trending = sparse.csr_array(_TREND_WEIGHT * trend[None])
+            trending.data[np.argsort(-trending.data, kind="stable")[_TRENDING:]] = 0
+            rows.append(trending)
+        (table := sparse.vstack(rows, "csr")).eliminate_zeros()
+        return Edges.of(table)
 
     def _product(self, users: Array) -> Product:
         """Return the scores of some users: two steps on from their history."""
@@ -141,12 +158,13 @@ class OrderFeatures(Stored):
         weights = ahead.scores[row, place]
         weights *= _SECOND_WEIGHT / np.bincount(row, weights)[row]
         owner = np.concatenate([np.repeat(rows, own.degrees), row, rows])
-        ends = np.concatenate([own.ends, ahead.codes[row, place], np.full(len(rows), count, "i4")])
+        moment = self._trends.moments(self._when(users)) if self._trends else 0 * rows
+        ends = np.concatenate([own.ends, ahead.codes[row, place], count + moment], dtype=np.int32)
         values = np.concatenate([own.values, weights, np.ones(len(rows))], dtype=np.float32)
         order = owner.argsort(kind="stable")
         starts = owner[order].searchsorted(np.arange(len(users) + 1))
-        queries = Edges(starts, ends[order], values[order], count + 1)
-        return Product(queries, self.cache.once("table", self._table))
+        table = self.cache.once("table", self._table)
+        return Product(Edges(starts, ends[order], values[order], table.rows), table)
 
     @property
     def _floor(self) -> Array:
@@ -183,7 +201,9 @@ class OrderFeatures(Stored):
         found["basket"] = history.totals[user, 0]
         found |= {f"item {name}": trait[item] for name, trait in self.items.items()}
         if self.train.dated:
-            found |= self._lately(history.now[user], item)
+            usual = [found["item share"]] * len(WINDOWS)
+            lately = self._trends.shares(self._when(user), item) if self._trends else usual
+            found |= {f"trend {size}": one for size, one in zip(WINDOWS, lately, strict=True)}
         return found | (self._own(user, edge) if self.repeat_share else {})
 
     def _own(self, user: Array, edge: Array) -> Signals:
@@ -194,24 +214,6 @@ class OrderFeatures(Stored):
         found["own"] = np.ones(len(edge))
         again = history.totals[user, -1] / history.edges.degrees[user] - 1
         return {name: values * met for name, values in found.items()} | {"again": again}
-
-    def _lately(self, now: Array, item: Array) -> Signals:
-        """Return each item's share of the events just before a time."""
-
-        def ranked() -> tuple[Array, Array]:
-            steps = Steps.of(self.train)
-            order = steps.time.argsort(kind="stable")
-            items = self.train.item_codes[steps.edge[order]].astype(np.int64)
-            return steps.time[order], np.sort(items * len(order) + np.arange(len(order)))
-
-        times, keys = self.cache.once("ranked", ranked)
-        last, base, found = times.searchsorted(now), item.astype(np.int64) * len(times), {}
-        for window in _WINDOWS:
-            first = np.maximum(last - int(window * len(times)) - 1, 0)
-            count = keys.searchsorted(base + last) - keys.searchsorted(base + first)
-            shares = count / np.maximum(last - first, 1)
-            found[f"trend {window}"] = self.items["share"][item] if self.steady else shares
-        return found
 
 
 def _sums(rows: Array, values: Array, count: int) -> Array:

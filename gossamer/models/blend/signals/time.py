@@ -8,7 +8,7 @@ import numpy as np
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
-from gossamer.data.events import DAY
+from gossamer.data.events import DAY, crawler_weights
 from gossamer.inference.graph import Edges
 from gossamer.inference.ranking import Ranking, top_among, union
 from gossamer.inference.recency import HALF_LIVES, Recency
@@ -21,8 +21,6 @@ from gossamer.stored import OTHER_USERS, UNSAVED, Stored
 
 _NEIGHBOURS = 50
 _LEAST_WEEKS, _MOST_WEEKS = 3, 8
-# Beyond this many times a busy user's items, a user counts ever less, so a crawler sets no trend.
-_BUSIEST = 10
 # An item with few visits is given this many of the usual kind, when its share of repeats is taken.
 _PRIOR_VISITS = 10
 _ITEM_TRAITS = [*(f"share {at}" for at in range(len(HALF_LIVES))), "age", "idle", "repeats", "new"]
@@ -59,8 +57,7 @@ class TimeFeatures(Stored):
     def of(cls, train: Interactions, now: float, horizon: float, repeats: bool) -> Self:
         recency = RecencyFeatures(train, now, horizon)
         faded = recency.visits
-        degrees = np.maximum(train.user_degrees, 1)
-        weights = np.minimum(_BUSIEST * np.quantile(degrees, 0.95) / degrees, 1) ** 2
+        weights = crawler_weights(train.user_degrees)
         items, share = _item_traits(train, faded, weights[train.user_codes], horizon)
         lately = train.user_codes[faded.age <= max(horizon, faded.age.min())]
         per_user = float(weights[lately].sum() / len(np.unique(lately)))

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from gossamer.arrays import Array
 from gossamer.data import Interactions
-from gossamer.data.events import baskets
+from gossamer.data.events import baskets, crawler_weights
 from gossamer.inference.graph import Edges
 from gossamer.inference.kernels.compiling import kernel
 from gossamer.inference.kernels.simd import padded
@@ -35,11 +35,16 @@ class Steps(NamedTuple):
     time: Array
     basket: Array
     back: Array
+    user: Array
+
+    @property
+    def weights(self) -> Array:
+        return np.asarray(crawler_weights(np.bincount(self.user))[self.user])
 
     @classmethod
     def of(cls, data: Interactions) -> Self:
         edge, time = data.occasions(merged=False)
-        return cls(edge, time, *baskets(data.user_codes[edge], time))
+        return cls(edge, time, *baskets(user := data.user_codes[edge], time), user)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,9 +136,8 @@ def _incidence(train: Interactions, steps: Steps, seed: int) -> tuple[sparse.csr
     Last come those of each stretch of one user's events.
     """
     sizes = np.bincount(steps.basket)
-    kept = (
-        np.random.default_rng(seed).random(len(steps.edge)) * sizes[steps.basket] < _MOST_TOGETHER
-    )
+    chances = np.minimum(_MOST_TOGETHER / sizes[steps.basket], steps.weights)
+    kept = np.random.default_rng(seed).random(len(chances)) < chances
     edge, basket = steps.edge[kept], steps.basket[kept]
     shape, user, item = (len(sizes), train.n_items), train.user_codes[edge], train.item_codes[edge]
     weights = np.minimum(sizes[basket], _MOST_TOGETHER) ** -0.5
