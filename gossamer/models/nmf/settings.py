@@ -35,8 +35,8 @@ from gossamer.serving.settings import Settings
 _RANK_PER_ROOT, _MOST_RANK, _MOST_STARTS = 0.65, 256, 8
 # Defaults keep to these totals over all starts: numbers stored, and numbers read in a sweep.
 _STORED, _READ = 1.6e8, 2e9
-# Rank times shape, which is what carries over from one rank to another.
-_CONCENTRATION, _CONCENTRATIONS = 4.0, (0.25, 1.0, 4.0, 16.0, 64.0)
+# Rank times shape, which carries over between ranks. Lower values win most often, so come first.
+_CONCENTRATION, _CONCENTRATIONS = 4.0, (64.0, 16.0, 4.0, 1.0, 0.25)
 # The fits that choose it are small, so that together they cost less than the real one.
 _PILOT_EDGES, _PILOT_RANK, _PILOT_SWEEPS = 500_000, 32, 36
 
