@@ -80,7 +80,7 @@ class Draws(Stored):
         """Keep the vertices with some codes, from each of `count` draws."""
         hyper: dict[str, Array] = {}
         for number, draw in enumerate(draws):
-            parts = draw.users[users], draw.items[items], draw.weights[users]
+            parts = draw.users.take(users, 0), draw.items.take(items, 0), draw.weights[users]
             if not number:
                 subject = f"Keeping {count} draws of {len(users):,} users and {len(items):,} items"
                 require_memory(4 * count * sum(map(np.size, parts)), subject, "Take fewer.")

@@ -64,7 +64,12 @@ def normal(stream: Stream) -> Any:
 @inlined
 def gamma(stream: Stream, shape: Any) -> Any:
     """Draw Gamma(shape, 1) by Marsaglia and Tsang. Draws below e^-80 are raised to about that."""
-    d = where_less(shape, 1.0, shape + 1.0, shape) - 1 / 3
+    d, factor = shape - 1 / 3, splat(1.0)
+    if any_less(shape, 3.0):  # few draws of a larger shape are rejected, and these scale it back
+        powers = splat(0.0)
+        for more in range(3):
+            powers += log(uniform(stream)) / (shape + more)
+        d, factor = d + 3, exp(powers)
     width, result = 1.0 / sqrt(9.0 * d), splat(-1.0)
     while any_less(result, 0.0):
         z = normal(stream)
@@ -73,9 +78,7 @@ def gamma(stream: Stream, shape: Any) -> Any:
         limit = 0.5 * z * z + d * (1.0 - cube + log(cube))
         proposal = where_less(limit, log(uniform(stream)), -1.0, d * cube)
         result = where_less(result, 0.0, proposal, result)
-    if any_less(shape, 1.0):
-        return result * where_less(shape, 1.0, exp(log(uniform(stream)) / shape), 1.0)
-    return result
+    return result * factor
 
 
 @inlined

@@ -133,14 +133,14 @@ class SampledSide:
     def _shape_terms(self, mass: Array) -> Callable[[float], float]:
         """Return the seen vertices' log density in the shape, with their affinities summed out."""
         x, counts = self.popularity[:-1], self.counts[:-1]
-        load = np.multiply.outer(x, mass, dtype=np.float32)
+        load = np.multiply.outer(mass, x, dtype=np.float32)
         filled = np.flatnonzero(counts > 0)
         events = counts.ravel()[filled].astype(float)
-        filled_load = load[np.divmod(filled, counts.shape[1])].astype(float)
+        filled_load = load.T[np.divmod(filled, counts.shape[1])].astype(float)
         levels, repeats = np.unique(events, return_counts=True)
 
         def terms(shape: float) -> float:
-            silent = shape * np.log1p(load / np.float32(shape)).sum(dtype=float)
+            silent = shape * np.log1p(load / np.float32(shape)).sum(axis=0).sum(dtype=float)
             choices = repeats @ (gammaln(shape + levels) - gammaln(shape))
             return float(choices - silent - events @ np.log(shape + filled_load))
 

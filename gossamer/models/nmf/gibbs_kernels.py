@@ -12,27 +12,31 @@ from gossamer.inference.kernels.simd import LANES, load, prefetch, splat, store,
 from gossamer.inference.kernels.variates import Stream, gamma, one_uniform
 from gossamer.models.nmf.kernels import FLOOR
 
-_AHEAD = 4  # edges between asking for a neighbour's row and using it
+_AHEAD = 8  # edges between asking for a neighbour's row and using it
+_MOST_RATE = 700.0  # whose exponential is finite
 
 
 @inlined
 def _at_least_one(rate: float, stream: Stream) -> int:
-    """Draw a Poisson count, given that it is not 0: a first arrival, and then those that follow."""
-    silence = math.exp(-rate)
-    events, product = 1, (1 - one_uniform(stream) * (1 - silence)) * one_uniform(stream)
-    while product > silence:
-        events, product = events + 1, product * one_uniform(stream)
+    """Draw a Poisson count, given that it is not 0, by inverting its upper tail."""
+    events, level, rate = 1, one_uniform(stream), min(rate, _MOST_RATE)
+    if level < rate / 2:  # which is above the chance of more than one
+        chance = rate / math.expm1(rate)
+        while chance > 0 and (level := level + chance) < 1:
+            events, chance = events + 1, chance * rate / (events + 1)
     return events
 
 
 @inlined
 def _component(own: Array, other: Array, lanes: Array, place: float, rank: int) -> int:
     """Return the k at which the sum of own[k] other[k] passes `place`, given each lane's sum."""
-    k = 0
-    while k < min(LANES, rank) - 1 and place >= lanes[k]:
-        place, k = place - lanes[k], k + 1
-    while k + LANES < rank and place >= own[k] * other[k]:
-        place, k = place - own[k] * other[k], k + LANES
+    k, left = 0, place
+    for lane in range(LANES - 1):  # this counts, as the processor could not guess an exit
+        left -= lanes[lane]
+        k, place = k + (left >= 0), left if left >= 0 else place
+    k = min(k, rank - 1)
+    while k + LANES < rank and place >= own[np.uintp(k)] * other[np.uintp(k)]:
+        place, k = place - own[np.uintp(k)] * other[np.uintp(k)], k + LANES
     return k
 
 
@@ -64,7 +68,7 @@ def allocate(
             rate = np.float64(total(sums))
             events = float(_at_least_one(rate, stream) if binary else values[edge])
             while events > 0:  # a weight's last event may be a fraction
-                k = _component(mine, theirs, lanes, one_uniform(stream) * rate, rank)
+                k = _component(mine, theirs, lanes, np.float32(one_uniform(stream) * rate), rank)
                 counts[row, k] += min(events, 1.0)
                 events -= 1
 

@@ -11,7 +11,7 @@ import numpy as np
 from gossamer.arrays import Array
 from gossamer.inference.draws import Draws
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide
-from gossamer.threads import spans
+from gossamer.threads import each, spans
 
 # Of a matched noise weight: the noise has a variance, and nothing overflows.
 _SHAPE_LIMITS = 1.5, 1e6
@@ -25,30 +25,31 @@ def nearest_orthogonal(matrix: Array) -> Array:
 
 def rotation(items: Array, target: Array) -> Array:
     """Return what turns some items' factors nearest to the target's, and else leaves them be."""
-    overlap = items[:, :-1].T.astype(float) @ target[:, :-1]
+    overlap = (items.T @ target)[:-1, :-1].astype(float)
     tie_break = 1e-6 * (np.abs(overlap).sum() + 1) * np.eye(len(overlap))
-    return nearest_orthogonal(overlap + tie_break).astype(items.dtype)
-
-
-def rotated(vertices: Array, turn: Array) -> Array:
-    return np.hstack([vertices[:, :-1] @ turn, vertices[:, -1:]])
+    turn = np.eye(items.shape[1], dtype=items.dtype)  # the bias stays
+    turn[:-1, :-1] = nearest_orthogonal(overlap + tie_break)
+    return turn
 
 
 def _matched(side: VBPCASide, vectors: Array) -> VBPCASide:
-    mean, (count, length, size) = vectors.mean(axis=0, dtype=float), vectors.shape
-    a, b = side.entries
-    spread = np.empty((length, len(a)), np.float32)
-    for rows in spans(length, 2**20 // (size * max(count, size))):
+    (count, length, size), (a, b) = vectors.shape, side.entries
+    mean, spread = (np.empty((length, width), np.float32) for width in (size, len(a)))
+
+    def block(rows: slice) -> None:
+        mean[rows] = vectors[:, rows].mean(axis=0, dtype=float)
         errors = (vectors[:, rows] - mean[rows]).swapaxes(0, 1)
         spread[rows] = (errors.mT @ errors)[:, a, b] / count
-    return replace(side, mean=mean.astype(np.float32), spread=spread)
+
+    each(block, spans(length, 2**20 // (size * max(count, size))))
+    return replace(side, mean=mean, spread=spread)
 
 
 def aligned_draws(draws: Draws, start: VBPCAPosterior) -> tuple[Draws, VBPCAPosterior]:
     """Rotate each draw in place towards the items of `start`, and match means and covariances."""
     for users, items in zip(draws.users, draws.items, strict=True):
         turn = rotation(items, start.items.mean)
-        users[:], items[:] = rotated(users, turn), rotated(items, turn)
+        users[:], items[:] = users @ turn, items @ turn
     weights = start.weights
     if start.likelihood.weighted:
         mean = draws.weights.mean(axis=0, dtype=float)

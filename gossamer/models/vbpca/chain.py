@@ -8,7 +8,7 @@ from gossamer.arrays import Array
 from gossamer.inference.chains import Chain
 from gossamer.inference.draws import Draw, Draws
 from gossamer.inference.graph import Edges
-from gossamer.models.vbpca.alignment import aligned_draws, rotated, rotation
+from gossamer.models.vbpca.alignment import aligned_draws, rotation
 from gossamer.models.vbpca.gibbs import VBPCASampler
 from gossamer.models.vbpca.hyperprior import Hyperprior
 from gossamer.models.vbpca.posterior import VBPCAPosterior, VBPCASide, thinness
@@ -85,7 +85,7 @@ class VBPCAChain(Chain):
 
     def aligned(self, draw: Draw) -> Draw:
         turn = rotation(draw.items, self._start.items.mean)
-        return replace(draw, users=rotated(draw.users, turn), items=rotated(draw.items, turn))
+        return replace(draw, users=draw.users @ turn, items=draw.items @ turn)
 
     def matched(self, draws: Draws) -> tuple[Draws, list[VBPCAPosterior]]:
         def known(side: VBPCASide, mean: Array) -> VBPCASide:

@@ -7,8 +7,13 @@ import pandas as pd
 import pyro
 import pytest
 from pyro.infer import TraceMeanField_ELBO
+from scipy import sparse
 
 import gossamer as gs
+from gossamer.inference.graph import Edges
+from gossamer.inference.kernels.simd import padded
+from gossamer.models.ggp.process import GGP
+from gossamer.models.nmf.gibbs import SampledSide
 from tests.builders import clustered, interactions
 
 SMALL = gs.SparseNMF(rank=8, starts=2)
@@ -78,3 +83,29 @@ def test_the_bound_is_pyros_where_most_items_have_one_event(kind):
     model, guide = fit.model(), fit.guide(allocate=True)
     pyro.set_rng_seed(0)
     assert -TraceMeanField_ELBO(20).loss(model, guide) == pytest.approx(fit.bounds[-1], abs=500)
+
+
+def test_a_fit_with_rounded_neighbours_predicts_as_an_exact_one(monkeypatch):
+    data = gs.simulate.graphex(-1, -1, 80, 80, 3, "counts", 0)
+    # After many sweeps, the two could be on their ways to different optima.
+    model = gs.SparseNMF(40, 1, shape_users=0.5, shape_items=0.5, max_sweeps=6, tol=0)
+    pairs = data.to_frame()
+    exact = model.fit(data)
+    monkeypatch.setattr("gossamer.models.nmf.training._rounds", lambda *_: True)
+    rounded = model.fit(data)
+    assert 0 < abs(rounded.bounds[-1] / exact.bounds[-1] - 1) < 1e-3
+    ratios = rounded.predict(pairs)["mean"] / exact.predict(pairs)["mean"]
+    assert np.median(np.abs(ratios - 1)) < 0.01
+
+
+@pytest.mark.parametrize("rank", [3, 40])
+def test_a_chain_divides_at_least_one_event_by_the_rates(rank):
+    rng, count = np.random.default_rng(rank), 20_000
+    for rate in (0.01, 0.7, 6.0):
+        item, users = rng.dirichlet(np.ones(rank)) * rate, np.ones((count, rank))
+        edges = Edges.of(sparse.csr_array(np.ones((count, 1))))
+        side = SampledSide(users, np.ones(count), GGP(0.0, 1.0, 1.0, 1.0, 1.0), edges)
+        side.allocate(padded(item[None]), item, True, rng)
+        counts, expected = side.counts[:-1, :rank], item / -np.expm1(-rate)
+        assert (np.abs(counts.mean(axis=0) - expected) < 4.5 * np.sqrt(expected / count)).all()
+        assert (counts.sum(axis=1) == 1).mean() == pytest.approx(rate / np.expm1(rate), abs=0.01)
