@@ -46,8 +46,8 @@ def _statistics(
     for k in range(0, width, LANES):
         top = k
         while top < size:
-            a, pull = min(top, width - _HELD), splat(0.0)
-            held = pull, pull, pull, pull, pull, pull, pull, pull, pull
+            a, pull, zero = min(top, width - _HELD), splat(0.0), splat(0.0)
+            held = zero, zero, zero, zero, zero, zero, zero, zero, zero
             for number in edges:
                 edge = np.uintp(number)
                 prefetch(other, ends[min(edge + np.uintp(_AHEAD), last)] * width + a + _HELD - 1)
