@@ -38,7 +38,7 @@ def against_peers():
         "gossamer": gs.Blend(),
         "rusket": peers.Rusket(),
         "implicit": ALS(128, 10, 20),
-        "irspack": Irspack("RP3betaRecommender", {"alpha": 1, "beta": 0.3, "top_k": 300}),
+        "irspack": Irspack("RP3betaRecommender", {"beta": 0, "top_k": 1000}),
         "similaripy": peers.SimilaripyKNN(),
     }
     yield (
@@ -163,10 +163,14 @@ def against_peers():
                 "first interval": partial(first_interval, name, model),
             },
         )
-    yield (
-        "k-NN lists on uniform ratings",
-        {f"{count:,} ratings": partial(uniform_lists, count) for count in (30_000, 300_000)},
-    )
+    for label, sizes in (
+        ("more users and items", lambda count: (count // 15, count // 30)),
+        ("the same users and items", lambda count: (3000, 2000)),
+    ):
+        yield (
+            f"k-NN lists on uniform ratings, {label}",
+            {f"{n:,} ratings": partial(uniform_lists, n, *sizes(n)) for n in (30_000, 300_000)},
+        )
     yield (
         "Start-up",
         {

@@ -75,13 +75,13 @@ class Rusket:
 
 
 class SimilaripyKNN:
-    """Lists by the sum of cosines, with 100 neighbours for each item."""
+    """Lists by RP3beta, with 300 neighbours for each item."""
 
     def fit(self, data, seed):
         import similaripy
 
         seen, options = sparse.csr_array(over_items(data, data.items)), {"verbose": False}
-        table = similaripy.cosine(seen.T, k=100, **options)
+        table = similaripy.rp3beta(seen.T, alpha=0.7, beta=0.15, k=300, **options)
 
         def recommend(users, n, candidates):
             top = similaripy.dot_product(seen, table, k=n, filter_cols=seen, **options)
