@@ -50,6 +50,7 @@ class PropensityRanker:
                 rows = pending[part]
                 left_out = Edges.of_rows(history, rows)
                 codes, scores = self.exposure.top(user[rows], items, left_out, depth)
+                codes[scores < result.scores[rows, -1:]] = -1  # these cannot enter a list
                 ceiling, (row, place) = scores[:, -1].copy(), np.nonzero(codes >= 0)
                 values = self.values.score(user[rows[row]], codes[row, place])
                 scores[row, place] *= self.positive_chance(values)

@@ -79,10 +79,17 @@ class GraphFilter(Settings):
 
     def validated(self, data: Interactions, seed: int) -> dict[str, Any]:
         """Return the ridge and the popularity, with the open ones chosen by NDCG."""
+        return self.validation(data, seed)[0]
+
+    def validation(
+        self, data: Interactions, seed: int
+    ) -> tuple[dict[str, Any], FilterScorer | None]:
+        """Return those, and their scorer of the first holdout by users if that was fitted."""
         given = {name: getattr(self, name) for name in _GRIDS}
         grids = {name: _GRIDS[name] for name in given if given[name] is None}
         start = given | {name: _UNVALIDATED[name] for name in grids}
         if not grids or (check := Validation.within(data, seed)) is None:
-            return start
+            return start, None
         scorer = replace(self.scorer(check.train, start, seed), seen=check.lookup)
-        return check.tuned("validating the filter", scorer, grids, start)
+        chosen = check.tuned("validating the filter", scorer, grids, start)
+        return chosen, replace(scorer, **chosen)

@@ -104,6 +104,12 @@ class ItemKNN(Settings):
 
     def validated(self, data: Interactions, seed: int) -> dict[str, Any]:
         """Return the settings for counts or binary data, with the open ones chosen by NDCG."""
+        return self.validation(data, seed)[0]
+
+    def validation(
+        self, data: Interactions, seed: int
+    ) -> tuple[dict[str, Any], NeighbourScorer | None]:
+        """Return those, and their scorer of the first holdout by users if that was fitted."""
         if isinstance(self.k, tuple):
             raise GossamerError(f"Several k need votes or ratings, but the data holds {data.kind}.")
         given = {name: getattr(self, name) for name in _GRIDS}
@@ -114,11 +120,12 @@ class ItemKNN(Settings):
             grids["k"] = [k for k in grids["k"] if k * vertices <= _MOST_NEIGHBOURS] or [25]
             start["k"] = min(start["k"], grids["k"][-1])
         if not grids or (check := Validation.within(data, seed)) is None:
-            return start
+            return start, None
         scorer = self.scorer(check.train, check.lookup, start)
         if "k" in grids and isinstance(scorer, ImplicitScorer) and scorer.by_item:
             scorer.nearest_items(int(grids["k"][-1]))  # one search then serves every k
-        return check.tuned("validating k-NN", scorer, grids, start)
+        chosen = check.tuned("validating k-NN", scorer, grids, start)
+        return chosen, replace(scorer, **chosen)
 
     def _for_values(self, data: Interactions, seed: int) -> dict[str, Any]:
         if self.popularity is not None:

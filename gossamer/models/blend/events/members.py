@@ -21,6 +21,7 @@ from gossamer.models.blend.signals.time import TimeFeatures
 from gossamer.models.graph_filter.scorer import FilterScorer
 from gossamer.models.graph_filter.settings import GraphFilter
 from gossamer.models.knn.implicit import ImplicitScorer
+from gossamer.models.knn.scorer import NeighbourScorer
 from gossamer.models.knn.settings import ItemKNN
 from gossamer.models.nmf.scorer import NMFScorer
 from gossamer.models.nmf.settings import SparseNMF
@@ -28,6 +29,8 @@ from gossamer.serving.scorer import ItemCache, Ranker
 from gossamer.stored import UNSAVED, Stored
 
 Chosen = tuple[dict[str, Any], dict[str, Any]]
+Fitted = tuple[NeighbourScorer | None, FilterScorer | None]
+UNFITTED: Fitted = None, None
 
 
 def distinct(codes: Array) -> Array:
@@ -146,12 +149,16 @@ class MemberSettings(NamedTuple):
     knn: ItemKNN
     filter: GraphFilter
 
-    def validated(self, data: Interactions, seed: int) -> Chosen:
-        return self.knn.validated(data, seed), self.filter.validated(data, seed)
+    def validation(self, data: Interactions, seed: int) -> tuple[Chosen, Fitted]:
+        """Return the settings, and what was fitted to the first holdout by users to choose them."""
+        knn, graph_filter = self.knn.validation(data, seed), self.filter.validation(data, seed)
+        return (knn[0], graph_filter[0]), (knn[1], graph_filter[1])
 
-    def members(self, nmf: NMFScorer, content: Content, chosen: Chosen, seed: int) -> Members:
+    def members(
+        self, nmf: NMFScorer, content: Content, chosen: Chosen, seed: int, fitted: Fitted = UNFITTED
+    ) -> Members:
         train = content.train
-        knn = self.knn.scorer(train, train, chosen[0])
+        knn = fitted[0] or self.knn.scorer(train, train, chosen[0])
         assert isinstance(knn, ImplicitScorer)
-        graph_filter = self.filter.scorer(train, chosen[1], seed)
+        graph_filter = fitted[1] or self.filter.scorer(train, chosen[1], seed)
         return Members(NMFMember.of(nmf, train, train), knn, graph_filter, content)

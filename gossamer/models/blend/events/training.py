@@ -23,7 +23,7 @@ from gossamer.models.blend.events.choice import (
 )
 from gossamer.models.blend.events.examples import Shortlists
 from gossamer.models.blend.events.horizon import HorizonModel
-from gossamer.models.blend.events.members import SOURCES, Members, MemberSettings
+from gossamer.models.blend.events.members import SOURCES, UNFITTED, Fitted, Members, MemberSettings
 from gossamer.models.blend.events.next_events import by_next_events
 from gossamer.models.blend.events.scorer import EventBlendScorer
 from gossamer.models.blend.network import Network
@@ -33,7 +33,7 @@ from gossamer.models.blend.signals.time import TimeFeatures
 from gossamer.models.nmf.fit import NMFFit
 from gossamer.serving.covariates import with_described
 
-Refit = Callable[[Interactions], Members]
+Refit = Callable[..., Members]
 
 # Two judged periods seldom show a small gain, so in a log the cheap ones stay unless they lose.
 _TIMED_OPTIONAL = OPTIONAL | {"filter": -1.0, "knn": -1.0}
@@ -57,7 +57,7 @@ def blended(
     """Fit the other members to the NMF's data, and learn their blend or keep the `earlier`."""
     seen = with_described(data, *tables)
     content = Content.learn(seen, tables, seed, earlier.members.content if earlier else None)
-    tuned = earlier.members.chosen if earlier else settings.validated(data, seed)
+    tuned, held = (earlier.members.chosen, UNFITTED) if earlier else settings.validation(data, seed)
     members = settings.members(nmf.scorer, content, tuned, seed)
     listed = np.ones(seen.n_users, bool)
     if earlier is None:
@@ -67,7 +67,7 @@ def blended(
             scorer = by_next_events(members, settings, seed, horizon == NEXT)
         if data.dated and not scorer:
             scorer = _by_time(members, refitted, period, seed)
-        scorer = scorer or _by_users(members, data, refitted, seed)
+        scorer = scorer or _by_users(members, data, refitted, held, seed)
     else:
         if then := earlier.members.time:
             now = TimeFeatures.of(
@@ -91,7 +91,12 @@ def blended(
 
 
 def _refitted(
-    settings: MemberSettings, nmf: NMFFit, whole: Members, seed: int, train: Interactions
+    settings: MemberSettings,
+    nmf: NMFFit,
+    whole: Members,
+    seed: int,
+    train: Interactions,
+    fitted: Fitted = UNFITTED,
 ) -> Members:
     """Fit the members to part of the data."""
     # The same settings, but none of the parameters: those have seen the rest.
@@ -107,17 +112,18 @@ def _refitted(
         likelihood="binary" if nmf.binary else "counts",
     )
     solved = same.solve(Source.local(train), seed)
-    return settings.members(solved, whole.content.part(train), whole.chosen, seed)
+    return settings.members(solved, whole.content.part(train), whole.chosen, seed, fitted)
 
 
-def _by_users(whole: Members, data: Interactions, refitted: Refit, seed: int) -> EventBlendScorer:
+def _by_users(
+    whole: Members, data: Interactions, refitted: Refit, first: Fitted, seed: int
+) -> EventBlendScorer:
     """Refit the members without some users, and ask them about those users."""
-
     share = _TAUGHT_SHARE if len(data) > _MANY_EDGES else 1.0
 
-    def asked(splits: Iterable[Split]) -> list[Shortlists]:
+    def asked(splits: Iterable[Split], fitted: Fitted) -> list[Shortlists]:
         checks = [check for check in map(Validation.of, splits) if len(check.heldout)]
-        members = refitted(checks[0].train) if checks else whole
+        members = refitted(checks[0].train, fitted) if checks else whole
         content = members.content.knowing(whole.content)
         folded = (members.fold(one.lookup, one.hidden, content.fold(one.lookup)) for one in checks)
         return [
@@ -125,7 +131,8 @@ def _by_users(whole: Members, data: Interactions, refitted: Refit, seed: int) ->
             for pair in zip(folded, checks, strict=True)
         ]
 
-    parts = (part for turn in by_users(data, seed) for part in asked(turn))
+    turns = enumerate(by_users(data, seed))
+    parts = (part for at, turn in turns for part in asked(turn, UNFITTED if at else first))
     if (examples := examples_of(parts, whole.lead, seed)) is None:
         scales = {"nmf.score": LEAST_RATE, "knn.score": _SMOOTHING / whole.knn.unit}
         bias = float(np.log(LEAST_RATE * _SMOOTHING) / 2)
