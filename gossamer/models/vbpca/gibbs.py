@@ -18,7 +18,7 @@ from gossamer.models.vbpca.gaussians import Vertices, prior_precisions
 from gossamer.models.vbpca.hyperprior import Hyperprior
 from gossamer.models.vbpca.posterior import PINNED_VARIANCE, VBPCAPosterior, VertexPrior, thinness
 from gossamer.models.vbpca.prior import VARIANCE_LIMITS, first_relevance, gram
-from gossamer.threads import each, summed
+from gossamer.threads import summed
 
 # A draw lands on the far side of its conditional mean (Adler 1981). That leaves the posterior as it
 # is, and shortens the random walk that the two sides otherwise take around each other.
@@ -55,15 +55,8 @@ class DrawnSide(Vertices):
         values[:, prior.variances == 0] = 0
         return values
 
-    def squared_errors(self, other: Vertices, likelihood: Likelihood) -> tuple[Array, Array]:
-        """Return each edge's squared error, and their sum at each vertex."""
-        edges, given = self.edges, (float(likelihood.offset), self.mean, other.mean)
-        out = np.empty(len(edges.ends), np.float32), np.empty(edges.rows)
-        blocks = edges.blocks(self.mean.shape[1])
-        each(
-            lambda at: kernels.squared_errors(edges.arrays, at.start, at.stop, *given, *out), blocks
-        )
-        return out
+    def squared_errors(self, other: Vertices, likelihood: Likelihood) -> Array:
+        return np.asarray((self.edges.values - self.f(self.edges, other, likelihood)) ** 2)
 
     def draw_latents(
         self,
@@ -258,7 +251,8 @@ class VBPCASampler:
     def draw_likelihood(self) -> None:
         if self.likelihood.quadratic:
             edges, law, rng = self.users.edges, self.law.noise, self.rng
-            squares, errors = self.users.squared_errors(self.items, self.likelihood)
+            squares = self.users.squared_errors(self.items, self.likelihood)
+            errors = edges.row_totals(squares)
             if self.learn:
                 self.likelihood = self.likelihood.draw_item_noise(edges, squares, law, rng)
                 self.likelihood = self.likelihood.draw_noise(errors, edges.degrees, law, rng)
@@ -306,7 +300,7 @@ class NewUsers:
             if self.latents:
                 users.draw_latents(self.latents, items, likelihood, self.weights, self.rng)
             if likelihood.quadratic:
-                errors = users.squared_errors(items, likelihood)[1]
+                errors = users.edges.row_totals(users.squared_errors(items, likelihood))
                 self.weights = likelihood.draw_weights(errors, users.edges.degrees, self.rng)
             users.draw(items, prior, likelihood, self.weights, self.rng)
         weights = ratio * self.weights

@@ -7,7 +7,6 @@ import numpy as np
 
 from gossamer.arrays import Array, Graph
 from gossamer.inference.kernels.compiling import inlined, kernel
-from gossamer.inference.kernels.edges import edge_dots
 from gossamer.inference.kernels.elementary import maximum
 from gossamer.inference.kernels.simd import LANES, load, prefetch, splat, sqrt, store, total
 from gossamer.inference.kernels.variates import Stream, normal
@@ -178,25 +177,3 @@ def draw_vertices(
                 means[row - first, a] = value * tightness[row] if a < size - 1 else value
                 totals[size + 1, a] += value * means[row - first, a]
         _add_stretch(matrix, pulls, vector, size, totals)
-
-
-@kernel
-def squared_errors(
-    graph: Graph,
-    first: int,
-    stop: int,
-    offset: float,
-    own: Array,
-    other: Array,
-    out: Array,
-    sums: Array,
-) -> None:
-    """Set `out` to (value - f)^2 at the edges of some rows, and `sums` to each row's total."""
-    starts, ends, values = graph
-    edge_dots(starts, ends, first, starts[first], starts[stop], own, other, out[starts[first] :])
-    for row in range(first, stop):
-        errors = 0.0
-        for edge in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
-            out[edge] = (values[edge] - np.float32(offset) - out[edge]) ** 2
-            errors += out[edge]
-        sums[row] = errors

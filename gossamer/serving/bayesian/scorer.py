@@ -20,10 +20,9 @@ from gossamer.serving.bayesian import uncertainty
 from gossamer.serving.bayesian.replicates import Replicates, Subset, collected
 from gossamer.serving.scorer import Ranker
 from gossamer.serving.vectors import Vectors
-from gossamer.threads import each, spans
+from gossamer.threads import spans
 
 _PAIRS_AT_ONCE = 1 << 14  # times the draws, these terms take a few tens of megabytes
-_FEW = 1 << 11  # pairs, for which threads would only wait for each other
 _SHORTLIST = 100  # items beyond a list's length that the guide proposes, and `samples` then score
 
 
@@ -160,12 +159,8 @@ class PosteriorScorer(uncertainty.DrawingScorer):
 
     def terms(self, draws: Draws, user: Array, item: Array) -> Array:
         """Return `pair_terms` of every draw, shape (draws, pairs)."""
-
-        def of_draw(at: int) -> Array:
-            return self.pair_terms(draws.users[at].take(user, 0), draws.items[at].take(item, 0))
-
-        numbers = range(len(draws.users))
-        return np.stack(each(of_draw, numbers) if len(user) > _FEW else list(map(of_draw, numbers)))
+        both = zip(draws.users, draws.items, strict=True)
+        return np.stack([self.pair_terms(u.take(user, 0), i.take(item, 0)) for u, i in both])
 
     def ranker_at(self, draw: Draw) -> Ranker:
         """Return what scores and ranks by one draw."""
