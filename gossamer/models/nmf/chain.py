@@ -66,7 +66,7 @@ def _useful_rank(
     held = np.asarray(rng.binomial(events.astype(np.int64), _HELD_OUT))
     rest = edges.with_values(events - held).matrix().copy()
     rest.eliminate_zeros()
-    train, pairs, scores = Edges.of(rest), np.flatnonzero(held), [-np.inf]
+    train, pairs, before = Edges.of(rest), np.flatnonzero(held), None
     with serial_blas(), task("choosing the chain's rank") as advance:
         for rank in (rank for rank in _RANKS if rank < most):
             pilot = NMFSampler(_beginning(posterior, rank, learned), train, False, learned, rng)
@@ -77,9 +77,13 @@ def _useful_rank(
                 if sweep >= _PILOT_WARMUP:
                     rates = dots(users.factors, user[pairs], items.factors, edges.ends[pairs])
                     chances += rates / (users.mass @ items.mass)
-            scores.append(float(held[pairs] @ np.log(chances)))
-            if scores[-1] <= scores[-2]:
-                return rank
+            scores = held[pairs] * np.log(chances)
+            if before is not None:
+                # The step after the last is long and costly, so chance must not decide it.
+                margin = 2 * np.linalg.norm(scores - before) if rank == _RANKS[-1] else 0
+                if (scores - before).sum() <= margin:
+                    return rank
+            before = scores
     return most
 
 
