@@ -49,6 +49,27 @@ class Panel(Stored):
 
     def features(self, table: Likelihood, data: Interactions, train: Interactions | None) -> Array:
         """Return the shrunken means of each person's other rows, in `data` and in `train`."""
+        sums, counts = self._others(table, data, train)
+        return np.asarray(np.nan_to_num(sums / (counts + self.ratios)))
+
+    def variances(self, table: Likelihood, data: Interactions, train: Interactions) -> Array:
+        """Return each cell's variance about its features, over that of `train`'s usual cell.
+
+        A person's level is less certain the fewer other rows they have. The shape is (rows + 1,
+        items + 1), for unknown ones too.
+        """
+        own, usual = (
+            1 + 1 / (np.nan_to_num(self._others(table, *rows)[1]) + self.ratios)
+            for rows in ((data, train), (train, None))
+        )
+        ratios = np.ones((data.n_users + 1, data.n_items + 1))
+        ratios[:, self.columns] = np.vstack([own, 1 + 1 / self.ratios]) / usual.mean(axis=0)
+        return ratios
+
+    def _others(
+        self, table: Likelihood, data: Interactions, train: Interactions | None
+    ) -> tuple[Array, Array]:
+        """Return the sums and the counts of the cells in each person's other rows."""
         every = own = _latents(table, data)
         if train is not None:  # a row that is in both counts once
             earlier = _latents(table, train)
@@ -57,4 +78,4 @@ class Panel(Stored):
         groups, own = every[self.columns].groupby(level=0), own[self.columns]
         sums = groups.sum().reindex(own.index).to_numpy() - own.fillna(0).to_numpy()
         counts = groups.count().reindex(own.index).to_numpy() - own.notna().to_numpy()
-        return np.asarray(np.nan_to_num(sums / (counts + self.ratios)))
+        return sums, counts

@@ -198,7 +198,18 @@ class VBPCAScorer(PosteriorScorer):
         likelihood, (mean, variance) = self.observation.at(item), self.moments(user, item)
         if isinstance(self.observation, Table):
             mean = self._with_categories(self.observation, user, item, mean.astype(float))
-        return LatentPrediction(self, user, item, likelihood, mean, variance, self._weights[user])
+        weights = self._weights[user]
+        if self._panel_variances is not None:
+            ratios = self._panel_variances[user, item]
+            variance, weights = variance * ratios, weights * ratios[:, None] ** [0, 1]
+        return LatentPrediction(self, user, item, likelihood, mean, variance, weights)
+
+    @cached_property
+    def _panel_variances(self) -> Array | None:
+        panel, seen, train = self.designs[0].panel, self.seen, self.train
+        if panel is None or seen is None or train is None or seen.original is None:
+            return None
+        return panel.variances(self.observation, seen, train)
 
     def _with_categories(self, table: Table, user: Array, item: Array, mean: Array) -> Array:
         """Give each label the f at which it has its share of the chances of its row's labels."""

@@ -336,3 +336,18 @@ def test_a_wild_cell_or_a_row_of_totals_does_no_harm(fault):
 def test_a_code_in_one_new_row_is_named():
     with pytest.raises(gs.GossamerError, match="column 'weight' holds -999"):
         survey()[2].impute(survey()[1][:1].assign(weight=-999))
+
+
+def test_a_panels_intervals_hold_for_a_person_with_one_row_and_for_one_with_many():
+    rng = np.random.default_rng(0)
+    person = np.append(np.repeat(np.arange(120), 5), np.arange(120, 420))
+    truth = 2 * rng.normal(size=(420, 4))[person] + rng.normal(size=(len(person), 4))
+    row, column = np.arange(len(person)), rng.integers(4, size=len(person))
+    table = pd.DataFrame(truth, columns=list("abcd")).mask(column[:, None] == np.arange(4))
+    cells = (
+        gs.VBPCA()
+        .fit(table.assign(subject=person))
+        .predict(list(zip(row, table.columns[column], strict=True)))
+    )
+    held = (cells["low"] < truth[row, column]) & (truth[row, column] < cells["high"])
+    assert held.groupby(person >= 120).mean().to_numpy() == pytest.approx(0.9, abs=0.05)

@@ -23,7 +23,7 @@ _FINAL, _TRIAL, _PLAIN = (
     TrainingSettings(32, 400),
     TrainingSettings(0, 400),
 )
-_NEXT_FINAL = TrainingSettings(48, 3000)
+_NEXT_FINAL = TrainingSettings(32, 2000, networks=4)
 # A few periods show the same items to all users, and a larger network learns those by heart.
 _TIMED_TRIAL = TrainingSettings(12, 300, whitened=False)
 _TIMED_FINAL = _TIMED_TRIAL._replace(networks=4)

@@ -24,7 +24,7 @@ from gossamer.models.blend.signals.order import MEMORIES, History, OrderFeatures
 from gossamer.serving.scorer import Ranker
 
 _LISTS, _TURNS = 45_000, 3  # so many next events are learned from, at most
-_TAUGHT_LISTS = 4500  # and as many misses as this many lists hold
+_TAUGHT_LISTS = 9000  # and as many misses as this many lists hold
 _FEW = ["degrees", "covariates", "order"]
 _ALL = [*_FEW, "filter", "knn"]
 _JUDGED = 50  # the length of the lists by which a memory is chosen
