@@ -35,7 +35,7 @@ TableFile = Annotated[
 ProtocolName = Annotated[
     str | None, typer.Option(help="lookup-heldout, per-user, time or leave-last-out.")
 ]
-Horizon = Annotated[str | None, typer.Option(help="How far ahead to score by time, such as 14d.")]
+Horizon = Annotated[str | None, typer.Option(help="How far ahead to score: such as 14d, or next.")]
 ReadOptions = dict[str, Any]
 
 _ITEM_COLUMNS = "item", "similar_item"

@@ -41,14 +41,15 @@ def concat(earlier: Interactions, later: Interactions) -> Interactions:
         return earlier
     timed = np.isfinite(new.time).any()
     again = _repeated(old, new) if timed else np.zeros(0, bool)
-    afresh = timed and not old.dated and again.mean() < 0.5 and _start_again(old, new)
+    afresh = timed and not old.dated and _start_again(old, new, again)
+    if not (timed or batches) and (later.implicit or _numbered(later)):
+        batches = (_digest(old),)
+    if batches and len(new.time) > _CHANCE_ROWS and _digest(new) in batches:
+        warnings.warn("These very rows were added before, and are left out.", stacklevel=2)
+        return earlier
     if timed and not afresh:
         new = new.take(~again)
     elif later.implicit or _numbered(later):  # votes and ratings only replace themselves
-        batches = batches or (_digest(old),)
-        if _digest(new) in batches and len(new.time) > _CHANCE_ROWS:
-            warnings.warn("These very rows were added before, and are left out.", stacklevel=2)
-            return earlier
         batches += (_digest(new),)
     untimed = later.events is None and not later.schema.columns.get("time")
     if old.dated and (later.events or (untimed and earlier.events)):
@@ -80,11 +81,16 @@ def concat(earlier: Interactions, later: Interactions) -> Interactions:
     return replace(both, events=None, original=original, ledger=ledger)
 
 
-def _start_again(old: Events, new: Events) -> bool:
-    """Whether most returning users' positions start again, which a few late rows do not explain."""
-    returning = old.users.codes(new.users)[new.user] >= 0
-    moved = new.following(old).time != new.time
-    return bool(len(old.time) >= _LEAST_ROWS and 2 * moved.sum() > returning.sum())
+def _start_again(old: Events, new: Events, again: Array) -> bool:
+    """Whether most returning users' positions start again, with rows that are not old ones `again`.
+
+    A few late rows do not explain that, and neither do files that overlap.
+    """
+    user, last = old.users.codes(new.users)[new.user], np.full(len(old.users) + 1, -np.inf)
+    np.maximum.at(last, old.user, old.time)
+    clashing = ~again & (new.time <= last[user]) & (new.following(old).time != new.time)
+    most = 2 * len(np.unique(user[clashing])) > len(np.unique(user[last[user] > -np.inf]))
+    return most and len(old.time) >= _LEAST_ROWS
 
 
 def _rows(data: Interactions) -> Events:

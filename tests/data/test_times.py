@@ -255,3 +255,31 @@ def test_a_column_that_counts_a_users_events_is_their_time(name, numbers, read_t
 def test_round_times_since_1970_do_not_spell_dates():
     frame = pd.DataFrame({"user": "a", "item": range(500), "time": 1.7e9 + 1e4 * np.arange(500)})
     assert gs.Interactions.from_frame(frame).events.time.tolist() == frame["time"].tolist()
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"position": [1, -1, 1, -1]},
+        {"position": [1, 2, 1, 2], "rating": [5, 3, 4, 1]},
+        {"position": [1, 2, 1, 2], "session_id": [7, 7, 8, 8], "clicks": 1},
+    ],
+)
+def test_a_position_that_may_be_something_else_is_no_time(columns):
+    frame = pd.DataFrame({"user": "a", "item": list("wxyz")} | columns)
+    kind = "votes" if len(columns) == 1 else None
+    assert gs.Interactions.from_frame(frame, kind=kind).events is None
+
+
+def test_restarted_positions_are_added_once_and_whole():
+    def read(rows):
+        return gs.Interactions.from_frame(pd.DataFrame(rows, columns=["user", "item", "step"]))
+
+    old = read([(user, user + step, step) for user in range(40) for step in (1, 2, 3)])
+    returning = [(0, 1, 1), (0, 25, 2)]
+    day = read(returning + [(user, step, step) for user in range(100, 120) for step in (1, 2, 3)])
+    once = gs.concat(old, day)
+    assert once.events.to_frame().query("user == 0")["time"].tolist() == [1, 2, 3, 4, 5]
+    with pytest.warns(UserWarning, match="added before"):
+        assert gs.concat(once, day) is once
+    assert len(gs.concat(old, old).events.time) == len(old.events.time)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gossamer.data.schema import Options, formatted_option, remembered
+from gossamer.data.schema import VALUED_KINDS, Options, formatted_option, remembered
 from gossamer.data.tables import cells, names
 from gossamer.data.tables.exports import known_export
 from gossamer.data.tables.meaning import code_key
@@ -50,8 +50,8 @@ def find_columns(table: TableSource, options: Options, roles: Sequence[str] = RO
     times = [at for at in spare if _mostly(cells.is_time, table.sample[at], 1)]
     if "time" in roles and "time" not in found and len(times) == 1 and not table.named:
         found["time"] = times
-    if "time" in roles and "time" not in found and len(ordering := _positions(table, found)) == 1:
-        found["time"], times = ordering, times + ordering
+    if "time" in roles and "time" not in found and not times:
+        found["time"] = times = _positions(table, options, found)
     if "value" in roles and "value" not in found:
         found |= _unnamed_value(table, options, found, [at for at in spare if at not in times])
     if not table.named and "value" in roles and len(spare) > 3 and options.get("item") is None:
@@ -61,10 +61,22 @@ def find_columns(table: TableSource, options: Options, roles: Sequence[str] = RO
     return {role: found[role] for role in roles if found.get(role)}
 
 
-def _positions(table: TableSource, found: Found) -> list[int]:
-    """Find the columns that count each user's events or baskets."""
-    named = [at for at in _spare(table, found) if names.plain(table.names[at]) in names.ORDER_NAMES]
-    return [at for at in named if _mostly(cells.is_number, table.sample[at], 1)]
+def _positions(table: TableSource, options: Options, found: Found) -> list[int]:
+    """Find the one column that counts each user's events or baskets, if it can be nothing else.
+
+    Beside a column of sessions it may count within those, and beside opinions it may be a place on
+    a page.
+    """
+    spare, values = _spare(table, found), [table.names[at] for at in found.get("value", [])]
+    opinions = options.get("kind") in VALUED_KINDS or options.get("codes")
+    if options.get("kind") is None and any(names.is_among(v, names.OPINION_NAMES) for v in values):
+        opinions = True
+    if opinions or any("session" in names.plain(table.names[at]) for at in spare):
+        return []
+    named = [at for at in spare if names.plain(table.names[at]) in names.ORDER_NAMES]
+    levels = {code_key(cell) for at in named for cell in cells.filled(table.sample[at])}
+    counting = len(named) == 1 and all(map(str.isdecimal, levels)) and levels != {"0", "1"}
+    return named if counting else []
 
 
 def _date_and_clock(table: TableSource, chosen: int, spare: list[int]) -> list[int]:
