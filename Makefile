@@ -8,8 +8,9 @@ LOWEST_TESTS := $(wildcard tests/data tests/io tests/cli) tests/test_progress.py
 demo: .venv/installed
 	$(BIN)/gossamer demo -o demo
 
+# Two workers fill two cores, and torch's own threads would only wait for each other.
 test: .venv/tools
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 test-lowest: .venv-lowest/installed
 	.venv-lowest/bin/pytest -q -n 2 --dist loadfile $(LOWEST_TESTS)
