@@ -253,8 +253,8 @@ def compare(
     models : dict or list of models, or of their names, optional
         By default, those that suit the data, and the baselines. See `Model` for one of your own.
     protocol : {"lookup-heldout", "per-user", "time", "leave-last-out"}, or its class, optional
-        By default "lookup-heldout"; "per-user" for a table, and "leave-last-out" for events that
-        have positions and no dates.
+        By default "lookup-heldout"; "per-user" for a table, and "leave-last-out" for positions
+        and for a log of sessions.
     seed : int
         Of the split and of the fits.
     n : int

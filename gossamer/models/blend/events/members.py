@@ -5,9 +5,8 @@ each. They should mean the same in a sample of the users, because that is where 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Annotated, Any, NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -25,8 +24,8 @@ from gossamer.models.knn.scorer import NeighbourScorer
 from gossamer.models.knn.settings import ItemKNN
 from gossamer.models.nmf.scorer import NMFScorer
 from gossamer.models.nmf.settings import SparseNMF
-from gossamer.serving.scorer import ItemCache, Ranker
-from gossamer.stored import UNSAVED, Stored
+from gossamer.serving.scorer import Ranker
+from gossamer.stored import Stored
 
 Chosen = tuple[dict[str, Any], dict[str, Any]]
 Fitted = tuple[NeighbourScorer | None, FilterScorer | None]
@@ -50,7 +49,6 @@ class Members(Stored):
     content: Content
     time: TimeFeatures | None = None
     order: OrderFeatures | None = None
-    cache: Annotated[ItemCache, UNSAVED] = field(default_factory=ItemCache)
 
     @property
     def train(self) -> Interactions:
@@ -105,20 +103,13 @@ class Members(Stored):
             order=self.order and self.order.fold(seen),
         )
 
-    @cached_property
+    @property
     def user_degrees(self) -> Array:
-        """With a last entry for an unknown user, as in `item_shares`."""
-        return np.append(self.seen.user_degrees, 0)
+        return self.content.user_degrees
 
     @property
     def item_shares(self) -> Array:
-        """Each item's share of the training users, which means the same in a sample of them."""
-
-        def shares() -> Array:
-            degrees = np.append(self.train.item_degrees, 0)
-            return np.asarray(degrees / np.count_nonzero(self.train.user_degrees))
-
-        return self.cache.once("shares", shares)
+        return self.content.item_shares
 
     def cold_odds(self, user: Array, item: Array) -> Array:
         """Return the odds of pairs in which the user or the item has no edge."""

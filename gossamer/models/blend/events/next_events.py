@@ -47,6 +47,7 @@ def by_next_events(
         if sources == _ALL:
             then = settings.members(whole.nmf.fitted, content, whole.chosen, seed)
         if not parts:
+            # As a fold-in, each user is asked as of their last event, and not of the log's end.
             check, order = Validation.of(split, repeats=repeats), order.fold(replace(split.train))
             ours, memory = max(
                 (_quality(replace(order, memory=one), check), one) for one in MEMORIES

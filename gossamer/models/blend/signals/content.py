@@ -131,11 +131,14 @@ class Content(Stored):
         return np.asarray(1 + (sums - expected) / (degrees[item] + PRIOR_EDGES))
 
     @cached_property
-    def _degrees(self) -> Array:
+    def user_degrees(self) -> Array:
+        """With a last entry for an unknown user, as in `item_shares`."""
         return np.append(self.seen.user_degrees, 0)
 
     @property
-    def _shares(self) -> Array:
+    def item_shares(self) -> Array:
+        """Each item's share of the training users, which means the same in a sample of them."""
+
         def shares() -> Array:
             degrees = np.append(self.train.item_degrees, 0)
             return np.asarray(degrees / np.count_nonzero(self.train.user_degrees))
@@ -165,12 +168,12 @@ class Content(Stored):
         events : float, optional
             How many events a usual user has in the time that the odds speak of, if not for ever.
         """
-        ever, degrees = self._shares, self._degrees[user]
+        ever, degrees = self.item_shares, self.user_degrees[user]
         usual_degree = self.cache.once("degree", ever.sum)
         # The median of the present shares would be that of an item long forgotten.
         usual_share = self.cache.once("share", lambda: np.median(ever[ever > 0]))
         pace = 1.0 if events is None else events / usual_degree
-        if events is not None and self.items and self.train.events and self.train.events.dated:
+        if events is not None and self.items and self.train.dated:
             pace = events * self.cache.once("pace", self._pace_of_new_items)
         # A long history means many items for ever, but hardly more in one period or basket.
         ever_activity = np.where(degrees > 0, degrees / usual_degree, 1.0)
@@ -195,7 +198,7 @@ class Content(Stored):
         New items take as many as they lately did. If there are more of them now, as with dead
         stock, each gets fewer.
         """
-        visits, ever = self.train.visits, self._shares
+        visits, ever = self.train.visits, self.item_shares
         item = self.train.item_codes[visits.edge]
         recent = visits.time >= np.quantile(visits.time, 1 - _RECENT)
         debuts = item[recent][~np.isin(item[recent], item[~recent])]
@@ -206,10 +209,10 @@ class Content(Stored):
         """Return what covariates add to a shortlist of `n`: new items, and a newcomer's items."""
         if not any(self.sides):
             return []
-        lists, shares, offered = [], self._shares, all_unless(items, seen)
+        lists, shares, offered = [], self.item_shares, all_unless(items, seen)
         if self.items and len(new := offered[shares[offered] == 0]):
             lists.append(top_of_pairs(self._profiles.affinity, user, new, seen, n).codes)
-        rows = np.flatnonzero(self._degrees[user] == 0)
+        rows = np.flatnonzero(self.user_degrees[user] == 0)
         if self.users and self.users.helpful and len(rows):
 
             def odds(user: Array, item: Array) -> Array:
@@ -223,7 +226,7 @@ class Content(Stored):
 
     def similar(self, item: Array, by_edges: Ranking) -> Ranking:
         """Complete the neighbours `by_edges`: a new item's are by the cosine of their features."""
-        if (items := self.items) is None or not (new := self._shares[item] == 0).any():
+        if (items := self.items) is None or not (new := self.item_shares[item] == 0).any():
             return by_edges
         units = self.cache.once("units", lambda: Edges.of(unit_rows(items.matrix)))
         own = identity(units.rows)

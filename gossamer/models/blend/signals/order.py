@@ -190,7 +190,7 @@ class OrderFeatures(Stored):
         # A user's own steps are among the transitions, unless they were folded in.
         sums = self.transitions.sums(own, history.roots[at], row, item) * (edge < 0)[:, None, None]
         shares = np.ascontiguousarray(history.shares[at].T)
-        popular = own.with_values(self.items["share"][own.ends] ** 0.5).values
+        popular = self.items["share"][own.ends] ** 0.5
         for place, decay in enumerate(_DECAYS):
             found |= {f"{name} {decay}": sums[:, place, at] for at, name in enumerate(RELATIONS)}
             for name, vectors in zip(("latent", "cosine"), self.transitions.vectors, strict=True):
